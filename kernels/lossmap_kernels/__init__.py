@@ -1,0 +1,1 @@
+"""The numerics of lossmap: arrays in, arrays out."""

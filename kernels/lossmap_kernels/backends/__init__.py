@@ -1,0 +1,48 @@
+"""Finding the back ends that work on this machine."""
+
+import logging
+import threading
+from functools import cache
+from importlib import import_module
+
+from lossmap_kernels.backends.base import Backend
+from lossmap_kernels.errors import InputError
+
+NAMES = ("cuda", "cpu", "numpy")
+"""In the order that `auto` prefers them."""
+
+_log = logging.getLogger("lossmap")
+_lock = threading.Lock()
+
+
+@cache
+def _start(name: str) -> Backend | str:
+    try:
+        return import_module(f"{__name__}.{name}").start()
+    except Exception as error:  # Drivers and compilers fail in ways that share no base class.
+        reason = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        _log.info("the %s back end is not available (%s)", name, reason)
+        return reason
+
+
+def probe(name: str) -> Backend | str:
+    """The named back end once it has run a trial kernel, or else the reason why it cannot."""
+    with _lock:
+        return _start(name)
+
+
+def get_backend(name: str = "auto") -> Backend:
+    """The named back end; for `auto`, the fastest that works."""
+    if name == "auto":
+        return next(found for found in map(probe, NAMES) if isinstance(found, Backend))
+    found = probe(name)
+    if isinstance(found, str):
+        raise InputError(f"backend: {name!r} is not available here ({found}). Use 'auto'.")
+    return found
+
+
+def explain_auto() -> str:
+    """Which back end `auto` takes, and why."""
+    chosen = get_backend()
+    passed = [f"{name} is not available ({probe(name)})" for name in NAMES[: NAMES.index(chosen.name)]]
+    return "; ".join([*passed, f"{chosen.name} runs on {chosen.device}"])

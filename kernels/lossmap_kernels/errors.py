@@ -1,0 +1,46 @@
+"""The exception tree. A message names the field, the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LossmapError(Exception):
+    """Base of every error that lossmap raises on purpose, locally or through a server."""
+
+
+class InputError(LossmapError, ValueError):
+    """The request or its data cannot be used as it stands (HTTP 422)."""
+
+
+class LimitError(InputError):
+    """The request is over a configured limit (HTTP 413)."""
+
+
+class NotFoundError(LossmapError):
+    """No such data set, checkpoint or job (HTTP 404)."""
+
+
+class AuthenticationError(LossmapError):
+    """The server wants a key, or another one (HTTP 401)."""
+
+
+class UnavailableError(LossmapError):
+    """The server or the device cannot take the work now (HTTP 429 or 503)."""
+
+
+class CancelledError(LossmapError):
+    """The computation was stopped on request."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known name nearest to a misspelt one, or nothing."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    close = get_close_matches(name.casefold(), folded, n=1)
+    return f" Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def listing(names: Iterable[str], most: int = 12) -> str:
+    """Names for a message, cut short when there are many."""
+    names = list(names)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more if names else "none"

@@ -1,0 +1,184 @@
+"""Running every tile of a grid, and gathering the arrays and the best cells."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from math import isfinite
+from typing import Protocol, TypedDict
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.threads import cores, spread
+from lossmap_kernels.tiles import Tile, Tiling, tile_shape
+
+RANKED = ("loss", "test_loss")
+"""The layers that have an argmin."""
+
+MAX_HOLLOWS = 1024
+
+
+class Sweep(Protocol):
+    """Something to evaluate at every cell. It is pickled to reach a cluster's workers."""
+
+    @property
+    def backend(self) -> str:
+        """A name for `get_backend`, resolved where the tile runs."""
+
+    @property
+    def layers(self) -> Mapping[str, str]:
+        """The name and dtype of each array that `evaluate` returns."""
+
+    def evaluate(self, tile: Tile) -> dict[str, DeviceArray]:
+        """Fresh arrays in the tile's shape. A boolean layer is counted, and not kept."""
+
+
+class Cell(TypedDict):
+    index: list[int]
+    values: dict[str, float]
+
+
+class Summary(TypedDict):
+    """What is known of some tiles without their arrays. Plain data, so a job can store it as JSON."""
+
+    backend: str
+    best: dict[str, Cell]
+    """For each ranked layer with a finite cell: its lowest, with every layer's value there."""
+    counts: dict[str, int]
+    """Non-finite cells of a ranked layer, true cells of a boolean one."""
+    hollows: list[tuple[float, list[int]]]
+    """The loss and index of the lowest cells that no neighbour in their tile undercuts."""
+
+
+@dataclass(frozen=True)
+class TileTask:
+    """The unit of work that threads and cluster workers run: a tile's number in, its results out."""
+
+    sweep: Sweep
+    tiling: Tiling
+    keep: bool = True
+    find_hollows: bool = False
+
+    @property
+    def kept(self) -> dict[str, str]:
+        return {name: dtype for name, dtype in self.sweep.layers.items() if self.keep and dtype != "bool"}
+
+    def __call__(self, number: int) -> tuple[Summary, dict[str, Array]]:
+        tile, backend = self.tiling.tile(number), get_backend(self.sweep.backend)
+        summary = Summary(backend=backend.name, best={}, counts={}, hollows=[])
+        corner = np.array([span.start for span in tile])
+        with backend.session(), np.errstate(all="ignore"):
+            layers = self.sweep.evaluate(tile)
+            found = {}
+            for name, layer in layers.items():
+                if name in RANKED:
+                    found[name], summary["counts"][name] = _lowest(layer)
+                elif layer.dtype == bool:
+                    summary["counts"][name] = int(layer.sum())
+            for name, flat in found.items():
+                if flat is not None:
+                    at = np.unravel_index(flat, tile_shape(tile))
+                    values = {other: float(layer[at]) for other, layer in layers.items()}
+                    summary["best"][name] = Cell(index=(corner + at).tolist(), values=values)
+            if self.find_hollows:
+                summary["hollows"] = _hollows(backend.to_host(layers["loss"]), corner)
+            return summary, {name: backend.to_host(layers[name]) for name in self.kept}
+
+
+def _lowest(layer: DeviceArray) -> tuple[int | None, int]:
+    """The flat index of the lowest finite cell and the count of the others, which become NaN."""
+    if isfinite(layer.max()):  # Losses are bounded below, so this finds every kind of non-finite cell.
+        return int(layer.argmin()), 0
+    bad = ~np.isfinite(layer)
+    layer[bad] = np.inf
+    flat, count = int(layer.argmin()), int(bad.sum())
+    layer[bad] = np.nan
+    return (flat if count < layer.size else None), count
+
+
+def _hollows(loss: Array, corner: Array) -> list[tuple[float, list[int]]]:
+    lowest = loss = np.where(np.isnan(loss), np.inf, loss)
+    first = np.isfinite(loss)
+    for axis in range(loss.ndim):
+        before, after = ((slice(None),) * axis + (part,) for part in (slice(None, -1), slice(1, None)))
+        first[after] &= loss[after] != loss[before]  # One cell stands for a level plateau.
+        near, lowest = lowest, lowest.copy()
+        np.minimum(lowest[after], near[before], out=lowest[after])
+        np.minimum(lowest[before], near[after], out=lowest[before])
+    found = first & (loss == lowest)
+    order = np.argsort(loss[found], kind="stable")[:MAX_HOLLOWS]
+    return list(zip(loss[found][order].tolist(), (np.argwhere(found)[order] + corner).tolist(), strict=True))
+
+
+def _merge(total: Summary, part: Summary) -> None:
+    """Fold one tile into the total, with the same outcome in whatever order the tiles come."""
+    total["backend"] = part["backend"]
+    for name, cell in part["best"].items():
+        held = total["best"].get(name)
+        if held is None or (cell["values"][name], cell["index"]) < (held["values"][name], held["index"]):
+            total["best"][name] = cell
+    for name, count in part["counts"].items():
+        total["counts"][name] = total["counts"].get(name, 0) + count
+    if part["hollows"]:
+        total["hollows"] = sorted(total["hollows"] + [(v, at) for v, at in part["hollows"]])[:MAX_HOLLOWS]
+
+
+Deliver = Callable[[int, Summary, dict[str, Array]], None]
+
+
+class Execution:
+    """Where tiles run and where their results go: this process's threads, and memory.
+
+    A cluster overrides `workers` and `map`; a durable job overrides the rest. A `stage` names one sweep
+    of a computation together with its tiling. Methods may be called from several threads at once.
+    """
+
+    @property
+    def workers(self) -> int:
+        return cores()
+
+    def map(self, task: TileTask, numbers: Iterable[int], deliver: Deliver) -> None:
+        """Run the numbered tiles in any order, and deliver each one's results."""
+        threads = min(cores(), len(task.tiling), get_backend(task.sweep.backend).threads)
+        spread(lambda number: deliver(number, *task(number)), numbers, threads=threads)
+
+    def allocate(self, stage: str, layer: str, shape: tuple[int, ...], dtype: str) -> Array:
+        """The whole array of a layer, already holding the cells of the tiles in `saved`."""
+        return np.empty(shape, dtype)
+
+    def saved(self, stage: str) -> Mapping[int, Summary]:
+        """The tiles that an earlier attempt finished."""
+        return {}
+
+    def record(self, stage: str, number: int, summary: Summary) -> None:
+        """A tile's cells are now in the allocated arrays."""
+
+    def advance(self, seconds: float) -> None:
+        """Work that stood for this much of the estimated time is done."""
+
+
+def run_sweep(
+    name: str, task: TileTask, execution: Execution, seconds: float
+) -> tuple[Summary, dict[str, Array]]:
+    """Evaluate a whole grid. `seconds` is this sweep's part of the computation's estimate."""
+    tiling = task.tiling
+    stage = f"{name}-{'x'.join(map(str, tiling.extents))}"
+    arrays = {key: execution.allocate(stage, key, tiling.shape, dtype) for key, dtype in task.kept.items()}
+    total, lock = Summary(backend="", best={}, counts={}, hollows=[]), threading.Lock()
+    saved = execution.saved(stage)
+    for summary in saved.values():
+        _merge(total, summary)
+    execution.advance(seconds * len(saved) / len(tiling))
+
+    def deliver(number: int, summary: Summary, layers: dict[str, Array]) -> None:
+        tile = tiling.tile(number)
+        for key, layer in layers.items():
+            arrays[key][tile] = layer
+        execution.record(stage, number, summary)
+        with lock:
+            _merge(total, summary)
+            execution.advance(seconds / len(tiling))
+
+    execution.map(task, (number for number in range(len(tiling)) if number not in saved), deliver)
+    return total, arrays

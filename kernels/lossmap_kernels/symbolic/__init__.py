@@ -1,0 +1,1 @@
+"""Formulas as expression graphs: operators, parsing, derivatives and losses."""

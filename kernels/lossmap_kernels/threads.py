@@ -1,0 +1,96 @@
+"""Sharing work between cores, and stopping it."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import TypeVar
+
+from lossmap_kernels.errors import CancelledError
+
+Item = TypeVar("Item")
+
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+_alone: ContextVar[bool] = ContextVar("alone", default=False)
+
+
+@cache
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def cancellable(stop: threading.Event) -> Iterator[None]:
+    """Make the work inside raise `CancelledError` soon after `stop` is set, on every thread it uses."""
+    token = _stop.set(stop)
+    try:
+        yield
+    finally:
+        _stop.reset(token)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep the work inside on the calling thread, for callers that have threads of their own."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
+
+def check_cancelled() -> None:
+    """Every long loop calls this several times a second."""
+    stop = _stop.get()
+    if stop is not None and stop.is_set():
+        raise CancelledError("the computation was cancelled")
+
+
+@cache
+def _pool() -> tuple[ThreadPoolExecutor, threading.Semaphore]:
+    return ThreadPoolExecutor(cores(), thread_name_prefix="lossmap"), threading.Semaphore(cores() - 1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def spread(work: Callable[[Item], object], items: Iterable[Item], *, threads: int) -> None:
+    """Call `work` on each item, on up to `threads` threads.
+
+    The caller takes items itself and only idle pool threads join in. So calls may nest, and a small
+    request never queues behind a long job.
+    """
+    remaining, lock = iter(items), threading.Lock()
+    failures: list[BaseException] = []
+    pool, idle = _pool()
+
+    def drain() -> None:
+        try:
+            while not failures:
+                with lock:
+                    item = next(remaining, None)
+                if item is None:
+                    return
+                check_cancelled()
+                work(item)
+        except BaseException as error:
+            failures.append(error)
+
+    def assist() -> None:
+        drain()
+        idle.release()
+
+    assistants = []
+    for _ in range(0 if _alone.get() else threads - 1):
+        if idle.acquire(blocking=False):
+            assistants.append(pool.submit(copy_context().run, assist))
+    drain()
+    for assistant in assistants:
+        assistant.result()
+    if failures:
+        raise failures[0]

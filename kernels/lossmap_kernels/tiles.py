@@ -1,0 +1,57 @@
+"""Cutting a grid into tiles: boxes of cells, of bounded memory and time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+Tile = tuple[slice, ...]
+
+MAX_CELLS = 1 << 18
+"""A layer of a tile this large still lies in a core's share of the cache."""
+
+MAX_SECONDS = 0.1
+MIN_SECONDS = 3e-4
+"""Less work than this does not repay handing it to another thread."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Tiles of `extents` cells along each axis of a grid of `shape`, numbered in C order."""
+
+    shape: tuple[int, ...]
+    extents: tuple[int, ...]
+
+    @cached_property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(-(-size // extent) for size, extent in zip(self.shape, self.extents, strict=True))
+
+    def __len__(self) -> int:
+        return prod(self.counts)
+
+    def tile(self, number: int) -> Tile:
+        spans = []
+        for size, extent, count in zip(self.shape[::-1], self.extents[::-1], self.counts[::-1], strict=True):
+            number, place = divmod(number, count)
+            spans.append(slice(place * extent, min(size, (place + 1) * extent)))
+        return tuple(spans[::-1])
+
+
+def tile_shape(tile: Tile) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in tile)
+
+
+def cells_per_tile(cells: int, seconds: float, workers: int, most: int = MAX_CELLS) -> int:
+    """How many cells a tile should hold, where all `cells` take one worker `seconds`."""
+    tile_seconds = min(MAX_SECONDS, max(MIN_SECONDS, seconds / (4 * workers)))
+    return max(1, min(most, int(cells * tile_seconds / max(seconds, 1e-9))))
+
+
+def fill_extents(shape: Sequence[int], cells: int, order: Sequence[int] | None = None) -> tuple[int, ...]:
+    """A box of at most `cells` cells that takes whole axes in `order` (last axis first) while they fit."""
+    extents = [1] * len(shape)
+    for axis in range(len(shape))[::-1] if order is None else order:
+        pieces = -(-shape[axis] // max(1, cells))
+        extents[axis] = -(-shape[axis] // pieces)
+        cells //= extents[axis]
+    return tuple(extents)

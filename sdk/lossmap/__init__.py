@@ -1,0 +1,65 @@
+"""Loss landscapes: how well a model fits some data, over a whole grid of its parameters."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lossmap_kernels.errors import (
+    AuthenticationError,
+    CancelledError,
+    InputError,
+    LimitError,
+    LossmapError,
+    NotFoundError,
+    UnavailableError,
+)
+
+if TYPE_CHECKING:
+    from lossmap.client import AsyncClient, Client
+    from lossmap.formats import load
+    from lossmap.landscape import Landscape
+    from lossmap.local import compute
+    from lossmap.networks.convert import from_keras, from_torch
+    from lossmap.schema.request import Axis
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AsyncClient",
+    "AuthenticationError",
+    "Axis",
+    "CancelledError",
+    "Client",
+    "InputError",
+    "Landscape",
+    "LimitError",
+    "LossmapError",
+    "NotFoundError",
+    "UnavailableError",
+    "compute",
+    "from_keras",
+    "from_torch",
+    "load",
+]
+
+# Loaded on first use, so that `import lossmap` costs no NumPy, pydantic or httpx.
+_HOMES = {
+    "AsyncClient": "client",
+    "Axis": "schema.request",
+    "Client": "client",
+    "Landscape": "landscape",
+    "compute": "local",
+    "from_keras": "networks.convert",
+    "from_torch": "networks.convert",
+    "load": "formats",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lossmap' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"lossmap.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,32 @@
+"""From Python arguments, as `compute` and `Client` take them, to a request."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lossmap.schema.request import Axis, Request
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError
+
+
+def build_request(model: Any, fields: Mapping[str, Any]) -> tuple[Request, dict[str, Mapping[str, Array]]]:
+    """The request without its data, and the checkpoints that it names, by id."""
+    given = {name: value for name, value in {**fields, "model": model}.items() if value is not None}
+    if isinstance(given.get("grid"), Mapping):
+        given["grid"] = [_axis(name, axis) for name, axis in given["grid"].items()]
+    return Request.parse(given), {}
+
+
+def _axis(name: str, axis: Any) -> dict[str, Any]:
+    if axis is None:
+        return {"name": name}
+    if isinstance(axis, Axis):
+        axis = axis.model_dump()
+    if isinstance(axis, Mapping):
+        return {**axis, "name": name}
+    if isinstance(axis, tuple):
+        if len(axis) not in (3, 4):
+            raise InputError(f"grid: give axis {name!r} as (start, stop, num), or its values as a list.")
+        return {"name": name, **dict(zip(("start", "stop", "num", "scale"), axis, strict=False))}
+    return {"name": name, "values": np.asarray(axis, dtype=object).tolist()}

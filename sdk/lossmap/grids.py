@@ -1,0 +1,42 @@
+"""The values along each axis, and the limits on a grid's size."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from lossmap.schema.request import Axis
+from lossmap.settings import Settings
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError, LimitError
+
+# Points along an axis that gives no number, by the number of axes. Odd, so one lies at the centre.
+_DEFAULT_POINTS = (201, 101, 31, 15, 9, 7, 5, 5)
+
+
+def grid_shape(axes: Sequence[Axis], surface: bool, settings: Settings) -> tuple[int, ...]:
+    """The grid's shape, refused before anything is allocated if it is over a limit."""
+    shape = tuple(len(a.values) if a.values else a.num or _DEFAULT_POINTS[len(axes) - 1] for a in axes)
+    cells, setting = prod(shape), "max_cells" if surface else "max_streamed_cells"
+    if cells > (limit := getattr(settings, setting)):
+        remedy = ", or set surface to false to get the argmin alone" if surface else ""
+        raise LimitError(
+            f"grid: {' × '.join(f'{size:,}' for size in shape)} is {cells:,} cells, over the limit of "
+            f"{limit:,} (LOSSMAP_{setting.upper()}). Use fewer points{remedy}."
+        )
+    if max(shape) > settings.max_axis_points:
+        raise LimitError(
+            f"grid: an axis of {max(shape):,} points is over the limit of {settings.max_axis_points:,} "
+            "(LOSSMAP_MAX_AXIS_POINTS). Use fewer points."
+        )
+    return shape
+
+
+def axis_values(axis: Axis) -> Array:
+    """The points of an axis that has a range."""
+    if axis.values is not None:
+        return np.array(axis.values, dtype=np.float64)
+    assert axis.start is not None and axis.stop is not None and axis.num is not None
+    if not np.isfinite(axis.stop - axis.start):
+        raise InputError(f"grid: the range of axis {axis.name!r} is too wide for float64. Narrow it.")
+    return (np.geomspace if axis.scale == "log" else np.linspace)(axis.start, axis.stop, axis.num)

@@ -1,0 +1,120 @@
+"""The result of a computation."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BeforeValidator, PlainSerializer, PrivateAttr, WithJsonSchema
+
+from lossmap.schema.base import Floats, ReplyPart
+from lossmap.schema.network import NetworkResult
+from lossmap.schema.reply import (
+    Argmin,
+    BasinMap,
+    ConfidenceLevel,
+    DescentPath,
+    Minimum,
+    ModelSummary,
+    Note,
+    Optimum,
+    Run,
+)
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    import xarray
+
+    from lossmap_kernels.arrays import Array
+
+_AXIS = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "values": {"type": "array", "items": {"type": "number"}}},
+    "required": ["name", "values"],
+}
+
+# A list on the wire, where order must be plain to see; a dict in Python.
+Axes = Annotated[
+    dict[str, Floats],
+    BeforeValidator(lambda axes: axes if isinstance(axes, dict) else {a["name"]: a["values"] for a in axes}),
+    PlainSerializer(lambda axes: [{"name": name, "values": values} for name, values in axes.items()]),
+    WithJsonSchema({"type": "array", "items": _AXIS}),
+]
+
+
+class Landscape(ReplyPart):
+    """The loss over a grid of parameters, and what was found on it."""
+
+    axes: Axes
+    scales: dict[str, Literal["linear", "log"]]
+    """How each axis is spaced."""
+    kind: Literal["surface", "slice", "profile"]
+    """A `slice` holds other parameters fixed, a `profile` refits them, a `surface` has no others."""
+    model: ModelSummary
+    loss: Floats | None = None
+    """`loss[i][j]` is at the i-th value of the first axis and the j-th of the second. Non-finite cells
+    are null in JSON and NaN elsewhere."""
+    argmin: Argmin
+    descent: list[DescentPath] = []
+    test_loss: Floats | None = None
+    test_argmin: Argmin | None = None
+    accuracy: Floats | None = None
+    test_accuracy: Floats | None = None
+    profiled: dict[str, Floats] | None = None
+    """Each profiled parameter's refitted value at each cell."""
+    basins: BasinMap | None = None
+    optimum: Optimum | None = None
+    minima: list[Minimum] | None = None
+    """Each distinct basin, best first."""
+    confidence: list[ConfidenceLevel] | None = None
+    network: NetworkResult | None = None
+    notes: list[Note] = []
+    run: Run
+
+    _data: Any = PrivateAttr(default=None)
+    """The data as the caller gave it, for plots of the fit. It is never saved or sent."""
+
+    @property
+    def best_params(self) -> dict[str, float]:
+        """The optimum if it was polished, else the argmin, with the fixed parameters."""
+        return {**(self.optimum or self.argmin).params, **self.model.fixed}
+
+    def predict(self, data: Any, params: Mapping[str, float] | None = None) -> Array:
+        """The model's prediction for each row of `data`, at the best parameters but for those given."""
+        from lossmap.prediction import predict_from
+
+        return predict_from(self, data, {**self.best_params, **(params or {})})
+
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """Draw the landscape with matplotlib, and return the axes."""
+        from lossmap.plots import plot
+
+        return plot(self, kind, **options)
+
+    def to_json(self) -> bytes:
+        """The JSON reply of the REST API."""
+        from lossmap.formats import json_bytes
+
+        return json_bytes(self)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write an npz file that `lossmap.load` and `numpy.load` open."""
+        from lossmap.formats import save
+
+        save(self, Path(path))
+
+    def to_xarray(self) -> xarray.Dataset:
+        """The surfaces as variables over the axes."""
+        import xarray
+
+        variables = {name: (list(self.axes), values) for name, values in self.surfaces().items()}
+        return xarray.Dataset(variables, coords=self.axes, attrs={"kind": self.kind})
+
+    def surfaces(self) -> dict[str, Array]:
+        """Every array that has a value at each cell, under its name in the npz."""
+        found = {name: getattr(self, name) for name in ("loss", "test_loss", "accuracy", "test_accuracy")}
+        found |= {f"profiled_{name}": values for name, values in (self.profiled or {}).items()}
+        found |= {f"basins_{name}": values for name, values in self.basins or ()}
+        return {name: values for name, values in found.items() if values is not None}

@@ -1,0 +1,1 @@
+"""The request and the reply, as they are on the wire."""

@@ -1,0 +1,105 @@
+"""The parts of a reply."""
+
+from typing import Literal
+
+from lossmap.schema.base import Floats, Integers, ReplyPart
+
+
+class Argmin(ReplyPart):
+    """The lowest finite cell; the first in C order where values tie."""
+
+    index: tuple[int, ...]
+    params: dict[str, float]
+    """The axes' values there, then those of any profiled parameters."""
+    loss: float
+    test_loss: float | None = None
+    """With `split`: the test loss at the training argmin."""
+    accuracy: float | None = None
+    test_accuracy: float | None = None
+
+
+class DescentPath(ReplyPart):
+    optimizer: str
+    status: Literal["converged", "max_steps", "diverged"]
+    """`converged` means that a Newton step would gain less than `tolerance` × loss."""
+    params: dict[str, float]
+    """Where the run ended."""
+    path: Floats
+    """A row for each kept point, the start first; a column for each axis."""
+    loss: Floats
+    step: Integers
+    """Each kept point's step number."""
+    test_loss: Floats | None = None
+    profiled: dict[str, Floats] | None = None
+    """The refitted parameters at each kept point."""
+
+
+class BasinMap(ReplyPart):
+    index: Integers
+    """Which of `minima` the run from each cell reached; −1 where it did not converge."""
+    steps: Integers
+
+
+class Minimum(ReplyPart):
+    params: dict[str, float]
+    loss: float
+
+
+class Optimum(Minimum):
+    """The best fit inside the grid's ranges, between the cells."""
+
+    stderr: dict[str, float] | None = None
+    covariance: Floats | None = None
+    """Rows and columns in the order of `params`."""
+    eigenvalues: Floats | None = None
+    """Of the loss's Hessian, ascending."""
+    condition_number: float | None = None
+    test_loss: float | None = None
+
+
+class ConfidenceLevel(ReplyPart):
+    probability: float
+    loss: float
+    """The cells at or below this loss form the joint region."""
+    interval: tuple[float | None, float | None] | None = None
+    """For one axis: where the region ends, null on a side that is open within the grid."""
+
+
+class Note(ReplyPart):
+    code: str
+    message: str
+
+
+class Run(ReplyPart):
+    backend: str
+    method: str
+    dtype: str
+    rows: int
+    """The rows that the loss is summed over: with `split`, the training rows."""
+    cells: int
+    seconds: float
+    test_rows: int | None = None
+
+
+class ModelSummary(ReplyPart):
+    """What was evaluated: enough to predict from a saved landscape."""
+
+    formula: str | None
+    """With columns named exactly as in the data; null for a network."""
+    columns: list[str]
+    """The columns that the model reads."""
+    target: str
+    loss: str
+    fixed: dict[str, float] = {}
+    profile: list[str] = []
+    sigma: str | None = None
+    classes: list[str] | None = None
+    """For a text target: the labels that stand for 0, 1, …"""
+
+
+class Estimate(ReplyPart):
+    cells: int
+    method: str
+    bytes: int
+    """The size of the arrays in the result."""
+    seconds: float

@@ -1,0 +1,170 @@
+"""The request: the same fields for REST, `Client`, `compute` and the command line."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    model_validator,
+)
+
+from lossmap.schema.base import Name, RequestPart, Seed
+from lossmap.schema.network import Network
+from lossmap.schema.runs import Basins, Descent
+from lossmap.settings import BackendName
+
+
+class Axis(RequestPart):
+    """One dimension of the grid: a range, listed values, or a name alone for a range around the optimum."""
+
+    name: Name
+    start: float | None = None
+    stop: float | None = None
+    """Included, like `start`."""
+    num: PositiveInt | None = None
+    scale: Literal["linear", "log"] = "linear"
+    values: Annotated[list[float], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        ends = (self.start, self.stop)
+        if self.values is not None and (ends != (None, None) or self.num is not None):
+            raise ValueError(f"axis {self.name!r} has both 'values' and a range. Give one of them")
+        if ends != (None, None) and None in (*ends, self.num):
+            raise ValueError(f"axis {self.name!r} needs all of 'start', 'stop' and 'num'")
+        given = self.values or [end for end in ends if end is not None]
+        if self.scale == "log" and given and min(given) <= 0 <= max(given):
+            raise ValueError(
+                f"log axis {self.name!r} runs from {given[0]:g} to {given[-1]:g}, which touches or crosses "
+                "zero. Keep it on one side, or use a linear scale"
+            )
+        return self
+
+    @property
+    def has_range(self) -> bool:
+        return self.values is not None or self.start is not None
+
+
+class LinearModel(RequestPart):
+    """`intercept` plus `w_<column>` times each feature; `logistic` passes that through a sigmoid."""
+
+    kind: Literal["linear", "logistic"]
+    features: list[Name] | None = None
+    """By default, the numeric columns that have no other role."""
+
+
+def _model_tag(model: Any) -> str | None:
+    if isinstance(model, str):
+        return "<formula>"
+    kind = model.get("kind") if isinstance(model, dict) else getattr(model, "kind", None)
+    return {"linear": "<linear>", "logistic": "<linear>", "network": "<network>"}.get(str(kind))
+
+
+Model = Annotated[
+    Annotated[str, Tag("<formula>")]
+    | Annotated[LinearModel, Tag("<linear>")]
+    | Annotated[Network, Tag("<network>")],
+    Discriminator(
+        _model_tag,
+        custom_error_type="model",
+        custom_error_message="Give a formula, or an object whose 'kind' is linear, logistic or network",
+    ),
+]
+
+LossName = Literal[
+    "mse", "half_mse", "sse", "chi2", "mae", "huber", "quantile", "log_loss", "poisson", "cross_entropy"
+]
+
+
+class Loss(RequestPart):
+    name: LossName
+    delta: PositiveFloat | None = None
+    """For `huber`: where it turns from square to linear; 1 by default."""
+    alpha: Annotated[float, Field(ge=0, le=1)] | None = None
+    """For `quantile`: which one; 0.5 by default."""
+
+    @model_validator(mode="after")
+    def _options_apply(self) -> Self:
+        for option, taker in (("delta", "huber"), ("alpha", "quantile")):
+            if getattr(self, option) is not None and self.name != taker:
+                raise ValueError(f"'{option}' is an option of {taker}, not of {self.name}")
+        return self
+
+
+def _named(loss: Any) -> Any:
+    return {"name": loss} if isinstance(loss, str) else loss
+
+
+class Split(RequestPart):
+    """The rows that scikit-learn's `train_test_split` would pick."""
+
+    test_size: Annotated[float, Field(gt=0, lt=1)] = 0.25
+    seed: Seed = 0
+
+
+class DataSource(RequestPart):
+    data: dict[str, list[Any]] | None = None
+    """Columns by name."""
+    dataset: str | None = None
+    """The id of an upload, in place of `data`."""
+
+
+EXAMPLE: dict[str, Any] = {
+    "data": {"x": [0, 1, 2, 3, 4], "y": [1, 3, 7, 13, 21]},
+    "model": "theta0 + theta1*x",
+    "loss": "half_mse",
+    "grid": [
+        {"name": "theta0", "start": -5, "stop": 5, "num": 11},
+        {"name": "theta1", "start": 0, "stop": 10, "num": 21},
+    ],
+    "descent": [{"learning_rate": 0.05, "steps": 50, "start": {"theta0": 0, "theta1": 0}}],
+}
+
+
+class Request(DataSource):
+    """Over this grid of parameters, how well does this model fit this data?"""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE]})
+
+    target: Name = "y"
+    """The column to predict."""
+    model: Model = LinearModel(kind="linear")
+    """A formula in columns and parameters, or a model of a kind."""
+    loss: Annotated[Loss, BeforeValidator(_named, json_schema_input_type=LossName | Loss)] | None = None
+    """`mse` by default, but `log_loss` for a logistic model."""
+    sigma: Name | None = None
+    """A column of standard deviations, which divide the residuals."""
+    weights: Name | None = None
+    """A column of row weights."""
+    grid: Annotated[list[Axis], Field(min_length=1, max_length=8)] | None = None
+    """By default the first two free parameters, around the optimum, with the rest profiled."""
+    fixed: dict[Name, float] = {}
+    """Parameters held at a value, which gives a slice."""
+    profile: list[Name] = []
+    """Parameters refitted at every cell, which gives a profile."""
+    guess: dict[Name, float] = {}
+    """Starting values, for profiled parameters and axes with no range."""
+    descent: Annotated[list[Descent], Field(max_length=64)] | None = None
+    """By default one backtracking `gd` run from near a corner; `[]` for none."""
+    basins: Basins | None = None
+    polish: bool = False
+    """Find the optimum between the cells, the distinct minima and the confidence levels."""
+    split: Split | None = None
+    missing: Literal["error", "drop"] = "error"
+    """What to do with a row whose value in a used column is missing or not a number."""
+    surface: bool = True
+    """`false` returns everything but the arrays, and never holds them."""
+    dtype: Literal["float64", "float32"] = "float64"
+    backend: BackendName = "auto"
+
+
+class PredictionRequest(DataSource):
+    """A model's predictions for some rows, at given parameters."""
+
+    model: Model = LinearModel(kind="linear")
+    params: dict[Name, float] = {}

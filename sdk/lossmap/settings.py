@@ -1,0 +1,44 @@
+"""Settings that bind every computation, read from `LOSSMAP_*` variables."""
+
+from functools import cache
+from typing import Literal
+
+from pydantic import PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+BackendName = Literal["auto", "cuda", "cpu", "numpy"]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="LOSSMAP_", env_ignore_empty=True, use_attribute_docstrings=True
+    )
+
+    backend: BackendName = "auto"
+    """The back end of a request that leaves the choice to `auto`."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler to run tiles on."""
+    max_cells: PositiveInt = 250_000_000
+    """Cells in a grid whose surface is returned."""
+    max_streamed_cells: PositiveInt = 10**12
+    """Cells in a grid with `surface: false`."""
+    max_axis_points: PositiveInt = 20_000_000
+    """Points along one axis."""
+    max_rows: PositiveInt = 200_000_000
+    """Rows in a data set."""
+    max_unpacked_bytes: PositiveInt = 8 << 30
+    """Bytes that a file unpacks to."""
+    max_steps: PositiveInt = 10_000_000
+    """Steps in one run of descent or training."""
+    max_formula_length: PositiveInt = 10_000
+    """Characters in a formula."""
+    max_formula_depth: PositiveInt = 50
+    """Levels of nesting in a formula."""
+    max_features: PositiveInt = 1_000
+    """Features of a `linear` or `logistic` model."""
+
+
+@cache
+def default_settings() -> Settings:
+    """The environment's settings, read once."""
+    return Settings()

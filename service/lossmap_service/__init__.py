@@ -1,0 +1,1 @@
+"""The lossmap HTTP service."""
