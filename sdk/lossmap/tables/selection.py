@@ -1,0 +1,122 @@
+"""The columns and rows that a request uses, as finite numbers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from lossmap.schema.reply import Note
+from lossmap.schema.request import Split
+from lossmap.tables.column import MAX_LABELS, Column
+from lossmap.tables.table import Table
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class Selection:
+    columns: dict[str, Array]
+    """C-contiguous and finite; float64, but a two-dimensional column may be float32."""
+    notes: list[Note]
+    classes: list[str] | None = None
+    """For a text label: the values that stand for 0, 1, …"""
+    kept: Array | None = None
+    """The table's index of each row, if any were dropped."""
+
+    def row_number(self, index: int) -> int:
+        """The number by which the user knows a selected row. The first row of values is 1."""
+        return int(index if self.kept is None else self.kept[index]) + 1
+
+
+def select(
+    table: Table, names: Iterable[str], *, missing: str = "error", label: str | None = None
+) -> Selection:
+    """The named columns. The one that is `label` may be text, whose sorted values become 0, 1, …"""
+    columns = {name: table.column(name) for name in (*names, *([label] if label else []))}
+    notes, gaps = [], {}
+    for name, column in columns.items():
+        _check_kind(name, column, name == label)
+        usable = column.usable()
+        if not usable.all():
+            if missing != "drop":
+                raise _first_gap(name, column, usable)
+            gaps[name] = usable
+        if column.remark:
+            notes.append(Note(code="numbers_read", message=f"Column {name!r} {column.remark}."))
+
+    kept = _complete_rows(gaps, notes) if gaps else None
+    values = {
+        name: column.values if kept is None else column.values[kept] for name, column in columns.items()
+    }
+    classes = None
+    if label and columns[label].kind == "text":
+        present, values[label] = np.unique(values[label], return_inverse=True)
+        classes = [columns[label].labels[code] for code in present]
+        meaning = listing(f"{text!r} is {code}" for code, text in enumerate(classes))
+        notes.append(Note(code="classes", message=f"In column {label!r}, {meaning}."))
+    return Selection({name: _floats(array) for name, array in values.items()}, notes, classes, kept)
+
+
+def _floats(values: Array) -> Array:
+    narrow = values.ndim == 2 and np.can_cast(values.dtype, np.float32)
+    return np.ascontiguousarray(values, dtype=np.float32 if narrow else np.float64)
+
+
+def _check_kind(name: str, column: Column, is_label: bool) -> None:
+    if column.problem:
+        raise InputError(f"data: column {name!r} {column.problem}.")
+    if column.kind != "text" or (is_label and column.labels):
+        return
+    index, text = column.stray or (0, "")
+    if is_label:
+        raise InputError(
+            f"target: column {name!r} holds over {MAX_LABELS:,} different texts, too many to be classes. "
+            "Choose another column."
+        )
+    raise InputError(
+        f"data: column {name!r} holds text, not numbers: row {index + 1} is {text!r}. Use another column, "
+        "or code it as numbers. Only the target of log_loss or cross_entropy may be text."
+    )
+
+
+def _first_gap(name: str, column: Column, usable: Array) -> InputError:
+    index = int(usable.argmin())
+    if column.stray and column.stray[0] == index:
+        fault = f"holds {column.stray[1]!r}, which is not a number,"
+    elif np.isinf(column.values[index]).any():
+        fault = "is infinite"
+    else:
+        fault = "is missing a value (empty or NaN)"
+    others = len(usable) - int(np.count_nonzero(usable)) - 1
+    more = f", and has no usable value in {others:,} more" if others else ""
+    return InputError(
+        f"data: column {name!r} {fault} in row {index + 1} (the first row of values is 1){more}. "
+        "Correct the data, or set missing to 'drop' to leave such rows out."
+    )
+
+
+def _complete_rows(gaps: dict[str, Array], notes: list[Note]) -> Array:
+    complete = np.logical_and.reduce(list(gaps.values()))
+    kept, rows = np.flatnonzero(complete), len(complete)
+    where = listing(f"{rows - np.count_nonzero(usable):,} in {name!r}" for name, usable in gaps.items())
+    if not len(kept):
+        raise InputError(
+            f"data: no rows are left once those with a missing or non-numeric value are dropped ({where}). "
+            "Fill them in, or use other columns."
+        )
+    message = f"Dropped {rows - len(kept):,} of {rows:,} rows for a missing or non-numeric value: {where}."
+    notes.append(Note(code="rows_dropped", message=message))
+    return kept
+
+
+def split_rows(rows: int, split: Split) -> tuple[Array, Array]:
+    """The training and the test rows, as and in the order that scikit-learn's `train_test_split` picks."""
+    tested = ceil(split.test_size * rows)
+    if tested >= rows:
+        raise InputError(
+            f"split: a test_size of {split.test_size:g} takes all {rows:,} rows and leaves none to train on. "
+            "Lower it, or give more rows."
+        )
+    order = np.random.RandomState(split.seed).permutation(rows)
+    return order[tested:], order[:tested]

@@ -1,0 +1,94 @@
+"""Columns by name, and how a request finds them."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from lossmap.settings import Settings
+from lossmap.tables.column import Column, unusable
+from lossmap_kernels.errors import InputError, LimitError, did_you_mean, listing
+
+LazyColumn = Column | Callable[[], Column]
+
+
+class Table:
+    """Columns of equal length. Each is converted when first used, so the rest cost nothing."""
+
+    def __init__(self, columns: Iterable[tuple[str, LazyColumn]], rows: int) -> None:
+        self._columns: dict[str, LazyColumn] = {}
+        for name, column in columns:
+            self._columns[name] = _repeated(rows) if name in self._columns else column
+        self.names = tuple(self._columns)
+        self.rows = rows
+
+    def __repr__(self) -> str:
+        return f"<Table of {self.rows:,} rows: {listing(self.names)}>"
+
+    def column(self, name: str) -> Column:
+        column = self._columns[name]
+        if not isinstance(column, Column):
+            column = self._columns[name] = column()
+        return column
+
+    def feature_names(self, exclude: Collection[str | None] = ()) -> list[str]:
+        """The numeric columns but those given. Leaving out a nearly numeric one would change the model."""
+        features = []
+        remedy = "list the columns to use in the model's 'features'."
+        for name in self.names:
+            if name in exclude:
+                continue
+            column = self.column(name)
+            if column.kind == "ambiguous":
+                raise InputError(f"model: column {name!r} {column.problem}, or {remedy}")
+            if column.kind == "mixed" and column.stray:
+                index, text = column.stray
+                raise InputError(
+                    f"model: column {name!r} is only partly numeric: row {index + 1} holds {text!r}. "
+                    f"Correct it, or {remedy}"
+                )
+            if column.kind in ("number", "boolean"):
+                features.append(name)
+        return features
+
+    def summary(self) -> list[dict[str, Any]]:
+        """For each column: `name`, `type`, `min`, `max`, `missing`, and `width` if two-dimensional."""
+        return [{"name": name, **self.column(name).summary()} for name in self.names]
+
+
+def _repeated(rows: int) -> LazyColumn:
+    problem = "is the name of more than one column. Give each its own name"
+    return lambda: unusable("ambiguous", np.zeros(rows, bool), problem)
+
+
+def check_rows(rows: int, settings: Settings) -> None:
+    if rows == 0:
+        raise InputError("data: there are no rows. Give at least one row of values.")
+    if rows > settings.max_rows:
+        raise LimitError(
+            f"data: {rows:,} rows are over the limit of {settings.max_rows:,} (LOSSMAP_MAX_ROWS). "
+            "Use fewer rows."
+        )
+
+
+def find_column(table: Table, name: str, field: str) -> str | None:
+    """The column that matches exactly, else the only one that matches ignoring case, else None."""
+    if name in table.names:
+        return name
+    folded = name.casefold()
+    matches = [column for column in table.names if column.casefold() == folded]
+    if len(matches) > 1:
+        raise InputError(
+            f"{field}: {name!r} matches several columns when case is ignored: {listing(matches)}. "
+            "Write it exactly as one of them."
+        )
+    return matches[0] if matches else None
+
+
+def require_column(table: Table, name: str, field: str) -> str:
+    """Like `find_column`, for a name that must be a column."""
+    found = find_column(table, name, field)
+    if found is None:
+        advice = did_you_mean(name, table.names) or f" Set {field} to one of them."
+        raise InputError(f"{field}: there is no column {name!r}. Columns: {listing(table.names)}.{advice}")
+    return found
