@@ -7,7 +7,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 
-Kind = Literal["number", "boolean", "index", "mixed", "text", "date", "ambiguous", "other"]
+Kind = Literal["number", "boolean", "index", "mixed", "text", "date", "ambiguous", "empty", "other"]
 
 NUMERIC: tuple[Kind, ...] = ("number", "boolean", "index", "mixed")
 MAX_LABELS = 10_000
@@ -35,14 +35,14 @@ class Column:
         """A mask of the rows that have a value."""
         if self.kind not in NUMERIC:
             return self.values >= 0
-        finite = np.isfinite(self.values)
+        finite: Any = np.isfinite(self.values)
         return finite if finite.ndim == 1 else finite.all(axis=1)
 
     def summary(self) -> dict[str, Any]:
         """Type, range and missing count, as plain JSON values."""
         usable = self.usable()
         count = int(np.count_nonzero(usable))
-        found = {"type": self.kind, "min": None, "max": None, "missing": len(usable) - count}
+        found: dict[str, Any] = {"type": self.kind, "min": None, "max": None, "missing": len(usable) - count}
         if self.kind in NUMERIC and count:
             values = self.values if count == len(usable) else self.values[usable]
             found |= {"min": float(values.min()), "max": float(values.max())}
@@ -52,6 +52,10 @@ class Column:
 def unusable(kind: Kind, missing: Array, problem: str) -> Column:
     """A column that is an error only to a request that names it."""
     return Column(kind, -missing.astype(np.int8), problem=problem)
+
+
+def empty(rows: int) -> Column:
+    return unusable("empty", np.ones(rows, bool), "has no value in row 1 or any other. Use another column")
 
 
 def dates(missing: Array) -> Column:

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from lossmap.settings import Settings
-from lossmap.tables.column import Column, dates, not_numbers
-from lossmap.tables.table import Table, check_rows
+from lossmap.tables.column import Column, dates, empty, not_numbers
+from lossmap.tables.files import read_table
+from lossmap.tables.spelling import Mark, from_strings
+from lossmap.tables.table import Table, check_size
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
@@ -27,8 +29,6 @@ def as_table(data: Any, settings: Settings) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, str | PathLike):
-        from lossmap.tables.files import read_table
-
         return read_table(data, settings)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return from_columns(((name, data[name]) for name in data.dtype.names), settings)
@@ -55,7 +55,7 @@ def from_columns(columns: Iterable[tuple[Any, Any]], settings: Settings) -> Tabl
                 f"data: the columns differ in length: {first!r} has {rows:,} rows and {name!r} has "
                 f"{length:,}. Give every column a value for each row."
             )
-    check_rows(rows, settings)
+    check_size(rows, len(named), settings)
     return Table(((name, partial(to_column, values)) for name, values in named), rows)
 
 
@@ -63,12 +63,12 @@ def column_name(label: Any) -> str:
     """The name of a column labelled by anything; the levels of a pandas MultiIndex are joined with `_`."""
     if isinstance(label, tuple):
         return "_".join(filter(None, map(column_name, label)))
-    return str(label).strip()
+    return str(label).encode(errors="replace").decode().strip()
 
 
 def _length(name: str, values: Any) -> int:
     ordered = hasattr(values, "__getitem__") and not isinstance(values, str | bytes | Mapping)
-    if ordered and hasattr(values, "__len__") and getattr(values, "ndim", 1):
+    if ordered and hasattr(values, "__len__") and getattr(values, "ndim", None) != 0:
         return len(values)
     raise InputError(
         f"data: column {name!r} is a value of type {type(values).__name__}. Give it as a list or an array, "
@@ -80,7 +80,7 @@ def to_column(values: Any) -> Column:
     """Convert a list, an array, a series or a tensor. An array of real numbers is not copied."""
     if isinstance(values, np.ma.MaskedArray):
         if values.dtype.kind in "fiub":
-            return from_array(values.astype(np.float64).filled(np.nan))
+            return from_array(np.ma.filled(values.astype(np.float64), np.nan))
         return from_cells(values.tolist())
     if isinstance(values, np.ndarray):
         return from_array(np.asarray(values))
@@ -102,7 +102,10 @@ def _from_pandas(series: Any) -> Column:
     if series.ndim == 1 and series.dtype.kind in "mM":
         return dates(gaps)
     values = series.to_numpy()
-    return from_array(np.where(gaps, None, values) if values.dtype == object else values)
+    if values.dtype == object:
+        values = values.copy()
+        values[gaps] = None  # For pandas' NA and NaT.
+    return from_array(values)
 
 
 def from_array(values: Array) -> Column:
@@ -131,8 +134,8 @@ def _rounding(integers: Array) -> str | None:
     return "has integers beyond 2**53, which are rounded to 16 digits. Subtract an offset to keep them all"
 
 
-def from_cells(cells: Sequence[Any], decimal: str | None = None) -> Column:
-    """Convert Python values of any mix of types. `decimal` is the mark that their file is known to use."""
+def from_cells(cells: Sequence[Any], mark: Mark = None) -> Column:
+    """Convert Python values of any mix of types. `mark` is the decimal mark of their file."""
     types = set(map(type, cells))
     if types <= {float, int} or types == {bool}:
         plain = np.array(cells)
@@ -148,14 +151,8 @@ def from_cells(cells: Sequence[Any], decimal: str | None = None) -> Column:
 
     numbers = np.array([_number(cell) for cell in cells])
     if all(issubclass(each, _NUMBERS) for each in types):
-        return Column("number", numbers) if types else _empty(len(cells))
-    from lossmap.tables.spelling import from_strings
-
-    return from_strings([_text(cell) for cell in cells], decimal, numbers)
-
-
-def _empty(rows: int) -> Column:
-    return Column("other", np.full(rows, -1, np.int8), problem="is empty. Fill it in, or use another column")
+        return Column("number", numbers) if types else empty(len(cells))
+    return from_strings([_text(cell) for cell in cells], mark, numbers)
 
 
 def _nones(cells: Sequence[Any]) -> Array:
@@ -164,7 +161,7 @@ def _nones(cells: Sequence[Any]) -> Array:
 
 def _number(cell: Any) -> float:
     try:
-        return float(cell) if isinstance(cell, _NUMBERS) else np.nan  # type: ignore[arg-type]
+        return float(cell) if isinstance(cell, _NUMBERS) else np.nan
     except OverflowError:
         return np.inf
 
@@ -172,7 +169,8 @@ def _number(cell: Any) -> float:
 def _text(cell: Any) -> str:
     if cell is None or isinstance(cell, _NUMBERS):
         return ""
-    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    # JSON can spell half a surrogate pair, which no reply could carry.
+    return (cell if isinstance(cell, bytes) else str(cell).encode(errors="replace")).decode(errors="replace")
 
 
 def _from_rows(cells: Sequence[Any]) -> Column:

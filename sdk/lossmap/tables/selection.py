@@ -34,7 +34,7 @@ def select(
 ) -> Selection:
     """The named columns. The one that is `label` may be text, whose sorted values become 0, 1, …"""
     columns = {name: table.column(name) for name in (*names, *([label] if label else []))}
-    notes, gaps = [], {}
+    notes, gaps = [Note(code="data_read", message=remark) for remark in table.remarks], {}
     for name, column in columns.items():
         _check_kind(name, column, name == label)
         usable = column.usable()
@@ -43,7 +43,7 @@ def select(
                 raise _first_gap(name, column, usable)
             gaps[name] = usable
         if column.remark:
-            notes.append(Note(code="numbers_read", message=f"Column {name!r} {column.remark}."))
+            notes.append(Note(code="data_read", message=f"Column {name!r} {column.remark}."))
 
     kept = _complete_rows(gaps, notes) if gaps else None
     values = {

@@ -1,5 +1,6 @@
 """Columns by name, and how a request finds them."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
@@ -9,18 +10,24 @@ from lossmap.settings import Settings
 from lossmap.tables.column import Column, unusable
 from lossmap_kernels.errors import InputError, LimitError, did_you_mean, listing
 
+MAX_COLUMNS = 20_000
+
 LazyColumn = Column | Callable[[], Column]
 
 
 class Table:
     """Columns of equal length. Each is converted when first used, so the rest cost nothing."""
 
-    def __init__(self, columns: Iterable[tuple[str, LazyColumn]], rows: int) -> None:
+    def __init__(
+        self, columns: Iterable[tuple[str, LazyColumn]], rows: int, remarks: Iterable[str] = ()
+    ) -> None:
         self._columns: dict[str, LazyColumn] = {}
         for name, column in columns:
             self._columns[name] = _repeated(rows) if name in self._columns else column
         self.names = tuple(self._columns)
         self.rows = rows
+        self.remarks = tuple(remarks)
+        """What the user should know of how the file was read."""
 
     def __repr__(self) -> str:
         return f"<Table of {self.rows:,} rows: {listing(self.names)}>"
@@ -61,7 +68,7 @@ def _repeated(rows: int) -> LazyColumn:
     return lambda: unusable("ambiguous", np.zeros(rows, bool), problem)
 
 
-def check_rows(rows: int, settings: Settings) -> None:
+def check_size(rows: int, columns: int, settings: Settings) -> None:
     if rows == 0:
         raise InputError("data: there are no rows. Give at least one row of values.")
     if rows > settings.max_rows:
@@ -69,14 +76,32 @@ def check_rows(rows: int, settings: Settings) -> None:
             f"data: {rows:,} rows are over the limit of {settings.max_rows:,} (LOSSMAP_MAX_ROWS). "
             "Use fewer rows."
         )
+    if columns > MAX_COLUMNS:
+        raise LimitError(
+            f"data: {columns:,} columns are over the limit of {MAX_COLUMNS:,}. Check that each row is a line "
+            "or a record of its own, or give the values as one two-dimensional column."
+        )
+    check_unpacked(rows * columns * 8, settings)
+
+
+def check_unpacked(size: int, settings: Settings) -> None:
+    if size > settings.max_unpacked_bytes:
+        raise LimitError(
+            f"data: it unpacks to {size:,} bytes or more, over the limit of {settings.max_unpacked_bytes:,} "
+            "(LOSSMAP_MAX_UNPACKED_BYTES). Leave out the rows and columns that are not needed."
+        )
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.casefold())
 
 
 def find_column(table: Table, name: str, field: str) -> str | None:
     """The column that matches exactly, else the only one that matches ignoring case, else None."""
     if name in table.names:
         return name
-    folded = name.casefold()
-    matches = [column for column in table.names if column.casefold() == folded]
+    folded = _folded(name)
+    matches = [column for column in table.names if _folded(column) == folded]
     if len(matches) > 1:
         raise InputError(
             f"{field}: {name!r} matches several columns when case is ignored: {listing(matches)}. "

@@ -1,0 +1,93 @@
+"""Parquet, npz and npy files."""
+
+from functools import partial
+from pathlib import Path
+from typing import IO
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.lib.format import read_array
+
+from lossmap.settings import Settings
+from lossmap.tables.column import not_numbers
+from lossmap.tables.layout import default_names
+from lossmap.tables.memory import as_table, from_columns
+from lossmap.tables.storage import DESCRIPTION, from_arrays
+from lossmap.tables.table import LazyColumn, Table, check_size, check_unpacked
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError
+
+_PICKLED = "Python objects, which only pickle could read, and that is unsafe"
+
+
+def read_parquet(path: Path, settings: Settings) -> Table:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    from lossmap.tables.arrow import from_frame
+
+    with path.open("rb") as file:
+        metadata = ParquetFile(file).metadata
+        check_size(metadata.num_rows, metadata.num_columns, settings)
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+        check_unpacked(sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks), settings)
+        # As dictionaries, a long text that is repeated in every row is held once.
+        texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+        frame: pa.Table = ParquetFile(file, metadata=metadata, read_dictionary=list(texts)).read()
+    labels = [name for name in frame.column_names if name.startswith("__index_level_")]  # pandas' own.
+    return from_frame(frame.drop_columns(labels), settings)
+
+
+def read_npy(path: Path, settings: Settings) -> Table:
+    with path.open("rb") as file:
+        array = _read_plain(file)
+    if array is None:
+        raise InputError(f"data: the array holds {_PICKLED}. Save it with a numeric or string dtype.")
+    return _from_matrix(array, settings)
+
+
+def read_npz(archive: ZipFile, settings: Settings) -> Table:
+    arrays, pickled = {}, []
+    for member in archive.infolist():
+        if member.filename.endswith(".npy") and not member.filename.startswith("__MACOSX"):
+            with archive.open(member) as file:
+                name, array = member.filename.removesuffix(".npy"), _read_plain(file)
+            if array is None:
+                pickled.append(name)
+            else:
+                arrays[name] = array
+    if DESCRIPTION in arrays:
+        return from_arrays(arrays, settings)
+    arrays = {name: array for name, array in arrays.items() if array.ndim}  # A lone number is a remark.
+    if pickled and not arrays:
+        raise InputError(f"data: {pickled[0]!r} holds {_PICKLED}. Save it with a numeric or string dtype.")
+    if len(arrays) == 1 and ("arr_0" in arrays or next(iter(arrays.values())).dtype.names):
+        return _from_matrix(next(iter(arrays.values())), settings)
+    table = from_columns(arrays.items(), settings)
+    columns: list[tuple[str, LazyColumn]] = [(name, partial(table.column, name)) for name in table.names]
+    columns += [(name, not_numbers(np.zeros(table.rows, bool), _PICKLED)) for name in pickled]
+    return Table(columns, table.rows)
+
+
+def _read_plain(file: IO[bytes]) -> Array | None:
+    """The array in an npy file, or None if only pickle could read it."""
+    try:
+        array = read_array(file, allow_pickle=False)
+    except ValueError as error:
+        if "allow_pickle=False" in str(error) and "Object" in str(error):
+            return None
+        raise
+    if not array.itemsize:  # Its shape could be anything, at no cost in bytes.
+        raise ValueError("an array has items of no size")
+    return array
+
+
+def _from_matrix(array: Array, settings: Settings) -> Table:
+    if array.dtype.names:
+        return as_table(array, settings)
+    if array.ndim not in (1, 2):
+        raise InputError(f"data: an array of shape {array.shape} is not a table. Save rows by columns.")
+    columns = np.atleast_2d(array.T)
+    check_size(len(array), len(columns), settings)
+    return from_columns(zip(default_names(len(columns)), columns, strict=False), settings)

@@ -1,0 +1,220 @@
+"""CSV, TSV and whitespace-separated text."""
+
+import csv
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import clevercsv
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from lossmap.settings import Settings
+from lossmap.tables.arrow import from_arrow, is_text, nulls
+from lossmap.tables.layout import SAMPLE_ROWS, Layout, Row, assemble, find_layout, is_comment, trimmed
+from lossmap.tables.spelling import MISSING, Mark, decimal_mark, is_number
+from lossmap.tables.table import LazyColumn, Table, check_size
+from lossmap_kernels.errors import InputError, LimitError
+
+_LONGEST_LINE = 1 << 20
+"""Characters. Arrow reads blocks of this many bytes."""
+_SPACES = " "
+"""Stands for any run of spaces and tabs."""
+
+
+@dataclass(frozen=True)
+class _Text:
+    path: Path
+    encoding: str
+
+    def lines(self) -> Iterator[str]:
+        with self.path.open(encoding=self.encoding, errors="replace", newline="") as file:
+            while line := file.readline(_LONGEST_LINE):
+                if len(line) == _LONGEST_LINE:
+                    raise LimitError(
+                        f"data: a line is over the limit of {_LONGEST_LINE:,} characters. Give each row a "
+                        "line of its own, or save the table as Parquet or npz."
+                    )
+                yield line
+
+
+def read_delimited(path: Path, encoding: str, settings: Settings) -> Table:
+    text = _Text(path, encoding)
+    head = list(_up_to(islice(text.lines(), SAMPLE_ROWS), 4 * _LONGEST_LINE))
+    delimiter = _sniff(head)
+    numbered = list(
+        _rows(head, delimiter, complete=sum(map(len, head)) < _LONGEST_LINE and len(head) < SAMPLE_ROWS)
+    )
+    sample = [row for _, row in numbered]
+    check_size(1, max(map(len, sample), default=1) or 1, settings)
+    layout = find_layout(sample, spaced=delimiter == _SPACES)
+    values = [row for row in sample[layout.start :] if any(row) and not is_comment(row, len(layout.names))]
+    check_size(len(values), len(layout.names), settings)
+    mark = decimal_mark(islice(chain.from_iterable(values), 20_000))
+    # Commas part the columns where the decimal mark is a point, and semicolons mostly where it is not.
+    mark = mark or ("." if delimiter == "," else "either" if delimiter == ";" else None)
+
+    frame = None
+    # Whitespace that is always one space is a delimiter like any other.
+    if delimiter != _SPACES or not any("\t" in line or "  " in line for line in head):
+        frame = _read_tidy(text, delimiter, numbered[layout.start][0] - 1, len(layout.names), mark)
+    if frame is None:
+        frame = _read_untidy(text, delimiter, layout, mark, settings)
+    check_size(frame.num_rows, frame.num_columns, settings)
+
+    def columns(rows: int) -> list[LazyColumn]:
+        return [partial(from_arrow, column.slice(0, rows), mark) for column in frame.columns]
+
+    return assemble(layout, columns, frame.num_rows, [_last_cell(column) for column in frame.columns])
+
+
+def _up_to(lines: Iterable[str], characters: int) -> Iterator[str]:
+    for line in lines:
+        yield line
+        if (characters := characters - len(line)) < 0:
+            return
+
+
+def _last_cell(column: pa.ChunkedArray) -> str:
+    cell = column.slice(len(column) - 1)
+    content = (cell if is_text(cell.type) else cell.cast(pa.string())).cast(pa.binary())[0].as_py()
+    return (content or b"").decode(errors="replace").strip()
+
+
+def _sniff(head: list[str]) -> str:
+    lines = [line.rstrip("\r\n")[:2000] for line in head if line.strip() and not line.startswith("# ")]
+    lower = list(_up_to(lines[max(0, len(lines) - 40) :], 8000))
+    dialect = clevercsv.Sniffer().detect("\n".join(lower), delimiters=[",", ";", "\t", "|"])
+    if not lower or dialect is None or not dialect.delimiter:
+        return _SPACES
+    lower = lower[len(lower) // 2 :]
+    parted = Counter(line.count(dialect.delimiter) for line in lower)
+    words = [line.split() for line in lower]
+    # Commas in `1,5 2,5` and tabs that only line the columns up are no delimiters.
+    aligned = len(set(map(len, words))) == 1 and all(
+        is_number(word) and not word.endswith(",") for word in chain.from_iterable(words)
+    )
+    if aligned and len(words[0]) > 1 and (dialect.delimiter == "," or len(parted) > 1):
+        return _SPACES
+    return _SPACES if parted[0] > len(lower) / 2 else dialect.delimiter
+
+
+def _rows(lines: Iterable[str], delimiter: str, *, complete: bool = True) -> Iterator[tuple[int, Row]]:
+    """Each row with the number of its first line. Lines that are not `complete` may end inside quotes."""
+    ended = False
+
+    def prepared() -> Iterator[str]:
+        nonlocal ended
+        for line in lines:
+            if line.startswith("#") and line.count('"') % 2:  # It must not swallow the lines below.
+                line = line.replace('"', "")
+            yield line.replace("\t", " ").strip() + "\n" if delimiter == _SPACES else line
+        ended = True
+
+    reader, number = csv.reader(prepared(), delimiter=delimiter, skipinitialspace=True), 1
+    unclosed = "opens a quote that is never closed. Close it, or remove it."
+    try:
+        for row in reader:
+            if ended and complete:  # Only inside quotes does the reader ask for a line past its row.
+                raise InputError(f"data: line {number} {unclosed}")
+            yield number, [cell.strip() for cell in row]
+            number = reader.line_num + 1
+    except csv.Error:
+        raise InputError(f"data: line {number} has a cell of over 128 KiB, or {unclosed}") from None
+
+
+def _parse(text: _Text, delimiter: str, skipped: int, width: int, mark: Mark, multiline: bool) -> pa.Table:
+    names = [str(place) for place in range(width)]
+    encoding = "utf8" if text.encoding.startswith("utf-8") else text.encoding  # Arrow skips a BOM itself.
+
+    def read(as_text: list[str]) -> pa.Table:
+        with pa.OSFile(os.fsencode(text.path)) as file:
+            return pyarrow.csv.read_csv(
+                file,
+                pyarrow.csv.ReadOptions(column_names=names, skip_rows=skipped, encoding=encoding),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=multiline),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(as_text, pa.binary()),
+                    null_values=MISSING,
+                    strings_can_be_null=True,
+                    decimal_point="," if mark == "," else ".",
+                ),
+            )
+
+    frame = read([])
+    # Arrow takes every point for a decimal mark. Where that is in doubt, `1.234` must be seen as written.
+    doubtful = [field.name for field in frame.schema if mark == "either" and pa.types.is_floating(field.type)]
+    return read(doubtful) if doubtful else frame
+
+
+def _read_tidy(text: _Text, delimiter: str, skipped: int, width: int, mark: Mark) -> pa.Table | None:
+    """Read at Arrow's full speed, unless some line below the header is other than one row of values."""
+    try:
+        frame = _parse(text, delimiter, skipped, width, mark, multiline=False)
+    except (pa.ArrowInvalid, UnicodeError):
+        return None
+    if delimiter == _SPACES and any(column.null_count for column in frame.columns):
+        return None
+    if all(column.null_count for column in frame.columns):
+        blank = np.ones(frame.num_rows, bool)
+        for column in frame.columns:
+            blank &= nulls(column)
+        if blank.any():
+            return None
+    for place, column in enumerate(frame.columns):
+        # A line break may be an unclosed quote, and a leading quote one that a space kept from being seen.
+        untidy = r'[\r\n]|^\s+"' + (r"|^\s*(#\s|##|#$|$)" if place == 0 else "")
+        if is_text(column.type) and pc.any(pc.match_substring_regex(pc.unique(column), untidy)).as_py():
+            return None
+    return frame
+
+
+def _read_untidy(text: _Text, delimiter: str, layout: Layout, mark: Mark, settings: Settings) -> pa.Table:
+    """Write the rows of values out again, one to a line, for Arrow to convert."""
+    width = len(layout.names)
+    rows = _values(islice(_rows(text.lines(), delimiter), layout.start, None), width, delimiter == _SPACES)
+    with TemporaryDirectory() as folder:
+        tidy, count = _Text(Path(folder, "rows.csv"), "utf-8"), 0
+        with tidy.path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            while batch := list(islice(rows, 1 + 100_000 // width)):
+                check_size(count := count + len(batch), width, settings)
+                writer.writerows(batch)
+        check_size(count, width, settings)
+        return _parse(tidy, ",", 0, width, mark, multiline=True)
+
+
+def _values(rows: Iterable[tuple[int, Row]], width: int, spaced: bool) -> Iterator[Row]:
+    footer: list[tuple[int, Row]] = []
+    for number, row in rows:
+        if not any(row) or is_comment(row, width):
+            continue
+        if len(row) == 1 < width and not is_number(row[0]) and len(footer) < 20:
+            footer.append((number, row))  # "Source: …" is no row, unless values follow it.
+            continue
+        for line, cells in (*footer, (number, row)):
+            yield cells if len(cells) == width else _fitted(cells, line, width, spaced)
+        footer.clear()
+
+
+def _fitted(row: Row, line: int, width: int, spaced: bool) -> Row:
+    row = trimmed(row)
+    if spaced and (comments := [place for place, cell in enumerate(row) if cell.startswith("#")]):
+        row = row[: comments[0]]
+    if len(row) > width or (spaced and len(row) < width):
+        remedy = (
+            "Write NA for a missing value, and put quotes around any value with a space in it."
+            if spaced
+            else "Put quotes around any value with the separator in it, such as a decimal or thousands comma."
+        )
+        raise InputError(
+            f"data: line {line} has {len(row)} values where the table has {width} columns. {remedy}"
+        )
+    return row + [""] * (width - len(row))

@@ -1,0 +1,218 @@
+"""Where the table is in a sheet or a text file: its header, its first row and a row of totals."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from lossmap.tables.column import NUMERIC, Column
+from lossmap.tables.spelling import is_missing, is_number, is_value, readings
+from lossmap.tables.table import LazyColumn, Table
+from lossmap_kernels.errors import InputError
+
+Row = list[str]
+"""Cells as stripped text."""
+
+SAMPLE_ROWS = 1000
+"""How many rows of a file are looked at to find its header."""
+
+_UNIT = re.compile(
+    r"|-|%|\[.*\]|\(.*\)|°.?|\w{1,3}/[\w^²³]{1,4}|[kcmµμnM]?(?:m[²³]?|g|s|V|A|W|J|N|K|L|l|Hz|Pa|eV)"
+    r"|min|h|sec|in|ft|lbs?|deg|rad|USD|EUR|[$€£]"
+)
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    """Empty for a column that the header leaves unnamed."""
+    start: int
+    """The index of the first row below the header."""
+    has_header: bool = True
+
+
+def trimmed(row: Row) -> Row:
+    return row[: max((place + 1 for place, cell in enumerate(row) if cell), default=0)]
+
+
+def is_comment(row: Row, width: int) -> bool:
+    """A `#` line, but not a row of values that begins with `#N/A`, `#1` or `#ff0000`."""
+    if not row or not row[0].startswith("#"):
+        return False
+    return row[0][1:2] in ("", " ", "\t", "#") or not (len(trimmed(row)) == width or is_missing(row[0]))
+
+
+def find_layout(rows: Sequence[Row], *, spaced: bool = False) -> Layout:
+    """Find the header among the first rows. In a `spaced` file, whitespace was all that parted the cells.
+
+    The lower rows show which columns are numeric, and the header is the row with words in those columns.
+    """
+    body = [row for row in rows if any(row) and not is_comment(row, len(trimmed(row)))]
+    if not body:
+        raise InputError("data: there are no rows. Give at least one row of values.")
+    valued = [row for row in body if any(map(is_value, row))]
+    lower = (valued or body)[len(valued or body) // 2 :][:100]
+    width = Counter(sorted((len(trimmed(row)) for row in lower), reverse=True)).most_common(1)[0][0]
+    numeric = [place for place in range(width) if _is_numeric(lower, place)]
+    lines = [index for index, row in enumerate(rows) if any(row) and not is_comment(row, width)]
+    if not numeric:
+        header = next(index for index in lines if len(trimmed(rows[index])) >= width)
+        return Layout(rows[header], header + 1)
+
+    def counts(index: int) -> tuple[int, int]:
+        """The values and the words that a row has in the numeric columns."""
+        cells = [cell for place in numeric for cell in rows[index][place : place + 1] if not is_missing(cell)]
+        values = sum(map(is_value, cells))
+        return values, len(cells) - values
+
+    lines = [index for index in lines if not rows[index][0].endswith((":", "="))] or lines  # "Samples:,100"
+    first = next((i for i in lines if counts(i)[0] > len(numeric) // 2 and not counts(i)[1]), lines[-1])
+    above = [index for index in lines if index < first]
+    worded = [i for i in above if counts(i)[1] and _could_be_header(rows[i], width)]
+    headers = [i for i in worded if not counts(i)[0]] or [i for i in worded[-1:] if _whole(rows[i])]
+    if spaced:  # A title falls into cells too. A blank line or a header below it tells it from a header.
+        fitting = [i for i in headers if len(_join_units(rows[i], width)) == width]
+        headers = fitting or [i for i in headers if i == first - 1]
+    if headers:
+        header, start = _choose_header(rows, headers, width)
+        return Layout(_names(rows[header], header, width, lower, spaced), start)
+
+    start = next((i for i in above if counts(i)[0] or all(map(is_missing, rows[i]))), first)
+    if names := _commented_header(rows[start - 1] if start else [], width, spaced):
+        return Layout(names, start)
+    _refuse_numbers_as_names([rows[index] for index in lines if index >= start], numeric, start)
+    return Layout([""] * max(width, len(trimmed(rows[start]))), start, has_header=False)
+
+
+def _is_numeric(rows: Sequence[Row], place: int) -> bool:
+    cells = [row[place] for row in rows if place < len(row) and not is_missing(row[place])]
+    return bool(cells) and 2 * sum(map(is_value, cells)) >= len(cells)
+
+
+def _could_be_header(row: Row, width: int) -> bool:
+    """A title fills only the first cell."""
+    return width == 1 or any(row[1:])
+
+
+def _whole(row: Row) -> bool:
+    """A header may name a column 2024 or 550, but hardly 17.592."""
+    return all(cell.isdigit() for cell in row if is_value(cell))
+
+
+def _choose_header(rows: Sequence[Row], headers: list[int], width: int) -> tuple[int, int]:
+    """The header among the rows of words, and the first row below it and its units."""
+    header = headers[-1]
+
+    def complete(index: int) -> bool:
+        return index in headers and len(set(filter(None, rows[index]))) >= width
+
+    def has_units(index: int) -> bool:
+        return index + 1 < len(rows) and any(rows[index + 1]) and all(map(_UNIT.fullmatch, rows[index + 1]))
+
+    # Two complete rows of words: the lower is units or a bad row. In two columns, the upper may be
+    # "Author,Ann".
+    while complete(header - 1) and (width > 2 or has_units(header - 1)):
+        header -= 1
+    return header, header + 1 + has_units(header)
+
+
+def _join_units(row: Row, width: int) -> Row:
+    """Undo the parting of `time (s)` at its space."""
+    joined: Row = []
+    for cell in row:
+        if joined and len(row) > width and cell.startswith(("(", "[")):
+            joined[-1] += f" {cell}"
+        else:
+            joined.append(cell)
+    return joined
+
+
+def _names(header: Row, index: int, width: int, lower: Sequence[Row], spaced: bool) -> Row:
+    names = _join_units(header, width) if spaced else [header[0].removeprefix("#") or "#", *header[1:]]
+    if len(names) == width - 1 and spaced and _counts_up([row[0] for row in lower]):
+        return ["", *names]  # R's write.table gives its row numbers no name.
+    if len(names) < width or (spaced and len(names) > width):
+        cause = "a space" if spaced else "the separator, such as a decimal or thousands comma,"
+        raise InputError(
+            f"data: line {index + 1} looks like a header of {len(names)} names, but the rows below it have "
+            f"{width} values. Put quotes around any name or value with {cause} in it, or start the line "
+            "with # if it is a title."
+        )
+    return names[: max(width, len(trimmed(names)))]
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    digits = all(cell.isdecimal() and len(cell) < 19 for cell in cells)
+    return digits and all(int(b) - int(a) == 1 for a, b in pairwise(cells))
+
+
+def _commented_header(row: Row, width: int, spaced: bool) -> Row | None:
+    """The names in a comment just above the values, as `numpy.savetxt` writes them."""
+    if not row or not row[0].startswith("#"):
+        return None
+    names = trimmed([row[0].lstrip("#").strip(), *row[1:]])
+    if spaced or len(names) == 1:
+        names = _join_units(" ".join(names).split(), width)
+    named = all(name and not is_value(name) and not name.endswith(":") for name in names)
+    return names if named and len(names) == width else None
+
+
+def _refuse_numbers_as_names(rows: Sequence[Row], numeric: list[int], index: int) -> None:
+    """A first row of 0, 1, 2 (pandas' default names) or of years, above rows that are nothing like it."""
+    head, *rest = ([cell for place in numeric for cell in row[place : place + 1]] for row in rows[:20])
+    if len(head) < 2 or not rest or not _counts_up(head) or any(map(_counts_up, rest)):
+        return
+    fractions = all(any(not cell.isdecimal() for cell in row) for row in rest)
+    if (head[0] == "0" and len(head) > 2 and fractions) or 1900 <= int(head[0]) <= 2100:
+        raise InputError(
+            f"data: line {index + 1} ({', '.join(head[:4])}) could be a header or a row of values. Give the "
+            "file a header whose names are not numbers."
+        )
+
+
+def default_names(count: int) -> list[str]:
+    """Names for columns that have none: the last is the target."""
+    return ["x", "y"] if count == 2 else [*(f"x{place}" for place in range(1, count)), "y"]
+
+
+def assemble(layout: Layout, columns: Callable[[int], list[LazyColumn]], rows: int, last: Row) -> Table:
+    """Name the columns that `columns(n)` gives for the first n rows, leaving out a last row of totals."""
+    label = next(filter(None, last), "")
+    if rows > 2 and _TOTAL.fullmatch(label):
+        shorter = [_made(column) for column in columns(rows - 1)]
+        if any(map(_sums_to, shorter, last)):
+            remark = f"The last row, {label!r}, sums up the others and is left out."
+            return Table(_named(layout, shorter), rows - 1, [remark])
+    return Table(_named(layout, columns(rows)), rows)
+
+
+def _made(column: LazyColumn) -> Column:
+    return column if isinstance(column, Column) else column()
+
+
+def _sums_to(column: Column, cell: str) -> bool:
+    if column.kind not in NUMERIC or not is_number(cell):
+        return False
+    values = column.values[column.usable()].astype(np.float64)
+    total = values.sum()
+    return bool(
+        np.isclose(np.array(readings(cell))[:, None], [total, total / max(len(values), 1)], 5e-3).any()
+    )
+
+
+def _named(layout: Layout, columns: Sequence[LazyColumn]) -> list[tuple[str, LazyColumn]]:
+    # A margin, or a separator at the end of each line, makes a column with no name and no values.
+    kept = [
+        (place, name, column if name else _made(column))
+        for place, (name, column) in enumerate(zip(layout.names, columns, strict=True))
+    ]
+    kept = [(place, name, column) for place, name, column in kept if name or _made(column).kind != "empty"]
+    if not layout.has_header:
+        return list(zip(default_names(len(kept)), (column for _, _, column in kept), strict=False))
+    if kept and not kept[0][1] and (index := _made(kept[0][2])).kind == "number":
+        kept[0] = (kept[0][0], "", replace(index, kind="index"))  # As pandas and R write their row labels.
+    return [(name or f"column{place + 1}", column) for place, name, column in kept]

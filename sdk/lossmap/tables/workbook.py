@@ -1,0 +1,80 @@
+"""Excel workbooks."""
+
+import re
+from copy import copy
+from functools import reduce
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from lossmap.settings import Settings
+from lossmap.tables.sheet import from_sheet
+from lossmap.tables.spelling import is_number
+from lossmap.tables.table import Table, check_unpacked
+from lossmap_kernels.errors import InputError, LimitError, listing
+
+_ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,8})(\d{1,12})["']""")
+_BYTES_PER_CELL = 64
+
+
+def read_workbook(path: Path, archive: ZipFile, settings: Settings) -> Table:
+    """The first visible sheet that has rows of numbers."""
+    _check_size(archive, settings)
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            sheets = {
+                sheet.name: _cells(book, sheet.name)
+                for sheet in book.sheets_metadata
+                if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+            }
+    except CalamineError as error:
+        raise InputError(
+            f"data: the workbook is damaged ({error}). Save it again from its program."
+        ) from None
+    # A cover sheet may have a number or two on it.
+    filled = [name for name, cells in sheets.items() if _numeric_rows(cells) > 2] or sorted(
+        sheets, key=lambda name: (-_numeric_rows(sheets[name]), not sheets[name])
+    )[:1]
+    table = from_sheet(sheets[filled[0]] if filled else [], settings)
+    if len(filled) > 1:
+        table.remarks += (f"Only the sheet {filled[0]!r} is read, and not {listing(map(repr, filled[1:]))}.",)
+    return table
+
+
+def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    rows = book.get_sheet_by_name(name).to_python(preserve_errors=True, empty_as_none=True)
+    return [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
+
+
+def _numeric_rows(cells: list[list[Any]]) -> int:
+    return sum(any(is_number(str(cell).strip()) for cell in row) for row in cells[:100])
+
+
+def _check_size(archive: ZipFile, settings: Settings) -> None:
+    """calamine does not stop at a declared size, and allocates the whole rectangle around a sheet's
+    cells. So unpack each part once here, to see its true size and how far its cells reach."""
+    size = 0
+    for member in map(copy, archive.infolist()):
+        member.file_size = settings.max_unpacked_bytes + 1
+        rows = columns = cells = 0
+        with archive.open(member) as file:
+            tail = b""
+            while block := file.read(1 << 20):
+                check_unpacked(size := size + len(block), settings)
+                if addresses := _ADDRESS.findall(tail + block):
+                    letters, digits = map(set, zip(*addresses, strict=True))
+                    columns, rows = max(columns, *map(_place, letters)), max(rows, *map(int, digits))
+                    cells += len(addresses)
+                tail = block[-64:]
+        if rows * columns > 5_000_000 + 20 * cells:
+            raise LimitError(
+                f"data: a sheet reaches to row {rows:,} and column {columns:,} but is nearly empty. Delete "
+                "the stray cells far from the table, or copy the table to a new workbook."
+            )
+        check_unpacked(rows * columns * _BYTES_PER_CELL, settings)
+
+
+def _place(letters: bytes) -> int:
+    return reduce(lambda place, letter: 26 * place + letter - 64, letters.upper(), 0)
