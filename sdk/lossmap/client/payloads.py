@@ -1,0 +1,51 @@
+"""Data and weights as the files that a server takes, known by the hash of their bytes."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BytesIO
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+from lossmap import tables
+from lossmap.settings import default_settings
+from lossmap_kernels.arrays import Array
+
+
+@dataclass(frozen=True)
+class Payload:
+    id: str
+    name: str
+    size: int
+    open: Callable[[], IO[bytes]]
+
+
+def _of_chunks(name: str, chunks: Iterable[bytes | memoryview]) -> Payload:
+    views, digest = [memoryview(chunk) for chunk in chunks], hashlib.sha256()
+    for view in views:
+        digest.update(view)
+    return Payload(
+        digest.hexdigest(), name, sum(view.nbytes for view in views), lambda: BytesIO(b"".join(views))
+    )
+
+
+def data_payload(data: Any) -> Payload:
+    """A file goes as it is, for the server to read; anything else as its arrays."""
+    if isinstance(data, str | PathLike):
+        path = Path(data)
+        # What cannot be opened is left to the reader of tables, which says why.
+        with suppress(OSError, ValueError):
+            if path.is_file():
+                with path.open("rb") as file:
+                    id = hashlib.file_digest(file, "sha256").hexdigest()
+                return Payload(id, path.name, path.stat().st_size, lambda: path.open("rb"))
+    return _of_chunks("table.npz", tables.table_file(tables.as_table(data, default_settings())))
+
+
+def weights_payload(weights: Mapping[str, Array] | str | PathLike[str]) -> Payload:
+    from lossmap.networks.checkpoints import read_checkpoint, write_checkpoint
+
+    tensors = weights if isinstance(weights, Mapping) else read_checkpoint(Path(weights), default_settings())
+    return _of_chunks("weights.safetensors", [write_checkpoint(tensors)])

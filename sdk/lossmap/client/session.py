@@ -1,0 +1,144 @@
+"""One call to a server, with its retries and errors.
+
+The client's logic is written once, as generators that do no waiting of their own. Such a plan yields each
+thing it needs done, and is sent the outcome: by `Client` in a blocking way, by `AsyncClient` without.
+"""
+
+import os
+import random
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import IO, Any, TypeVar
+
+import httpx
+from pydantic import ValidationError
+
+import lossmap
+from lossmap.client.resources import Problem
+from lossmap_kernels.errors import (
+    AuthenticationError,
+    InputError,
+    LimitError,
+    LossmapError,
+    NotFoundError,
+    UnavailableError,
+)
+
+Result = TypeVar("Result")
+
+Step = httpx.Request | float | Callable[[], Any]
+"""A request to send, seconds to sleep, or a function to call that may take long."""
+Plan = Generator[Step, Any, Result]
+
+_ERRORS = {
+    401: AuthenticationError,
+    403: AuthenticationError,
+    404: NotFoundError,
+    413: LimitError,
+    422: InputError,
+    429: UnavailableError,
+    503: UnavailableError,
+}
+_PASSING = (429, 502, 503, 504)
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: httpx.Headers
+    body: IO[bytes]
+    """Spooled to disk if large, so that a surface is in memory only as its array."""
+
+    def read(self) -> bytes:
+        with self.body:
+            return self.body.read()
+
+
+class RefusedError(Exception):
+    """A server's problem document, on its way to a plan that may know what to do about it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    def public(self) -> LossmapError:
+        return _ERRORS.get(self.problem.status, LossmapError)(self.problem.detail)
+
+
+class Session:
+    """Where a server is, and how patient to be with it."""
+
+    def __init__(
+        self, url: str, api_key: str | None, timeout: float, patience: float, progress: bool | None
+    ) -> None:
+        self.url = url.rstrip("/")
+        self.progress = progress
+        self._patience = patience
+        self._extensions = {"timeout": httpx.Timeout(timeout, connect=min(10, timeout)).as_dict()}
+        try:
+            parsed = httpx.URL(self.url)
+        except httpx.InvalidURL:
+            parsed = httpx.URL()
+        if parsed.scheme not in ("http", "https") or not parsed.host:
+            raise InputError(f"url: {url!r} is no server's address. Write it like http://127.0.0.1:8000.")
+        self._headers = {"User-Agent": f"lossmap/{lossmap.__version__}"}
+        if key := (api_key or os.environ.get("LOSSMAP_API_KEY", "")).strip():
+            if not (key.isascii() and key.isprintable()):
+                raise InputError("api_key: it has characters that no key has. Copy it again.")
+            self._headers["Authorization"] = f"Bearer {key}"
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        *,
+        persist: bool = False,
+        headers: dict[str, str] | None = None,
+        **parts: Any,
+    ) -> Plan[Reply]:
+        """Send a request until it is answered. Every request of this client is safe to repeat.
+
+        With `persist`, a server that is away is waited for, as one that is busy always is.
+        """
+        headers, deadline, attempt = self._headers | (headers or {}), None, 0
+        while True:
+            request = httpx.Request(
+                method, self.url + path, headers=headers, extensions=self._extensions, **parts
+            )
+            wait = min(5.0, 0.1 * 2 ** min(attempt, 8))
+            failure: Exception
+            try:
+                reply: Reply = yield request
+            except httpx.TransportError as error:
+                failure = UnavailableError(
+                    f"url: no answer from {request.url.netloc.decode()} ({str(error) or type(error).__name__}). "
+                    "Check the address, and that `lossmap serve` is running there."
+                )
+                # A kept connection that the server has closed fails once, which means nothing.
+                if not persist and (attempt or isinstance(error, httpx.TimeoutException)):
+                    raise failure from None
+            else:
+                if reply.status < 300:
+                    return reply
+                failure = RefusedError(problem := _problem(reply))
+                if reply.status not in _PASSING or problem.code == "disk_full":
+                    raise failure
+                if (advice := reply.headers.get("retry-after", "")).isdecimal():
+                    wait = max(wait, int(advice))
+            deadline = deadline or time.monotonic() + self._patience
+            if time.monotonic() + wait > deadline:
+                raise failure
+            yield wait * random.uniform(1, 1.5)  # Callers that were refused together come back apart.
+            attempt += 1
+
+
+def _problem(reply: Reply) -> Problem:
+    try:
+        return Problem.model_validate_json(reply.read())
+    except ValidationError:
+        detail = (
+            f"url: the answer was HTTP {reply.status}, not from lossmap. Check the address and any proxy."
+        )
+        return Problem(
+            title="", status=503 if reply.status in _PASSING else reply.status, code="", detail=detail
+        )

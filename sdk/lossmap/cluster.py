@@ -1,0 +1,179 @@
+"""Running tiles on the workers of a dask.distributed cluster."""
+
+from __future__ import annotations
+
+import queue
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from concurrent import futures
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError, LossmapError, UnavailableError
+from lossmap_kernels.sweep import Deliver, Execution, Summary, TileTask
+from lossmap_kernels.threads import check_cancelled, one_thread
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+_BATCH_SECONDS = 0.3
+"""The work in one Dask task: enough to hide the scheduler's cost, little enough to lose or to cancel."""
+_BATCH_TILES = 8
+"""And at most this many tiles, which bounds the memory of a task's results."""
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 60
+_MOST_RESENDS = 5
+
+_connections: dict[str, Client] = {}
+_connecting = threading.Lock()
+
+Outcome = tuple[float, list[tuple[Summary, dict[str, Array]]]]
+
+
+def _run_tiles(task: TileTask, numbers: list[int]) -> Outcome:
+    began = time.perf_counter()
+    with one_thread():  # Dask gives each of a worker's threads a task of its own.
+        results = [task(number) for number in numbers]
+    return time.perf_counter() - began, results
+
+
+def _connect(address: str) -> Client:
+    """One connection to each scheduler, kept for the next computation."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("cluster: Dask is not installed. Install lossmap[cluster].") from None
+    with _connecting:
+        if address not in _connections or _connections[address].status != "running":
+            if address in _connections:
+                _connections.pop(address).close()
+            try:
+                _connections[address] = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            except ValueError as error:
+                raise InputError(f"cluster: {error}. Give an address like tcp://scheduler:8786.") from None
+            except OSError:
+                raise _away(address) from None
+        return _connections[address]
+
+
+def _away(address: object) -> UnavailableError:
+    return UnavailableError(f"cluster: the Dask scheduler at {address} does not answer. Start it.")
+
+
+class ClusterExecution(Execution):
+    """Tiles on a cluster, given as a Dask client or the address of a scheduler."""
+
+    def __init__(self, cluster: Client | str) -> None:
+        self._client = _connect(cluster) if isinstance(cluster, str) else cluster
+        if not hasattr(self._client, "scatter"):
+            raise InputError(
+                f"cluster: a {type(cluster).__name__} is neither a Dask client nor a scheduler's address. "
+                "For a Dask cluster object, pass cluster.get_client()."
+            )
+        self._address = self._client.scheduler and self._client.scheduler.address
+
+    @property
+    def workers(self) -> int:
+        return max(1, self._threads())
+
+    def _threads(self) -> int:
+        try:
+            if self._client.status == "running":
+                return sum(self._client.nthreads().values())
+        except OSError:
+            pass
+        raise _away(self._address)
+
+    def map(self, task: TileTask, numbers: Iterable[int], deliver: Deliver) -> None:
+        """Dask itself reruns the tiles of a worker that dies. Only the task, with its data, it cannot
+        make again: if every worker that held it is gone, it is sent anew."""
+        remaining = iter(numbers)
+        unfinished = [[number] for number in islice(remaining, 1)]
+        resends = 0
+        while unfinished:
+            if resends > _MOST_RESENDS:
+                raise UnavailableError(
+                    "cluster: its workers keep disappearing. Look at their logs and memory."
+                )
+            self._await_workers()
+            try:
+                (shared,) = self._client.scatter([task], broadcast=True, hash=False, timeout=_CONNECT_SECONDS)
+            except (OSError, KeyError):  # A worker died as it was being sent to.
+                resends += 1
+                continue
+            feed = _Feed(self, shared, unfinished, remaining)
+            try:
+                feed.run(deliver)
+            finally:
+                unfinished = feed.abandon()
+            resends = 1 if feed.delivered else resends + 1
+
+    def _await_workers(self) -> None:
+        deadline = time.monotonic() + _WORKER_SECONDS
+        while not self._threads():
+            check_cancelled()
+            if time.monotonic() > deadline:
+                raise UnavailableError(
+                    f"cluster: the Dask scheduler at {self._address} has no workers. Start one."
+                )
+            time.sleep(0.2)
+
+
+class _Feed:
+    """Keeps a few batches of tiles before each worker thread, and no more, however many tiles there are."""
+
+    def __init__(
+        self, cluster: ClusterExecution, shared: Future[Any], first: list[list[int]], rest: Iterator[int]
+    ) -> None:
+        self._cluster = cluster
+        self._shared = shared
+        self._waiting = first
+        self._rest = rest
+        self._flying: dict[Future[Outcome], list[int]] = {}
+        self._landed: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        self._size = 1
+        self.delivered = False
+
+    def run(self, deliver: Deliver) -> None:
+        """Returns when every tile is delivered, or the shared task is lost."""
+        from distributed import KilledWorker
+
+        room, counted = 0, 0.0
+        while True:
+            check_cancelled()
+            if time.monotonic() > counted + 1:  # Workers come and go.
+                room, counted = 3 * self._cluster.workers, time.monotonic()
+            while len(self._flying) < room and (batch := self._next_batch()):
+                future = self._cluster._client.submit(_run_tiles, self._shared, batch, pure=False)
+                self._flying[future] = batch
+                future.add_done_callback(self._landed.put)
+            if not self._flying or self._shared.status != "finished":
+                return
+            try:
+                future = self._landed.get(timeout=0.1)
+                seconds, results = future.result()
+            except queue.Empty:
+                continue
+            except futures.CancelledError:
+                return
+            except KilledWorker:
+                raise LossmapError(
+                    "cluster: the same tiles brought down several workers. Give the workers more memory, or "
+                    "look at their logs."
+                ) from None
+            for number, result in zip(self._flying.pop(future), results, strict=True):
+                deliver(number, *result)
+            future.release()
+            self.delivered = True
+            self._size = max(1, min(_BATCH_TILES, int(_BATCH_SECONDS * len(results) / max(seconds, 1e-6))))
+
+    def _next_batch(self) -> list[int]:
+        return self._waiting.pop() if self._waiting else list(islice(self._rest, self._size))
+
+    def abandon(self) -> list[list[int]]:
+        """Free what the cluster holds, and give the batches that were not delivered."""
+        for future in (*self._flying, self._shared):
+            future.release()
+        return [*self._flying.values(), *self._waiting]

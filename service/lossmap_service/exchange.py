@@ -1,0 +1,118 @@
+"""What surrounds every request: its id, the guard, timing, errors, the log line and the metrics."""
+
+from __future__ import annotations
+
+import random
+import re
+import traceback
+from time import perf_counter
+from typing import IO, TYPE_CHECKING, TypeVar
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lossmap_service.logs import event
+from lossmap_service.memory import Claim
+from lossmap_service.problems import problem_for, problem_reply
+
+if TYPE_CHECKING:
+    from lossmap_service.lanes import Steps
+    from lossmap_service.service import Service
+
+Result = TypeVar("Result")
+
+_PLAIN_ID = re.compile(rb"[\w.:-]{1,100}")
+
+
+class Exchange:
+    """One request, from its first byte to its reply's last."""
+
+    def __init__(self, service: Service, receive: Receive) -> None:
+        self.service = service
+        self.memory = Claim(service.memory)
+        self.files: list[IO[bytes]] = []
+        """To close at the end."""
+        self._receive = receive
+        self._began = self._lapped = perf_counter()
+        self._laps: dict[str, float] = {}
+
+    @staticmethod
+    def of(request: Request) -> Exchange:
+        return request.scope["lossmap"]
+
+    async def run(self, steps: Steps[Result]) -> Result:
+        return await self.service.lanes.run(steps, self._receive)
+
+    def lap(self, phase: str) -> None:
+        """Put the time since the last lap down to this phase."""
+        now = perf_counter()
+        self._laps[phase] = self._laps.get(phase, 0) + now - self._lapped
+        self._lapped = now
+
+    @property
+    def seconds(self) -> float:
+        return perf_counter() - self._began
+
+    def close(self) -> None:
+        self.memory.release()
+        for file in self.files:
+            file.close()
+
+    def server_timing(self) -> bytes:
+        laps = (*self._laps.items(), ("total", self.seconds))
+        return ", ".join(f"{phase};dur={seconds * 1000:.2f}" for phase, seconds in laps).encode()
+
+
+class ExchangeMiddleware:
+    """Plain ASGI, since Starlette's `BaseHTTPMiddleware` costs more than a small landscape does."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app = app
+        self._service = service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        exchange = scope["lossmap"] = Exchange(self._service, receive)
+        headers = dict(scope["headers"])
+        given = headers.get(b"x-request-id", b"")
+        request_id = given.decode() if _PLAIN_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
+        status = 0
+
+        async def stamp(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [
+                    *message["headers"],
+                    (b"x-request-id", request_id.encode()),
+                    (b"server-timing", exchange.server_timing()),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
+            await send(message)
+
+        try:
+            self._service.guard.check(scope["path"], headers)
+            await self._app(scope, receive, stamp)
+        except Exception as error:
+            found = problem_for(error)
+            if found.status == 500:
+                event("error", error, request_id=request_id)
+            # The frames hold the request's arrays in a cycle, which would wait for the collector.
+            traceback.clear_frames(error.__traceback__)
+            if not status:
+                await problem_reply(found)(scope, receive, stamp)
+        finally:
+            exchange.close()
+            method, seconds = scope["method"], exchange.seconds
+            route = getattr(scope.get("route"), "path", "other")
+            self._service.metrics.count_request(method, route, status, seconds)
+            event(
+                "request",
+                request_id=request_id,
+                method=method,
+                path=scope["path"][:200],
+                status=status,
+                seconds=round(seconds, 5),
+            )

@@ -1,0 +1,55 @@
+"""From a body to a checked request and its data. These are steps that run in the lanes."""
+
+from typing import TypeVar
+
+from lossmap import tables
+from lossmap.computation import Computation, prepare
+from lossmap.schema.network import Network
+from lossmap.schema.request import DataSource, Request
+from lossmap.tables import Table
+from lossmap_kernels.errors import InputError
+from lossmap_service.bodies import Body
+from lossmap_service.exchange import Exchange
+from lossmap_service.lanes import Steps
+from lossmap_service.store.shelf import Arrival
+
+Source = TypeVar("Source", bound=DataSource)
+
+# Up to these, reading and checking the data takes a few milliseconds.
+_SMALL_BODY = 128 << 10
+_SMALL_TABLE = 500_000
+
+
+def read_request(exchange: Exchange, body: Body, kind: type[Source]) -> Steps[tuple[Source, Table]]:
+    """An attached file becomes the request's `dataset`, by the id that an upload of it would have."""
+    if body.size > _SMALL_BODY:
+        yield "medium"
+    exchange.lap("queue")
+    request, uploads = kind.parse(body.fields()), exchange.service.uploads
+    sources = {"'data'": request.data, "'dataset'": request.dataset, "a file": body.file}
+    given = [name for name, source in sources.items() if source is not None]
+    if len(given) > 1:
+        raise InputError(f"data: the request has both {given[0]} and {given[1]}. Give one of them.")
+    if body.file is not None:
+        arrival = Arrival(body.file)
+        request, table = request.model_copy(update={"dataset": arrival.id}), uploads.attached_table(arrival)
+    elif request.dataset is not None:
+        table = uploads.table(request.dataset)
+    elif request.data is not None:
+        table = tables.as_table(request.data, exchange.service.settings)
+    else:
+        raise InputError(
+            "data: there is none. Give 'data', columns by name, or 'dataset', the id of an upload."
+        )
+    exchange.lap("parse")
+    if table.rows * len(table.names) > _SMALL_TABLE or isinstance(getattr(request, "model", None), Network):
+        yield "medium"
+        exchange.lap("queue")
+    return request, table
+
+
+def plan(exchange: Exchange, request: Request, table: Table) -> Computation:
+    service = exchange.service
+    computation = prepare(request, table, service.settings, service.uploads.tensors)
+    exchange.lap("plan")
+    return computation

@@ -1,0 +1,1 @@
+"""Computations that outlive their request, and the server's process too."""

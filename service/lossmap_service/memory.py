@@ -1,0 +1,44 @@
+"""A bound on the memory that all requests together hold."""
+
+import threading
+
+from lossmap_kernels.errors import LimitError, UnavailableError
+
+
+class Memory:
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.held = 0
+        self._lock = threading.Lock()
+
+    def change(self, size: int) -> None:
+        with self._lock:
+            if self.held + size > self.limit:
+                raise UnavailableError("request: other requests hold the server's memory. Try again shortly.")
+            self.held += size
+
+
+class Claim:
+    """One request's part of the memory, held until its reply has been sent."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._size = 0
+
+    def check(self, size: int, field: str, remedy: str) -> None:
+        """Refuse what would not fit even on an idle server."""
+        if (total := self._size + size) > self._memory.limit:
+            raise LimitError(
+                f"{field}: this needs about {total:,} bytes of memory, over the limit of "
+                f"{self._memory.limit:,} (LOSSMAP_MAX_MEMORY_BYTES). {remedy}"
+            )
+
+    def add(self, size: int, field: str, remedy: str) -> None:
+        """Never waits, since two requests that each hold a part would wait for each other."""
+        self.check(size, field, remedy)
+        self._memory.change(size)
+        self._size += size
+
+    def release(self) -> None:
+        self._memory.change(-self._size)
+        self._size = 0

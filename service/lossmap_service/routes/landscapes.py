@@ -1,0 +1,100 @@
+"""The routes that compute while the caller waits."""
+
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Query
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+
+from lossmap import prediction
+from lossmap.landscape import Landscape
+from lossmap.schema.base import Floats, ReplyPart
+from lossmap.schema.reply import Estimate
+from lossmap.schema.request import PredictionRequest, Request
+from lossmap_kernels.errors import LimitError
+from lossmap_kernels.sweep import Execution
+from lossmap_service.bodies import Body, read_body
+from lossmap_service.exchange import Exchange
+from lossmap_service.intake import plan, read_request
+from lossmap_service.lanes import Steps, lane_for
+from lossmap_service.openapi import LANDSCAPE_FORMATS, WORK_PROBLEMS, problems, request_body
+from lossmap_service.problems import TooSlowError
+from lossmap_service.replies import PICTURES, Format, FormatQuery, json_reply, landscape_reply
+
+router = APIRouter(prefix="/v1", tags=["Landscapes"], responses=problems(401, 403) | WORK_PROBLEMS)
+
+_PICTURE_SECONDS = 0.3
+_PREDICTION_BYTES = 40
+"""A number, and its text in the reply."""
+_TO_A_JOB = "POST the same body to /v1/jobs."
+
+
+class Predictions(ReplyPart):
+    predictions: Floats
+    """One for each row; null where it is not finite."""
+
+
+@router.post(
+    "/landscapes", response_model=Landscape, responses=LANDSCAPE_FORMATS, openapi_extra=request_body(Request)
+)
+async def compute_landscape(http: HttpRequest, query: Annotated[FormatQuery, Query()]) -> Response:
+    """The loss over a grid of parameters, as JSON, npz, a picture or a page."""
+    exchange, format = Exchange.of(http), query.choose(http.headers.get("accept", ""))
+    return await exchange.run(_landscape(exchange, await read_body(http), format))
+
+
+def _landscape(exchange: Exchange, body: Body, format: Format) -> Steps[Response]:
+    service = exchange.service
+    request, table = yield from read_request(exchange, body, Request)
+    computation = plan(exchange, request, table)
+    estimate, limit = computation.estimate, service.settings.max_request_seconds
+    if estimate.seconds > limit:
+        raise TooSlowError(
+            f"request: it would take about {estimate.seconds:,.3g} s, over the limit of {limit:g} s for a "
+            f"synchronous request (LOSSMAP_MAX_REQUEST_SECONDS). {_TO_A_JOB}"
+        )
+    try:
+        exchange.memory.check(estimate.bytes, "grid", _TO_A_JOB)
+    except LimitError as error:
+        raise TooSlowError(str(error)) from None
+    lane = lane_for(estimate.seconds + _PICTURE_SECONDS * (format in PICTURES))
+    if lane != "small":
+        yield lane
+        exchange.lap("queue")
+    service.check_device()
+    exchange.memory.add(estimate.bytes, "grid", _TO_A_JOB)
+    land = computation.run(service.place() if lane == "large" else Execution())
+    service.metrics.count_run(land.run)
+    exchange.lap("compute")
+    reply = landscape_reply(land, format, table)
+    exchange.lap("encode")
+    return reply
+
+
+@router.post("/estimates", openapi_extra=request_body(Request))
+async def estimate_landscape(http: HttpRequest) -> Estimate:
+    """Check a request, and say what it would cost. Nothing is computed."""
+    exchange, body = Exchange.of(http), await read_body(http)
+
+    def steps() -> Steps[Estimate]:
+        request, table = yield from read_request(exchange, body, Request)
+        return plan(exchange, request, table).estimate
+
+    return await exchange.run(steps())
+
+
+@router.post("/predictions", response_model=Predictions, openapi_extra=request_body(PredictionRequest))
+async def predict(http: HttpRequest) -> Response:
+    """A model's prediction for each row, at the given parameters."""
+    exchange, body = Exchange.of(http), await read_body(http)
+
+    def steps() -> Steps[Response]:
+        service = exchange.service
+        request, table = yield from read_request(exchange, body, PredictionRequest)
+        exchange.memory.add(table.rows * _PREDICTION_BYTES, "data", "Send fewer rows at a time.")
+        values = prediction.predict(request, table, service.settings, service.uploads.tensors)
+        exchange.lap("compute")
+        return json_reply({"predictions": np.ascontiguousarray(values)})
+
+    return await exchange.run(steps())

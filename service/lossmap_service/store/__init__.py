@@ -1,0 +1,1 @@
+"""What a server keeps in its data folder: records in SQLite, and files beside them."""

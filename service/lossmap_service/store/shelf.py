@@ -1,0 +1,121 @@
+"""Uploads of one kind, each stored once under the hash of its content."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, Generic, TypeVar
+
+from starlette.datastructures import UploadFile
+
+from lossmap.client.resources import Upload
+from lossmap_kernels.errors import NotFoundError
+from lossmap_service.problems import ConflictError
+from lossmap_service.store.folder import Folder, seal
+
+Summary = TypeVar("Summary", bound=Upload)
+
+Unpack = Callable[[Path, str, Path], dict[str, Any]]
+"""Reads a file of some name, writes its stored form into a folder, and gives the fields of its summary."""
+
+
+class Arrival:
+    """A file as it came in a request."""
+
+    def __init__(self, upload: UploadFile) -> None:
+        self._file: IO[bytes] = upload.file
+        self.size = upload.size or 0
+        self.name = (upload.filename or "upload").replace("\\", "/").rpartition("/")[2][-200:]
+        self.id = hashlib.file_digest(self._file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+    def write_into(self, folder: Path) -> Path:
+        """Of the caller's name for it, only a plain suffix reaches the file system."""
+        suffixes = [end for end in PurePosixPath(self.name).suffixes[-2:] if _is_plain(end[1:])]
+        path = folder / "".join(["upload", *suffixes])
+        self._file.seek(0)
+        with path.open("wb") as copy:
+            while chunk := self._file.read(1 << 20):
+                copy.write(chunk)
+        return path
+
+
+def _is_plain(word: str) -> bool:
+    return word.isascii() and word.isalnum() and len(word) < 16
+
+
+class Shelf(Generic[Summary]):
+    def __init__(self, folder: Folder, kind: str, summary: type[Summary], unpack: Unpack) -> None:
+        self._folder = folder
+        self._kind = kind
+        self._summary = summary
+        self._unpack = unpack
+
+    def add(self, arrival: Arrival) -> Summary:
+        folder, key = self._folder, (self._kind, arrival.id)
+        if folder.change("UPDATE uploads SET renewed = ? WHERE kind = ? AND id = ?", time.time(), *key):
+            return self.get(arrival.id)
+        folder.check_room(1)
+        with folder.draft() as inbox, folder.draft() as draft:
+            fields = self._unpack(arrival.write_into(inbox), arrival.name, draft)
+            size, now = seal(draft), time.time()
+            summary = self._summary.model_validate(
+                {"id": arrival.id, "name": arrival.name, "bytes": size, "created": now, **fields}
+            )
+            with folder.transaction() as database:
+                if arrival.id in self:
+                    return self.get(arrival.id)
+                folder.check_room(size)
+                folder.place(draft, self._home(arrival.id))
+                record = (*key, summary.model_dump_json(), size, now)
+                database.execute("INSERT INTO uploads VALUES (?, ?, ?, ?, ?)", record)
+        return summary
+
+    def __contains__(self, id: str) -> bool:
+        return bool(self._folder.query("SELECT 1 FROM uploads WHERE kind = ? AND id = ?", self._kind, id))
+
+    def get(self, id: str) -> Summary:
+        for row in self._folder.query(
+            "SELECT summary FROM uploads WHERE kind = ? AND id = ?", self._kind, id
+        ):
+            return self._summary.model_validate_json(row[0])
+        raise self._absent(id)
+
+    def newest(self, limit: int, offset: int) -> list[Summary]:
+        page = "SELECT summary FROM uploads WHERE kind = ? ORDER BY rowid DESC LIMIT ? OFFSET ?"
+        rows = self._folder.query(page, self._kind, limit, offset)
+        return [self._summary.model_validate_json(row[0]) for row in rows]
+
+    def path(self, id: str) -> Path:
+        """Its folder. Only an id that has a record becomes part of a path."""
+        if id not in self:
+            raise self._absent(id)
+        return self._home(id)
+
+    def delete(self, id: str) -> None:
+        with self._folder.draft() as trash, self._folder.transaction() as database:
+            home = self.path(id)
+            users = "SELECT id FROM jobs WHERE status IN ('queued', 'running') AND instr(request, ?)"
+            for job in self._folder.query(users, id):
+                raise ConflictError(
+                    f"{self._kind}: job {job['id']} still needs it. Wait for that job to end, or cancel it."
+                )
+            database.execute("DELETE FROM uploads WHERE kind = ? AND id = ?", (self._kind, id))
+            database.commit()
+            self._folder.displace(home, trash)
+
+    def expire(self, before: float) -> None:
+        for row in self._folder.query(
+            "SELECT id FROM uploads WHERE kind = ? AND renewed < ?", self._kind, before
+        ):
+            with suppress(ConflictError, NotFoundError):
+                self.delete(row["id"])
+
+    def _home(self, id: str) -> Path:
+        return self._folder.path / f"{self._kind}s" / id
+
+    def _absent(self, id: str) -> NotFoundError:
+        return NotFoundError(
+            f"{self._kind}: there is none with the id {id[:80]!r}. Upload the file to /v1/{self._kind}s, and "
+            "use the id in the reply."
+        )

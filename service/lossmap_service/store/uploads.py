@@ -1,0 +1,85 @@
+"""Data sets and checkpoints: from an arriving file to its stored form, and back to arrays."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lossmap import tables
+from lossmap.client.resources import Checkpoint, Dataset
+from lossmap.settings import Settings
+from lossmap.tables import Table
+from lossmap_kernels.arrays import Array
+from lossmap_service.store.folder import Folder
+from lossmap_service.store.shelf import Arrival, Shelf
+
+_WEIGHTS = "weights.safetensors"
+_RECENT_BYTES = 64 << 20
+_RECENT_TABLES = 256
+
+
+class Uploads:
+    def __init__(self, folder: Folder, settings: Settings) -> None:
+        self._folder = folder
+        self._settings = settings
+        self.datasets = Shelf(folder, "dataset", Dataset, self._unpack_table)
+        self.checkpoints = Shelf(folder, "checkpoint", Checkpoint, self._unpack_weights)
+        self._recent: OrderedDict[str, tuple[Table, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def table(self, id: str) -> Table:
+        """A stored data set, memory-mapped, or a table that lately came along with a request."""
+        return self._recall(id) or tables.open_table(self.datasets.path(id))
+
+    def tensors(self, id: str) -> Mapping[str, Array]:
+        from lossmap.networks.checkpoints import read_checkpoint
+
+        return read_checkpoint(self.checkpoints.path(id) / _WEIGHTS, self._settings)
+
+    def attached_table(self, arrival: Arrival) -> Table:
+        """The table in a file that came along with a request. It is not stored, but remembered a while."""
+        if (table := self._recall(arrival.id)) is None:
+            with self._folder.draft() as inbox:
+                table = tables.read_table(arrival.write_into(inbox), self._settings, arrival.name)
+            if arrival.size < _RECENT_BYTES // 8:
+                self._remember(arrival.id, table)
+        return table
+
+    def delete_dataset(self, id: str) -> None:
+        self.datasets.delete(id)
+        with self._lock:
+            self._recent.pop(id, None)
+
+    def expire(self, before: float) -> None:
+        self.datasets.expire(before)
+        self.checkpoints.expire(before)
+
+    def _recall(self, id: str) -> Table | None:
+        with self._lock:
+            if id not in self._recent:
+                return None
+            self._recent.move_to_end(id)
+            return self._recent[id][0]
+
+    def _remember(self, id: str, table: Table) -> None:
+        size = sum(table.column(name).values.nbytes for name in table.names)
+        with self._lock:
+            self._recent[id] = (table, size)
+            while (
+                len(self._recent) > _RECENT_TABLES
+                or sum(size for _, size in self._recent.values()) > _RECENT_BYTES
+            ):
+                self._recent.popitem(last=False)
+
+    def _unpack_table(self, file: Path, name: str, home: Path) -> dict[str, Any]:
+        table = tables.read_table(file, self._settings, name)
+        tables.save_table(table, home)
+        return {"rows": table.rows, "columns": table.summary()}
+
+    def _unpack_weights(self, file: Path, name: str, home: Path) -> dict[str, Any]:
+        from lossmap.networks.checkpoints import read_checkpoint, write_checkpoint
+
+        tensors = read_checkpoint(file, self._settings)
+        (home / _WEIGHTS).write_bytes(write_checkpoint(tensors))
+        return {"tensors": {key: {"shape": t.shape, "dtype": t.dtype.name} for key, t in tensors.items()}}
