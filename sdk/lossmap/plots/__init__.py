@@ -1,0 +1,9 @@
+"""Pictures of a landscape: matplotlib figures, an animation and an interactive page."""
+
+from lossmap.plots.files import SUFFIXES, save_plot
+from lossmap.plots.kinds import KINDS, plot
+from lossmap.plots.page import html_text
+from lossmap.plots.still import png_bytes
+from lossmap.plots.summary import summary_html
+
+__all__ = ["KINDS", "SUFFIXES", "html_text", "plot", "png_bytes", "save_plot", "summary_html"]

@@ -1,0 +1,87 @@
+"""The words on a picture."""
+
+from collections.abc import Mapping, Sequence
+
+from lossmap.landscape import Landscape
+from lossmap_kernels.errors import listing
+
+_LOSSES = {
+    "mse": "mean squared error",
+    "half_mse": "half mean squared error",
+    "sse": "sum of squared errors",
+    "chi2": "χ²",
+    "mae": "mean absolute error",
+    "huber": "Huber loss",
+    "quantile": "quantile loss",
+    "log_loss": "log loss",
+    "poisson": "mean Poisson deviance",
+    "cross_entropy": "cross-entropy",
+}
+_DIRECTIONS = {
+    "random": "along random directions",
+    "checkpoints": "between checkpoints",
+    "pca": "along the trajectory's principal components",
+    "hessian": "along the sharpest directions",
+    "given": "along given directions",
+}
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A number as people write it: 12000 and 1.2e−7, not 1.2e+04 and 1.2e-07."""
+    text = f"{value:.{digits}g}"
+    if "e" in text:
+        mantissa, exponent = text.split("e")
+        text = f"{float(text):.0f}" if 0 < int(exponent) < 6 else f"{mantissa}e{int(exponent)}"
+    elif abs(value) >= 1e6 and text.endswith("0000"):
+        return number(value, len(text.strip("-0")))
+    return text.replace("-", "−")
+
+
+def percent(probability: float) -> str:
+    return f"{100 * probability:.{3 if probability > 0.99 else 2}g}%"
+
+
+def assignments(params: Mapping[str, float], most: int = 4) -> str:
+    return listing((f"{name} = {number(value)}" for name, value in params.items()), most)
+
+
+def loss_name(land: Landscape) -> str:
+    return _LOSSES.get(land.model.loss, land.model.loss)
+
+
+def model_line(land: Landscape) -> str:
+    if land.model.formula is None:
+        return f"Network predicting {land.model.target}"
+    return f"{land.model.target} ≈ {land.model.formula}"
+
+
+def swept_axes(land: Landscape) -> list[str]:
+    """The axes that have more than one value. The others only hold a parameter still."""
+    return [name for name, values in land.axes.items() if values.min() < values.max()]
+
+
+def axis_label(land: Landscape, name: str) -> str:
+    place = list(land.axes).index(name)
+    if land.network is not None and land.network.explained_variance is not None:
+        return f"{name} ({land.network.explained_variance[place]:.1%} of the variance)"
+    if land.network is not None and land.network.eigenvalues is not None:
+        return f"{name} (curvature {number(land.network.eigenvalues[place], 3)})"
+    return name
+
+
+def kind_line(land: Landscape, shown: Sequence[str] | None = None, rest: str = "Lowest loss over") -> str:
+    """What became of the parameters that are not on the picture's axes: slice or profile."""
+    swept = swept_axes(land)
+    held = {name: float(values[0]) for name, values in land.axes.items() if name not in swept}
+    held |= land.model.fixed
+    hidden = [name for name in swept if shown is not None and name not in shown]
+    parts = []
+    if land.network is not None:
+        parts.append(f"Slice through {land.network.size:,} weights, {_DIRECTIONS[land.network.kind]}")
+    if land.model.profile:
+        parts.append(f"Profile: {listing(land.model.profile, 4)} refitted at every cell")
+    if held:
+        parts.append(f"{'' if parts else 'Slice: '}{assignments(held)} held fixed")
+    if hidden:
+        parts.append(f"{rest.lower() if parts else rest} {listing(hidden, 4)}")
+    return "; ".join(parts) or "Surface: every parameter is on the grid"

@@ -1,0 +1,90 @@
+"""Loss as a line: along one axis, and by the steps of a descent."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from lossmap.landscape import Landscape
+from lossmap.plots.captions import kind_line, loss_name, model_line, number, percent
+from lossmap.plots.levels import Height, height_scale
+from lossmap.plots.marks import mark_best, mark_checkpoints, mark_path
+from lossmap.plots.style import ACCENT, BLANK, MUTED, dress, heading, legend, literal, loss_range, span
+from lossmap.plots.tracks import tracks
+from lossmap.plots.views import View, lowest_view
+
+
+def draw_curve(ax: Axes, land: Landscape, name: str) -> None:
+    view = lowest_view(land, [name], 2000)
+    test = None if land.test_loss is None else lowest_view(land, [name], 2000, test=True)
+    entries = trace_curve(ax, land, view, test)
+    for track in tracks(land):
+        # Only dots: lines between a descent's steps would be chords across the curve.
+        entries.append(mark_path(ax, track, [*track.coordinates(view), track.loss], joined=False))
+    entries += mark_checkpoints(ax, land, view)
+    heading(ax, model_line(land), kind_line(land, [name]), 52)
+    legend(ax, entries, columns=1 if len(entries) < 4 else 2)
+
+
+def trace_curve(ax: Axes, land: Landscape, view: View, test: View | None = None) -> list[Artist]:
+    """The loss along a view's one axis, with its minimum and confidence intervals."""
+    (points,), (log,) = view.points, view.log
+    height = height_scale(view.cells if test is None else np.concatenate([view.cells, test.cells]))
+    span(ax, "x", points, log)
+    loss_range(ax, height)
+    dress(ax, view.labels[0], loss_name(land))
+    lines = ax.plot(points, _drawable(view.cells, height), color=ACCENT, linewidth=1.8, label="Training")
+    entries: list[Artist] = [mark_best(ax, land, view)]
+    entries[0].set(ydata=[max((land.optimum or land.argmin).loss, height.low)])
+    if test is not None:
+        lines += ax.plot(*test.points, _drawable(test.cells, height), "--", color="#35a779", label="Test")
+        entries += lines
+    if (blank := np.isnan(view.cells)).any():
+        band = {"transform": ax.get_xaxis_transform(), "color": BLANK, "label": "Loss not finite"}
+        entries.append(ax.fill_between(points, 0, 1, where=blank, **band))  # type: ignore[arg-type]
+    for level in land.confidence or ():
+        if level.interval is not None:
+            low, high = level.interval
+            ends = [points[0] if low is None else low, points[-1] if high is None else high]
+            words = " to ".join("beyond the grid" if end is None else number(end) for end in level.interval)
+            label = f"{percent(level.probability)} confidence: {words}"
+            entries.append(ax.axvspan(*ends, color=ACCENT, alpha=0.12, linewidth=0, label=label))
+    return entries
+
+
+def draw_steps(ax: Axes, land: Landscape) -> None:
+    paths = tracks(land)
+    # A diverged run leaves through the top, and does not set the scale.
+    shown = [t.loss[:1] if t.status == "diverged" else t.loss for t in paths]
+    shown += [t.test_loss for t in paths if t.test_loss is not None and t.status != "diverged"]
+    best = (land.optimum or land.argmin).loss
+    losses = np.concatenate([*shown, [best]])
+    low, high = losses[np.isfinite(losses)].min(), losses[np.isfinite(losses)].max()
+    high *= 100 if all(track.status == "diverged" for track in paths) else 1
+    if high > 20 * low >= 0 and high > 0:
+        height = Height(max(losses[losses > 0].min(initial=high / 20), high * 1e-16), high, True)
+    else:
+        height = Height(low, high if high > low else low + 1, False)
+    loss_range(ax, height)
+    entries: list[Artist] = []
+    for track in paths:
+        label = literal(track.label)
+        entries += ax.plot(track.step, _drawable(track.loss, height), color=track.colour, label=label)
+        if track.test_loss is not None:
+            label = literal(f"{track.name}, test loss")
+            entries += ax.plot(
+                track.step, _drawable(track.test_loss, height), "--", c=track.colour, label=label
+            )
+    label = f"{'Optimum' if land.optimum else 'Lowest cell'}: {number(best)}"
+    entries.append(ax.axhline(max(best, height.low), color=MUTED, linewidth=1, linestyle=":", label=label))
+    ax.set_xlim(0, max(1, *(track.step[-1] for track in paths)))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    dress(ax, paths[0].unit, loss_name(land))
+    heading(ax, model_line(land), kind_line(land))
+    legend(ax, entries)
+
+
+def _drawable(losses: np.ndarray, height: Height) -> np.ndarray:
+    """Zero sits on the floor of a log axis, and a blow-up is just past the top."""
+    ceiling = height.high * 1e6 if height.log else height.high + 1e3 * (height.high - height.low)
+    return np.clip(losses, height.low, ceiling)

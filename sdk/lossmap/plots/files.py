@@ -1,0 +1,44 @@
+"""A picture as a file, in the format that its name asks for."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from lossmap.landscape import Landscape
+from lossmap.plots.animation import gif_bytes
+from lossmap.plots.page import html_text
+from lossmap.plots.still import DRAWING, still_bytes
+from lossmap_kernels.errors import InputError, listing
+
+SUFFIXES = (".png", ".pdf", ".svg", ".html", ".gif")
+
+
+def save_plot(
+    land: Landscape,
+    path: str | PathLike[str],
+    kind: str | None = None,
+    data: Any = None,
+    *,
+    axes: Sequence[str] | None = None,
+) -> None:
+    """Write a picture in the format of the path's suffix: one of `SUFFIXES`."""
+    file = Path(path)
+    suffix = file.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise InputError(
+            f"plot: cannot tell the format of {file.name!r}. End it with one of {listing(SUFFIXES)}."
+        )
+    if suffix in (".html", ".gif") and kind is not None:
+        raise InputError(
+            f"kind: a {suffix} file has its own layout. Leave kind out, or save a png, pdf or svg."
+        )
+    if suffix == ".html" and axes is not None:
+        raise InputError("axes: an .html file offers every pair of axes. Leave axes out.")
+    if suffix == ".html":
+        file.write_bytes(html_text(land, data).encode())
+    elif suffix == ".gif":
+        with DRAWING:
+            file.write_bytes(gif_bytes(land, data, axes))
+    else:
+        file.write_bytes(still_bytes(land, kind, data, axes, suffix[1:]))

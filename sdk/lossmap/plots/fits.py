@@ -1,0 +1,157 @@
+"""The data beside the model: curves over one column, a boundary between classes, or predicted by observed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isfinite
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, to_hex
+
+from lossmap.landscape import Landscape
+from lossmap.plots.captions import assignments, model_line, number
+from lossmap.plots.maps import BASIN_COLOURS
+from lossmap.plots.samples import Sample, cell_params
+from lossmap.plots.style import ACCENT, COLOUR_MAP, INK, MUTED, dress, heading, legend, literal
+from lossmap.plots.tracks import tracks
+from lossmap.plots.views import spread
+from lossmap_kernels.arrays import Array
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One setting of the parameters, to draw over the data."""
+
+    label: str
+    colour: str
+    params: dict[str, float]
+
+
+def best_fit(land: Landscape) -> Candidate:
+    best = land.optimum or land.argmin
+    return Candidate(f"Best fit, loss {number(best.loss)}", INK, best.params)
+
+
+def descent_stages(land: Landscape) -> list[Candidate]:
+    """The first path at a few of its steps, and then the best fit."""
+    stages = []
+    for track in tracks(land)[:1]:
+        points = track.stages(5)
+        for k, shade in zip(points, np.linspace(0.85, 0.25, len(points)), strict=True):
+            label = f"{track.name} {track.unit} {track.step[k]:,}, loss {number(track.loss[k])}"
+            stages.append(Candidate(label, to_hex(colormaps[COLOUR_MAP](shade)), track.at(k)))
+    return [*filter(_finite, stages), best_fit(land)]
+
+
+def sweep_candidates(land: Landscape, name: str) -> list[Candidate]:
+    """A few cells along one axis, and then the best fit."""
+    order, place = np.argsort(land.axes[name]), list(land.axes).index(name)
+    picks, candidates = order[spread(len(order), 7)], []
+    for k, shade in zip(picks, np.linspace(0.1, 0.85, len(picks)), strict=True):
+        params = cell_params(land, (*land.argmin.index[:place], k, *land.argmin.index[place + 1 :]))
+        colour = to_hex(colormaps["plasma"](shade))
+        candidates.append(Candidate(assignments({name: params[name]}), colour, params))
+    return [*filter(_finite, candidates), best_fit(land)]
+
+
+def _finite(candidate: Candidate) -> bool:
+    return all(map(isfinite, candidate.params.values()))
+
+
+def draw_fit(ax: Axes, sample: Sample, candidates: Sequence[Candidate], title: str | None = None) -> None:
+    """Where only one candidate can be shown, it is the last."""
+    subtitle = f"{sample.rows:,} rows"
+    if len(sample.target) < sample.rows:
+        subtitle = f"{len(sample.target):,} of {subtitle}"
+    if sample.has_curve:
+        entries = _curves(ax, sample, candidates)
+    else:
+        draw = _agreement
+        if sample.has_classes:
+            draw = _regions if sample.dimensions == len(sample.inputs) == 2 else _confusion
+        entries = draw(ax, sample, candidates[-1])
+        subtitle += f". {candidates[-1].label}"
+    heading(ax, title or model_line(sample.land), subtitle, 52)
+    legend(ax, entries, columns=2 if any(len(c.label) > 24 for c in candidates) else 3)
+
+
+def _dots(ax: Axes, x: Array, y: Array, colour: str = MUTED, label: str = "") -> Artist:
+    size, alpha = (22, 0.9) if len(x) <= 200 else (7, 0.45)
+    return ax.scatter(x, y, size, colour, alpha=alpha, linewidths=0, label=label, zorder=2)
+
+
+def _hold_limits(ax: Axes) -> None:
+    """The data sets the limits. A poor candidate leaves the picture."""
+    ax.margins(0.04, 0.12)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+
+
+def _curves(ax: Axes, sample: Sample, candidates: Sequence[Candidate]) -> list[Artist]:
+    ((name, x),), dense = sample.inputs.items(), sample.curve_inputs()
+    _dots(ax, x.ravel(), sample.target)
+    if sample.sigma is not None and len(x) <= 200:
+        ax.errorbar(x.ravel(), sample.target, sample.sigma, fmt="none", ecolor=MUTED, elinewidth=0.8)
+    _hold_limits(ax)
+    dress(ax, name, sample.land.model.target)
+    if classes := sample.land.model.classes:
+        ax.set_yticks(range(len(classes)), [literal(label, 16) for label in classes])
+    entries: list[Artist] = []
+    for candidate in candidates:
+        curve = np.clip(sample.predict(candidate.params, dense).ravel(), -1e100, 1e100)
+        width = 2 if candidate is candidates[-1] else 1.3
+        entries += ax.plot(dense[name], curve, c=candidate.colour, lw=width, label=literal(candidate.label))
+    return entries
+
+
+def _agreement(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
+    ends = [sample.target.min(), sample.target.max()]
+    line = ax.plot(ends, ends, color=INK, linewidth=1, linestyle=":", label="A perfect fit")
+    _hold_limits(ax)
+    _dots(ax, sample.target.ravel(), sample.predict(candidate.params).ravel(), ACCENT)
+    dress(ax, f"observed {sample.land.model.target}", f"predicted {sample.land.model.target}")
+    return [*line]
+
+
+def _classes(sample: Sample, outputs: Array) -> tuple[Array, list[str]]:
+    """The class that each output stands for, and the classes' names."""
+    several = outputs.ndim == 2 and outputs.shape[1] > 1
+    names = sample.land.model.classes or [str(k) for k in range(outputs.shape[1] if several else 2)]
+    chosen = outputs.argmax(axis=1) if several else (outputs.ravel() > 0.5).astype(int)
+    return chosen, [literal(name, 16) for name in names]
+
+
+def _regions(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
+    (first, x), (second, y) = sample.inputs.items()
+    ax.update_datalim(np.column_stack([x, y]))
+    ax.autoscale_view()
+    _hold_limits(ax)
+    across, up = np.meshgrid(np.linspace(*ax.get_xlim(), 300), np.linspace(*ax.get_ylim(), 300))
+    chosen, names = _classes(
+        sample, sample.predict(candidate.params, {first: across.ravel(), second: up.ravel()})
+    )
+    palette = ListedColormap(BASIN_COLOURS)
+    tints = palette(chosen.reshape(across.shape) % palette.N, alpha=0.16)
+    ax.imshow(tints, origin="lower", extent=(*ax.get_xlim(), *ax.get_ylim()), aspect="auto")
+    dress(ax, first, second, framed=True)
+    target, observed = literal(sample.land.model.target, 16), sample.target.round()
+    return [
+        _dots(ax, x[observed == k], y[observed == k], BASIN_COLOURS[k % palette.N], f"{target} = {name}")
+        for k, name in enumerate(names)
+    ]
+
+
+def _confusion(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
+    chosen, names = _classes(sample, sample.predict(candidate.params))
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (sample.target.round().astype(int), chosen), 1)
+    ax.imshow(counts, cmap="Blues", vmin=0, aspect="auto")
+    if len(names) <= 12:
+        ax.set_xticks(range(len(names)), names)
+        ax.set_yticks(range(len(names)), names)
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if count > counts.max() / 2 else INK
+            ax.text(column, row, f"{count:,}" if count else "", ha="center", va="center", c=colour, size=9)
+    dress(ax, f"predicted {sample.land.model.target}", f"observed {sample.land.model.target}", framed=True)
+    return []

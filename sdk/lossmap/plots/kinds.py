@@ -1,0 +1,120 @@
+"""The kinds of plot: which suits a landscape, what each needs, and the panels it is drawn on."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from lossmap.landscape import Landscape
+from lossmap.plots.captions import swept_axes
+from lossmap.plots.corner import draw_corner
+from lossmap.plots.curves import draw_curve, draw_steps
+from lossmap.plots.fits import descent_stages, draw_fit, sweep_candidates
+from lossmap.plots.maps import draw_accuracy, draw_basins, draw_contour, draw_train_test
+from lossmap.plots.relief import draw_surface
+from lossmap.plots.samples import take_sample
+from lossmap.plots.tracks import tracks
+from lossmap_kernels.errors import InputError, did_you_mean, listing
+
+KINDS = ("contour", "surface", "curve", "steps", "fit", "train_test", "accuracy", "basins", "corner")
+
+_MAPS = {"contour": draw_contour, "surface": draw_surface, "accuracy": draw_accuracy, "basins": draw_basins}
+
+
+def plot(
+    land: Landscape,
+    kind: str | None = None,
+    *,
+    ax: Any = None,
+    data: Any = None,
+    axes: Sequence[str] | None = None,
+) -> Any:
+    """Draw a landscape, and return the matplotlib axes: an array of them where there are several panels.
+
+    `kind` is one of `KINDS`; by default a curve for one axis, contours for two and a corner plot for more.
+    `ax` is where to draw; by default a new pyplot figure. `data` is for pictures of the fit; by default
+    what the landscape was computed from. `axes` names the grid's axes to show, horizontal first.
+    """
+    return draw(land, kind, ax, data, axes, _pyplot_figure)
+
+
+def _pyplot_figure(**options: Any) -> Figure:
+    from matplotlib import pyplot  # Only here: it picks a GUI and keeps global state.
+
+    return pyplot.figure(**options)
+
+
+def draw(
+    land: Landscape,
+    kind: str | None,
+    ax: Any,
+    data: Any,
+    axes: Sequence[str] | None,
+    new: Callable[..., Figure],
+) -> Any:
+    data = land._data if data is None else data
+    kind, names = choose(land, kind, axes, data is not None)
+    beside = kind == "curve" and data is not None and (ax is None or np.size(ax) == 2)
+    sample = take_sample(land, data) if beside or kind == "fit" else None
+    shape = (len(names),) * 2 if kind == "corner" else (1, 2 if beside or kind == "train_test" else 1)
+    if ax is None:
+        side = max(7.5, 2.4 * shape[0])
+        size = (side + 0.8, side) if kind == "corner" else (7.2, 6) if shape[1] == 1 else (11.6, 5.4)
+        spatial = {"projection": "3d"} if kind == "surface" else None
+        ax = new(figsize=size, layout="constrained", facecolor="white").subplots(*shape, subplot_kw=spatial)
+    if np.size(ax) != shape[0] * shape[1]:
+        raise InputError(f"ax: a {kind} plot needs {shape[0] * shape[1]} axes. Pass that many, or none.")
+    panels = np.ravel(ax)
+    if (panels[0].name == "3d") != (kind == "surface"):
+        raise InputError(
+            f"ax: a {kind} plot needs axes made with{'' if kind == 'surface' else 'out'} projection='3d'."
+        )
+
+    if kind in _MAPS:
+        _MAPS[kind](panels[0], land, names)
+    elif kind == "train_test":
+        draw_train_test(panels[0], panels[1], land, names)
+    elif kind == "corner":
+        draw_corner(panels.reshape(shape), land, names)
+    elif kind == "steps":
+        draw_steps(panels[0], land)
+    elif kind == "curve":
+        draw_curve(panels[0], land, names[0])
+        if sample is not None:
+            draw_fit(panels[1], sample, sweep_candidates(land, names[0]), "The model over the data")
+    elif sample is not None:
+        draw_fit(panels[0], sample, descent_stages(land))
+    return ax
+
+
+def choose(
+    land: Landscape, kind: str | None, axes: Sequence[str] | None, has_data: bool
+) -> tuple[str, list[str]]:
+    """The kind to draw and the axes it shows, or why it cannot be drawn."""
+    swept = swept_axes(land)
+    names = swept if axes is None else [axes] if isinstance(axes, str) else list(axes)
+    if not set(names) <= set(swept) or len(set(names)) < len(names):
+        raise InputError(f"axes: name each at most once, from those with several values: {listing(swept)}.")
+    if kind is None and (land.loss is None or not names):
+        kind = "steps" if tracks(land) else "fit" if has_data else "curve"
+    kind = kind or {1: "curve", 2: "contour"}.get(len(names), "corner")
+    if kind not in KINDS:
+        raise InputError(f"kind: unknown plot {kind!r}. Kinds: {listing(KINDS)}.{did_you_mean(kind, KINDS)}")
+
+    needed = {"steps": 0, "fit": 0, "curve": 1, "corner": max(2, len(names))}.get(kind, 2)
+    lacks = {
+        "a surface. Compute it with surface set to true": needed > 0 and land.loss is None,
+        "a descent. Compute one with descent": kind == "steps" and not tracks(land),
+        "the data, which a saved landscape does not hold. Pass data": kind == "fit" and not has_data,
+        "test rows. Compute them with split": kind == "train_test" and land.test_loss is None,
+        "a model of classes, with log_loss or cross_entropy": kind == "accuracy" and land.accuracy is None,
+        "a basin map. Compute one with basins": kind == "basins" and land.basins is None,
+    }
+    for what, lacking in lacks.items():
+        if lacking:
+            raise InputError(f"kind: a {kind} plot needs {what}.")
+    if len(names) < needed or (axes is not None and len(names) > needed):
+        field, count = "kind" if axes is None else "axes", f"{needed} {'axis' if needed == 1 else 'axes'}"
+        raise InputError(f"{field}: a {kind} plot shows {count} with several values, not {len(names)}.")
+    return kind, names[:needed]

@@ -1,0 +1,65 @@
+"""How loss becomes colour and height. `web/levels.js` applies the same rules in a browser."""
+
+from dataclasses import dataclass
+from math import floor, log10
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+
+BANDS = 18
+
+
+def contour_levels(cells: Array) -> Array:
+    """Ascending levels from the lowest cell to the highest, with round numbers between.
+
+    Band k ends at the quantile (k / BANDS)². That spaces the rings of a bowl evenly, and spends as many on
+    the valley whether the loss spans one decade or a hundred.
+    """
+    finite = np.sort(cells[np.isfinite(cells)])
+    marks = finite[np.arange(BANDS + 1) ** 2 * (len(finite) - 1) // BANDS**2].tolist()
+    levels = marks[:1]
+    for mark in marks[1:]:
+        # Ripples on a plateau, and rounding noise, get no contour of their own.
+        if mark - levels[-1] > max(0.01 * (mark - levels[0]), 1e-13 * abs(mark)):
+            levels.append(mark)
+    if len(levels) == 1:
+        return np.array([levels[0], levels[0] + (abs(levels[0]) or 1)])
+    gaps = np.diff(levels)
+    inner = map(_rounded, levels[1:-1], np.minimum(gaps[:-1], gaps[1:]) / 4)
+    return np.array([levels[0], *inner, marks[-1]])
+
+
+def _rounded(value: float, step: float) -> float:
+    unit = 10.0 ** floor(log10(step))
+    unit *= 5 if step >= 5 * unit else 1
+    return float(f"{floor(value / unit + 0.5) * unit:.15g}")
+
+
+def band_position(cells: Array, levels: Array) -> Array:
+    """The loss counted in bands: k at `levels[k]`. Between levels it follows the root of the excess loss,
+    which is straight on the side of a bowl, so contours stay smooth on a coarse grid."""
+    excess = np.sqrt(np.maximum(cells - levels[0], 0))
+    return np.interp(excess, np.sqrt(levels - levels[0]), np.arange(len(levels)))
+
+
+@dataclass(frozen=True)
+class Height:
+    """The range of a loss axis."""
+
+    low: float
+    high: float
+    log: bool
+
+
+def height_scale(losses: Array) -> Height:
+    """Linear while that shows the valley; else logarithmic, stopping short of any blow-up."""
+    finite = np.sort(losses[np.isfinite(losses)])
+    low, middle, high = (float(finite[k]) for k in (0, len(finite) // 2, -1))
+    lower = float(finite[len(finite) // 10])
+    positive = finite[finite > 0]
+    if low < 0 or high <= low or (high - low <= 30 * (middle - low) and high - low <= 1e4 * (lower - low)):
+        return Height(low, high if high > low else low + (abs(low) or 1), False)
+    # An exact fit leaves a loss of zero or of rounding noise, which would stretch the axis by thirty decades.
+    bottom = max(float(positive[0]), lower * 1e-6)
+    return Height(bottom, max(min(high, max(middle, bottom) * 1e8), bottom * 10), True)

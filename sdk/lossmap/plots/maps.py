@@ -1,0 +1,151 @@
+"""A surface from above: filled contours, train beside test, accuracy and the basin map."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import to_rgb
+from matplotlib.patches import Patch
+
+from lossmap.landscape import Landscape
+from lossmap.plots.captions import assignments, kind_line, loss_name, model_line, number
+from lossmap.plots.levels import band_position, contour_levels
+from lossmap.plots.marks import (
+    best_label,
+    mark_best,
+    mark_checkpoints,
+    mark_confidence,
+    mark_path,
+    mark_point,
+)
+from lossmap.plots.style import BLANK, COLOUR_MAP, INK, MUTED, RULE, dress, heading, legend, literal, span
+from lossmap.plots.tracks import Track, tracks
+from lossmap.plots.views import View, lowest_view, sampled_view
+from lossmap_kernels.arrays import Array
+
+MOST_POINTS = 400
+BASIN_COLOURS = (
+    *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#76b7b2"),
+    *("#edc948", "#b07aa1", "#ff9da7", "#9c755f", "#86bcf0"),
+)
+
+
+def draw_contour(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
+    view = lowest_view(land, names, MOST_POINTS)
+    levels = contour_levels(view.cells)
+    loss_bar(ax, fill(ax, view, levels), levels, loss_name(land))
+    entries = mark_all(ax, land, view, tracks(land))
+    heading(ax, model_line(land), kind_line(land, names))
+    legend(ax, entries)
+
+
+def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: Sequence[str]) -> None:
+    assert land.test_argmin is not None
+    train, test = (lowest_view(land, names, MOST_POINTS, test=flag) for flag in (False, True))
+    levels = contour_levels(np.stack([train.cells, test.cells]))  # One scale, so that colours compare.
+    fill(train_ax, train, levels)
+    loss_bar(test_ax, fill(test_ax, test, levels), levels, loss_name(land))
+    legend(train_ax, mark_all(train_ax, land, train, tracks(land)))
+    trained, tested = land.optimum or land.argmin, land.test_argmin
+    there = "" if trained.test_loss is None else f": test loss {number(trained.test_loss)}"
+    entries = [
+        mark_point(test_ax, [trained.params[name] for name in names], f"Best in training{there}"),
+        mark_point(test_ax, [tested.params[name] for name in names], best_label(land, tested, names), "D"),
+    ]
+    legend(test_ax, entries, columns=1)
+    heading(train_ax, f"Training, {land.run.rows:,} rows", model_line(land), 48)
+    heading(test_ax, f"Test, {land.run.test_rows or 0:,} rows", kind_line(land, names), 48)
+
+
+def draw_accuracy(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
+    tested = land.test_accuracy is not None
+    view = sampled_view(land, land.test_accuracy if tested else land.accuracy, names, MOST_POINTS)
+    _frame(ax, view)
+    # Reversed, so that dark is good here as it is for the loss.
+    mesh = ax.pcolormesh(*view.points, 100 * view.cells.T, cmap=f"{COLOUR_MAP}_r", rasterized=True)
+    _bar(ax, mesh, f"{'test ' if tested else ''}accuracy (%)")
+    heading(ax, model_line(land), kind_line(land, names, "At the argmin of"))
+    legend(ax, [mark_best(ax, land, view), *_mark_paths(ax, view, tracks(land))])
+
+
+def draw_basins(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
+    assert land.basins is not None
+    view = sampled_view(land, land.basins.index, names, MOST_POINTS)
+    steps = np.log1p(sampled_view(land, land.basins.steps, names, MOST_POINTS).cells)
+    index, palette = view.cells.astype(int), np.array([to_rgb(colour) for colour in BASIN_COLOURS])
+    paleness = 0.6 * (steps / (steps.max() or 1))[..., None] ** 2
+    colours = palette[index % len(palette)] * (1 - paleness) + paleness
+    colours[index < 0] = to_rgb(BLANK)
+    _frame(ax, view)
+    ax.pcolormesh(*view.points, colours.transpose(1, 0, 2), rasterized=True)
+    entries: list[Artist] = []
+    for k, minimum in enumerate(land.minima or ()):
+        place = {name: minimum.params[name] for name in names}
+        mark_point(ax, list(place.values()), "", "o" if k else "*").set_clip_on(True)
+        if k < 6:
+            label = literal(f"{assignments(place)}, loss {number(minimum.loss)}")
+            entries.append(Patch(color=BASIN_COLOURS[k], label=label))
+    if (index < 0).any():
+        entries.append(Patch(facecolor=BLANK, edgecolor=RULE, label="Did not converge"))
+    if (more := len(land.minima or ()) - 6) > 0:
+        entries.append(Patch(alpha=0, label=f"and {more} more"))
+    heading(
+        ax, "Where a descent from each cell ends; paler is slower", kind_line(land, names, "At the argmin of")
+    )
+    legend(ax, entries)
+
+
+def fill(ax: Axes, view: View, levels: Array) -> ScalarMappable:
+    """Filled contours. The hatched ground shows through where the loss is not finite."""
+    _frame(ax, view)
+    bands = np.arange(len(levels), dtype=float)
+    position = np.clip(band_position(view.cells, levels), 1e-9, bands[-1] - 1e-9).T
+    colours = colormaps[COLOUR_MAP](np.linspace(0, 1, len(levels) - 1))
+    filled = ax.contourf(*view.points, position, bands, colors=colours, corner_mask=False)
+    if len(inner := bands[(bands > np.nanmin(position)) & (bands < np.nanmax(position))]):
+        ax.contour(
+            *view.points, position, inner, colors="black", alpha=0.18, linewidths=0.5, corner_mask=False
+        )
+    return filled
+
+
+def loss_bar(ax: Axes, colours: ScalarMappable, levels: Array, label: str, inside: bool = False) -> None:
+    bar = _bar(ax, colours, label, inside)
+    ticks = range(1, len(levels) - 1, 2 if len(levels) > 10 else 1) or range(1)
+    bar.set_ticks(list(ticks), labels=[number(levels[k], 15 if k else 4) for k in ticks])
+
+
+def mark_all(
+    ax: Axes, land: Landscape, view: View, paths: list[Track], labelled: bool = True
+) -> list[Artist]:
+    entries = [mark_best(ax, land, view), *mark_confidence(ax, land, view, labelled=labelled)]
+    if np.isnan(view.cells).any():
+        entries.append(Patch(facecolor="white", edgecolor=RULE, hatch="////", label="Loss not finite"))
+    return entries + _mark_paths(ax, view, paths) + mark_checkpoints(ax, land, view)
+
+
+def _mark_paths(ax: Axes, view: View, paths: list[Track]) -> list[Artist]:
+    return [mark_path(ax, track, track.coordinates(view)) for track in paths]
+
+
+def _frame(ax: Axes, view: View) -> None:
+    for which, points, log in zip("xy", view.points, view.log, strict=True):
+        span(ax, which, points, log)
+    dress(ax, *view.labels, framed=True)
+    if np.isnan(view.cells).any():
+        ax.patch.set(hatch="////", edgecolor=RULE)
+
+
+def _bar(ax: Axes, colours: ScalarMappable, label: str, inside: bool = False) -> Colorbar:
+    if inside:
+        bar = ax.figure.colorbar(colours, cax=ax.inset_axes((0.6, 0, 0.06, 1)))
+    else:
+        bar = ax.figure.colorbar(colours, ax=ax, aspect=30, pad=0.025)
+    bar.set_label(literal(label), color=INK, fontsize=10)
+    bar.ax.tick_params(color=RULE, labelcolor=MUTED, labelsize=8.5)
+    bar.ax.spines[:].set_visible(False)
+    return bar

@@ -1,0 +1,99 @@
+"""What is drawn over a map: paths, minima and confidence regions. Each returns its legend entries."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from lossmap.landscape import Landscape
+from lossmap.plots.captions import assignments, number, percent
+from lossmap.plots.style import INK, halo, literal
+from lossmap.plots.tracks import Track
+from lossmap.plots.views import View
+from lossmap.schema.reply import Argmin, Minimum
+from lossmap_kernels.arrays import Array
+
+
+def mark_path(ax: Axes, track: Track, coordinates: Sequence[Array], *, joined: bool = True) -> Line2D:
+    """A ring at the start, a dot at each step while they can be told apart, and a disc at the end."""
+    before = len(ax.lines)
+    (line,) = ax.plot(
+        *coordinates,
+        color=track.colour,
+        linewidth=1.5,
+        linestyle="-" if joined else "",
+        marker="o" if len(track.step) <= 60 or not joined else "",
+        markersize=2.5 if joined else 3.5,
+        path_effects=halo(2.8) if joined else [],
+        label=literal(track.label),
+        zorder=4,
+    )
+    ax.plot(*(c[:1] for c in coordinates), "o", ms=6.5, mfc="white", mec=track.colour, mew=1.6, zorder=5)
+    if track.status != "diverged":
+        ax.plot(*(c[-1:] for c in coordinates), "o", ms=6, mfc=track.colour, mec="white", zorder=5)
+    for artist in list(ax.lines)[before:]:
+        artist.set_gid("path")
+    return line
+
+
+def mark_point(ax: Axes, position: Sequence[float], label: str, marker: str = "*") -> Line2D:
+    size = 14 if marker == "*" else 6.5
+    (point,) = ax.plot(
+        *([value] for value in position), marker, ms=size, mfc="white", mec=INK, mew=0.9, zorder=6
+    )
+    point.set(label=literal(label, 84), clip_on=False, in_layout=False)
+    return point
+
+
+def best_label(land: Landscape, best: Argmin | Minimum, names: Sequence[str]) -> str:
+    what = "Optimum" if best is land.optimum else "Lowest cell"
+    return f"{what}: {assignments({name: best.params[name] for name in names})}, loss {number(best.loss)}"
+
+
+def mark_best(ax: Axes, land: Landscape, view: View) -> Line2D:
+    best = land.optimum or land.argmin
+    return mark_point(ax, [best.params[name] for name in view.names], best_label(land, best, view.names))
+
+
+def mark_checkpoints(
+    ax: Axes, land: Landscape, view: View, lift: Callable[[Any], Array] | None = None
+) -> list[Artist]:
+    """A network's checkpoints, numbered. `lift` gives the height of a loss, in three dimensions."""
+    points = land.network.points if land.network else []
+    if not points:
+        return []
+    place = [np.array([point.params[name] for point in points]) for name in view.names]
+    losses = np.array([point.loss for point in points], dtype=float)
+    if len(place) == 1 or lift is not None:
+        place.append(losses if lift is None else lift(losses))
+    few = len(points) <= 6 and lift is None
+    dots = ax.plot(*place, "s", ms=5.5 if few else 3.5, mfc="white", mec=INK, zorder=6, label="Checkpoints")
+    if not few:
+        return [*dots]
+    entries: list[Artist] = []
+    for k, (point, x, y) in enumerate(zip(points, *place, strict=True), start=1):
+        offset: dict[str, Any] = {"xytext": (7, 7), "textcoords": "offset points"}
+        ax.annotate(str(k), (x, y), color=INK, size=8.5, path_effects=halo(2.5), zorder=7, **offset)
+        loss = "not finite" if point.loss is None else number(point.loss)
+        entries.append(
+            Line2D([], [], ls="", marker=f"${k}$", c=INK, mew=0, label=literal(f"{point.name}, loss {loss}"))
+        )
+    return entries
+
+
+def mark_confidence(ax: Axes, land: Landscape, view: View, *, labelled: bool = True) -> list[Artist]:
+    # A region that holds no cell cannot be traced, and one that holds them all has no edge here.
+    lowest, highest = np.nanmin(view.cells), np.nanmax(view.cells)
+    regions = sorted((level.loss, level.probability) for level in land.confidence or ())
+    levels = {loss: percent(probability) for loss, probability in regions if lowest < loss < highest}
+    if not levels:
+        return []
+    edges = ax.contour(*view.points, view.cells.T, list(levels), colors="white", linewidths=1, zorder=3)
+    if labelled:
+        for text in ax.clabel(edges, fmt=levels, fontsize=7.5, inline_spacing=3):
+            text.set(path_effects=halo(1.5, INK), clip_on=True)
+    label = f"{', '.join(levels.values())} joint confidence"
+    return [Line2D([], [], color="white", linewidth=1, path_effects=halo(3.5, "#440154"), label=label)]

@@ -1,0 +1,79 @@
+"""A surface in three dimensions, with the paths on it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import LightSource
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from lossmap.landscape import Landscape
+from lossmap.plots.captions import kind_line, loss_name, model_line, number
+from lossmap.plots.levels import band_position, contour_levels, height_scale
+from lossmap.plots.marks import best_label, mark_checkpoints, mark_path, mark_point
+from lossmap.plots.style import BLANK, COLOUR_MAP, INK, LEGEND, MUTED, RULE, heading, literal
+from lossmap.plots.tracks import tracks
+from lossmap.plots.views import lowest_view, straighten
+from lossmap_kernels.arrays import Array
+
+
+def draw_surface(ax: Any, land: Landscape, names: Sequence[str]) -> None:
+    """Matplotlib's 3-D axes draw no log scale, so logarithms are plotted and the ticks relabelled."""
+    view = lowest_view(land, names, 90)
+    height, levels = height_scale(view.cells), contour_levels(view.cells)
+
+    def lift(loss: Any) -> Array:
+        clipped = np.clip(loss, height.low, height.high)
+        return np.log10(clipped) if height.log else clipped
+
+    x, y = np.meshgrid(*map(straighten, view.points, view.log), indexing="ij")
+    z = lift(view.cells)
+    colours = colormaps[COLOUR_MAP](band_position(view.cells, levels) / (len(levels) - 1))
+    relief = np.nan_to_num((z - np.nanmin(z)) / np.ptp(lift([height.low, height.high])))
+    light = LightSource(250, 55).hillshade(relief, dx=1 / len(x), dy=1 / len(x.T))
+    colours[..., :3] *= (0.8 + 0.2 * light)[..., None]
+    ax.computed_zorder = False  # Paths stay visible where a ridge is in front of them.
+    ax.plot_surface(
+        x, y, z, facecolors=colours, rstride=1, cstride=1, shade=False, linewidth=0.3, rasterized=True
+    )
+
+    best = land.optimum or land.argmin
+    place = [straighten(np.array(best.params[name]), log) for name, log in zip(names, view.log, strict=True)]
+    entries: list[Any] = [
+        mark_point(ax, [*map(float, place), float(lift(best.loss))], best_label(land, best, names))
+    ]
+    for track in tracks(land):
+        flat = track.coordinates(view)
+        inside = np.all([(c >= p[0]) & (c <= p[-1]) for c, p in zip(flat, view.points, strict=True)], axis=0)
+        spatial = [*map(straighten, flat, view.log), lift(track.loss)]
+        entries.append(mark_path(ax, track, [np.where(inside, c, np.nan) for c in spatial]))
+    entries += mark_checkpoints(ax, land, view, lift)
+
+    ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()), zlim=lift([height.low, height.high]))
+    signs = [np.sign(points[0]) if log else 0 for points, log in zip(view.points, view.log, strict=True)]
+    for axis, label, sign in zip(
+        (ax.xaxis, ax.yaxis, ax.zaxis), (*view.labels, loss_name(land)), (*signs, height.log), strict=True
+    ):
+        _dress(axis, label, float(sign))
+    ax.tick_params(color=RULE, labelcolor=MUTED, labelsize=8.5, pad=1)
+    ax.view_init(elev=32, azim=_open_side(relief))
+    ax.set_box_aspect((4, 4, 2.7), zoom=0.98)
+    heading(ax, model_line(land), kind_line(land, names))
+    ax.legend(handles=entries[:12], loc="upper left", bbox_to_anchor=(0, -0.01), ncols=2, **LEGEND)
+
+
+def _dress(axis: Any, label: str, log_sign: float) -> None:
+    axis.set_label_text(literal(label, 32), color=INK, fontsize=10)
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool(log_sign)))
+    if log_sign:
+        axis.set_major_formatter(FuncFormatter(lambda t, _: number(log_sign * 10 ** (log_sign * t), 3)))
+    axis.set_pane_color("white")
+    axis.line.set_color(RULE)
+    axis._axinfo["grid"]["color"] = BLANK  # 3-D axes have no public setting for it.
+
+
+def _open_side(relief: Array) -> int:
+    """The azimuth that looks in over the lowest corner, so that no wall hides the valley."""
+    corners = {-125: relief[0, 0], -55: relief[-1, 0], 125: relief[0, -1], 55: relief[-1, -1]}
+    return min(corners, key=lambda azimuth: round(corners[azimuth], 1))

@@ -1,0 +1,65 @@
+"""The rows that a picture shows, and the model's predictions for them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lossmap.landscape import Landscape
+from lossmap.settings import default_settings
+from lossmap.tables import as_table, require_column, select
+from lossmap_kernels.arrays import Array
+
+MOST_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Sample:
+    land: Landscape
+    inputs: dict[str, Array]
+    target: Array
+    sigma: Array | None
+    rows: int
+    """In the data, of which the sample may be a part."""
+
+    @property
+    def has_classes(self) -> bool:
+        return self.land.model.loss in ("log_loss", "cross_entropy")
+
+    @property
+    def dimensions(self) -> int:
+        """How many numbers the model reads from a row."""
+        return sum(column[0].size for column in self.inputs.values())
+
+    @property
+    def has_curve(self) -> bool:
+        """Whether a prediction can be drawn as a line over the one input column."""
+        return self.dimensions == 1 and self.land.model.loss != "cross_entropy"
+
+    def curve_inputs(self) -> dict[str, Array]:
+        return {name: np.linspace(x.min(), x.max(), 300) for name, x in self.inputs.items()}
+
+    def predict(self, params: Mapping[str, float], inputs: Mapping[str, Array] | None = None) -> Array:
+        # A model that reads no column still needs to know how many rows there are.
+        columns = inputs or self.inputs or {self.land.model.target: self.target}
+        return self.land.predict(dict(columns), params)
+
+
+def take_sample(land: Landscape, data: Any) -> Sample:
+    """The usable rows of `data`, or a seeded random choice of them when there are too many to see."""
+    model, table = land.model, as_table(data, default_settings())
+    wanted = [*model.columns, model.target, *([model.sigma] if model.sigma else [])]
+    found = {name: require_column(table, name, "data") for name in wanted}
+    label = found[model.target] if model.classes else None
+    columns = select(table, list(found.values()), missing="drop", label=label).columns
+    rows = len(columns[found[model.target]])
+    picks = np.sort(np.random.default_rng(0).choice(rows, min(rows, MOST_ROWS), replace=False))
+    picked = {name: columns[column][picks] for name, column in found.items()}
+    inputs = {name: picked[name] for name in model.columns}
+    return Sample(land, inputs, picked[model.target], picked.get(model.sigma or ""), rows)
+
+
+def cell_params(land: Landscape, index: tuple[int, ...]) -> dict[str, float]:
+    params = {name: float(values[k]) for (name, values), k in zip(land.axes.items(), index, strict=True)}
+    return params | {name: float(values[index]) for name, values in (land.profiled or {}).items()}

@@ -1,0 +1,74 @@
+"""The paths drawn over a surface: descents, and a network's training run."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lossmap.landscape import Landscape
+from lossmap.plots.views import View, spread
+from lossmap_kernels.arrays import Array
+
+# Hues that viridis lacks, and dark enough to read on white.
+COLOURS = ("#f2542d", "#d6249f", "#1e9bf0", "#9b6bf2", "#b5731a", "#7a8599")
+
+
+@dataclass(frozen=True)
+class Track:
+    name: str
+    colour: str
+    params: dict[str, Array]
+    """The axes' parameters and the refitted ones, at each point."""
+    step: Array
+    loss: Array
+    test_loss: Array | None = None
+    status: str | None = None
+    unit: str = "step"
+
+    @property
+    def label(self) -> str:
+        last = int(self.step[-1])
+        steps = f"{last:,} {self.unit}{'' if last == 1 else 's'}"
+        outcomes = {"converged": f"converged in {steps}", "diverged": f"diverged after {steps}"}
+        return f"{self.name}, {outcomes.get(self.status or '', steps)}"
+
+    def at(self, point: int) -> dict[str, float]:
+        return {name: float(values[point]) for name, values in self.params.items()}
+
+    def only(self, points: Array | slice) -> "Track":
+        return replace(
+            self,
+            params={name: values[points] for name, values in self.params.items()},
+            step=self.step[points],
+            loss=self.loss[points],
+            test_loss=None if self.test_loss is None else self.test_loss[points],
+        )
+
+    def coordinates(self, view: View) -> list[Array]:
+        """Along each of a view's axes; NaN where a runaway has gone too far for a renderer to clip."""
+        return [
+            np.where(np.abs(self.params[name] - points[0]) < 1e6 * np.ptp(points), self.params[name], np.nan)
+            for name, points in zip(view.names, view.points, strict=True)
+        ]
+
+    def stages(self, count: int) -> Array:
+        """Points from the first to the last finite one, crowded towards the start, where most happens."""
+        usable = max(1, int(np.isfinite(self.loss).cumprod().sum()))
+        if usable <= count:
+            return np.arange(usable)
+        crowded = np.geomspace(1, usable, count).round().astype(int) - 1
+        return np.maximum(crowded, np.arange(count))
+
+
+def tracks(land: Landscape, most_points: int = 5000) -> list[Track]:
+    repeats, seen = Counter(run.optimizer for run in land.descent), Counter[str]()
+    found: list[Track] = []
+    for run in land.descent:
+        seen[run.optimizer] += 1
+        name = f"{run.optimizer} {seen[run.optimizer]}" if repeats[run.optimizer] > 1 else run.optimizer
+        params = dict(zip(land.axes, run.path.T, strict=True)) | (run.profiled or {})
+        colour = COLOURS[len(found) % len(COLOURS)]
+        trained = not found and land.network is not None and land.network.training is not None
+        unit = "epoch" if trained else "step"
+        found.append(Track(name, colour, params, run.step, run.loss, run.test_loss, run.status, unit))
+    return [track.only(spread(len(track.step), most_points)) for track in found]

@@ -1,0 +1,44 @@
+// A reply's axes as a chart places them, and its cells.
+
+import { axis } from "./theme.js";
+
+/** Plotly's log axes hold only positive values, so one below zero is drawn mirrored, with minus signs. */
+export function gridAxes(land, labels) {
+  return land.axes.map(({ name, values }, k) => {
+    const log = land.scales[name] === "log";
+    const sign = log && values[0] < 0 ? -1 : 1;
+    const straighten = (value) => (log ? Math.log10(sign * value) : value);
+    const range = [straighten(values[0]), straighten(values.at(-1))];
+    const spans = (value) => Math.abs((straighten(value) - range[0]) / (range[1] - range[0]));
+    const look = { type: log ? "log" : "linear", tickprefix: sign < 0 ? "−" : "", range };
+    return {
+      name,
+      values,
+      range,
+      straighten,
+      /** Null for a point that is too far out to clip, such as the end of a diverged path. */
+      place: (value) => (value !== null && spans(value) < 1e4 ? sign * value : null),
+      contains: (value) => value !== null && (value - values[0]) * (value - values.at(-1)) <= 0,
+      /** The parameter's value at a position along `range`. */
+      valueAt: (position) => (log ? sign * 10 ** position : position),
+      nearest(placed) {
+        const gaps = values.map((value) => Math.abs(sign * value - placed));
+        return gaps.indexOf(Math.min(...gaps));
+      },
+      layout: (options) => axis(labels?.[k] ?? name, { ...look, range: [...range], ...options }),
+    };
+  });
+}
+
+/** The parameters, refitted ones too, and the loss at an index. */
+export function cellAt(land, index) {
+  const pick = (surface) => index.reduce((inner, k) => inner[k], surface);
+  const params = Object.fromEntries([
+    ...land.axes.map(({ name, values }, k) => [name, values[index[k]]]),
+    ...Object.entries(land.profiled ?? {}).map(([name, surface]) => [name, pick(surface)]),
+  ]);
+  return { index, params, loss: pick(land.loss) };
+}
+
+/** Plotly wants a row for each value of the second axis. */
+export const transposed = (cells, convert) => cells[0].map((_, j) => cells.map((row) => convert(row[j])));

@@ -1,0 +1,49 @@
+// How loss becomes colour and height: the rules of ../levels.py, which explains them. A test compares the two.
+
+const BANDS = 18;
+
+const sorted = (losses) => Float64Array.from(losses.filter(Number.isFinite)).sort();
+
+export function contourLevels(losses) {
+  const finite = sorted(losses);
+  const levels = [finite[0]];
+  for (let k = 1; k <= BANDS; k++) {
+    const mark = finite[Math.floor((k * k * (finite.length - 1)) / BANDS ** 2)];
+    if (mark - levels.at(-1) > Math.max(0.01 * (mark - levels[0]), 1e-13 * Math.abs(mark))) levels.push(mark);
+  }
+  if (levels.length === 1) return [levels[0], levels[0] + (Math.abs(levels[0]) || 1)];
+  const inner = levels
+    .slice(1, -1)
+    .map((level, k) => rounded(level, Math.min(level - levels[k], levels[k + 2] - level) / 4));
+  return [levels[0], ...inner, finite.at(-1)];
+}
+
+/** The nearest multiple of the largest of 1, 5, 10, 50… that is within `step`. */
+export function rounded(value, step) {
+  let unit = 10 ** Math.floor(Math.log10(step));
+  if (step >= 5 * unit) unit *= 5;
+  return Number((Math.round(value / unit) * unit).toPrecision(15));
+}
+
+/** A function from a loss to its height in bands. */
+export function bandPosition(levels) {
+  const roots = levels.map((level) => Math.sqrt(level - levels[0]));
+  return (loss) => {
+    const root = Math.sqrt(Math.max(loss - levels[0], 0));
+    let k = roots.length - 2;
+    while (k > 0 && root < roots[k]) k--;
+    return k + Math.min(1, (root - roots[k]) / (roots[k + 1] - roots[k]));
+  };
+}
+
+export function heightScale(losses) {
+  const finite = sorted(losses);
+  const [low, lower, middle, high] = [0, 0.1, 0.5, 1].map(
+    (share) => finite[Math.min(Math.floor(share * finite.length), finite.length - 1)],
+  );
+  if (low < 0 || high <= low || (high - low <= 30 * (middle - low) && high - low <= 1e4 * (lower - low))) {
+    return { low, high: high > low ? high : low + (Math.abs(low) || 1), log: false };
+  }
+  const bottom = Math.max(finite.find((loss) => loss > 0), lower * 1e-6);
+  return { low: bottom, high: Math.max(Math.min(high, Math.max(middle, bottom) * 1e8), bottom * 10), log: true };
+}

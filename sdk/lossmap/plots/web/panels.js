@@ -1,0 +1,109 @@
+// The two cards beside the landscape: the model over the data, and the loss by step.
+
+import { element, fillLegend } from "./dom.js";
+import { INK, MUTED, draw, paddedAxis, runColour } from "./theme.js";
+import { count, literal, lossName, stepUnit } from "./words.js";
+
+const CLASS_COLOURS = ["#4e79a7", "#f28e2b"];
+
+class Panel {
+  constructor(card, title) {
+    this.card = card;
+    this.title = element("h2", {}, title);
+    this.caption = element("p", { className: "caption" });
+    this.chart = element("div", { className: "chart", role: "img", "aria-label": title });
+    this.legend = element("ul", { className: "legend" });
+    card.append(element("header", {}, this.title, this.caption), this.chart, this.legend);
+  }
+}
+
+export function extent(values) {
+  const finite = values.filter(Number.isFinite);
+  return { low: finite.reduce((a, b) => Math.min(a, b)), high: finite.reduce((a, b) => Math.max(a, b)) };
+}
+
+export class FitPanel extends Panel {
+  constructor(card) {
+    super(card, "Data and fit");
+  }
+
+  /**
+   * `frame` holds the rows (`x`, `y`), their `labels`, and a `mode` that says what a series' `values` are:
+   * "curve", predictions along `across`; "boundary", probabilities over `across` × `up`, with each row's
+   * class in `z`; "agreement", a prediction for each row, to set against its observed value `x`.
+   */
+  show(frame, series) {
+    const { mode, x, y, labels, classes } = frame;
+    this.card.hidden = false;
+    this.caption.textContent = `${x.length < frame.rows ? `${x.length.toLocaleString("en")} of ` : ""}${count(frame.rows, "row")}`;
+    const marker = x.length <= 200 ? { size: 6, opacity: 0.8 } : { size: 3.5, opacity: 0.45 };
+    const color = mode === "boundary" ? frame.z.map((k) => CLASS_COLOURS[Math.round(k)]) : MUTED;
+    const ends = Object.values(extent(x));
+    const ground =
+      mode === "agreement"
+        ? { x: ends, y: ends, mode: "lines", line: { color: INK, width: 1, dash: "dot" } }
+        : { x, y, mode: "markers", marker: { ...marker, color } };
+    const figures = {
+      curve: ({ values, colour, width = 2 }) => {
+        const line = { color: colour, width };
+        return { x: frame.across, y: values, mode: "lines", line };
+      },
+      agreement: ({ values, colour }) => ({ x, y: values, mode: "markers", marker: { ...marker, color: colour } }),
+      boundary: ({ values, colour, width = 2 }) => ({
+        type: "contour",
+        x: frame.across,
+        y: frame.up,
+        z: frame.up.map((_, j) => values.slice(j * frame.across.length, (j + 1) * frame.across.length)),
+        contours: { start: 0.5, end: 0.5, size: 1, coloring: "none" },
+        line: { color: colour, width },
+        showscale: false,
+      }),
+    };
+    // The data sets the limits. A poor candidate leaves the picture.
+    const xaxis = paddedAxis(labels[0], extent(x));
+    const yaxis = paddedAxis(labels[1], extent(y), mode === "boundary" ? 0.04 : 0.12);
+    if (classes && mode === "curve") {
+      Object.assign(yaxis, { tickvals: [...classes.keys()], ticktext: classes.map((name) => literal(name, 12)) });
+    }
+    const names = mode === "boundary" ? (classes ?? ["0", "1"]) : [];
+    const keys = names.map((name, k) => ({ label: `${frame.target} = ${name}`, colour: CLASS_COLOURS[k], shape: "dot" }));
+    const shape = mode === "agreement" ? "dot" : "line";
+    fillLegend(this.legend, [...keys, ...series.filter(({ label }) => label).map((one) => ({ ...one, shape }))]);
+    const data = [ground, ...series.map(figures[mode])];
+    return draw(this.chart, { data, layout: { xaxis, yaxis, dragmode: false } });
+  }
+}
+
+export class StepsPanel extends Panel {
+  constructor(card) {
+    super(card, "Loss by step");
+  }
+
+  show(land) {
+    this.card.hidden = !land.descent.length;
+    if (this.card.hidden) return undefined;
+    // A diverged run leaves through the top, and does not set the scale.
+    const shown = land.descent.flatMap((run) =>
+      run.status === "diverged" ? [run.loss[0]] : [...run.loss, ...(run.test_loss ?? [])],
+    );
+    const best = (land.optimum ?? land.argmin).loss;
+    let { low, high } = extent([...shown, best]);
+    if (land.descent.every((run) => run.status === "diverged")) high *= 100;
+    const log = low >= 0 && high > 20 * low;
+    if (log) low = Math.max(low, high * 1e-16);
+    const lift = (loss) => (loss === null ? null : Math.min(Math.max(loss, low), high * 1e3 + 1));
+    const last = Math.max(1, ...land.descent.map((run) => run.step.at(-1)));
+    const line = (x, losses, color, dash, width = 2) => ({ x, y: losses.map(lift), mode: "lines", line: { color, dash, width } });
+    const data = land.descent.flatMap((run, k) => [
+      line(run.step, run.loss, runColour(land, k), "solid"),
+      ...(run.test_loss ? [line(run.step, run.test_loss, runColour(land, k), "dash")] : []),
+    ]);
+    data.unshift(line([0, last], [best, best], MUTED, "dot", 1));
+    this.title.textContent = `Loss by ${stepUnit(land, 0)}`;
+    const tested = land.descent.some((run) => run.test_loss) ? "Dashed: test. " : "";
+    this.caption.textContent = `${tested}Dotted: the ${land.optimum ? "optimum" : "lowest cell"}`;
+    const xaxis = paddedAxis(stepUnit(land, 0), { low: 0, high: last }, 0);
+    const yaxis = paddedAxis(lossName(land), { low, high, log });
+    return draw(this.chart, { data, layout: { xaxis, yaxis, dragmode: false } });
+  }
+}

@@ -1,0 +1,55 @@
+// The look that all charts share, and the one call that draws them.
+
+import { literal } from "./words.js";
+
+export const [INK, MUTED, RULE, BLANK, ACCENT] = ["#1b2230", "#5d6778", "#c9ced8", "#eceef2", "#31688e"];
+export const PATH_COLOURS = ["#f2542d", "#d6249f", "#1e9bf0", "#9b6bf2", "#b5731a", "#7a8599"];
+
+export const runColour = (land, k) => land.descent[k].colour ?? PATH_COLOURS[k % PATH_COLOURS.length];
+
+export function axis(label, options = {}) {
+  return {
+    title: { text: literal(label), standoff: 8, font: { size: 13, color: INK } },
+    type: "linear",
+    gridcolor: BLANK,
+    linecolor: RULE,
+    tickcolor: RULE,
+    ticks: "outside",
+    ticklen: 4,
+    showline: true,
+    zeroline: false,
+    exponentformat: "power",
+    minexponent: 4,
+    automargin: true,
+    ...options,
+  };
+}
+
+/** An axis over `{low, high, log}`, with a little room at both ends. */
+export function paddedAxis(label, { low, high, log }, room = 0.04) {
+  const [bottom, top] = log ? [Math.log10(low), Math.log10(high)] : [low, high];
+  const margin = room * (top - bottom || 1);
+  return axis(label, { type: log ? "log" : "linear", range: [bottom - margin, top + margin], fixedrange: true });
+}
+
+export function draw(chart, { data, layout }) {
+  const base = {
+    font: { family: getComputedStyle(chart).fontFamily, size: 11.5, color: MUTED },
+    margin: { l: 58, r: 12, t: 8, b: 44 },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "white",
+    showlegend: false,
+    hovermode: false,
+  };
+  // No tool bar: one of its buttons would send the chart, data included, to Plotly's servers.
+  const config = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: false };
+  if (!chart.layout) new ResizeObserver(() => refit(chart)).observe(chart);
+  const size = { width: chart.clientWidth, height: chart.clientHeight };
+  return Plotly.react(chart, data, { ...base, ...size, ...layout }, config);
+}
+
+function refit(chart) {
+  const [width, height] = [chart.clientWidth, chart.clientHeight];
+  const changed = width !== chart.layout.width || height !== chart.layout.height;
+  if (width && changed) Plotly.relayout(chart, { width, height });
+}

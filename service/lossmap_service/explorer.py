@@ -1,0 +1,89 @@
+"""The explorer: its page, its static files, and the route that lists a formula's parameters."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, FastAPI
+from lossmap.fitting.formulas import describe
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from lossmap.schema.base import ReplyPart, RequestPart
+from lossmap.tables.table import MAX_COLUMNS
+from lossmap_service.bodies import read_body
+from lossmap_service.exchange import Exchange
+from lossmap_service.lanes import Steps
+from lossmap_service.openapi import problems
+
+_STATIC = Path(__file__).with_name("static")
+# Plotly sets styles inline. Scripts come from this server alone, and nothing may be sent elsewhere.
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+
+
+class FormulaRequest(RequestPart):
+    """A formula, and the names of the data's columns."""
+
+    model: str
+    columns: list[str] = Field([], max_length=MAX_COLUMNS)
+
+
+class FormulaNames(ReplyPart):
+    parameters: list[str]
+    """The names that are no column, in the order in which they first appear."""
+    columns: list[str]
+    """The columns that the formula reads, named exactly as in the data."""
+
+
+router = APIRouter()
+
+
+@router.post(
+    "/v1/formulas",
+    tags=["Landscapes"],
+    responses=problems(401, 403, 413, 422, 429, 503),
+    openapi_extra={
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": {"schema": FormulaRequest.model_json_schema()}},
+        }
+    },
+)
+async def describe_formula(http: Request) -> FormulaNames:
+    """Check a formula, and say which of its names are parameters and which are columns."""
+    exchange, body = Exchange.of(http), await read_body(http)
+
+    def steps() -> Steps[FormulaNames]:
+        if body.size > 10_000:
+            yield "medium"
+        asked = FormulaRequest.parse(body.fields())
+        parameters, columns = describe(asked.model, asked.columns, exchange.service.settings)
+        return FormulaNames(parameters=list(parameters), columns=list(columns))
+
+    return await exchange.run(steps())
+
+
+@router.get("/", include_in_schema=False)
+def explorer_page() -> Response:
+    headers = {"Content-Security-Policy": _POLICY, "Cache-Control": "no-cache"}
+    return FileResponse(_STATIC / "index.html", headers=headers)
+
+
+class _Revalidated(StaticFiles):
+    """Files that a browser asks about on each visit, so that an upgrade never mixes old modules with new."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
+def mount(app: FastAPI) -> None:
+    app.include_router(router)
+    app.mount("/static/plotly", _Revalidated(packages=[("plotly", "package_data")]))
+    app.mount("/static/charts", _Revalidated(packages=[("lossmap", "plots/web")]))
+    app.mount("/static", _Revalidated(directory=_STATIC))

@@ -1,0 +1,62 @@
+// The examples. Their rows are made from a seed and travel in each request, so they store nothing.
+
+function generator(seed) {
+  const uniform = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
+  const normal = () => Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
+  return { uniform, normal };
+}
+
+/** Two columns: `rows` even steps of the first from `start` to `stop`, and `rule` of it. */
+function columns([input, target], rows, [start, stop], seed, rule) {
+  const random = generator(seed);
+  const round = (value) => Number(value.toFixed(3));
+  const x = Array.from({ length: rows }, (_, k) => round(start + ((stop - start) * k) / (rows - 1)));
+  return { [input]: x, [target]: x.map((value) => round(rule(value, random))) };
+}
+
+const axis = (start, stop, options) => ({ role: "grid", start, stop, ...options });
+
+export const EXAMPLES = [
+  {
+    name: "A line",
+    data: columns(["x", "y"], 24, [0, 3], 20261, (x, { normal }) => 1 + 2 * x + 1.1 * normal()),
+    model: "a + b*x",
+    parameters: { a: axis(-4, 6), b: axis(-1.5, 5.5) },
+    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.1, steps: 150, start: { a: -3.2, b: -0.7 } },
+  },
+  {
+    name: "A decay",
+    data: columns(["t", "counts"], 40, [0, 6], 777001, (t, { normal }) => 3 * Math.exp(-0.8 * t) + 0.5 + 0.22 * normal()),
+    model: "a*exp(-b*t) + c",
+    parameters: { a: axis(0.5, 5), b: axis(0.1, 5, { log: true }), c: { role: "profile" } },
+    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.2, steps: 200, start: { a: 1, b: 3.5 } },
+  },
+  {
+    name: "A many-valleyed sine",
+    data: columns(["t", "y"], 60, [-3, 3], 31415, (t, { normal }) => Math.sin(3 * t + 0.6) + 0.25 * normal()),
+    model: "sin(omega*t + phi)",
+    parameters: { omega: axis(0, 6.5), phi: axis(-2.5, 3.8) },
+    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.15, steps: 150, start: { omega: 3.85, phi: -0.9 } },
+  },
+  {
+    name: "A sigmoid neuron",
+    data: columns(["x", "passed"], 60, [-3, 4], 90210, (x, { uniform }) => +(uniform() < 1 / (1 + Math.exp(1 - 1.6 * x)))),
+    model: "sigmoid(w*x + b)",
+    loss: "log_loss",
+    parameters: { w: axis(-2, 6), b: axis(-6, 4) },
+    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.4, steps: 200, start: { w: -1.3, b: 3 } },
+  },
+  {
+    name: "A small network",
+    data: columns(["x", "y"], 48, [-2, 2], 4242, (x, { normal }) => Math.sin(2.2 * x) + 0.3 * x + 0.12 * normal()),
+    model: {
+      kind: "network",
+      features: ["x"],
+      layers: [{ units: 8, activation: "tanh" }, { units: 1 }],
+      train: { optimizer: "adam", learning_rate: 0.05, epochs: 200 },
+      directions: { kind: "pca" },
+    },
+    description: "1–8–1 tanh network, trained by Adam",
+    parameters: { alpha: axis("", "", { num: 71 }), beta: axis("", "", { num: 71 }) },
+  },
+];

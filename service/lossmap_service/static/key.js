@@ -1,0 +1,23 @@
+// The server's key: asked for when a request is refused, and kept for this tab only.
+
+const dialog = document.getElementById("key-dialog");
+const field = document.getElementById("key");
+let asking = null;
+
+export const storedKey = () => sessionStorage.getItem("lossmap-key");
+
+/** Resolves to whether a key was given. Requests that are refused together share one prompt. */
+export function askForKey() {
+  asking ??= new Promise((resolve) => {
+    document.getElementById("key-refused").hidden = storedKey() === null;
+    field.value = dialog.returnValue = "";
+    dialog.onclose = () => {
+      const given = dialog.returnValue === "given";
+      if (given) sessionStorage.setItem("lossmap-key", field.value.trim());
+      asking = null;
+      resolve(given);
+    };
+    dialog.showModal();
+  });
+  return asking;
+}

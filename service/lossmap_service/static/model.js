@@ -1,0 +1,69 @@
+// The fields that say what is fitted to what: the data's target, the formula and the loss.
+
+import { Problem, post } from "./api.js";
+import { button, element } from "./charts/dom.js";
+import { LOSSES, count } from "./charts/words.js";
+import { quoted } from "./source.js";
+
+const MOST_CHIPS = 100;
+const field = (id) => document.getElementById(id);
+const [formula, target, loss, sigma, missing] = ["formula", "target", "loss", "sigma", "missing"].map(field);
+const option = (value, text = value) => element("option", { value }, text);
+
+let names = [];
+let network = null;
+let described = {};
+
+loss.append(...Object.keys(LOSSES).filter((name) => name !== "cross_entropy").map((name) => option(name, LOSSES[name])));
+loss.onchange = () => (field("sigma-field").hidden = loss.value !== "chi2");
+
+export function showSource(source) {
+  field("source-name").textContent = field("source-name").title = source.name;
+  field("source-size").textContent = `${count(source.rows, "row")}, ${count(source.columns.length, "column")}`;
+}
+
+/** Fill the fields for new data. A `model` that is no formula is shown by its `description`. */
+export function setModel(source, settings) {
+  names = source.columns.map(({ name }) => name);
+  described = {};
+  network = typeof settings.model === "string" ? null : settings.model;
+  for (const select of [target, sigma]) select.replaceChildren(...names.map((name) => option(name)));
+  target.value = settings.target ?? names.at(-1);
+  sigma.value = names.find((name) => /sig|err|std|unc/i.test(name)) ?? names.at(-1);
+  missing.value = "error";
+  loss.value = settings.loss ?? "mse";
+  loss.onchange();
+  formula.value = network ? settings.description : settings.model;
+  formula.disabled = field("columns").hidden = network !== null;
+  const chips = names.slice(0, MOST_CHIPS).map((name) => button(name, () => insert(name), { title: `Insert ${name}` }));
+  field("columns").replaceChildren("Columns", ...chips);
+}
+
+function insert(name) {
+  formula.setRangeText(quoted(name), formula.selectionStart, formula.selectionEnd, "end");
+  formula.focus();
+  formula.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+/** The formula's parameters, as the server reads it; null for a network. */
+export async function parameterNames(signal) {
+  if (network) return null;
+  const model = formula.value;
+  if (!model.trim()) throw new Problem("model: type a formula in columns and parameters, such as a + b*x.");
+  if (described.model !== model) {
+    const { parameters } = await post("formulas", { model, columns: names }, signal);
+    signal.throwIfAborted();
+    described = { model, parameters };
+  }
+  return described.parameters;
+}
+
+export function modelFields() {
+  return {
+    target: target.value,
+    model: network ?? described.model,
+    loss: loss.value,
+    ...(loss.value === "chi2" && { sigma: sigma.value }),
+    ...(missing.value === "drop" && { missing: "drop" }),
+  };
+}

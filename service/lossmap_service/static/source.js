@@ -1,0 +1,64 @@
+// The data in hand: an example's rows, or an upload.
+
+import { get, post } from "./api.js";
+
+const MOST_ROWS = 1000;
+const NUMERIC = ["number", "boolean", "mixed"];
+
+// Each source has a `name`, `rows`, `columns`, the `fields` that put it in a request, and `sample(names)`.
+
+export function exampleSource({ name, data }) {
+  const columns = Object.keys(data).map((column) => ({ name: column, type: "number" }));
+  return { name, columns, rows: Object.values(data)[0].length, fields: { data }, sample: async () => data };
+}
+
+export async function uploadSource(file, signal) {
+  const form = new FormData();
+  form.append("file", file);
+  const { id, rows, columns } = await post("datasets", form, signal);
+  let last = {};
+  const sample = async (names) => {
+    const query = String(new URLSearchParams([...names.map((name) => ["columns", name]), ["limit", MOST_ROWS]]));
+    if (last.query !== query) last = { query, data: (await get(`datasets/${id}/rows?${query}`)).data };
+    return last.data;
+  };
+  return { name: file.name, rows, columns, fields: { dataset: id }, sample };
+}
+
+/** A column's name as a formula must write it. */
+export const quoted = (name) => (/^[A-Za-z_]\w*$/.test(name) ? name : `\`${name.replaceAll("`", "``")}\``);
+
+/** A first request for a new file: a straight line from its first numeric column to `y`, or else its last. */
+export function firstGuess({ columns }) {
+  const numeric = columns.filter(({ type }) => NUMERIC.includes(type));
+  const target = columns.find(({ name }) => name.toLowerCase() === "y") ?? (numeric.length > 1 ? numeric : columns).at(-1);
+  const input = numeric.find((column) => column !== target);
+  const taken = new Set(columns.map(({ name }) => name.toLowerCase()));
+  const free = (name) => (taken.has(name) ? free(`${name}_`) : name);
+  const line = input ? `${free("a")} + ${free("b")}*${quoted(input.name)}` : free("a");
+  const binary = target.type === "text" || target.type === "boolean";
+  return { target: target.name, model: binary ? `sigmoid(${line})` : line, loss: binary ? "log_loss" : "mse" };
+}
+
+/** Call `onFile` with a file that is chosen, or dropped anywhere on the page. */
+export function watchForFiles(onFile) {
+  const input = document.getElementById("file");
+  input.onchange = () => {
+    if (input.files.length) onFile(input.files[0]);
+    input.value = ""; // So that the same file, once corrected, can be chosen again.
+  };
+  const dragging = (on) => document.body.classList.toggle("dragging", on);
+  const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
+  addEventListener("dragover", (event) => {
+    if (!carriesFiles(event)) return;
+    event.preventDefault();
+    dragging(true);
+  });
+  addEventListener("dragleave", (event) => event.relatedTarget ?? dragging(false));
+  addEventListener("drop", (event) => {
+    if (!carriesFiles(event)) return;
+    event.preventDefault();
+    dragging(false);
+    if (event.dataTransfer.files.length) onFile(event.dataTransfer.files[0]);
+  });
+}
