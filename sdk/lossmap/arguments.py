@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmap.schema.network import Network
 from lossmap.schema.request import Axis, Request
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
@@ -15,7 +16,17 @@ def build_request(model: Any, fields: Mapping[str, Any]) -> tuple[Request, dict[
     given = {name: value for name, value in {**fields, "model": model}.items() if value is not None}
     if isinstance(given.get("grid"), Mapping):
         given["grid"] = [_axis(name, axis) for name, axis in given["grid"].items()]
-    return Request.parse(given), {}
+    checkpoints: dict[str, Mapping[str, Array]] = {}
+    if isinstance(model, Network) or (isinstance(model, Mapping) and model.get("kind") == "network"):
+        from lossmap.networks.references import with_ids
+
+        given, checkpoints = with_ids(given)
+    elif hasattr(model, "state_dict") or hasattr(model, "get_weights"):
+        raise InputError(
+            f"model: a {type(model).__name__} has to be converted first. Pass lossmap.from_torch(module) or "
+            "lossmap.from_keras(model)."
+        )
+    return Request.parse(given), checkpoints
 
 
 def _axis(name: str, axis: Any) -> dict[str, Any]:

@@ -30,6 +30,19 @@ class Training(OptimizerSettings):
     seed: Seed = 0
     """Seeds the order of the mini-batches, and the first weights unless the model has its own seed."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _not_a_descent(cls, fields: Any) -> Any:
+        reasons = {
+            "steps": "training is counted in passes over the rows. Give 'epochs'",
+            "start": "training starts from the model's 'checkpoint' or 'seed'. Give one of those",
+            "tolerance": "it bounds a Newton step, which a network's singular Hessian lacks. Remove it",
+        }
+        for field, reason in reasons.items():
+            if isinstance(fields, dict) and field in fields:
+                raise ValueError(f"'{field}' does not apply: {reason}")
+        return fields
+
 
 class DirectionSettings(RequestPart):
     """How to choose the line or plane in the space of weights."""

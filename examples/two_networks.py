@@ -1,0 +1,62 @@
+"""Two PyTorch networks, trained with small and with large batches, compared on train and test data.
+
+Needs PyTorch, and scikit-learn for the data.
+"""
+
+import matplotlib.pyplot as plt
+import torch
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+from torch import nn
+
+import lossmap
+
+pixels, digit = load_digits(return_X_y=True)
+data = {"pixels": pixels / 16, "digit": digit}
+# lossmap's split picks the same rows as scikit-learn's, so these are the rows that it calls training rows.
+train_pixels, _, train_digit, _ = train_test_split(data["pixels"], digit, test_size=0.25, random_state=0)
+options = {"target": "digit", "loss": "cross_entropy", "split": {"test_size": 0.25, "seed": 0}}
+
+
+def trained(batch_size: int, epochs: int, seed: int) -> dict:
+    torch.manual_seed(seed)
+    module = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+    optimizer = torch.optim.Adam(module.parameters(), lr=0.01)
+    inputs, labels = torch.tensor(train_pixels, dtype=torch.float32), torch.tensor(train_digit)
+    for _ in range(epochs):
+        for rows in torch.randperm(len(labels)).split(batch_size):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(module(inputs[rows]), labels[rows]).backward()
+            optimizer.step()
+    return lossmap.from_torch(module)
+
+
+networks = {"small batches": trained(32, 10, seed=1), "large batches": trained(1024, 60, seed=2)}
+figure, (between, around) = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
+
+# Is there a barrier between them? alpha = 0 is the first network and alpha = 1 the second.
+first, second = networks.values()
+line = lossmap.compute(
+    data, first, directions={"kind": "checkpoints", "checkpoints": [first, second]}, **options
+)
+alpha = line.axes["alpha"]
+between.plot(alpha, line.loss, "k-", label="train")
+between.plot(alpha, line.test_loss, "k--", label="test")
+between.set(title="From small batches to large", xlabel="alpha", ylabel="cross-entropy")
+for name, point in zip(networks, line.network.points, strict=True):
+    print(
+        f"{name}: loss {point.loss:.3f}; on test rows {point.test_loss:.3f}, {point.test_accuracy:.1%} right"
+    )
+print(f"Highest train loss between them: {line.loss[(alpha >= 0) & (alpha <= 1)].max():.3f}")
+
+# Which minimum is sharper? Filter normalisation puts networks of different scale on one axis.
+for name, network in networks.items():
+    land = lossmap.compute(data, network, grid={"alpha": (-1, 1, 81)}, **options)
+    (curve,) = around.plot(land.axes["alpha"], land.loss, label=f"{name}, train")
+    around.plot(land.axes["alpha"], land.test_loss, "--", color=curve.get_color(), label=f"{name}, test")
+    curvature = lossmap.compute(data, network, directions="hessian", grid={"alpha": [0]}, **options)
+    print(f"{name}: top Hessian eigenvalue {curvature.network.eigenvalues[0]:.2f}")
+around.set(title="Along a random direction", xlabel="alpha")
+between.legend()
+around.legend()
+figure.savefig("two_networks.png")

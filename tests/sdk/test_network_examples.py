@@ -1,0 +1,47 @@
+"""The network examples run as they stand, and find what they say they find."""
+
+import runpy
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+
+    def run(name):
+        found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))
+        assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+        return found
+
+    return run
+
+
+def test_the_unknown_flower_is_red(example, capsys):
+    assert example("flowers")["land"].network.centre.accuracy == 1
+    assert "The unknown flower is red" in capsys.readouterr().out
+
+
+def test_adam_arrives_at_the_least_squares_line(example):
+    found = example("height_weight")
+    expected = np.polyfit(found["height"], found["weight"], 1)
+    np.testing.assert_allclose([found["slope"], found["intercept"]], expected, 1e-6)
+
+
+def test_the_digit_classifier_generalises(example):
+    pytest.importorskip("sklearn")
+    land = example("digits")["land"]
+    assert land.network.centre.test_accuracy > 0.95
+    assert land.test_argmin.params == pytest.approx({"alpha": 0, "beta": 0}, abs=0.15)
+
+
+def test_two_networks_have_a_barrier_between_them(example):
+    pytest.importorskip("sklearn")
+    pytest.importorskip("torch")
+    line = example("two_networks")["line"]
+    assert all(point.test_accuracy > 0.9 for point in line.network.points)
+    assert line.loss[len(line.loss) // 2] > 2 * max(point.loss for point in line.network.points)
