@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
 from zipfile import ZipFile
 
@@ -78,6 +79,8 @@ def _read_plain(file: IO[bytes]) -> Array | None:
         if "allow_pickle=False" in str(error) and "Object" in str(error):
             return None
         raise
+    except (TokenError, SyntaxError, TypeError, OverflowError):
+        raise ValueError("an array's header is unreadable") from None
     if not array.itemsize:  # Its shape could be anything, at no cost in bytes.
         raise ValueError("an array has items of no size")
     return array

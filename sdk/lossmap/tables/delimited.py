@@ -2,13 +2,15 @@
 
 import csv
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
 import clevercsv
 import numpy as np
@@ -25,6 +27,7 @@ from lossmap_kernels.errors import InputError, LimitError
 
 _LONGEST_LINE = 1 << 20
 """Characters. Arrow reads blocks of this many bytes."""
+_PLAIN = re.compile(r"-?\d{1,15}([.,]\d+)?([eE][-+]?\d+)?")
 _SPACES = " "
 """Stands for any run of spaces and tabs."""
 
@@ -45,32 +48,59 @@ class _Text:
                 yield line
 
 
+@dataclass(frozen=True)
+class _Numbers:
+    """How the sample's numbers are written. Arrow knows the columns by their place."""
+
+    mark: Mark
+    doubtful: list[str]
+    """The columns to leave as text, since only the rest of the file says what `1,234` is."""
+    plain: list[str]
+    """The columns that look like plain numbers."""
+
+    @classmethod
+    def of(cls, rows: list[Row], delimiter: str) -> Self:
+        rows = rows[: 1 + 20_000 // len(rows[0])]
+        columns = {str(place): cells for place, cells in enumerate(zip_longest(*rows, fillvalue=""))}
+        mark = decimal_mark(chain.from_iterable(rows))
+        # Commas part the columns where the decimal mark is a point, and semicolons mostly where it is not.
+        if delimiter == ",":
+            mark = "." if mark in (".", None) else "either"
+        elif delimiter == ";":
+            mark = mark or "either"
+        doubtful = [
+            name
+            for name, cells in columns.items()
+            if mark == "," and "," in "".join(cells) and not decimal_mark(cells)
+        ]
+        plain = [name for name, cells in columns.items() if all(map(_PLAIN.fullmatch, cells[:20]))]
+        return cls(mark, doubtful, [] if mark == "either" else plain)
+
+
 def read_delimited(path: Path, encoding: str, settings: Settings) -> Table:
     text = _Text(path, encoding)
-    head = list(_up_to(islice(text.lines(), SAMPLE_ROWS), 4 * _LONGEST_LINE))
+    head = list(_up_to(islice(text.lines(), SAMPLE_ROWS), _LONGEST_LINE))
+    complete = len(head) < SAMPLE_ROWS and sum(map(len, head)) <= _LONGEST_LINE
     delimiter = _sniff(head)
-    numbered = list(
-        _rows(head, delimiter, complete=sum(map(len, head)) < _LONGEST_LINE and len(head) < SAMPLE_ROWS)
-    )
+    numbered = list(_rows(head, delimiter, complete=complete))
     sample = [row for _, row in numbered]
-    check_size(1, max(map(len, sample), default=1) or 1, settings)
+    check_size(1, max(map(len, sample), default=1), settings)
     layout = find_layout(sample, spaced=delimiter == _SPACES)
-    values = [row for row in sample[layout.start :] if any(row) and not is_comment(row, len(layout.names))]
-    check_size(len(values), len(layout.names), settings)
-    mark = decimal_mark(islice(chain.from_iterable(values), 20_000))
-    # Commas part the columns where the decimal mark is a point, and semicolons mostly where it is not.
-    mark = mark or ("." if delimiter == "," else "either" if delimiter == ";" else None)
+    width = len(layout.names)
+    values = [row for row in sample[layout.start :] if any(row) and not is_comment(row, width)]
+    check_size(len(values), width, settings)
+    numbers = _Numbers.of(values, delimiter)
 
     frame = None
     # Whitespace that is always one space is a delimiter like any other.
     if delimiter != _SPACES or not any("\t" in line or "  " in line for line in head):
-        frame = _read_tidy(text, delimiter, numbered[layout.start][0] - 1, len(layout.names), mark)
+        frame = _read_tidy(text, delimiter, numbered[layout.start][0] - 1, width, numbers)
     if frame is None:
-        frame = _read_untidy(text, delimiter, layout, mark, settings)
+        frame = _read_untidy(text, delimiter, layout, numbers, settings)
     check_size(frame.num_rows, frame.num_columns, settings)
 
     def columns(rows: int) -> list[LazyColumn]:
-        return [partial(from_arrow, column.slice(0, rows), mark) for column in frame.columns]
+        return [partial(from_arrow, column.slice(0, rows), numbers.mark) for column in frame.columns]
 
     return assemble(layout, columns, frame.num_rows, [_last_cell(column) for column in frame.columns])
 
@@ -91,7 +121,7 @@ def _last_cell(column: pa.ChunkedArray) -> str:
 def _sniff(head: list[str]) -> str:
     lines = [line.rstrip("\r\n")[:2000] for line in head if line.strip() and not line.startswith("# ")]
     lower = list(_up_to(lines[max(0, len(lines) - 40) :], 8000))
-    dialect = clevercsv.Sniffer().detect("\n".join(lower), delimiters=[",", ";", "\t", "|"])
+    dialect = clevercsv.Sniffer().detect("\n".join(lower).replace("\0", ""), delimiters=[",", ";", "\t", "|"])
     if not lower or dialect is None or not dialect.delimiter:
         return _SPACES
     lower = lower[len(lower) // 2 :]
@@ -115,7 +145,10 @@ def _rows(lines: Iterable[str], delimiter: str, *, complete: bool = True) -> Ite
         for line in lines:
             if line.startswith("#") and line.count('"') % 2:  # It must not swallow the lines below.
                 line = line.replace('"', "")
-            yield line.replace("\t", " ").strip() + "\n" if delimiter == _SPACES else line
+            if delimiter == _SPACES:
+                line = line.replace("\t", " ").strip()
+                line = (line if '"' in line else line.partition(" # ")[0].rstrip()) + "\n"
+            yield line
         ended = True
 
     reader, number = csv.reader(prepared(), delimiter=delimiter, skipinitialspace=True), 1
@@ -130,34 +163,43 @@ def _rows(lines: Iterable[str], delimiter: str, *, complete: bool = True) -> Ite
         raise InputError(f"data: line {number} has a cell of over 128 KiB, or {unclosed}") from None
 
 
-def _parse(text: _Text, delimiter: str, skipped: int, width: int, mark: Mark, multiline: bool) -> pa.Table:
+def _parse(
+    text: _Text, delimiter: str, skipped: int, width: int, numbers: _Numbers, multiline: bool
+) -> pa.Table:
     names = [str(place) for place in range(width)]
     encoding = "utf8" if text.encoding.startswith("utf-8") else text.encoding  # Arrow skips a BOM itself.
 
-    def read(as_text: list[str]) -> pa.Table:
+    def read(as_floats: list[str], as_text: list[str]) -> pa.Table:
         with pa.OSFile(os.fsencode(text.path)) as file:
             return pyarrow.csv.read_csv(
                 file,
                 pyarrow.csv.ReadOptions(column_names=names, skip_rows=skipped, encoding=encoding),
                 pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=multiline),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(as_text, pa.binary()),
+                    column_types=dict.fromkeys(as_floats, pa.float64()) | dict.fromkeys(as_text, pa.binary()),
                     null_values=MISSING,
                     strings_can_be_null=True,
-                    decimal_point="," if mark == "," else ".",
+                    decimal_point="," if numbers.mark == "," else ".",
                 ),
             )
 
-    frame = read([])
+    try:  # Left to infer the types, Arrow holds the whole text in memory, twice over.
+        frame = read(numbers.plain, numbers.doubtful)
+    except pa.ArrowInvalid as error:
+        if "conversion error" not in str(error):
+            raise
+        frame = read([], numbers.doubtful)
     # Arrow takes every point for a decimal mark. Where that is in doubt, `1.234` must be seen as written.
-    doubtful = [field.name for field in frame.schema if mark == "either" and pa.types.is_floating(field.type)]
-    return read(doubtful) if doubtful else frame
+    doubtful = [
+        field.name for field in frame.schema if numbers.mark == "either" and pa.types.is_floating(field.type)
+    ]
+    return read([], doubtful) if doubtful else frame
 
 
-def _read_tidy(text: _Text, delimiter: str, skipped: int, width: int, mark: Mark) -> pa.Table | None:
+def _read_tidy(text: _Text, delimiter: str, skipped: int, width: int, numbers: _Numbers) -> pa.Table | None:
     """Read at Arrow's full speed, unless some line below the header is other than one row of values."""
     try:
-        frame = _parse(text, delimiter, skipped, width, mark, multiline=False)
+        frame = _parse(text, delimiter, skipped, width, numbers, multiline=False)
     except (pa.ArrowInvalid, UnicodeError):
         return None
     if delimiter == _SPACES and any(column.null_count for column in frame.columns):
@@ -176,7 +218,9 @@ def _read_tidy(text: _Text, delimiter: str, skipped: int, width: int, mark: Mark
     return frame
 
 
-def _read_untidy(text: _Text, delimiter: str, layout: Layout, mark: Mark, settings: Settings) -> pa.Table:
+def _read_untidy(
+    text: _Text, delimiter: str, layout: Layout, numbers: _Numbers, settings: Settings
+) -> pa.Table:
     """Write the rows of values out again, one to a line, for Arrow to convert."""
     width = len(layout.names)
     rows = _values(islice(_rows(text.lines(), delimiter), layout.start, None), width, delimiter == _SPACES)
@@ -188,7 +232,7 @@ def _read_untidy(text: _Text, delimiter: str, layout: Layout, mark: Mark, settin
                 check_size(count := count + len(batch), width, settings)
                 writer.writerows(batch)
         check_size(count, width, settings)
-        return _parse(tidy, ",", 0, width, mark, multiline=True)
+        return _parse(tidy, ",", 0, width, numbers, multiline=True)
 
 
 def _values(rows: Iterable[tuple[int, Row]], width: int, spaced: bool) -> Iterator[Row]:
@@ -206,8 +250,6 @@ def _values(rows: Iterable[tuple[int, Row]], width: int, spaced: bool) -> Iterat
 
 def _fitted(row: Row, line: int, width: int, spaced: bool) -> Row:
     row = trimmed(row)
-    if spaced and (comments := [place for place, cell in enumerate(row) if cell.startswith("#")]):
-        row = row[: comments[0]]
     if len(row) > width or (spaced and len(row) < width):
         remedy = (
             "Write NA for a missing value, and put quotes around any value with a space in it."

@@ -15,7 +15,8 @@ from lossmap_kernels.errors import InputError, LossmapError
 
 _HEAD = 1 << 16
 _FORMATS = "Save the table as CSV, TSV, xlsx, Parquet, npz or JSON."
-_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"]|\[[^\]]*,)')
+_BINARY = re.compile("[\0-\b\x0e-\x1f]")
+_JSON = re.compile(r'(\s*+(```|//|#).*+)*+\s*+(\{\s*["}]|\[\s*[\[\]{"]|\[[^\]]*,)')
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
     b"\x89HDF": "an HDF5 file",
@@ -79,11 +80,12 @@ def _read_text(path: Path, head: bytes, name: str, settings: Settings) -> Table:
 
     if not head.strip():
         raise InputError(f"data: {name!r} is empty, so there are no rows. Export it again.")
-    encoding = chardet.detect(head)["encoding"]
-    if encoding is None:
-        raise InputError(f"data: {name!r} is not a kind of file that lossmap reads. {_FORMATS}")
-    encoding = "utf-8" if encoding == "ascii" else encoding.lower()  # Only the head is known to be ASCII.
+    guess = chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB)
+    encoding = (guess["encoding"] or "ascii").lower()
+    encoding = "utf-8" if encoding == "ascii" else encoding  # Only the head is known to be ASCII.
     start = head.decode(encoding, errors="replace")
+    if len(_BINARY.findall(start)) > len(start) / 20:
+        raise InputError(f"data: {name!r} is not a kind of file that lossmap reads. {_FORMATS}")
     if re.match(r"\s*<(!doctype|html|\?xml|table)", start, re.IGNORECASE):
         raise InputError(f"data: {name!r} is a web page or XML. Download the raw file. {_FORMATS}")
     if _JSON.match(start):

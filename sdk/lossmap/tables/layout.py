@@ -23,6 +23,7 @@ _UNIT = re.compile(
     r"|-|%|\[.*\]|\(.*\)|°.?|\w{1,3}/[\w^²³]{1,4}|[kcmµμnM]?(?:m[²³]?|g|s|V|A|W|J|N|K|L|l|Hz|Pa|eV)"
     r"|min|h|sec|in|ft|lbs?|deg|rad|USD|EUR|[$€£]"
 )
+_YEARS = range(1900, 2101)
 _TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
@@ -69,11 +70,12 @@ def find_layout(rows: Sequence[Row], *, spaced: bool = False) -> Layout:
         values = sum(map(is_value, cells))
         return values, len(cells) - values
 
-    lines = [index for index in lines if not rows[index][0].endswith((":", "="))] or lines  # "Samples:,100"
+    # "Samples:,100" is no row of values.
+    lines = [i for i in lines if not (rows[i][0].endswith((":", "=")) and counts(i)[0])] or lines
     first = next((i for i in lines if counts(i)[0] > len(numeric) // 2 and not counts(i)[1]), lines[-1])
     above = [index for index in lines if index < first]
     worded = [i for i in above if counts(i)[1] and _could_be_header(rows[i], width)]
-    headers = [i for i in worded if not counts(i)[0]] or [i for i in worded[-1:] if _whole(rows[i])]
+    headers = [i for i in worded if not counts(i)[0]] or [i for i in worded[-1:] if _numbered(rows[i])]
     if spaced:  # A title falls into cells too. A blank line or a header below it tells it from a header.
         fitting = [i for i in headers if len(_join_units(rows[i], width)) == width]
         headers = fitting or [i for i in headers if i == first - 1]
@@ -84,6 +86,8 @@ def find_layout(rows: Sequence[Row], *, spaced: bool = False) -> Layout:
     start = next((i for i in above if counts(i)[0] or all(map(is_missing, rows[i]))), first)
     if names := _commented_header(rows[start - 1] if start else [], width, spaced):
         return Layout(names, start)
+    if start - 1 in lines and len(rows[start - 1]) == 1 and not spaced and _parted_decimals(lower):
+        return Layout(_names(rows[start - 1], start - 1, width, lower, spaced), start)
     _refuse_numbers_as_names([rows[index] for index in lines if index >= start], numeric, start)
     return Layout([""] * max(width, len(trimmed(rows[start]))), start, has_header=False)
 
@@ -98,9 +102,14 @@ def _could_be_header(row: Row, width: int) -> bool:
     return width == 1 or any(row[1:])
 
 
-def _whole(row: Row) -> bool:
-    """A header may name a column 2024 or 550, but hardly 17.592."""
-    return all(cell.isdigit() for cell in row if is_value(cell))
+def _numbered(row: Row) -> bool:
+    """Whether the numbers in a row with words are names, as in `nm,400,410,420`, and not a row's values."""
+    values = [cell for cell in row if is_value(cell)]
+    if not all(cell.isdecimal() and len(cell) < 5 for cell in values):
+        return False
+    steps = {int(b) - int(a) for a, b in pairwise(values)}
+    even = len(values) > 2 and len(steps) == 1 and min(steps) > 0
+    return even or all(int(cell) in _YEARS for cell in values) or 2 * len(values) < len(trimmed(row))
 
 
 def _choose_header(rows: Sequence[Row], headers: list[int], width: int) -> tuple[int, int]:
@@ -121,8 +130,9 @@ def _choose_header(rows: Sequence[Row], headers: list[int], width: int) -> tuple
 
 
 def _join_units(row: Row, width: int) -> Row:
-    """Undo the parting of `time (s)` at its space."""
+    """Undo the parting of `time (s)` at its space, and drop a lead-in such as `Columns:`."""
     joined: Row = []
+    row = row[1:] if len(row) > width and row[0].endswith(":") else row
     for cell in row:
         if joined and len(row) > width and cell.startswith(("(", "[")):
             joined[-1] += f" {cell}"
@@ -132,17 +142,22 @@ def _join_units(row: Row, width: int) -> Row:
 
 
 def _names(header: Row, index: int, width: int, lower: Sequence[Row], spaced: bool) -> Row:
-    names = _join_units(header, width) if spaced else [header[0].removeprefix("#") or "#", *header[1:]]
+    names = _join_units(header, width) if spaced else [header[0].removeprefix("#"), *header[1:]]
     if len(names) == width - 1 and spaced and _counts_up([row[0] for row in lower]):
         return ["", *names]  # R's write.table gives its row numbers no name.
     if len(names) < width or (spaced and len(names) > width):
         cause = "a space" if spaced else "the separator, such as a decimal or thousands comma,"
         raise InputError(
-            f"data: line {index + 1} looks like a header of {len(names)} names, but the rows below it have "
+            f"data: line {index + 1} looks like a header of {len(names)} name(s), but the rows below have "
             f"{width} values. Put quotes around any name or value with {cause} in it, or start the line "
             "with # if it is a title."
         )
     return names[: max(width, len(trimmed(names)))]
+
+
+def _parted_decimals(rows: Sequence[Row]) -> bool:
+    """Whether these may be one column of decimal commas, so that the line above is its name and no title."""
+    return all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row)) for row in rows)
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
@@ -157,7 +172,7 @@ def _commented_header(row: Row, width: int, spaced: bool) -> Row | None:
     names = trimmed([row[0].lstrip("#").strip(), *row[1:]])
     if spaced or len(names) == 1:
         names = _join_units(" ".join(names).split(), width)
-    named = all(name and not is_value(name) and not name.endswith(":") for name in names)
+    named = all(names[1:]) and not any(is_value(name) or name.endswith(":") for name in names)
     return names if named and len(names) == width else None
 
 
@@ -167,7 +182,7 @@ def _refuse_numbers_as_names(rows: Sequence[Row], numeric: list[int], index: int
     if len(head) < 2 or not rest or not _counts_up(head) or any(map(_counts_up, rest)):
         return
     fractions = all(any(not cell.isdecimal() for cell in row) for row in rest)
-    if (head[0] == "0" and len(head) > 2 and fractions) or 1900 <= int(head[0]) <= 2100:
+    if (head[0] == "0" and len(head) > 2 and fractions) or int(head[0]) in _YEARS:
         raise InputError(
             f"data: line {index + 1} ({', '.join(head[:4])}) could be a header or a row of values. Give the "
             "file a header whose names are not numbers."

@@ -11,7 +11,7 @@ from lossmap.tables.sheet import from_sheet
 from lossmap.tables.table import Table, check_size
 from lossmap_kernels.errors import InputError
 
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"(\s*+(```|//|#).*+)*+\s*+")  # With comment lines and Markdown's fences.
 _SHAPES = 'Write columns, as {"x": [1, 2], "y": [3, 5]}, or records, as [{"x": 1, "y": 3}, {"x": 2, "y": 5}].'
 
 

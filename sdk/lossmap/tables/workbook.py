@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import re
+import sys
 from copy import copy
 from functools import reduce
 from pathlib import Path
@@ -44,7 +45,9 @@ def read_workbook(path: Path, archive: ZipFile, settings: Settings) -> Table:
 
 
 def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
-    rows = book.get_sheet_by_name(name).to_python(preserve_errors=True, empty_as_none=True)
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+        preserve_errors=True, empty_as_none=True
+    )
     return [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
 
 
@@ -57,7 +60,7 @@ def _check_size(archive: ZipFile, settings: Settings) -> None:
     cells. So unpack each part once here, to see its true size and how far its cells reach."""
     size = 0
     for member in map(copy, archive.infolist()):
-        member.file_size = settings.max_unpacked_bytes + 1
+        member.file_size = sys.maxsize
         rows = columns = cells = 0
         with archive.open(member) as file:
             tail = b""

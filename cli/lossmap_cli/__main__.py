@@ -1,0 +1,3 @@
+from lossmap_cli.main import app
+
+app(prog_name="lossmap")

@@ -1,0 +1,20 @@
+"""Computing the landscape, here or on a server."""
+
+from typing import Any
+
+import lossmap
+from lossmap import InputError, Landscape
+from lossmap.settings import default_settings
+from lossmap.tables import read_table
+
+
+def landscape(file: str | None, fields: dict[str, Any], url: str | None, api_key: str | None) -> Landscape:
+    fields = dict(fields)
+    inline, model = fields.pop("data", None), fields.pop("model")
+    if (file is None) == (inline is None):
+        raise InputError("data: give a FILE, or a --request with the field 'data', and only one of them.")
+    data = read_table("/dev/stdin", default_settings(), "standard input") if file == "-" else file or inline
+    if url is None:
+        return lossmap.compute(data, model, **fields)
+    with lossmap.Client(url, api_key=api_key) as client:
+        return client.landscape(data, model, **fields)
