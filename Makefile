@@ -1,0 +1,50 @@
+# Needs only Python 3.11 or newer. Everything is installed into .venv.
+
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+
+.PHONY: help run test references lint format bench constraints clean
+.PRECIOUS: .venv/%.installed
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
+
+run: .venv/base.installed ## Serve on http://127.0.0.1:8000 (ARGS="--port 9000")
+	$(BIN)/lossmap serve $(ARGS)
+
+test: .venv/test.installed ## Run the tests (ARGS="tests/cli -x")
+	$(BIN)/python -m pytest $(ARGS)
+
+references: .venv/references.installed ## Install PyTorch, JAX, Playwright and NVRTC, for the tests that skip without them
+
+lint: .venv/lint.installed ## Check style, formatting, types and imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/lint.installed ## Format the code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: .venv/bench.installed ## Install the peers and time lossmap beside them (ARGS=--help)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# cuda-toolkit has one name for CUDA 12 and 13, so a pin would rule one of them out.
+constraints: $(BIN)/pip ## Pin the dependencies after a change to pyproject.toml (ARGS=--upgrade)
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
+		--extra test --extra references --extra lint --extra bench --no-emit-package cuda-toolkit \
+		--custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
+
+clean: ## Remove the environment and the caches
+	rm -rf .venv dist .hypothesis .schemathesis .*_cache
+
+$(BIN)/pip:
+	$(if $(PYTHON),,$(error Python 3.11 or newer is not on the PATH. Name one with PYTHON=/path/to/python))
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --constraint constraints.txt --editable ".$(if $(filter base,$*),,[$*])"
+	touch $@
