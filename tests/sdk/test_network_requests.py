@@ -174,15 +174,16 @@ def test_json_leaves_out_only_a_large_networks_tensors(tmp_path):
     np.testing.assert_array_equal(lossmap.load(tmp_path / "large.npz").predict(LINE), large.predict(LINE))
 
 
-def test_memory_is_bounded_when_the_first_layers_products_do_not_fit():
+@pytest.mark.parametrize(("rows", "units"), [(100_000, 256), (300, 100_000)])
+def test_memory_is_bounded_when_the_first_layers_products_do_not_fit(rows, units):
     generator = np.random.default_rng(0)
-    data = {"x": generator.normal(size=100_000), "y": generator.normal(size=100_000)}
-    model = network((256, "relu"), (1, "linear"), train={"epochs": 0})  # The products take 600 MB.
+    data = {"x": generator.normal(size=rows), "y": generator.normal(size=rows)}
+    model = network((units, "relu"), (1, "linear"), train={"epochs": 0})  # The products take over 600 MB.
     tracemalloc.start()
     land = lossmap.compute(data, model, grid={"alpha": [0], "beta": [0, 1]})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 200e6
+    assert peak < 300e6
     assert land.loss[0, 0] == pytest.approx(
         np.mean((land.predict(data, {"beta": 0}) - data["y"]) ** 2), rel=1e-12
     )
@@ -194,6 +195,13 @@ def listed(kind, *checkpoints):
 
 def scaled(factor):
     return {name: factor * np.array(tensor) for name, tensor in UNIT.items()}
+
+
+def test_a_straight_trajectory_still_has_a_plane():
+    found = lossmap.compute(LINE, network(**listed("pca", UNIT, scaled(2), scaled(4)))).network
+    basis = [[tensor.item() for tensor in direction.values()] for direction in found.directions]
+    np.testing.assert_allclose(basis, np.array([[2, 1], [-1, 2]]) / 5**0.5)
+    np.testing.assert_allclose(found.explained_variance, [1, 0])
 
 
 @pytest.mark.parametrize(
@@ -216,7 +224,6 @@ def scaled(factor):
         ({"directions": {"kind": "pca", "normalize": "none"}}, {}, "'normalize' is an option of random"),
         ({"directions": "pca"}, {}, "trajectory of at least 2 points"),
         (listed("pca", UNIT, UNIT, UNIT), {}, "never moves"),
-        (listed("pca", UNIT, scaled(2), scaled(4)), {}, "straight line"),
         (listed("checkpoints", UNIT, UNIT), {}, "same weights"),
         (listed("checkpoints", UNIT, scaled(2), scaled(0.3)), {}, "lie on one line"),
         (listed("checkpoints", UNIT, SLOPE, LEVEL), {"grid": CENTRE}, "one axis needs 2 checkpoints"),

@@ -34,14 +34,16 @@ class Costs:
         return values * self.problem.itemsize * (3e-12 if self.problem.on_gpu else 3e-11)
 
     def _calls(self, calls: float) -> float:
-        return calls * (1e-5 if self.problem.on_gpu else 1.2e-6)
+        return calls * (1e-5 if self.problem.on_gpu else 8e-7)
 
     def _row(self, first_layer: bool) -> float:
         """One row through the layers and the loss."""
         problem, layers = self.problem, self.problem.network.layers
         products = sum(layer.inputs * max(layer.units, 8) for layer in layers[0 if first_layer else 1 :])
         seconds = self._products(products) + self._passes(3 * problem.network.units)
-        seconds += self._passes(16 * layers[-1].units + 16 * problem.loss.classifies)
+        seconds += self._passes(
+            16 * (layers[-1].units + 1) if problem.loss.classifies else 4 * layers[-1].units
+        )
         if not problem.on_gpu:
             wide = problem.itemsize == 8
             seconds += sum(layer.units * ACTIVATIONS[layer.activation].seconds[wide] for layer in layers)
@@ -90,6 +92,8 @@ class Costs:
         # Each tile repeats the first-layer products that could not be held, so it must be large beside them.
         repeated = first * max(0, 1 - blocking.held / blocks)
         fewest = min(int(10 * repeated / cell), -(-cells // workers))
+        # And it reads the held ones from memory, which a dozen cells repay.
+        fewest = max(fewest, min(13, int(0.5 / cell), cells // (8 * workers)))
         size = max(
             cells_per_tile(cells, cells * cell, workers), fewest, blocking.stack if problem.on_gpu else 1
         )

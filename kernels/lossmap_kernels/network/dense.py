@@ -69,6 +69,12 @@ class DenseNetwork:
     def units(self) -> int:
         return sum(layer.units for layer in self.layers)
 
+    def block_rows(self, values: int) -> int:
+        """The rows that have about so many inputs and activations; more, within reason, if that is too few
+        for a matrix product to run well."""
+        width = self.layers[0].inputs + self.units
+        return max(values // width, min(256, -(-4 * values // width)))
+
     def initial_weights(self, seed: int) -> Array:
         """Uniform within ±1/√inputs, the rule of `torch.nn.Linear`."""
         weights = np.random.RandomState([seed, 0]).uniform(-1, 1, self.layout.size)

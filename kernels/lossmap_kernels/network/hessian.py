@@ -27,21 +27,18 @@ def top_eigenpairs(
     """Block Lanczos with thick restarts. `times` multiplies each row of a matrix by the Hessian.
 
     A block, unlike ARPACK's single vector, finds a repeated eigenvalue twice, and networks' symmetries
-    make those common. It also shares each forward pass between its vectors.
+    make those common. It also shares each forward pass between its vectors. A restart keeps the last
+    round's estimates too, as LOBPCG does, so the small basis that a large network allows is enough.
     """
     epsilon = np.finfo(dtype).eps
     tolerance = 1e-8 if dtype == "float64" else 2e-4  # An eigenvalue's error goes as its square.
     room = min(size, 48, max(3 * count, _BASIS_BYTES // (2 * size * np.dtype(dtype).itemsize)))
     basis, images = np.empty((2, room, size), dtype)
     fresh, used = np.random.RandomState([seed, 2]).standard_normal((count, size)).astype(dtype), 0
+    best = np.zeros((count, 0))  # The estimates, as mixes of the basis.
     for _ in range(MAX_ROUNDS):
-        start = used
-        for vector in fresh[: room - used]:
-            length = np.linalg.norm(vector)
-            for _ in range(2):
-                vector -= (basis[:used] @ vector) @ basis[:used]
-            if (left := np.linalg.norm(vector)) > 100 * epsilon * length:
-                basis[used], used = vector / left, used + 1
+        start, used = used, _extend(basis, used, fresh)
+        del fresh  # At millions of weights, every vector counts against the memory.
         if used == start:
             break
         images[start:used] = times(basis[start:used])
@@ -51,18 +48,40 @@ def top_eigenpairs(
                 "directions: the Hessian at these weights is not finite. Rescale the data, or use float64."
             )
         values, mixes = np.linalg.eigh((projected + projected.T) / 2)
-        values, mixes = values[::-1], mixes.T[::-1].astype(dtype)
-        vectors, fresh = mixes[:count] @ basis[:used], mixes[:count] @ images[:used]
-        fresh -= values[:count, None].astype(dtype) * vectors
-        residuals = np.linalg.norm(fresh, axis=1) / (abs(values).max() or 1)
+        values, mixes, scale = values[::-1], mixes.T[::-1], abs(values).max() or 1
+        before, best = np.pad(best, ((0, 0), (0, used - start))), mixes[:count]
+        fresh = best.astype(dtype) @ images[:used]
+        fresh -= (values[:count, None] * best).astype(dtype) @ basis[:used]
+        residuals = np.sqrt([vector @ vector for vector in fresh]) / scale
         # Each is held to its own eigenvalue, however small beside the first, as far as rounding allows.
-        wanted = np.maximum(tolerance * abs(values[:count]) / (abs(values).max() or 1), 30 * epsilon)
-        fresh = fresh[residuals > wanted]
+        fresh = fresh[residuals > np.maximum(tolerance * abs(values[:count]) / scale, 30 * epsilon)]
         if used + len(fresh) > room < size:
-            kept = max(count, room // 2)
-            basis[:kept], images[:kept] = mixes[:kept] @ basis[:used], mixes[:kept] @ images[:used]
-            used = kept
-    vectors *= np.sign(vectors[range(count), abs(vectors).argmax(axis=1)])[:, None]
+            kept = np.linalg.qr(np.vstack([mixes[: max(count, room // 2 - count)], before]).T)[0].T
+            for rows in (basis, images):
+                _remix(rows, kept.astype(dtype))
+            best, used = best @ kept.T, len(kept)
+    vectors = best.astype(dtype) @ basis[:used]
+    for vector in vectors:
+        vector *= np.sign(vector.max() + vector.min()) or 1
     return Eigenpairs(
         values[:count], vectors, float(residuals.max()), bool(residuals.max() <= 10 * tolerance)
     )
+
+
+def _extend(basis: Array, used: int, fresh: Array) -> int:
+    """Add to an orthonormal basis whatever is new in some vectors, and give its new size."""
+    for vector in fresh[: len(basis) - used]:
+        length = np.linalg.norm(vector)
+        for _ in range(2):
+            vector -= (basis[:used] @ vector) @ basis[:used]
+        if (left := np.linalg.norm(vector)) > 100 * np.finfo(basis.dtype).eps * length:
+            np.divide(vector, left, out=basis[used])
+            used += 1
+    return used
+
+
+def _remix(rows: Array, mixes: Array) -> None:
+    """Replace the first rows by mixes of the rows, without a second copy of them."""
+    for start in range(0, rows.shape[1], 1 << 14):
+        piece = rows[:, start : start + (1 << 14)]
+        piece[: len(mixes)] = mixes @ piece[: mixes.shape[1]]

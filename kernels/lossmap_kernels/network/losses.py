@@ -22,7 +22,7 @@ class NetworkLoss(ABC):
 
     def factor(self, rows: Rows) -> float:
         """What turns the weighted sum over these rows into the loss."""
-        return self.scale / rows.total_weight() if self.mean else self.scale
+        return self.scale / rows.total_weight if self.mean else self.scale
 
     def sums(self, xp: Any, outputs: DeviceArray, batch: Batch) -> list[DeviceArray]:
         """The weighted sums over the rows of the loss and, if it classifies, of the right answers.

@@ -51,8 +51,9 @@ class NetworkProblem:
     @cached_property
     def pass_rows(self) -> int:
         """Rows in a block of a pass at one set of weights. It fixes the order of summation."""
-        values = self.network.layers[0].inputs + self.network.units
-        return max(256, (1 << 26) // values) if self.on_gpu else min(8192, max(256, (1 << 19) // values))
+        return (
+            self.network.block_rows(1 << 26) if self.on_gpu else min(8192, self.network.block_rows(1 << 19))
+        )
 
 
 class Objective:
@@ -80,7 +81,7 @@ class Objective:
         totals = self._sum(sums).tolist()
         found = {"loss": totals[0] * self._factor}
         if loss.classifies:
-            found["accuracy"] = totals[1] / self.rows.total_weight() if np.isfinite(totals[0]) else np.nan
+            found["accuracy"] = totals[1] / self.rows.total_weight if np.isfinite(totals[0]) else np.nan
         return found
 
     def gradient(self, weights: DeviceArray) -> DeviceArray:

@@ -37,7 +37,7 @@ class Blocking:
         values, budget = (1 << 26, 2 << 30) if problem.on_gpu else ((1 << 19) // problem.itemsize, 128 << 20)
         widest, later = max(layer.units for layer in layers), layout_of(layers[1:]).size
         # Every block rebuilds and repacks each cell's later weights, which many rows must repay.
-        fewest = 512 if later > 1 << 14 else 256
+        fewest = min(512 if later > 1 << 14 else 256, -(-(1 << 20) // widest))
         most = min(
             values // (2 * widest), 16 * values // layers[0].inputs, 1 << 16 if problem.on_gpu else 4096
         )
@@ -127,9 +127,7 @@ class PlaneSweep:
             loss, *right = totals[prefix]
             found[f"{prefix}loss"] = loss * problem.loss.factor(rows)
             if right:
-                found[f"{prefix}accuracy"] = xp.where(
-                    xp.isfinite(loss), right[0] / rows.total_weight(), np.nan
-                )
+                found[f"{prefix}accuracy"] = xp.where(xp.isfinite(loss), right[0] / rows.total_weight, np.nan)
         return {name: layer.astype(problem.dtype).reshape(tile_shape(tile)) for name, layer in found.items()}
 
 

@@ -1,6 +1,7 @@
 """The rows that a loss is taken over, handed to the device a batch at a time."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +42,7 @@ class Rows:
     def subset(self, which: Array) -> Self:
         return replace(self, index=which if self.index is None else self.index[which])
 
+    @cached_property
     def total_weight(self) -> float:
         return len(self) if self.weights is None else float(self.weights[self._in_table(slice(None))].sum())
 

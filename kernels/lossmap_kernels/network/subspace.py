@@ -101,9 +101,7 @@ def directions_through(points: Sequence[Array]) -> list[Array]:
     second = others[0]
     rounding = 4 * max(np.finfo(point.dtype).eps * np.linalg.norm(point) for point in points)
     first /= np.linalg.norm(first)
-    for _ in range(2):  # Twice, since one pass leaves nearly parallel vectors short of orthogonal.
-        second -= (second @ first) * first
-    if (height := np.linalg.norm(second)) <= rounding:
+    if (height := _take_out(first, second)) <= rounding:
         raise InputError(
             "directions: the three checkpoints lie on one line, so they span no plane. Give two of them, "
             "and the one axis alpha."
@@ -128,11 +126,23 @@ def principal_directions(trajectory: Sequence[Array], count: int) -> tuple[Array
     else:
         variances, vectors = np.linalg.eigh(sum(block @ block.T for block in map(centred, pieces)))
         variances, vectors = variances[::-1], vectors[:, ::-1]
-    if len(variances) < count or not variances[count - 1] > 1e-14 * variances[0]:
-        shape = "is a straight line" if variances[0] else "never moves"
-        remedy = "Use the one axis alpha, or" if variances[0] else "Use"
-        raise InputError(f"directions: the trajectory {shape}. {remedy} another kind of directions than pca.")
+    if not variances[0]:
+        raise InputError("directions: the trajectory never moves. Use another kind of directions than pca.")
     directions = np.concatenate([vectors[:, :count].T @ centred(piece) for piece in pieces], axis=1)
     # Each points the way that the trajectory went.
-    directions *= np.where(vectors[-1, :count] < vectors[0, :count], -1, 1)[:, None] / _norms(directions)
-    return directions, variances[:count] / variances.sum()
+    directions *= np.where(vectors[-1, :count] < vectors[0, :count], -1, 1)[:, None]
+    directions[0] /= np.linalg.norm(directions[0])
+    shares = variances[:count] / variances.sum()
+    if count == 2:
+        if shares[1] < 1e-14:  # A straight trajectory lies in any plane through it, so one weight picks one.
+            directions[1] = shares[1] = 0
+            directions[1, abs(directions[0]).argmin()] = 1
+        directions[1] /= _take_out(directions[0], directions[1])
+    return directions, shares
+
+
+def _take_out(unit: Array, vector: Array) -> float:
+    """Make a vector orthogonal to a unit vector, and give the length that it has left."""
+    for _ in range(2):  # Twice, since one pass leaves nearly parallel vectors short of orthogonal.
+        vector -= (vector @ unit) * unit
+    return float(np.linalg.norm(vector))

@@ -95,10 +95,12 @@ class NetworkComputation:
         }
         self._seconds = self._stage_seconds()
         layers = len(problem.parts) * len(problem.scores) * request.surface
+        values = layers * prod(self._shape) + (self._plan.count + 1) * size
+        history = len(problem.parts) * len(problem.scores) * (model.train.epochs + 1 if model.train else 0)
         self.estimate = Estimate(
             cells=prod(self._shape),
             method=METHOD,
-            bytes=(layers * prod(self._shape) + (self._plan.count + 1) * size) * problem.itemsize,
+            bytes=values * problem.itemsize + 8 * history,
             seconds=sum(self._seconds.values()),
         )
 

@@ -14,7 +14,7 @@ from lossmap.schema.network import DirectionSettings, Layer, Network
 from lossmap.settings import default_settings
 from lossmap.tables import Table, require_column, select
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError
+from lossmap_kernels.errors import InputError, LimitError
 from lossmap_kernels.network.activations import softmax
 from lossmap_kernels.network.blas import one_blas_thread
 from lossmap_kernels.network.dense import DenseNetwork
@@ -87,8 +87,13 @@ def _outputs(
     network: DenseNetwork, layers: Sequence[Layer], weights: Array, inputs: tuple[Array, ...]
 ) -> Array:
     """A value for each row, or a row of them if the last layer has several units."""
+    if (values := len(inputs[0]) * layers[-1].units) > (limit := default_settings().max_cells):
+        raise LimitError(
+            f"data: {values:,} predicted values are over the limit of {limit:,} (LOSSMAP_MAX_CELLS). Predict "
+            "fewer rows at a time."
+        )
     weights, outputs = weights.astype(np.float64, copy=False), np.empty((len(inputs[0]), layers[-1].units))
-    step = max(256, (1 << 20) // (network.layers[0].inputs + network.units))
+    step = network.block_rows(1 << 19)
     for start in range(0, len(outputs), step):
         check_cancelled()
         rows = slice(start, start + step)
