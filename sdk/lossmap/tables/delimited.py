@@ -3,7 +3,6 @@
 import csv
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +18,7 @@ import pyarrow.csv
 
 from lossmap.settings import Settings
 from lossmap.tables.arrow import from_arrow, is_text, nulls
+from lossmap.tables.dialect import SPACES, find_delimiter
 from lossmap.tables.layout import SAMPLE_ROWS, Layout, Row, assemble, find_layout, is_comment, trimmed
 from lossmap.tables.spelling import MISSING, Mark, decimal_mark, is_number
 from lossmap.tables.table import LazyColumn, Table, check_size
@@ -28,8 +27,6 @@ from lossmap_kernels.errors import InputError, LimitError
 _LONGEST_LINE = 1 << 20
 """Characters. Arrow reads blocks of this many bytes."""
 _PLAIN = re.compile(r"-?\d{1,15}([.,]\d+)?([eE][-+]?\d+)?")
-_SPACES = " "
-"""Stands for any run of spaces and tabs."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +78,11 @@ def read_delimited(path: Path, encoding: str, settings: Settings) -> Table:
     text = _Text(path, encoding)
     head = list(_up_to(islice(text.lines(), SAMPLE_ROWS), _LONGEST_LINE))
     complete = len(head) < SAMPLE_ROWS and sum(map(len, head)) <= _LONGEST_LINE
-    delimiter = _sniff(head)
+    delimiter = find_delimiter(head)
     numbered = list(_rows(head, delimiter, complete=complete))
     sample = [row for _, row in numbered]
     check_size(1, max(map(len, sample), default=1), settings)
-    layout = find_layout(sample, spaced=delimiter == _SPACES)
+    layout = find_layout(sample, spaced=delimiter == SPACES)
     width = len(layout.names)
     values = [row for row in sample[layout.start :] if any(row) and not is_comment(row, width)]
     check_size(len(values), width, settings)
@@ -93,7 +90,7 @@ def read_delimited(path: Path, encoding: str, settings: Settings) -> Table:
 
     frame = None
     # Whitespace that is always one space is a delimiter like any other.
-    if delimiter != _SPACES or not any("\t" in line or "  " in line for line in head):
+    if delimiter != SPACES or not any("\t" in line or "  " in line for line in head):
         frame = _read_tidy(text, delimiter, numbered[layout.start][0] - 1, width, numbers)
     if frame is None:
         frame = _read_untidy(text, delimiter, layout, numbers, settings)
@@ -118,24 +115,6 @@ def _last_cell(column: pa.ChunkedArray) -> str:
     return (content or b"").decode(errors="replace").strip()
 
 
-def _sniff(head: list[str]) -> str:
-    lines = [line.rstrip("\r\n")[:2000] for line in head if line.strip() and not line.startswith("# ")]
-    lower = list(_up_to(lines[max(0, len(lines) - 40) :], 8000))
-    dialect = clevercsv.Sniffer().detect("\n".join(lower).replace("\0", ""), delimiters=[",", ";", "\t", "|"])
-    if not lower or dialect is None or not dialect.delimiter:
-        return _SPACES
-    lower = lower[len(lower) // 2 :]
-    parted = Counter(line.count(dialect.delimiter) for line in lower)
-    words = [line.split() for line in lower]
-    # Commas in `1,5 2,5` and tabs that only line the columns up are no delimiters.
-    aligned = len(set(map(len, words))) == 1 and all(
-        is_number(word) and not word.endswith(",") for word in chain.from_iterable(words)
-    )
-    if aligned and len(words[0]) > 1 and (dialect.delimiter == "," or len(parted) > 1):
-        return _SPACES
-    return _SPACES if parted[0] > len(lower) / 2 else dialect.delimiter
-
-
 def _rows(lines: Iterable[str], delimiter: str, *, complete: bool = True) -> Iterator[tuple[int, Row]]:
     """Each row with the number of its first line. Lines that are not `complete` may end inside quotes."""
     ended = False
@@ -145,7 +124,7 @@ def _rows(lines: Iterable[str], delimiter: str, *, complete: bool = True) -> Ite
         for line in lines:
             if line.startswith("#") and line.count('"') % 2:  # It must not swallow the lines below.
                 line = line.replace('"', "")
-            if delimiter == _SPACES:
+            if delimiter == SPACES:
                 line = line.replace("\t", " ").strip()
                 line = (line if '"' in line else line.partition(" # ")[0].rstrip()) + "\n"
             yield line
@@ -202,7 +181,7 @@ def _read_tidy(text: _Text, delimiter: str, skipped: int, width: int, numbers: _
         frame = _parse(text, delimiter, skipped, width, numbers, multiline=False)
     except (pa.ArrowInvalid, UnicodeError):
         return None
-    if delimiter == _SPACES and any(column.null_count for column in frame.columns):
+    if delimiter == SPACES and any(column.null_count for column in frame.columns):
         return None
     if all(column.null_count for column in frame.columns):
         blank = np.ones(frame.num_rows, bool)
@@ -223,7 +202,7 @@ def _read_untidy(
 ) -> pa.Table:
     """Write the rows of values out again, one to a line, for Arrow to convert."""
     width = len(layout.names)
-    rows = _values(islice(_rows(text.lines(), delimiter), layout.start, None), width, delimiter == _SPACES)
+    rows = _values(islice(_rows(text.lines(), delimiter), layout.start, None), width, delimiter == SPACES)
     with TemporaryDirectory() as folder:
         tidy, count = _Text(Path(folder, "rows.csv"), "utf-8"), 0
         with tidy.path.open("w", encoding="utf-8", newline="") as file:

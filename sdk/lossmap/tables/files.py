@@ -14,13 +14,27 @@ from lossmap.tables.table import Table, check_unpacked
 from lossmap_kernels.errors import InputError, LossmapError
 
 _HEAD = 1 << 16
+# What spreadsheets save. With every encoding on offer, a lone `µm` or `°C` is taken for a rare one.
+_ENCODINGS = [
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1250",
+    "cp1251",
+    "cp1252",
+    "cp932",
+    "gb18030",
+]
 _FORMATS = "Save the table as CSV, TSV, xlsx, Parquet, npz or JSON."
 _BINARY = re.compile("[\0-\b\x0e-\x1f]")
-_JSON = re.compile(r'(\s*+(```|//|#).*+)*+\s*+(\{\s*["}]|\[\s*[\[\]{"]|\[[^\]]*,)')
+_JSON = re.compile(r'(\s*+(```|//|#).*+)*+\s*+(\{\s*["}]|\[\s*[\[\]{"]|\[\s*-?\d)')
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
     b"\x89HDF": "an HDF5 file",
-    b"MATLAB": "a MATLAB file",
+    b"MATLAB 5.0 MAT-file": "a MATLAB file",
     b"%PDF": "a PDF document",
     b"ARROW1": "an Arrow file",
     b"version https://git-lfs": "a Git LFS pointer (git lfs pull fetches the data)",
@@ -80,11 +94,11 @@ def _read_text(path: Path, head: bytes, name: str, settings: Settings) -> Table:
 
     if not head.strip():
         raise InputError(f"data: {name!r} is empty, so there are no rows. Export it again.")
-    guess = chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB)
+    guess = chardet.detect(head, include_encodings=_ENCODINGS)
     encoding = (guess["encoding"] or "ascii").lower()
     encoding = "utf-8" if encoding == "ascii" else encoding  # Only the head is known to be ASCII.
     start = head.decode(encoding, errors="replace")
-    if len(_BINARY.findall(start)) > len(start) / 20:
+    if len(_BINARY.findall(start)) > 2 + len(start) / 20:
         raise InputError(f"data: {name!r} is not a kind of file that lossmap reads. {_FORMATS}")
     if re.match(r"\s*<(!doctype|html|\?xml|table)", start, re.IGNORECASE):
         raise InputError(f"data: {name!r} is a web page or XML. Download the raw file. {_FORMATS}")

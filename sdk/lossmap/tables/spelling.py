@@ -34,6 +34,7 @@ def _pattern(mark: str, separator: str) -> re.Pattern[str]:
 
 _POINT, _COMMA = _pattern(".", ","), _pattern(",", ".")
 _AMOUNT = r"[-+−]?\d[\d.,]*"
+_RUN_TOGETHER = re.compile(rf"{_AMOUNT}(?:[;|\s]+{_AMOUNT})+")
 _WITH_UNIT = re.compile(
     rf"[-(]?[$€£¥₹]\s?{_AMOUNT}\)?|{_AMOUNT}(?:\s?[%‰$€£¥₹°].?|\s[^\W\d]{{1,3}}(?:/\w{{1,3}})?)"
 )
@@ -138,6 +139,9 @@ def _text(words: list[str], gaps: Array, codes: Array, stray: tuple[int, str] | 
         return Column("boolean", np.array([_TRUTH.get(word.lower(), nan) for word in words])[codes])
     if all(map(_WITH_UNIT.fullmatch, present)):
         problem = f"has a unit or a symbol beside its numbers, such as {_cite(stray)}. Write them bare"
+        return unusable("ambiguous", gaps[codes], problem)
+    if all(map(_RUN_TOGETHER.fullmatch, present)):
+        problem = f"has several numbers in a cell, such as {_cite(stray)}. Use one separator throughout"
         return unusable("ambiguous", gaps[codes], problem)
     if len(present) > MAX_LABELS:
         return Column("text", -gaps[codes].astype(np.int8), stray=stray)
