@@ -3,8 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
@@ -51,8 +51,14 @@ def check_cancelled() -> None:
 
 
 @cache
-def _pool() -> tuple[ThreadPoolExecutor, threading.Semaphore]:
-    return ThreadPoolExecutor(cores(), thread_name_prefix="lossmap"), threading.Semaphore(cores() - 1)
+def _pool() -> tuple[ThreadPoolExecutor, list[None]]:
+    """The threads, and a ticket for each idle one."""
+    return ThreadPoolExecutor(cores(), thread_name_prefix="lossmap"), [None] * (cores() - 1)
+
+
+def idle_threads() -> int:
+    """How many threads would join a `spread` now."""
+    return 0 if _alone.get() else len(_pool()[1])
 
 
 if hasattr(os, "register_at_fork"):
@@ -67,9 +73,16 @@ def spread(work: Callable[[Item], object], items: Iterable[Item], *, threads: in
     """
     remaining, lock = iter(items), threading.Lock()
     failures: list[BaseException] = []
+    assistants: list[Future[None]] = []
     pool, idle = _pool()
 
-    def drain() -> None:
+    def recruit() -> None:
+        with suppress(IndexError):  # Another caller took the last ticket.
+            while len(assistants) < threads - 1 and idle_threads():
+                idle.pop()
+                assistants.append(pool.submit(copy_context().run, assist))
+
+    def drain(between: Callable[[], None]) -> None:
         try:
             while not failures:
                 with lock:
@@ -77,19 +90,16 @@ def spread(work: Callable[[Item], object], items: Iterable[Item], *, threads: in
                 if item is None:
                     return
                 check_cancelled()
+                between()
                 work(item)
         except BaseException as error:
             failures.append(error)
 
     def assist() -> None:
-        drain()
-        idle.release()
+        drain(lambda: None)
+        idle.append(None)
 
-    assistants = []
-    for _ in range(0 if _alone.get() else threads - 1):
-        if idle.acquire(blocking=False):
-            assistants.append(pool.submit(copy_context().run, assist))
-    drain()
+    drain(recruit)
     for assistant in assistants:
         assistant.result()
     if failures:

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+
 Tile = tuple[slice, ...]
 
 MAX_CELLS = 1 << 18
@@ -39,6 +43,19 @@ class Tiling:
 
 def tile_shape(tile: Tile) -> tuple[int, ...]:
     return tuple(span.stop - span.start for span in tile)
+
+
+def mesh(axes: Sequence[Array]) -> Array:
+    """Every combination of the axes' values in C order, as points: a row for each axis."""
+    points = np.empty((len(axes), *map(len, axes)))
+    for number, values in enumerate(axes):
+        points[number] = values.reshape(-1, *[1] * (len(axes) - number - 1))
+    return points.reshape(len(axes), prod(points.shape[1:]))
+
+
+def cut(axes: Sequence[Array], tile: Tile) -> list[Array]:
+    """The values of each axis within a tile."""
+    return [values[span] for values, span in zip(axes, tile, strict=True)]
 
 
 def cells_per_tile(cells: int, seconds: float, workers: int, most: int = MAX_CELLS) -> int:

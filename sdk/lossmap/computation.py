@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
+from lossmap.fitting.computation import FormulaComputation
 from lossmap.landscape import Landscape
+from lossmap.schema.network import Network
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import Request
 from lossmap.settings import Settings
@@ -32,4 +34,8 @@ def prepare(
     request: Request, table: Table, settings: Settings, checkpoints: Checkpoints, backend: str | None = None
 ) -> Computation:
     """Check a request whose data is `table`, and plan it."""
-    raise NotImplementedError
+    if isinstance(request.model, Network):
+        from lossmap.networks import prepare_network
+
+        return prepare_network(request, table, settings, checkpoints, backend)
+    return FormulaComputation(request, table, settings, backend)

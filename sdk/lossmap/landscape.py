@@ -93,6 +93,20 @@ class Landscape(ReplyPart):
 
         return plot(self, kind, **options)
 
+    def _repr_html_(self) -> str:
+        from lossmap.plots import summary_html
+
+        return summary_html(self)
+
+    def __repr__(self) -> str:
+        grid = " × ".join(f"{name}[{len(values)}]" for name, values in self.axes.items())
+        best = ", ".join(f"{name}={self.argmin.params[name]:.6g}" for name in self.axes)
+        return (
+            f"<Landscape: {self.model.loss} {self.kind} over {grid}, lowest {self.argmin.loss:.6g} at {best}>"
+        )
+
+    __str__ = __repr__
+
     def to_json(self) -> bytes:
         """The JSON reply of the REST API."""
         from lossmap.formats import json_bytes

@@ -36,6 +36,8 @@ class Settings(BaseSettings):
     """Levels of nesting in a formula."""
     max_features: PositiveInt = 1_000
     """Features of a `linear` or `logistic` model."""
+    max_weights: PositiveInt = 20_000_000
+    """Weights in a network or a checkpoint."""
 
 
 @cache

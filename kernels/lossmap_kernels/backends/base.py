@@ -1,19 +1,23 @@
 """The one primitive: for each of many parameter points, sum some expressions over the rows."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends.program import Program, program
+from lossmap_kernels.symbolic.graph import column, parameter
 from lossmap_kernels.threads import cores
+from lossmap_kernels.tiles import MAX_CELLS
 
-if TYPE_CHECKING:
-    from lossmap_kernels.backends.program import Program
+KERNELS_KEPT = 128
+"""How many compiled kernels a back end caches."""
+
+NO_POINTS = np.empty((0, 1))
+"""The one outer point of a program that has no outer parameters."""
 
 
 class Kernel(Protocol):
@@ -29,6 +33,17 @@ class Backend(ABC):
     device: str
     """The hardware, in words."""
 
+    seconds_per_work: float
+    """What one thread takes for a unit of `Program.work` in float64."""
+    seconds_per_call: float
+
+    seconds_per_cell = 2e-9
+    """What a cell costs whatever the rows: storing it, and looking for the lowest."""
+    tile_cells = MAX_CELLS
+
+    failure: str | None = None
+    """Set once the device has failed in a way that only a new process cures."""
+
     xp: Any = np
     """The namespace of the arrays that its kernels return."""
 
@@ -41,6 +56,30 @@ class Backend(ABC):
     def bind(self, program: Program, columns: Sequence[DeviceArray], scalars: Array) -> Kernel:
         """The kernel for a program, over columns from `xp.asarray`, with its fixed parameters."""
 
+    def lanes(self, dtype: str) -> int:
+        """How many inner points a kernel takes at once. Fewer leave lanes idle."""
+        return 1
+
+    def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
+        """About what one thread takes over the rows, at a block of points."""
+        lanes = self.lanes(program.dtype)
+        if program.tall:
+            work = 1.2 * program.work(rows + lanes * len(program.sums), 1, inner)
+        else:
+            work = program.work(rows + 4, outer, -(-inner // lanes) * lanes)
+        return self.seconds_per_call + work * self.seconds_per_work * (
+            1 if program.dtype == "float64" else 0.4
+        )
+
+    def run_trial(self) -> None:
+        """Raise unless a small kernel compiles, runs and gives the right sum."""
+        trial = program((column(0) * parameter(0),), inner=(0,), tall=True)
+        with self.session():
+            kernel = self.bind(trial, [self.xp.asarray([1.0, 2.0])], np.zeros(1))
+            result = self.to_host(kernel(NO_POINTS, np.full((1, 1), 2.0))).item()
+        if result != 6:
+            raise RuntimeError(f"a trial kernel gave {result} for 6")
+
     def to_host(self, array: DeviceArray) -> Array:
         return array
 
@@ -52,5 +91,6 @@ class Backend(ABC):
         """Bytes of device memory in use."""
         return 0
 
-    failure: str | None = None
-    """Set once the device has failed in a way that only a new process cures."""
+    def kernel_cache(self) -> tuple[int, int, int]:
+        """The hits, misses and present size of the cache of compiled kernels."""
+        return 0, 0, 0

@@ -1,14 +1,121 @@
-"""The `numpy` back end."""
+"""The `numpy` back end: broadcasting in cache-sized blocks. It runs anywhere and compiles nothing."""
 
-from lossmap_kernels.backends.base import Backend
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.backends.base import Backend, Kernel
+from lossmap_kernels.backends.host import HostKernel
+from lossmap_kernels.backends.program import INNER, OUTER, ROW, Program
+from lossmap_kernels.symbolic.evaluation import Step, run, schedule
+from lossmap_kernels.symbolic.graph import Node, walk
+
+_BLOCK = 1 << 16
+_BLOCK_ROWS = 1 << 13
+_FEW_ROWS = 32
+"""Below this the rows go first, so that NumPy's inner loops run along the points and are not short."""
+
+
+@dataclass(frozen=True)
+class _Schedule:
+    terms: list[tuple[Node, ...]]
+    """Each sum as one node, or as two whose dot product it is."""
+    leaves: list[Node]
+    by_rows: list[Step]
+    by_inner: list[Step]
+    by_outer: list[Step]
+
+
+@lru_cache(maxsize=256)
+def _schedule(program: Program) -> _Schedule:
+    terms = [s.args if s.op == "mul" and all(a.has_rows for a in s.args) else (s,) for s in program.sums]
+    factors = [factor for term in terms for factor in term]
+    nodes = walk(factors)
+    stages: list[list[Node]] = [[], [], []]
+    for node in nodes:
+        if node.args:
+            stages[2 if program.level(node) & OUTER else 1 if program.level(node) & INNER else 0].append(node)
+    steps = []
+    for number, stage in enumerate(stages):
+        read_later = [arg for later in stages[number + 1 :] for node in later for arg in node.args]
+        steps.append(schedule(stage, factors + read_later, program.level))
+    return _Schedule(terms, [node for node in nodes if not node.args], *steps)
+
+
+class _NumpyKernel(HostKernel):
+    def __init__(self, program: Program, columns: Sequence[Array], scalars: Array) -> None:
+        super().__init__(program, len(columns[0]), NumpyBackend.seconds_per_work)
+        self.schedule = _schedule(program)
+        self.rows_first = self.rows < _FEW_ROWS
+        real = np.dtype(program.dtype).type
+        self.columns = [(n, columns[n.value]) for n in self.schedule.leaves if n.op == "column"]
+        self.outer, self.inner = (
+            [(n, role.index(n.value)) for n in self.schedule.leaves if program.level(n) == level]
+            for role, level in ((program.outer, OUTER), (program.inner, INNER))
+        )
+        with np.errstate(over="ignore"):
+            self.scalars = {
+                node: real(node.value if node.op == "constant" else scalars[node.value])
+                for node in self.schedule.leaves
+                if not program.level(node)
+            }
+
+    def piece(self, outer: Array, inner: Array, start: int, stop: int) -> Array:
+        dtype, schedule, (outers, inners) = (
+            self.program.dtype,
+            self.schedule,
+            (outer.shape[1], inner.shape[1]),
+        )
+        sums = np.zeros((len(schedule.terms), outers, inners))
+        # With outer points, short blocks leave room for many inner ones, over which hoisting pays.
+        rows = min(stop - start, _BLOCK_ROWS // 8 if self.program.outer else _BLOCK_ROWS)
+        across = min(inners, _BLOCK // rows)
+        down = _BLOCK // (rows * across)
+        row_shape = (-1, 1, 1) if self.rows_first else (1, 1, -1)
+        outer_shape, inner_shape = ((-1, 1), (-1,)) if self.rows_first else ((-1, 1, 1), (-1, 1))
+        values: dict[Node, Any] = dict(self.scalars)
+        with np.errstate(all="ignore"):
+            outer, inner = outer.astype(dtype, copy=False), inner.astype(dtype, copy=False)
+            for row in range(start, stop, rows):
+                end = min(row + rows, stop)
+                for node, column in self.columns:
+                    values[node] = column[row:end].astype(dtype, copy=False).reshape(row_shape)
+                run(schedule.by_rows, values)
+                for j in range(0, inners, across):
+                    for node, place in self.inner:
+                        values[node] = inner[place, j : j + across].reshape(inner_shape)
+                    run(schedule.by_inner, values)
+                    for i in range(0, outers, down):
+                        for node, place in self.outer:
+                            values[node] = outer[place, i : i + down].reshape(outer_shape)
+                        run(schedule.by_outer, values)
+                        for total, term in zip(sums, schedule.terms, strict=True):
+                            total[i : i + down, j : j + across] += self._sum(term, values, end - row)
+        return sums
+
+    def _sum(self, term: tuple[Node, ...], values: dict[Node, Any], rows: int) -> Any:
+        first = values[term[0]]
+        if not self.program.level(term[0]) & ROW:
+            return rows * (first if self.rows_first or not np.ndim(first) else first[..., 0])
+        if len(term) == 1:
+            return np.add.reduce(first, axis=0 if self.rows_first else -1)
+        if self.rows_first:
+            return np.einsum("r...,r...->...", first, values[term[1]])
+        return np.vecdot(first, values[term[1]])
 
 
 class NumpyBackend(Backend):
     name = "numpy"
     device = "NumPy"
+    seconds_per_work = 1.2e-10
+    seconds_per_call = 3e-5
 
-    def bind(self, program, columns, scalars):
-        raise NotImplementedError
+    def bind(self, program: Program, columns: Sequence[Array], scalars: Array) -> Kernel:
+        return _NumpyKernel(program, columns, scalars)
 
 
 def start() -> Backend:

@@ -85,7 +85,9 @@ class ModelSummary(ReplyPart):
     """What was evaluated: enough to predict from a saved landscape."""
 
     formula: str | None
-    """With columns named exactly as in the data; null for a network."""
+    """Null for a network."""
+    family: Literal["linear", "logistic"] | None = None
+    """The model's kind, where the formula was written out from one."""
     columns: list[str]
     """The columns that the model reads."""
     target: str

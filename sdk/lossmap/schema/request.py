@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from lossmap.schema.base import Name, RequestPart, Seed
-from lossmap.schema.network import Network
+from lossmap.schema.network import Directions, Network
 from lossmap.schema.runs import Basins, Descent
 from lossmap.settings import BackendName
 
@@ -152,6 +152,8 @@ class Request(DataSource):
     descent: Annotated[list[Descent], Field(max_length=64)] | None = None
     """By default one backtracking `gd` run from near a corner; `[]` for none."""
     basins: Basins | None = None
+    directions: Directions | None = None
+    """For a network: the same as the model's own `directions`."""
     polish: bool = False
     """Find the optimum between the cells, the distinct minima and the confidence levels."""
     split: Split | None = None

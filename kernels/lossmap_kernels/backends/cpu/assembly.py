@@ -1,0 +1,165 @@
+"""Writing one function of LLVM text, on vectors of the host's width."""
+
+import re
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from lossmap_kernels.backends.cpu.target import Target
+
+Value = str | int
+"""The name of an LLVM value, or an integer literal."""
+
+_SHORTHAND = re.compile(r"(?<![%\w])(T|B|V|N|D|R)\b")
+_CALL = re.compile(r"call (?:reassoc )?(.+?) @([\w.]+)\((.*)\)")
+
+
+@dataclass
+class Loop:
+    index: str
+    carried: list[str]
+    """The values that a turn starts with. Set it to those it ends with, which also outlive the loop."""
+
+
+class Assembly:
+    """In an instruction, `R` is the real type, `T` a vector of them, `B` its mask, `N` integers of its
+    shape, `D` as many doubles, and `V` the vector's suffix in an intrinsic's name.
+    """
+
+    def __init__(self, target: Target, dtype: str) -> None:
+        self.target, self.dtype = target, np.dtype(dtype)
+        self.bits = 8 * self.dtype.itemsize
+        self.lanes = lanes = target.bits // self.bits
+        real = "double" if self.bits == 64 else "float"
+        self._types = {"R": real, "V": f"v{lanes}f{self.bits}"} | {
+            short: f"<{lanes} x {kind}>"
+            for short, kind in (("T", real), ("B", "i1"), ("N", f"i{self.bits}"), ("D", "double"))
+        }
+        self._lines, self._block, self._names = ["entry:"], "entry", count()
+        self._declarations: dict[str, str] = {}
+
+    def text(self, arguments: Sequence[str]) -> str:
+        attributes = f'nounwind "min-legal-vector-width"="{self.target.bits}" "prefer-vector-width"="512"'
+        head = f"define void @kernel({', '.join(arguments)}) {attributes} {{"
+        rare = '!0 = !{!"branch_weights", i32 1, i32 100000}'
+        return "\n".join([*self._declarations.values(), head, *self._lines, "ret void", "}", rare])
+
+    def do(self, instruction: str) -> None:
+        line = _SHORTHAND.sub(lambda short: self._types[short[0]], instruction)
+        if (call := _CALL.search(line)) and call[2] not in self._declarations:
+            kinds = re.findall(r"(?:^|, )(<\d+ x \w+>|\w+) ", call[3])
+            pure = "" if call[2].startswith("llvm.") else " nounwind willreturn memory(none)"
+            self._declarations[call[2]] = f"declare {call[1]} @{call[2]}({', '.join(kinds)}){pure}"
+        self._lines.append(line)
+
+    def let(self, instruction: str) -> str:
+        name = f"%v{next(self._names)}"
+        self.do(f"{name} = {instruction}")
+        return name
+
+    def constant(self, value: float) -> str:
+        with np.errstate(over="ignore"):
+            rounded = float(self.dtype.type(value))
+        return f"splat (R 0x{struct.pack('>d', rounded).hex()})"
+
+    def integer(self, value: int) -> str:
+        return f"splat (i{self.bits} {value})"
+
+    def fma(self, a: str, b: str, c: str) -> str:
+        return self.let(f"call T @llvm.fmuladd.V(T {a}, T {b}, T {c})")
+
+    def splat(self, scalar: str, kind: str = "R") -> str:
+        vector = f"<{self.lanes} x {kind}>"
+        one = self.let(f"insertelement {vector} poison, {kind} {scalar}, i64 0")
+        return self.let(
+            f"shufflevector {vector} {one}, {vector} poison, <{self.lanes} x i32> zeroinitializer"
+        )
+
+    def library(self, name: str, args: Sequence[str]) -> str:
+        """A libm function of vectors."""
+        name += "f" * (self.bits == 32)
+        if symbol := self.target.vector_function(name, self.lanes, len(args)):
+            return self.let(f"call T @{symbol}({', '.join(f'T {arg}' for arg in args)})")
+        result = "poison"
+        for lane in range(self.lanes):
+            scalars = ", ".join("R " + self.let(f"extractelement T {arg}, i64 {lane}") for arg in args)
+            result = self.let(
+                f"insertelement T {result}, R {self.let(f'call R @{name}({scalars})')}, i64 {lane}"
+            )
+        return result
+
+    def offset(self, *terms: Value | tuple[Value, Value]) -> str:
+        """A sum of integers, where a pair stands for its product."""
+        total = "0"
+        for term in terms:
+            value = self.let(f"mul i64 {term[0]}, {term[1]}") if isinstance(term, tuple) else term
+            total = self.let(f"add i64 {total}, {value}")
+        return total
+
+    def at(self, pointer: str, kind: str, *terms: Value | tuple[Value, Value]) -> str:
+        return self.let(f"getelementptr inbounds {kind}, ptr {pointer}, i64 {self.offset(*terms)}")
+
+    def smaller(self, a: Value, b: Value) -> str:
+        return self.let(f"call i64 @llvm.smin.i64(i64 {a}, i64 {b})")
+
+    def below(self, first: Value, end: Value) -> str:
+        """The mask of the lanes that, counted from `first`, come before `end`."""
+        left = self.let(f"trunc i64 {self.let(f'sub i64 {end}, {first}')} to i32")
+        steps = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
+        return self.let(f"icmp slt <{self.lanes} x i32> <{steps}>, {self.splat(left, 'i32')}")
+
+    def load_doubles(self, pointer: str, mask: str, otherwise: float) -> str:
+        return self.let(
+            f"call D @llvm.masked.load.v{self.lanes}f64.p0"
+            f"(ptr {pointer}, i32 8, B {mask}, D splat (double {otherwise:.1f}))"
+        )
+
+    def store_doubles(self, value: str, pointer: str, mask: str) -> None:
+        self.do(
+            f"call void @llvm.masked.store.v{self.lanes}f64.p0(D {value}, ptr {pointer}, i32 8, B {mask})"
+        )
+
+    def narrow(self, doubles: str) -> str:
+        return doubles if self.bits == 64 else self.let(f"fptrunc D {doubles} to T")
+
+    def widen(self, vector: str) -> str:
+        return vector if self.bits == 64 else self.let(f"fpext T {vector} to D")
+
+    def _enter(self, label: str) -> None:
+        self._block = label
+        self._lines.append(f"{label}:")
+
+    @contextmanager
+    def loop(self, start: Value, stop: Value, step: int = 1, carried: Sequence[str] = ()) -> Iterator[Loop]:
+        """A loop that runs at least once, and carries some vectors from turn to turn."""
+        label, before = f"loop{next(self._names)}", self._block
+        self.do(f"br label %{label}")
+        self._enter(label)
+        head, names = len(self._lines), [f"%{label}.{place}" for place in range(len(carried))]
+        loop = Loop(f"%{label}.index", names)
+        yield loop
+        following = self.let(f"add nsw i64 {loop.index}, {step}")
+        self.do(f"br i1 {self.let(f'icmp slt i64 {following}, {stop}')}, label %{label}, label %{label}.end")
+        body, self._lines = self._lines[head:], self._lines[:head]
+        self.do(f"{loop.index} = phi i64 [{start}, %{before}], [{following}, %{self._block}]")
+        for name, first, last in zip(names, carried, loop.carried, strict=True):
+            self.do(f"{name} = phi T [{first}, %{before}], [{last}, %{self._block}]")
+        self._lines += body
+        self._enter(f"{label}.end")
+
+    def unless(self, rare: str, usual: Sequence[str], instead: Callable[[], Sequence[str]]) -> list[str]:
+        """The usual vectors or, on a branch that is seldom taken, those that `instead` computes."""
+        label, before = f"rare{next(self._names)}", self._block
+        self.do(f"br i1 {rare}, label %{label}, label %{label}.end, !prof !0")
+        self._enter(label)
+        others = instead()
+        self.do(f"br label %{label}.end")
+        after = self._block
+        self._enter(f"{label}.end")
+        return [
+            self.let(f"phi T [{a}, %{before}], [{b}, %{after}]") for a, b in zip(usual, others, strict=True)
+        ]

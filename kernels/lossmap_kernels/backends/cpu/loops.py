@@ -1,0 +1,285 @@
+"""The two loop nests of a CPU kernel, as LLVM text.
+
+Both take the rows a block at a time, and first store what depends on the row alone. A *wide* kernel then
+lays its lanes along the inner points. It stores what depends on the row and one kind of point, so that the
+innermost loop computes only what depends on all three. A *tall* kernel lays its lanes along the rows.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from lossmap_kernels.backends.cpu.assembly import Assembly, Value
+from lossmap_kernels.backends.cpu.functions import INLINED, MAY_OVERSHOOT
+from lossmap_kernels.backends.cpu.target import Target
+from lossmap_kernels.backends.program import INNER, OUTER, ROW, Program
+from lossmap_kernels.symbolic.graph import Node
+from lossmap_kernels.symbolic.operators import OPERATORS
+
+ARGUMENTS = (
+    *("ptr %columns", "ptr %scalars", "ptr %outer", "i64 %outers", "ptr %inner", "i64 %inners"),
+    *("i64 %start", "i64 %stop", "ptr %sums", "ptr %scratch"),
+)
+UNROLL = 4
+_RUN = 64
+"""The most rows that a lane adds up before the sum moves to float64. Also, 2⁶⁴ fits in a float32."""
+_OUTER_BLOCK = 128
+
+Values = dict[Node, list[str]]
+"""Each known node's vectors: one for each unrolled copy, or one that they share."""
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    scratch_bytes: int
+
+
+def render(program: Program, target: Target) -> Source:
+    nest = _Nest(program, Assembly(target, program.dtype))
+    nest.write()
+    return Source(nest.code.text(ARGUMENTS), nest.used * nest.code.dtype.itemsize + 64)
+
+
+def _log1p_factor(term: Node) -> tuple[Node, Node] | None:
+    """(u, e) where the term is u + log1p(e) and e = exp(−|z|), as in log-loss."""
+    node = term.args[1] if term.op == "add" else term
+    for op in ("log1p", "exp", "neg", "abs"):
+        if node.op != op:
+            return None
+        node = node.args[0]
+    return (term.args[0], term.args[1].args[0]) if term.op == "add" else None
+
+
+class _Nest:
+    def __init__(self, program: Program, code: Assembly) -> None:
+        self.program, self.code, self.used = program, code, 0
+        size = sum(OPERATORS[node.op].cost for node in program.nodes if node.args) + 30 * len(program.sums)
+        self.copies = UNROLL if size < 200 else 2 if size < 500 else 1
+        self.width = self.copies * code.lanes
+        self.block = self.width * _RUN // 2 if program.tall else _RUN
+        # Σ log1p(e) is log1p(q), where 1 + q is the product of the 1 + e: one logarithm for a run of rows.
+        self.factors = {
+            term: pair
+            for term in program.sums
+            if (pair := _log1p_factor(term)) and program.level(pair[1]) == program.full
+        }
+
+    def write(self) -> None:
+        code, program = self.code, self.program
+        address = code.offset(code.let("ptrtoint ptr %scratch to i64"), 63)
+        self.scratch = code.let(f"inttoptr i64 {code.let(f'and i64 {address}, -64')} to ptr")
+        self.by_row = self._table(ROW, self.block)
+        known: Values = {}
+        self._compute([node for node in program.nodes if not program.level(node)], known, self._scalar)
+        with code.loop("%start", "%stop", self.block) as block:
+            rows = code.smaller(code.let(f"sub i64 %stop, {block.index}"), self.block)
+            self._store_rows(dict(known), block.index, rows)
+            (self._tall if program.tall else self._wide)(known, rows)
+
+    def _table(self, level: int, length: int) -> dict[Node, str]:
+        """Room for `length` values of each node that a level stores."""
+        table = {}
+        for node in self.program.table(level):
+            table[node] = self.code.at(self.scratch, "R", self.used)
+            self.used += length
+        return table
+
+    def _compute(
+        self, roots: Sequence[Node], known: Values, fetch: Callable[[Node], list[str] | None]
+    ) -> None:
+        """Add the roots to `known`. `fetch` gives the vectors of leaves and of stored nodes."""
+        stack = list(roots)
+        seen = set(known)
+        while stack:
+            if (node := stack.pop()) not in seen:
+                seen.add(node)
+                if (vectors := fetch(node)) is None:
+                    stack += node.args
+                else:
+                    known[node] = vectors
+        for node in self.program.needs(roots, known):
+            copies = max(len(known[arg]) for arg in node.args)
+            known[node] = self._operate(node, [known[arg] * (copies // len(known[arg])) for arg in node.args])
+
+    def _operate(self, node: Node, args: list[list[str]]) -> list[str]:
+        code, form, exact = self.code, OPERATORS[node.op].llvm, node in self.program.exact
+        if node.op in INLINED and code.target.has_fma and not (exact and node.op in MAY_OVERSHOOT):
+            return INLINED[node.op](code, args[0])
+        if form.startswith("@"):
+            return [code.library(form[1:], operands) for operands in zip(*args, strict=True)]
+        form = form.replace("FUSE", "" if exact else "contract")
+        return [self._instructions(form.format(*operands)) for operands in zip(*args, strict=True)]
+
+    def _instructions(self, text: str) -> str:
+        results: list[str] = []
+        for instruction in text.split(";"):
+            results.append(self.code.let(re.sub(r"\$(\d)", lambda n: results[int(n[1])], instruction)))
+        return results[-1]
+
+    def _double(self, pointer: str, *offset: Value | tuple[Value, Value]) -> list[str]:
+        code = self.code
+        return [
+            code.narrow(
+                code.splat(code.let(f"load double, ptr {code.at(pointer, 'double', *offset)}"), "double")
+            )
+        ]
+
+    def _scalar(self, node: Node) -> list[str] | None:
+        if node.op == "constant":
+            return [self.code.constant(node.value)]
+        return self._double("%scalars", node.value) if node.op == "parameter" else None
+
+    def _point(self, roots: Sequence[Node], known: Values, role: str, index: str) -> None:
+        """Compute the roots for one outer or inner point, the same in every lane."""
+        places = getattr(self.program, role)
+
+        def fetch(node: Node) -> list[str] | None:
+            return (
+                None
+                if node.args
+                else self._double(f"%{role}", (places.index(node.value), f"%{role}s"), index)
+            )
+
+        self._compute(roots, known, fetch)
+
+    def _at_level(self, *levels: int) -> list[Node]:
+        return [node for node in self.program.nodes if self.program.level(node) in levels]
+
+    def _vectors(self, table: dict[Node, str], node: Node, first: Value, copies: int) -> list[str] | None:
+        code = self.code
+        if node not in table:
+            return None
+        return [
+            code.let(f"load T, ptr {code.at(table[node], 'R', first, k * code.lanes)}") for k in range(copies)
+        ]
+
+    def _broadcast(self, table: dict[Node, str], node: Node, place: Value) -> list[str] | None:
+        code = self.code
+        return (
+            [code.splat(code.let(f"load R, ptr {code.at(table[node], 'R', place)}"))]
+            if node in table
+            else None
+        )
+
+    def _store(self, table: dict[Node, str], known: Values, first: Value) -> None:
+        for node, pointer in table.items():
+            for k, vector in enumerate(known[node]):
+                self.code.do(
+                    f"store T {vector}, ptr {self.code.at(pointer, 'R', first, k * self.code.lanes)}"
+                )
+
+    def _store_rows(self, known: Values, first: str, rows: str) -> None:
+        code = self.code
+        padded = code.let(f"and i64 {code.offset(rows, self.width - 1)}, {-self.width}")
+        with code.loop(0, padded, code.lanes) as row:
+            real = code.below(row.index, rows)
+
+            def fetch(node: Node) -> list[str] | None:
+                if node.args:
+                    return None
+                column = code.let(f"load ptr, ptr {code.at('%columns', 'ptr', node.value)}")
+                return [code.narrow(code.load_doubles(code.at(column, "double", first, row.index), real, 1))]
+
+            self._compute(list(self.by_row), known, fetch)
+            self._store(self.by_row, known, row.index)
+
+    def _sum_rows(
+        self, known: Values, rows: str, fetch: Callable[[Node, str], list[str] | None]
+    ) -> list[list[str]]:
+        """The innermost loop. Returns each sum's vectors."""
+        code, copies, tall = self.code, self.copies, self.program.tall
+        parts = [part for term in self.program.sums for part in self.factors.get(term, (term,))]
+        is_factor = [k == 1 for term in self.program.sums for k in range(1 + (term in self.factors))]
+        with code.loop(0, rows, self.width if tall else 1, ["zeroinitializer"] * len(parts) * copies) as row:
+            self._compute(parts, known, lambda node: fetch(node, row.index))
+            real = [code.below(code.offset(row.index, k * code.lanes), rows) for k in range(copies) if tall]
+            totals = []
+            for place, total in enumerate(row.carried):
+                part, copy = divmod(place, copies)
+                value = known[parts[part]][copy % len(known[parts[part]])]
+                if is_factor[part]:
+                    value = code.fma(total, value, value)
+                grown = code.let(f"fadd contract T {total}, {value}")
+                totals.append(code.let(f"select B {real[copy]}, T {grown}, T {total}") if tall else grown)
+            row.carried = totals
+        sums: list[list[str]] = []
+        for part, factor in enumerate(is_factor):
+            vectors = row.carried[part * copies : (part + 1) * copies]
+            if factor:
+                logs = [code.library("log1p", [vector]) for vector in vectors]
+                vectors = [code.let(f"fadd T {a}, {b}") for a, b in zip(sums.pop(), logs, strict=True)]
+            sums.append(vectors)
+        return sums
+
+    def _tall(self, known: Values, rows: str) -> None:
+        code = self.code
+        with code.loop(0, "%inners") as point:
+            self._point(self._at_level(INNER), known, "inner", point.index)
+            sums = self._sum_rows(known, rows, lambda n, row: self._vectors(self.by_row, n, row, self.copies))
+            for k, vectors in enumerate(sums):
+                lanes = code.widen(vectors[0])
+                for vector in vectors[1:]:
+                    lanes = code.let(f"fadd D {lanes}, {code.widen(vector)}")
+                place = code.at("%sums", "double", (k, "%inners"), point.index)
+                before = code.let(f"load double, ptr {place}")
+                reduction = f"llvm.vector.reduce.fadd.v{code.lanes}f64(double {before}, D {lanes})"
+                code.do(f"store double {code.let(f'call reassoc double @{reduction}')}, ptr {place}")
+
+    def _wide(self, known: Values, rows: str) -> None:
+        code = self.code
+        by_outer, by_inner = (
+            self._table(ROW | OUTER, _OUTER_BLOCK * _RUN),
+            self._table(ROW | INNER, _RUN * self.width),
+        )
+        with code.loop(0, "%outers", _OUTER_BLOCK) as group:
+            outers = code.smaller(code.let(f"sub i64 %outers, {group.index}"), _OUTER_BLOCK)
+            if by_outer:
+                self._store_outer(by_outer, dict(known), rows, group.index, outers)
+            with code.loop(0, "%inners", self.width) as j:
+                firsts = [code.offset(j.index, copy * code.lanes) for copy in range(self.copies)]
+                real = [code.below(first, "%inners") for first in firsts]
+                self._compute(self._at_level(INNER), known, lambda node: self._inner(node, firsts, real))
+                if by_inner:
+                    self._store_inner(by_inner, dict(known), rows)
+                with code.loop(0, outers) as i:
+                    outer = code.offset(group.index, i.index)
+                    self._point(self._at_level(OUTER, OUTER | INNER), known, "outer", outer)
+
+                    def fetch(node: Node, row: str) -> list[str] | None:
+                        return (
+                            self._broadcast(self.by_row, node, row)
+                            or self._broadcast(by_outer, node, code.offset((i.index, _RUN), row))
+                            or self._vectors(by_inner, node, code.offset((row, self.width)), self.copies)
+                        )
+
+                    for k, vectors in enumerate(self._sum_rows(known, rows, fetch)):
+                        line = code.offset((k, "%outers"), outer)
+                        for vector, first, mask in zip(vectors, firsts, real, strict=True):
+                            place = code.at("%sums", "double", (line, "%inners"), first)
+                            total = code.let(
+                                f"fadd D {code.load_doubles(place, mask, 0)}, {code.widen(vector)}"
+                            )
+                            code.store_doubles(total, place, mask)
+
+    def _inner(self, node: Node, firsts: list[str], real: list[str]) -> list[str] | None:
+        if node.args:
+            return None
+        code, line = self.code, (self.program.inner.index(node.value), "%inners")
+        places = [code.at("%inner", "double", line, first) for first in firsts]
+        return [
+            code.narrow(code.load_doubles(place, mask, 1)) for place, mask in zip(places, real, strict=True)
+        ]
+
+    def _store_outer(self, table: dict[Node, str], known: Values, rows: str, first: str, outers: str) -> None:
+        code = self.code
+        with code.loop(0, outers) as i:
+            self._point(self._at_level(OUTER), known, "outer", code.offset(first, i.index))
+            with code.loop(0, rows, code.lanes) as row:
+                self._compute(list(table), known, lambda node: self._vectors(self.by_row, node, row.index, 1))
+                self._store(table, known, code.offset((i.index, _RUN), row.index))
+
+    def _store_inner(self, table: dict[Node, str], known: Values, rows: str) -> None:
+        with self.code.loop(0, rows) as row:
+            self._compute(list(table), known, lambda node: self._broadcast(self.by_row, node, row.index))
+            self._store(table, known, self.code.offset((row.index, self.width)))

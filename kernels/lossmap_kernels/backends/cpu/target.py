@@ -1,0 +1,72 @@
+"""This machine as LLVM sees it: its vector width, its vector maths library and its compiler."""
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite.binding as llvm
+
+
+@dataclass(frozen=True)
+class Target:
+    cpu: str
+    features: str
+    libmvec: bool = True
+    """Whether to call glibc's vector functions where it has them. Otherwise libm is called lane by lane."""
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def bits(self) -> int:
+        return 512 if self.has("avx512dq") else 256 if self.has("avx2") else 128
+
+    @property
+    def has_fma(self) -> bool:
+        return self.has("fma") or not self.has("sse2")  # Every 64-bit Arm has it.
+
+    def vector_function(self, name: str, lanes: int, arity: int) -> str | None:
+        """The symbol of the vector form of a libm function, if there is one."""
+        isa = {512: "e", 256: "d", 128: "b"}[self.bits] if self.has("sse2") else "n"
+        symbol, library = f"_ZGV{isa}N{lanes}{'v' * arity}_{name}", _libmvec() if self.libmvec else None
+        if library is None or not hasattr(library, symbol):
+            return None
+        llvm.add_symbol(symbol, ctypes.cast(library[symbol], ctypes.c_void_p).value)
+        return symbol
+
+    def compile(self, source: str, arguments: int) -> Callable[..., None]:
+        """The function `kernel` of some LLVM text, callable with integers and without the GIL."""
+        # A context and an engine of its own, so that all of a kernel's memory goes when it is dropped.
+        context = llvm.create_context()
+        module = llvm.parse_assembly(source, context)
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+            cpu=self.cpu, features=self.features, opt=2, jit=True
+        )
+        engine = llvm.create_mcjit_compiler(module, machine)
+        engine.finalize_object()
+        function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)(
+            engine.get_function_address("kernel")
+        )
+        weakref.finalize(function, _release, engine, context).atexit = False
+        return function
+
+
+def _release(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
+    engine.close()  # First: the garbage collector might free the context from under it.
+    context.close()
+
+
+@cache
+def _libmvec() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libmvec.so.1")
+    except OSError:
+        return None
+
+
+def host_target() -> Target:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return Target(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())

@@ -1,0 +1,100 @@
+"""What a back end compiles: some sums, with each node assigned to the outermost loop that can compute it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from lossmap_kernels.symbolic.graph import Node, mask, walk
+from lossmap_kernels.symbolic.lowering import exact_nodes, expand, regroup
+from lossmap_kernels.symbolic.operators import OPERATORS
+
+ROW, OUTER, INNER = 1, 2, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Sums over the rows, at every pairing of an outer with an inner point. Build one with `program`.
+
+    It holds no data, grid or fixed value, so one compiled kernel serves them all.
+    """
+
+    written: tuple[Node, ...]
+    outer: tuple[int, ...]
+    inner: tuple[int, ...]
+    """The parameters that the outer and the inner points set. The others are scalars."""
+    tall: bool
+    """Whether lanes run along the rows and not along the inner points. Then there are no outer ones."""
+    dtype: str
+
+    def level(self, node: Node) -> int:
+        """The loops that a node varies in."""
+        outer, inner = self._masks
+        return (
+            ROW * node.has_rows
+            | OUTER * bool(node.parameters & outer)
+            | INNER * bool(node.parameters & inner)
+        )
+
+    @cached_property
+    def _masks(self) -> tuple[int, int]:
+        return mask(self.outer), mask(self.inner)
+
+    @property
+    def full(self) -> int:
+        """The level of the innermost loop."""
+        return ROW | INNER | OUTER * bool(self.outer)
+
+    @cached_property
+    def sums(self) -> tuple[Node, ...]:
+        return regroup(expand(self.written), self.level)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return walk(self.sums)
+
+    @cached_property
+    def exact(self) -> frozenset[Node]:
+        return exact_nodes(self.sums)
+
+    @cached_property
+    def columns(self) -> list[int]:
+        return [node.value for node in self.nodes if node.op == "column"]
+
+    def table(self, level: int) -> list[Node]:
+        """The nodes of a level that loops further in read, and that must therefore be stored."""
+        wanted = {arg for node in self.nodes if self.level(node) != level for arg in node.args}
+        return [
+            n for n in self.nodes if self.level(n) == level != self.full and (n in wanted or n in self.sums)
+        ]
+
+    def needs(self, roots: Iterable[Node], known: Iterable[Node]) -> list[Node]:
+        """What must be computed, in order, to get the roots from the known nodes."""
+        known = set(known)
+        return [node for node in walk(roots, lambda node: node not in known) if node not in known]
+
+    @cached_property
+    def costs(self) -> list[float]:
+        """The vector instructions at each level."""
+        costs = [0.0] * 8
+        for node in self.nodes:
+            costs[self.level(node)] += OPERATORS[node.op].cost if node.args else 0
+        costs[self.full] += len(self.sums)
+        return costs
+
+    def work(self, rows: int, outer: int, inner: int) -> float:
+        """Instructions times lanes, for a block of rows and points."""
+        sizes = [1, rows, outer, rows * outer]
+        return sum(
+            c * sizes[level & 3] * (inner if level & INNER else 1) for level, c in enumerate(self.costs)
+        )
+
+
+@lru_cache(maxsize=512)
+def program(
+    sums: tuple[Node, ...],
+    outer: tuple[int, ...] = (),
+    inner: tuple[int, ...] = (),
+    tall: bool = False,
+    dtype: str = "float64",
+) -> Program:
+    return Program(sums, outer, inner, tall, dtype)

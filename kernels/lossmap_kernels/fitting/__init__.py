@@ -1,0 +1,1 @@
+"""Finding minima: descent, refitting, the global search, polish and uncertainty."""

@@ -1,0 +1,1 @@
+"""The methods that evaluate a tile of a grid, and the planner that picks one."""

@@ -1,0 +1,73 @@
+"""The `quadratic` and `separable` methods, for a squared loss that is linear in some parameters.
+
+At each point of the other axes the rows shrink to one small triangle R. The loss at any step d of the
+linear parameters from their reference is then ‖R·(d, 1)‖²: never negative, and free of the rows.
+"""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.tiles import Tile, cut, fill_extents, mesh
+from lossmap_kernels.triangles import eliminate
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    objective: Objective
+    axes: list[Array]
+    linear: Free
+    """The axes that enter linearly. Any profiled parameters do too."""
+
+    @property
+    def profiled(self) -> Free:
+        return self.objective.everything[len(self.axes) :]
+
+    def evaluate(self, tile: Tile) -> tuple[DeviceArray, list[DeviceArray]]:
+        """The loss, and each profiled parameter's value."""
+        objective, xp = self.objective, get_backend(self.objective.backend).xp
+        values, reference, count = cut(self.axes, tile), objective.values, len(self.profiled)
+        held = [reference[k : k + 1] if k in self.linear else along for k, along in enumerate(values)]
+        others = tuple(map(len, held))
+        triangles = objective.triangles(objective.complete(mesh(held)), self.profiled + self.linear)
+        steps = [
+            xp.asarray(values[k] - reference[k]).reshape(-1, *[1] * (len(tile) - k - 1)) for k in self.linear
+        ]
+
+        def spread_out(matrices: Array) -> DeviceArray:
+            return xp.asarray(np.ascontiguousarray(matrices.transpose(1, 2, 0))).reshape(
+                *matrices.shape[1:], *others
+            )
+
+        def times_steps(row: DeviceArray, first: int) -> DeviceArray:
+            total = row[-1]
+            for k in range(first, len(steps))[::-1]:
+                total = total + row[k] * steps[k]
+            return total
+
+        fitted = []
+        if count:
+            coefficients, triangles, _ = eliminate(triangles, count)
+            for k, row in zip(self.profiled, spread_out(coefficients), strict=True):
+                fitted.append(float(reference[k]) - times_steps(row, 0))
+        rows, loss = spread_out(triangles), 0.0
+        for k in range(len(rows))[::-1]:  # From the bottom up, so that only the last row fills the tile.
+            term = times_steps(rows[k], k)
+            term *= term
+            term += loss
+            loss = term
+        return loss, fitted
+
+    def extents(self, shape: tuple[int, ...], cells: int, most: int) -> tuple[int, ...]:
+        """Whole linear axes where they fit, so that few points are factored twice."""
+        others = [k for k in range(len(shape))[::-1] if k not in self.linear]
+        if not others:
+            return fill_extents(shape, cells)
+        least = min(shape[-1], 32) if others[0] == len(shape) - 1 else 1  # Keeps NumPy's inner loops long.
+        linear = fill_extents(shape, most // least, self.linear[::-1])
+        points = min(max(least, cells // prod(linear)), most // (self.objective.moving + 1) ** 2 + 1)
+        return tuple(map(max, linear, fill_extents(shape, points, others)))

@@ -1,0 +1,64 @@
+"""Evaluating a graph with NumPy."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.symbolic.graph import Node, walk
+from lossmap_kernels.symbolic.lowering import expand
+from lossmap_kernels.symbolic.operators import OPERATORS
+
+Step = tuple[Node, Callable[..., Any], tuple[Node, ...], Node | None, tuple[Node, ...]]
+"""A node, its function and arguments, the argument whose memory it may take, and those that die with it."""
+
+
+def schedule(nodes: Sequence[Node], kept: Sequence[Node], shape: Callable[[Node], object]) -> list[Step]:
+    """Steps that compute `nodes` in order, reusing the memory of all but the `kept` ones.
+
+    `shape` gives equal values for nodes whose arrays have the same shape, and a false one for scalars.
+    """
+    last_use = {arg: node for node in nodes for arg in node.args}
+    spare = set(nodes) - set(kept)
+    steps = []
+    for node in nodes:
+        function = OPERATORS[node.op].numpy
+        assert function is not None
+        dying = tuple(arg for arg in dict.fromkeys(node.args) if arg in spare and last_use[arg] is node)
+        in_place = isinstance(function, np.ufunc) and shape(node)
+        donor = next((arg for arg in dying if in_place and shape(arg) == shape(node)), None)
+        steps.append((node, function, node.args, donor, dying))
+    return steps
+
+
+def run(steps: Sequence[Step], values: dict[Node, Any]) -> None:
+    for node, function, args, donor, dying in steps:
+        operands = [values[arg] for arg in args]
+        values[node] = function(*operands) if donor is None else function(*operands, out=values[donor])
+        for arg in dying:
+            del values[arg]
+
+
+@lru_cache(maxsize=256)
+def _prepared(roots: tuple[Node, ...]) -> tuple[tuple[Node, ...], list[Node], list[Step]]:
+    roots = expand(roots)
+    nodes = walk(roots)
+    steps = schedule([node for node in nodes if node.args], roots, lambda node: None)
+    return roots, [node for node in nodes if not node.args], steps
+
+
+def evaluate(
+    roots: Sequence[Node], columns: Sequence[Array], parameters: Sequence[Any] | Array
+) -> list[Array]:
+    """The value of each root, with columns and parameters broadcast against each other."""
+    expanded, leaves, steps = _prepared(tuple(roots))
+    sources = {"column": columns, "parameter": parameters}
+    values = {
+        leaf: np.float64(leaf.value) if leaf.op == "constant" else sources[leaf.op][leaf.value]
+        for leaf in leaves
+    }
+    with np.errstate(all="ignore"):
+        run(steps, values)
+    return [values[root] for root in expanded]

@@ -1,0 +1,112 @@
+"""Every loss as an expression: a term for one row, and the factor that turns the sum into the loss."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from math import nan
+from typing import Literal
+
+from lossmap_kernels.symbolic.graph import ONE, Node, apply
+
+
+@dataclass(frozen=True)
+class RowLoss:
+    """One row's term ℓ, seen as a function of the predictor f: the model, or its logit or logarithm."""
+
+    term: Node
+    predictor: Node
+    slope: Node
+    """∂ℓ/∂f."""
+    curvature: Node
+    """A stand-in for ∂²ℓ/∂f² that is never negative, which Gauss-Newton steps weigh the rows by."""
+    residual: Node | None = None
+    """For a squared loss, the root of the term."""
+    hit: Node | None = None
+    """For a classifier, the row's weight where it is classed rightly, and otherwise 0."""
+
+
+@dataclass(frozen=True)
+class LossKind:
+    rows: Callable[[Node, Node, Node, float], RowLoss]
+    """From the model, the target, 1/sigma and the loss's option."""
+    mean: bool = True
+    factor: float = 1
+    likelihood: Literal["normal", "deviance", "log"] | None = None
+    """How the sum relates to a likelihood: squared errors, −2·log or −log of it."""
+    smooth: bool = True
+    option: float = 0
+    """The option's default."""
+
+
+def _squared(f: Node, y: Node, scale: Node, _: float) -> RowLoss:
+    residual = (f - y) * scale
+    return RowLoss(apply("mul", residual, residual), residual, 2 * residual, 2 * ONE, residual)
+
+
+def _absolute(f: Node, y: Node, scale: Node, _: float) -> RowLoss:
+    residual = (f - y) * scale
+    return RowLoss(apply("abs", residual), residual, apply("sign", residual), _reweighting(residual))
+
+
+def _quantile(f: Node, y: Node, scale: Node, alpha: float) -> RowLoss:
+    residual = (f - y) * scale
+    term = apply("relu", residual) - alpha * residual
+    return RowLoss(
+        term, residual, 0.5 * apply("sign", residual) + (0.5 - alpha), 0.5 * _reweighting(residual)
+    )
+
+
+def _reweighting(residual: Node) -> Node:
+    """The curvature of the parabola that touches |r| from above, as in iteratively reweighted least squares."""
+    return 1 / (apply("abs", residual) + 1e-150)
+
+
+def _huber(f: Node, y: Node, scale: Node, delta: float) -> RowLoss:
+    residual = (f - y) * scale
+    size = apply("abs", residual)
+    capped = apply("min", delta, size)
+    slope = apply("min", delta, apply("max", -delta, residual))
+    return RowLoss(capped * (size - 0.5 * capped), residual, slope, delta / apply("max", delta, size))
+
+
+def _log_loss(p: Node, y: Node, _scale: Node, _: float) -> RowLoss:
+    says_one = apply("gt", p.args[0], 0) if p.op == "sigmoid" else apply("gt", p, 0.5)
+    hit = apply("eq", says_one, apply("gt", y, 0.5))
+    if p.op == "sigmoid":
+        return RowLoss(apply("logit_loss", p.args[0], y), p.args[0], p - y, p * (1 - p), hit=hit)
+    likelihood = apply("times", apply("log", p), y) + apply("times", apply("log1p", -p), 1 - y)
+    term = apply("where", apply("ge", p * (1 - p), 0), -likelihood, nan)
+    slope = apply("times", 1 / (1 - p), 1 - y) - apply("times", 1 / p, y)
+    return RowLoss(term, p, slope, 1 / (p * (1 - p) + 1e-150), hit=hit)
+
+
+def _poisson(mean: Node, y: Node, _scale: Node, _: float) -> RowLoss:
+    log_y = apply("where", apply("gt", y, 0), apply("log", y), 0)
+    if mean.op == "exp":
+        return RowLoss(2 * (y * (log_y - mean.args[0]) + (mean - y)), mean.args[0], 2 * (mean - y), 2 * mean)
+    return RowLoss(2 * (y * (log_y - apply("log", mean)) + (mean - y)), mean, 2 * (1 - y / mean), 2 / mean)
+
+
+LOSSES = {
+    "mse": LossKind(_squared, likelihood="normal"),
+    "half_mse": LossKind(_squared, factor=0.5, likelihood="normal"),
+    "sse": LossKind(_squared, mean=False, likelihood="normal"),
+    "chi2": LossKind(_squared, mean=False, likelihood="normal"),
+    "mae": LossKind(_absolute, smooth=False),
+    "quantile": LossKind(_quantile, smooth=False, option=0.5),
+    "huber": LossKind(_huber, option=1.0),
+    "log_loss": LossKind(_log_loss, likelihood="log"),
+    "poisson": LossKind(_poisson, likelihood="deviance"),
+}
+
+
+@lru_cache(maxsize=256)
+def row_loss(name: str, option: float | None, model: Node, y: Node, sigma: Node, weight: Node) -> RowLoss:
+    """The named loss of one row. `sigma` and `weight` are columns, or `ONE`."""
+    kind = LOSSES[name]
+    option = kind.option if option is None else option
+    if kind.likelihood == "normal":  # The weight goes into the residual, so the loss stays a sum of squares.
+        return kind.rows(model, y, (weight if weight is ONE else apply("sqrt", weight)) / sigma, option)
+    rows = kind.rows(model, y, ONE / sigma, option)
+    hit = rows.hit and weight * rows.hit
+    return RowLoss(weight * rows.term, rows.predictor, weight * rows.slope, weight * rows.curvature, hit=hit)

@@ -1,0 +1,170 @@
+"""Every operator in one table: its NumPy function, CUDA text, LLVM form, derivative and cost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import log, pi, sqrt
+from typing import Any
+
+import numpy as np
+
+from lossmap_kernels.symbolic.graph import ONE, ZERO, Node, apply
+
+
+@dataclass(frozen=True)
+class Operator:
+    arity: int
+    slopes: Callable[..., tuple[Node, ...]]
+    """From the node and its arguments to its derivative by each argument."""
+    numpy: Callable[..., Any] | None = None
+    cuda: str = ""
+    llvm: str = ""
+    """Instructions separated by `;`, where $n is the n-th one's result; `T` is the vector type, `B` its
+    mask and `V` its suffix in an intrinsic's name. Or, after `@`, the name of a libm function."""
+    cost: float = 1
+    """Roughly, in vector instructions."""
+    definition: Callable[..., Node] | None = None
+    """For an operator that back ends never see: the same in simpler ones."""
+    edges: tuple[int, ...] = ()
+    """The arguments where a last-digit change can make the result jump or stop being finite."""
+
+
+def _libm(name: str, function: Any, slope: Callable[[Node, Node], Node], cost: int, **more: Any) -> Operator:
+    return Operator(1, lambda f, u: (slope(f, u),), function, f"{name}({{0}})", f"@{name}", cost, **more)
+
+
+def _comparison(function: Any, symbol: str, predicate: str) -> Operator:
+    return Operator(
+        2,
+        lambda f, u, v: (ZERO, ZERO),
+        lambda u, v: function(u, v).astype(np.result_type(u, v)),
+        f"real({{0}} {symbol} {{1}})",
+        f"fcmp {predicate} T {{0}}, {{1}}; uitofp B $0 to T",
+        edges=(0, 1),
+    )
+
+
+def _extremum(function: Any, symbol: str, predicate: str, op: str) -> Operator:
+    """`min` or `max`, which pass NaN on from either side as NumPy's do. A tie splits the slope, as in torch."""
+
+    def slopes(f: Node, u: Node, v: Node) -> tuple[Node, Node]:
+        lead = 0.5 * apply("sign", u - v if op == "max" else v - u)
+        return 0.5 + lead, 0.5 - lead
+
+    return Operator(
+        2,
+        slopes,
+        function,
+        f"({{0}} {symbol} {{1}} || {{0}} != {{0}} ? {{0}} : {{1}})",
+        f"fcmp {predicate} T {{0}}, {{1}}; select B $0, T {{0}}, T {{1}}; "
+        "fcmp uno T {0}, {0}; select B $2, T {0}, T $1",
+        2,
+    )
+
+
+def _erf(u: Any) -> Any:
+    from scipy.special import erf
+
+    return erf(u.astype(np.float64) if u.dtype == np.longdouble else u)
+
+
+def _power_slopes(f: Node, u: Node, v: Node) -> tuple[Node, Node]:
+    lowered = u ** (v.value - 1) if v.op == "constant" else u ** (v - 1)
+    return v * lowered, apply("times", apply("log", u), f)  # At u = 0 the power is 0 for any v > 0.
+
+
+def _tail(z: Node) -> Node:
+    return apply("log1p", apply("exp", -apply("abs", z)))
+
+
+OPERATORS: dict[str, Operator] = {
+    "add": Operator(2, lambda f, u, v: (ONE, ONE), np.add, "({0} + {1})", "fadd FUSE T {0}, {1}"),
+    "sub": Operator(2, lambda f, u, v: (ONE, -ONE), np.subtract, "({0} - {1})", "fsub FUSE T {0}, {1}"),
+    "mul": Operator(2, lambda f, u, v: (v, u), np.multiply, "({0} * {1})", "fmul FUSE T {0}, {1}"),
+    "div": Operator(
+        2, lambda f, u, v: (1 / v, -f * (1 / v)), np.divide, "({0} / {1})", "fdiv T {0}, {1}", 12, edges=(1,)
+    ),
+    "neg": Operator(1, lambda f, u: (-ONE,), np.negative, "(-{0})", "fneg T {0}"),
+    "pow": Operator(2, _power_slopes, np.power, "pow({0}, {1})", "@pow", 120, edges=(0, 1)),
+    "abs": Operator(1, lambda f, u: (apply("sign", u),), np.abs, "fabs({0})", "call T @llvm.fabs.V(T {0})"),
+    "sqrt": Operator(
+        1, lambda f, u: (0.5 / f,), np.sqrt, "sqrt({0})", "call T @llvm.sqrt.V(T {0})", 24, edges=(0,)
+    ),
+    "exp": _libm("exp", np.exp, lambda f, u: f, 22),
+    "expm1": _libm("expm1", np.expm1, lambda f, u: apply("exp", u), 45),
+    "log": _libm("log", np.log, lambda f, u: 1 / u, 40, edges=(0,)),
+    "log10": _libm("log10", np.log10, lambda f, u: (1 / log(10)) / u, 40, edges=(0,)),
+    "log1p": _libm("log1p", np.log1p, lambda f, u: 1 / (1 + u), 55, edges=(0,)),
+    "sin": _libm("sin", np.sin, lambda f, u: apply("cos", u), 24),
+    "cos": _libm("cos", np.cos, lambda f, u: -apply("sin", u), 24),
+    "tan": _libm("tan", np.tan, lambda f, u: 1 + f * f, 70, edges=(0,)),
+    "arctan": _libm("atan", np.arctan, lambda f, u: 1 / (1 + u * u), 55),
+    "sinh": _libm("sinh", np.sinh, lambda f, u: apply("cosh", u), 55),
+    "cosh": _libm("cosh", np.cosh, lambda f, u: apply("sinh", u), 55),
+    "tanh": _libm("tanh", np.tanh, lambda f, u: 1 - f * f, 55),
+    "erf": _libm("erf", _erf, lambda f, u: 2 / sqrt(pi) * apply("exp", -(u * u)), 55),
+    "relu": Operator(
+        1,
+        lambda f, u: (apply("sign", f),),
+        lambda u: np.maximum(u, 0),
+        "({0} < 0 ? real(0) : {0})",
+        "fcmp olt T {0}, zeroinitializer; select B $0, T zeroinitializer, T {0}",
+    ),
+    "min": _extremum(np.minimum, "<", "olt", "min"),
+    "max": _extremum(np.maximum, ">", "ogt", "max"),
+    "where": Operator(
+        3,
+        lambda f, c, u, v: (ZERO, apply("where", c, 1, 0), apply("where", c, 0, 1)),
+        np.where,
+        "({0} != 0 ? {1} : {2})",
+        "fcmp une T {0}, zeroinitializer; select B $0, T {1}, T {2}",
+        edges=(0,),
+    ),
+    "lt": _comparison(np.less, "<", "olt"),
+    "le": _comparison(np.less_equal, "<=", "ole"),
+    "gt": _comparison(np.greater, ">", "ogt"),
+    "ge": _comparison(np.greater_equal, ">=", "oge"),
+    "eq": _comparison(np.equal, "==", "oeq"),
+    "ne": _comparison(np.not_equal, "!=", "une"),
+    "sigmoid": Operator(1, lambda f, z: (f * (1 - f),), definition=lambda z: 1 / (1 + apply("exp", -z))),
+    "softplus": Operator(
+        1, lambda f, z: (apply("sigmoid", z),), definition=lambda z: apply("relu", z) + _tail(z)
+    ),
+    # The rest serve losses and derivatives, and are not names in a formula.
+    "logit_loss": Operator(
+        2,
+        lambda f, z, y: (apply("sigmoid", z) - y, -z),
+        definition=lambda z, y: (apply("relu", z) - y * z) + _tail(z),
+    ),
+    "sign": Operator(
+        1,
+        lambda f, u: (ZERO,),
+        lambda u: np.nan_to_num(np.sign(u)),
+        "real(({0} > 0) - ({0} < 0))",
+        "fcmp ogt T {0}, zeroinitializer; fcmp olt T {0}, zeroinitializer; uitofp B $0 to T; "
+        "uitofp B $1 to T; fsub T $2, $3",
+        4,
+    ),
+    # A product that is 0 where its second factor is, even if the first is infinite.
+    "times": Operator(
+        2,
+        lambda f, u, v: (v, u),
+        lambda u, v: np.where(v == 0, v, u * v),
+        "({1} == 0 ? real(0) : {0} * {1})",
+        "fmul T {0}, {1}; fcmp oeq T {1}, zeroinitializer; select B $1, T zeroinitializer, T $0",
+        2,
+    ),
+    "nan_to_zero": Operator(
+        1,
+        lambda f, u: (ONE,),
+        lambda u: np.where(u == u, u, 0),
+        "({0} == {0} ? {0} : real(0))",
+        "fcmp ord T {0}, {0}; select B $0, T {0}, T zeroinitializer",
+        2,
+    ),
+}
+
+FUNCTIONS = (
+    *("exp", "log", "log10", "log1p", "expm1", "sqrt", "abs", "sin", "cos", "tan", "arctan"),
+    *("sinh", "cosh", "tanh", "erf", "sigmoid", "softplus", "relu", "min", "max", "where"),
+)
+"""The operators that a formula may call by name."""

@@ -1,0 +1,154 @@
+"""A landscape as JSON and as npz, both written in pieces so that no surface is held twice."""
+
+import io
+import zipfile
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+from uuid import uuid4
+
+import numpy as np
+import orjson
+
+from lossmap.landscape import Landscape
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError
+
+FORMAT_VERSION = 1
+
+Chunk = bytes | memoryview
+Source = str | PathLike[str] | IO[bytes]
+
+_JSON_CELLS = 1 << 16
+_NPZ_BYTES = 1 << 20
+_ARRAY = "$array"
+"""In `meta`, an object with this one key stands for the array that it names."""
+
+
+def _dumps(value: Any) -> bytes:
+    return orjson.dumps(value, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def json_chunks(land: Landscape) -> Iterator[bytes]:
+    """The JSON reply. NaN becomes null."""
+    fields = (
+        land.model_copy(update={"network": land.network.abridged()}) if land.network else land
+    ).model_dump()
+    if land.run.cells <= _JSON_CELLS:
+        yield _dumps(fields)
+    else:
+        yield from _pieces(fields)
+
+
+def _pieces(value: Any) -> Iterator[bytes]:
+    if isinstance(value, dict) and value:
+        for number, (key, item) in enumerate(value.items()):
+            yield (b"," if number else b"{") + _dumps(key) + b":"
+            yield from _pieces(item)
+        yield b"}"
+    elif isinstance(value, np.ndarray) and value.size > _JSON_CELLS:
+        step = _JSON_CELLS * len(value) // value.size
+        for first in range(0, len(value), step or 1):
+            opening = b"," if first else b"["
+            if step:
+                yield opening + _dumps(np.ascontiguousarray(value[first : first + step]))[1:-1]
+            else:
+                yield opening
+                yield from _pieces(value[first])
+        yield b"]"
+    else:
+        yield _dumps(value)
+
+
+def json_bytes(land: Landscape) -> bytes:
+    return b"".join(json_chunks(land))
+
+
+def from_json(text: bytes) -> Landscape:
+    return Landscape.model_validate(orjson.loads(text))
+
+
+class _Outbox(io.RawIOBase):
+    """A file that cannot seek, which keeps what is written to it until that is taken."""
+
+    def __init__(self) -> None:
+        self.chunks: list[Chunk] = []
+
+    def write(self, chunk: Any) -> int:
+        self.chunks.append(chunk)
+        return len(chunk)
+
+    def take(self) -> list[Chunk]:
+        chunks, self.chunks = self.chunks, []
+        return chunks
+
+
+def stream_npz(arrays: Mapping[str, Array]) -> Iterator[Chunk]:
+    """An npz file as views of the arrays' own memory. The same arrays always give the same bytes."""
+    outbox = _Outbox()
+    with zipfile.ZipFile(outbox, "w") as archive:
+        for name, array in arrays.items():
+            array = np.asarray(array, order="C")
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
+                np.lib.format.write_array_header_1_0(entry, np.lib.format.header_data_from_array_1_0(array))
+                content = array.reshape(-1).view(np.uint8).data
+                for first in range(0, len(content), _NPZ_BYTES):
+                    entry.write(content[first : first + _NPZ_BYTES])
+                    yield from outbox.take()
+    yield from outbox.take()
+
+
+def npz_chunks(land: Landscape) -> Iterator[Chunk]:
+    arrays: dict[str, Array] = {"argmin_index": np.array(land.argmin.index)}
+
+    def lift(value: Any, name: str) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays[name] = value
+            return {_ARRAY: name}
+        if isinstance(value, dict):
+            return {key: lift(item, f"{name}_{key}") for key, item in value.items()}
+        if isinstance(value, list):
+            return [lift(item, f"{name}_{number}") for number, item in enumerate(value)]
+        return value
+
+    meta = {field: lift(value, field) for field, value in land.model_dump(exclude={"axes"}).items()}
+    meta["axes"] = [
+        {"name": name, "values": lift(values, f"axis_{name}")} for name, values in land.axes.items()
+    ]
+    return stream_npz(
+        {**arrays, "meta": np.array(_dumps({"format_version": FORMAT_VERSION, **meta}).decode())}
+    )
+
+
+def save(land: Landscape, path: Path) -> None:
+    """Write beside the path and then rename, so that a failure leaves an earlier file whole."""
+    draft = path.with_name(f".{path.name}.{uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(npz_chunks(land))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(source: Source) -> Landscape:
+    """Open a landscape that `Landscape.save`, `lossmap run -o` or a server wrote."""
+
+    def lower(value: Any) -> Any:
+        if isinstance(value, dict):
+            is_array = isinstance(value.get(_ARRAY), str)
+            return arrays[value[_ARRAY]] if is_array else {key: lower(item) for key, item in value.items()}
+        return [lower(item) for item in value] if isinstance(value, list) else value
+
+    try:
+        with np.lib.npyio.NpzFile(source, allow_pickle=False) as arrays:
+            meta = orjson.loads(arrays["meta"].item())
+            if (version := meta.pop("format_version")) <= FORMAT_VERSION:
+                return Landscape.model_validate(lower(meta))
+    except (OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError, AttributeError, EOFError) as error:
+        raise InputError(f"file: {source} cannot be opened as a saved landscape ({error}).") from error
+    raise InputError(
+        f"file: {source} has format version {version}, and this lossmap reads up to {FORMAT_VERSION}. "
+        "Upgrade lossmap."
+    )
