@@ -110,9 +110,10 @@ class Session:
             try:
                 reply: Reply = yield request
             except httpx.TransportError as error:
+                cause = str(error) or type(error).__name__
                 failure = UnavailableError(
-                    f"url: no answer from {request.url.netloc.decode()} ({str(error) or type(error).__name__}). "
-                    "Check the address, and that `lossmap serve` is running there."
+                    f"url: no answer from {request.url.netloc.decode()} ({cause}). Check the address, and "
+                    "that `lossmap serve` is running there."
                 )
                 # A kept connection that the server has closed fails once, which means nothing.
                 if not persist and (attempt or isinstance(error, httpx.TimeoutException)):

@@ -94,7 +94,7 @@ class Folder:
         if (used := self.used()) + size > self._quota:
             raise LimitError(
                 f"storage: {size:,} bytes on top of the {used:,} stored are over the limit of "
-                f"{self._quota:,} (LOSSMAP_MAX_STORAGE_BYTES). Delete jobs or uploads that are no longer needed."
+                f"{self._quota:,} (LOSSMAP_MAX_STORAGE_BYTES). Delete some jobs or uploads."
             )
 
     @contextmanager

@@ -1,0 +1,143 @@
+"""A line's surface over HTTP, beside a plain FastAPI route: python -m benchmarks.http_rows"""
+
+import asyncio
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import numpy as np
+import orjson
+
+import lossmap
+from tests.servers import free_port, running_server, wait_for
+from tests.service.workloads import line, line_loss
+
+PEER = "plain FastAPI"
+CONNECTIONS = 8
+JSON = {"Content-Type": "application/json"}
+
+
+@contextmanager
+def running_peer():
+    port = free_port()
+    command = (
+        f"-m uvicorn benchmarks.http_peer:app --port {port} --log-level warning --timeout-keep-alive 600"
+    )
+    with (
+        subprocess.Popen([sys.executable, *command.split()], cwd=Path(__file__).parents[1]) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
+    ):
+
+        def answers():
+            try:
+                return http.get("/docs").is_success
+            except httpx.TransportError:
+                return False
+
+        try:
+            wait_for(answers)
+            yield http
+        finally:
+            process.terminate()
+
+
+def points(rows):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 5, rows)
+    return {"x": x, "y": 1 + 2 * x + random.normal(0, 0.5, rows)}
+
+
+def encode(request):
+    return orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def fetch_json(http, body):
+    reply = http.post("/v1/landscapes", content=body, headers=JSON).raise_for_status()
+    return np.array(orjson.loads(reply.content)["loss"])
+
+
+def medians(*actions, runs=5):
+    """The actions take turns, so that a change in the machine's load falls on all of them."""
+    times = [[] for _ in actions]
+    for _ in range(runs):
+        for action, taken in zip(actions, times, strict=True):
+            began = time.perf_counter()
+            action()
+            taken.append(time.perf_counter() - began)
+    return [statistics.median(taken) for taken in times]
+
+
+def hammer(port, body, count):
+    """Send `count` requests over bare sockets: httpx would take longer than either server does."""
+    head = b"POST /v1/landscapes HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+    message = head + b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+
+    async def connection():
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        for _ in range(count // CONNECTIONS):
+            writer.write(message)
+            headers = await reader.readuntil(b"\r\n\r\n")
+            assert headers.startswith(b"HTTP/1.1 200"), headers
+            await reader.readexactly(int(re.search(rb"content-length: (\d+)", headers)[1]))
+        writer.close()
+
+    async def together():
+        await asyncio.gather(*(connection() for _ in range(CONNECTIONS)))
+
+    asyncio.run(together())
+
+
+@contextmanager
+def both_servers():
+    with tempfile.TemporaryDirectory() as folder, running_server(folder) as server, running_peer() as peer:
+        yield server, peer
+
+
+def measure() -> list[tuple[str, float, str, float, float]]:
+    """Each row's workload, lossmap's seconds, the peer, its seconds and the target ratio."""
+    with both_servers() as (server, peer), lossmap.Client(server.url) as client:
+        large = line(1000, 1000, data=points(10_000))
+        ways = (
+            lambda: client.landscape(**large).loss,
+            lambda: fetch_json(server.http, encode(large)),
+            lambda: fetch_json(peer, encode(large)),
+        )
+        for way in ways[:2]:
+            np.testing.assert_allclose(way(), ways[2](), rtol=1e-9)
+        as_npz, as_json, plain = medians(*ways)
+
+        small, count = encode(line(50, 50)), 800
+        for http in (server.http, peer):
+            np.testing.assert_allclose(fetch_json(http, small), line_loss(50, 50), rtol=1e-9)
+        ours, theirs = medians(
+            lambda: hammer(server.port, small, count), lambda: hammer(peer.base_url.port, small, count)
+        )
+    return [
+        ("1,000 × 1,000 line surface over HTTP, as npz", as_npz, PEER, plain, 20),
+        ("1,000 × 1,000 line surface over HTTP, as JSON", as_json, PEER, plain, 3),
+        ("7 rows, 50 × 50 over HTTP, a request", ours / count, PEER, theirs / count, 2),
+    ]
+
+
+def inline_rows() -> tuple[float, float]:
+    """The seconds of lossmap and of the peer for a request with a million rows in its JSON."""
+    body = encode(line(50, 50, data=points(1_000_000)))
+    with both_servers() as (server, peer):
+        np.testing.assert_allclose(fetch_json(server.http, body), fetch_json(peer, body), rtol=1e-9)
+        ours, theirs = medians(lambda: fetch_json(server.http, body), lambda: fetch_json(peer, body), runs=3)
+    return ours, theirs
+
+
+if __name__ == "__main__":
+    for workload, ours, peer, theirs, target in measure():
+        print(
+            f"{workload}: {ours * 1e3:.2f} ms, {peer} {theirs * 1e3:.2f} ms:",
+            f"{theirs / ours:.1f}× (target {target}×)",
+        )
+    print("a million rows inline: {:.3f} s, {peer} {:.3f} s".format(*inline_rows(), peer=PEER))

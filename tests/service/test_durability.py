@@ -1,0 +1,119 @@
+import json
+import sqlite3
+import sys
+from contextlib import closing, suppress
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+from lossmap import LossmapError
+from lossmap_service.store.folder import FORMAT, Folder
+from tests.servers import running_server, wait_for
+from tests.service.workloads import (
+    SEVEN_CSV,
+    endless,
+    line,
+    line_loss,
+    refusal,
+    result_of,
+    submit,
+    wave_of,
+)
+
+COMPUTED, RESTORED = {"source": "computed"}, {"source": "restored"}
+
+DEADLY_JOBS = """
+import os, signal
+from lossmap_kernels.sweep import TileTask
+run = TileTask.__call__
+TileTask.__call__ = lambda task, number: (
+    os.kill(os.getpid(), signal.SIGKILL) if task.tiling.shape == (13, 13) else run(task, number)
+)
+"""
+
+
+def test_jobs_and_uploads_outlive_a_kill_and_a_clean_stop(tmp_path):
+    with running_server(tmp_path) as server:
+        dataset = server.http.post("/v1/datasets", files={"file": ("seven.csv", SEVEN_CSV)}).json()["id"]
+        request = wave_of(server, 2.5, descent=[{"steps": 5}])
+        long, queued = submit(server, request), submit(server, line(data=None, dataset=dataset))
+        saved = wait_for(lambda: server.metric("lossmap_job_tiles_total", **COMPUTED))
+        server.kill()
+
+        server.start()
+        wait_for(lambda: server.metric("lossmap_job_tiles_total", **COMPUTED))
+        assert server.metric("lossmap_job_tiles_total", **RESTORED) >= saved
+        assert server.stop() == 0
+        assert json.loads(server.log.splitlines()[-1])["message"] == "stopped"
+
+        server.start()
+        server.ended_job(queued)
+        resumed = result_of(server, long)
+        tiles, restored = (server.metric("lossmap_job_tiles_total", **kind) for kind in ({}, RESTORED))
+        np.testing.assert_allclose(server.http.get(f"/v1/jobs/{queued}/result").json()["loss"], line_loss())
+
+        for id in (submit(server, request), submit(server, line())):
+            server.ended_job(id)
+        assert server.metric("lossmap_job_tiles_total") == 2 * tiles, "no tile was both restored and redone"
+        assert restored > saved
+        assert resumed == result_of(server, server.http.get("/v1/jobs").json()[1]["id"])
+
+
+def test_a_job_that_kills_the_process_fails_after_a_few_tries(tmp_path):
+    with running_server(tmp_path, DEADLY_JOBS, LOSSMAP_MAX_JOB_ATTEMPTS=2) as server:
+        first, deadly, innocent = (submit(server, each) for each in (endless(), line(13, 13), line()))
+        with suppress(httpx.TransportError):
+            server.http.post(f"/v1/jobs/{first}/cancel")
+        server.process.wait(60)
+        server.launch()
+        server.process.wait(60)
+        server.start()
+        assert server.ended_job(innocent)["status"] == "done"
+        assert server.job(deadly)["status"] == "failed"
+        assert "died 2 times" in server.job(deadly)["error"]["detail"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets a limit on a running process")
+def test_a_disk_without_room_fails_the_work_and_damages_nothing(tmp_path):
+    with running_server(tmp_path) as server:
+        earlier = server.ended_job(submit(server, line()))["id"]
+        before = result_of(server, earlier)
+        process, unlimited = psutil.Process(server.process.pid), psutil.RLIM_INFINITY
+        process.rlimit(psutil.RLIMIT_FSIZE, (2 << 20, unlimited))
+        job = server.ended_job(submit(server, line(1000, 1000)))
+        assert (job["status"], job["error"]["code"]) == ("failed", "disk_full")
+        upload = server.http.post("/v1/datasets", files={"file": ("big.csv", b"x,y\n" + b"1,2\n" * 10**6)})
+        assert "disk is full" in refusal(upload, 503)
+
+        process.rlimit(psutil.RLIMIT_FSIZE, (unlimited, unlimited))
+        assert server.ended_job(submit(server, line(1000, 1000)))["status"] == "done"
+        assert not (tmp_path / "jobs" / job["id"]).exists()
+        assert result_of(server, earlier) == before
+
+
+def test_retention_deletes_what_has_ended_and_nothing_that_is_needed(tmp_path):
+    with running_server(tmp_path, LOSSMAP_RETENTION_DAYS=0.5 / 86400) as server:
+        ended = submit(server, line())
+        needed = server.http.post("/v1/datasets", files={"file": ("a.csv", SEVEN_CSV)}).json()["id"]
+        running = submit(server, {**endless(), "data": None, "dataset": needed})
+        server.http.post("/v1/datasets", files={"file": ("b.csv", SEVEN_CSV + b"1,1\n")}).raise_for_status()
+        wait_for(lambda: [each["id"] for each in server.http.get("/v1/datasets").json()] == [needed])
+        wait_for(lambda: [each["id"] for each in server.http.get("/v1/jobs").json()] == [running])
+        wait_for(lambda: not (tmp_path / "jobs" / ended).exists())
+
+
+def test_a_second_server_on_a_folder_is_refused(server):
+    with pytest.raises(LossmapError, match="another server is using"):
+        Folder(server.data_dir, quota=1)
+
+
+def test_a_newer_store_is_refused_and_left_as_it_is(tmp_path):
+    Folder(tmp_path, quota=1).close()
+    with closing(sqlite3.connect(tmp_path / "lossmap.sqlite")) as database:
+        database.execute(f"PRAGMA user_version = {FORMAT + 1}")
+    before = (tmp_path / "lossmap.sqlite").read_bytes()
+    with pytest.raises(LossmapError, match="Upgrade lossmap"):
+        Folder(tmp_path, quota=1)
+    assert (tmp_path / "lossmap.sqlite").read_bytes() == before

@@ -1,0 +1,138 @@
+import io
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.servers import wait_for
+from tests.service.workloads import (
+    SEVEN,
+    axis,
+    contents,
+    endless,
+    line,
+    line_loss,
+    refusal,
+    result_of,
+    submit,
+    wave,
+)
+
+NETWORK = {"kind": "network", "layers": [{"units": 3, "activation": "tanh"}, {"units": 1}]}
+PLANE = [axis("alpha", -1, 1, 4), axis("beta", -1, 1, 3)]
+CURVE = line(9, 8, model="a*exp(b*x/c)", fixed={"c": 9})
+
+KINDS = {
+    "line": line(40, 30, descent=None),
+    "no surface": line(40, 30, surface=False),
+    "float32": line(dtype="float32"),
+    "split": line(split={"test_size": 0.3}),
+    "defaults": {"data": SEVEN},
+    "profile": {**CURVE, "fixed": {}, "profile": ["c"], "guess": {"c": 9}, "polish": True},
+    "basins": {**CURVE, "basins": {"steps": 50}},
+    "network": {"data": SEVEN, "model": {**NETWORK, "train": {"epochs": 5}}, "grid": PLANE},
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_job_gives_what_a_request_gives(server, kind):
+    job = server.ended_job(submit(server, KINDS[kind]))
+    assert (job["status"], job["progress"], job["error"]) == ("done", 1, None)
+    assert result_of(server, job["id"]) == contents(
+        server.http.post("/v1/landscapes?format=npz", json=KINDS[kind])
+    )
+    assert server.http.get(f"/v1/jobs/{job['id']}/result?slice=::2,1").is_success
+
+
+@pytest.fixture(scope="module")
+def done(server):
+    return f"/v1/jobs/{server.ended_job(submit(server, line(120, 9)))['id']}/result"
+
+
+@pytest.mark.parametrize(
+    ("text", "index"),
+    [
+        ("0:100:2,5", np.s_[0:100:2, 5]),
+        ("::7", np.s_[::7]),
+        ("-1, 1:", np.s_[-1, 1:]),
+        ("::-3,:999", np.s_[::-3, :999]),
+        ("3,4", np.s_[3, 4:5]),
+    ],
+)
+def test_a_result_is_sliced_as_in_numpy(server, done, text, index):
+    reply = server.http.get(done, params={"slice": text}).json()
+    np.testing.assert_allclose(reply["loss"], line_loss(120, 9)[index], strict=True)
+    assert tuple(len(each["values"]) for each in reply["axes"]) == np.shape(reply["loss"])
+    as_npz = server.http.get(done, params={"slice": text, "format": "npz"})
+    np.testing.assert_array_equal(np.load(io.BytesIO(as_npz.content))["loss"], reply["loss"])
+
+
+@pytest.mark.parametrize(
+    "text", ["", "a", "1,2,3", "120", "5:5", "::0", "1:2:3:4", "9" * 5000, "1.5"], ids=len
+)
+def test_a_bad_slice_is_refused(server, done, text):
+    assert refusal(server.http.get(done, params={"slice": text}), 422).startswith("slice: ")
+
+
+def test_a_result_comes_as_a_picture_too(server, done):
+    assert server.http.get(f"{done}?format=png").content.startswith(b"\x89PNG")
+
+
+def test_bad_input_is_refused_at_once_or_else_fails_the_job(server):
+    assert "Did you mean 'x'" in refusal(server.http.post("/v1/jobs", json=line(model="a + b*xx")), 422)
+    job = server.ended_job(submit(server, line(model="log(-1 - a*a) + b*x")))
+    assert (job["status"], job["error"]["status"]) == ("failed", 422)
+    assert job["error"]["detail"] in refusal(server.http.get(f"/v1/jobs/{job['id']}/result"), 409)
+
+
+def test_one_idempotency_key_makes_one_job(server):
+    key = {"Idempotency-Key": "order-1"}
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: submit(server, line(), **key), range(8)))) == 1
+    other = line(data={**SEVEN, "y": SEVEN["x"]})
+    assert "another request" in refusal(server.http.post("/v1/jobs", json=other, headers=key), 422)
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        endless(),
+        wave(2, rows=20_000, descent=[{"learning_rate": 1e-3, "steps": 10**7}]),
+        wave(2000, model="sin(a*x + b*c)*exp(c*x)", profile=["c"], surface=False),
+        wave(2, model={**NETWORK, "train": {"epochs": 10**7}}, grid=PLANE),
+    ],
+    ids=["tiles", "descent", "profile", "training"],
+)
+def test_cancelling_frees_the_queue(server, request_):
+    long, short = submit(server, request_), submit(server, line())
+    wait_for(lambda: server.job(long)["status"] == "running")
+    assert server.job(short)["status"] == "queued"
+    assert "running" in refusal(server.http.get(f"/v1/jobs/{long}/result"), 409)
+    assert server.http.post(f"/v1/jobs/{long}/cancel").json()["status"] == "cancelled"
+    assert server.ended_job(short)["status"] == "done"
+    assert not (server.data_dir / "jobs" / long).exists()
+    assert server.http.post(f"/v1/jobs/{short}/cancel").json()["status"] == "done"
+
+
+def test_a_running_job_shows_progress_and_can_be_deleted(server):
+    running, queued = submit(server, endless()), submit(server, line())
+    job = wait_for(lambda: (job := server.job(running))["progress"] > 0 and job)
+    assert job["seconds_left"] > 0
+    assert [each["id"] for each in server.http.get("/v1/jobs?limit=2").json()] == [queued, running]
+    assert [each["id"] for each in server.http.get("/v1/jobs?status=running").json()] == [running]
+    for id in (queued, running):
+        assert server.http.delete(f"/v1/jobs/{id}").status_code == 204
+        refusal(server.http.get(f"/v1/jobs/{id}"), 404)
+    server.ended_job(submit(server, line()))
+    assert not {running, queued} & {path.name for path in (server.data_dir / "jobs").iterdir()}
+
+
+def test_the_example_of_another_service(server):
+    example = Path(__file__).parents[2] / "examples" / "service_client.py"
+    run = subprocess.run([sys.executable, example, server.url], capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stderr
+    assert "1,000,000 rows" in run.stdout
+    assert "best cell: a = 2, b = 0.7" in run.stdout

@@ -1,0 +1,30 @@
+import subprocess
+import sys
+
+import jsonschema_rs
+import pytest
+
+from tests.servers import running_server
+from tests.service.test_jobs import KINDS
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_real_requests_and_replies_fit_the_schema(server, kind):
+    components = server.http.get("/openapi.json").json()["components"]
+    request = {name: value for name, value in KINDS[kind].items() if value is not None}
+    reply = server.http.post("/v1/landscapes", json=request).json()
+    for name, value in (("Request", request), ("Landscape", reply)):
+        jsonschema_rs.validate({"$ref": f"#/components/schemas/{name}", "components": components}, value)
+
+
+def test_schemathesis_finds_no_error_and_no_undocumented_reply(tmp_path):
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance"
+    checks += ",response_schema_conformance,response_headers_conformance"
+    with running_server(tmp_path / "data", LOSSMAP_MAX_REQUEST_SECONDS=1) as server:
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
+        options = (
+            f"--checks {checks} --seed 1 --max-examples 10 --phases examples,fuzzing --request-timeout 30"
+        )
+        run = subprocess.run([*command, *options.split()], cwd=tmp_path, capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout + run.stderr
+        assert server.metric("lossmap_requests_total") > 100

@@ -1,0 +1,72 @@
+"""Requests that the tests and benchmarks of the service share."""
+
+import io
+import json
+
+import numpy as np
+
+SEVEN = {"x": [0.1, 1.2, 2.4, 3.2, 4.1, 5.7, 6.5], "y": [1.7, 2.4, 3.5, 3.0, 6.1, 9.4, 8.2]}
+SEVEN_CSV = ("x,y\n" + "".join(f"{x},{y}\n" for x, y in zip(*SEVEN.values(), strict=True))).encode()
+
+
+def axis(name, start, stop, num):
+    return {"name": name, "start": start, "stop": stop, "num": num}
+
+
+def line(first=3, second=5, **fields):
+    """Without its data if `data` is None."""
+    grid = [axis("a", -1, 3, first), axis("b", -1, 3, second)]
+    request = {"data": SEVEN, "model": "a + b*x", "grid": grid, "descent": [], **fields}
+    return {name: value for name, value in request.items() if value is not None}
+
+
+def line_loss(first=3, second=5, data=SEVEN):
+    a, b = np.linspace(-1, 3, first)[:, None, None], np.linspace(-1, 3, second)[:, None]
+    return np.mean((a + b * np.asarray(data["x"]) - np.asarray(data["y"])) ** 2, axis=-1)
+
+
+def wave(num, rows=4000, seed=0, **fields):
+    """A model with no shortcut, so that the time goes with rows × cells."""
+    random = np.random.default_rng(seed)
+    x = random.uniform(0, 6, rows)
+    data = {"x": x.tolist(), "y": (np.sin(1.5 * x + 0.5) + random.normal(0, 0.1, rows)).tolist()}
+    grid = [axis("a", 0, 3, num), axis("b", -1, 2, num)]
+    return {"data": data, "model": "sin(a*x*x/(x + b*b + 1) + b)", "grid": grid, "descent": [], **fields}
+
+
+def wave_of(server, seconds, **fields):
+    """A `wave` that this server estimates at about so many seconds."""
+    probe = server.http.post("/v1/estimates", json=wave(1000, **fields)).raise_for_status().json()
+    return wave(round(1000 * (seconds / probe["seconds"]) ** 0.5), **fields)
+
+
+def endless():
+    return wave(500_000, surface=False)
+
+
+def submit(server, request, **headers):
+    reply = server.http.post("/v1/jobs", json=request, headers=headers)
+    assert reply.status_code == 202, reply.text
+    return reply.json()["id"]
+
+
+def contents(reply):
+    """Everything in an npz reply but how long it took, in a form that `==` compares bit for bit."""
+    with np.load(io.BytesIO(reply.raise_for_status().content)) as file:
+        found = {name: (file[name].shape, file[name].tobytes()) for name in file if name != "meta"}
+        meta = json.loads(str(file["meta"]))
+    del meta["run"]["seconds"]
+    return found, meta
+
+
+def result_of(server, id):
+    return contents(server.http.get(f"/v1/jobs/{id}/result?format=npz"))
+
+
+def refusal(reply, status):
+    """The detail of a problem document with this status."""
+    assert (reply.status_code, reply.headers["content-type"]) == (status, "application/problem+json"), (
+        reply.text
+    )
+    assert reply.json()["status"] == status
+    return reply.json()["detail"]
