@@ -4,9 +4,11 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from lossmap import InputError, Landscape
+from lossmap.formats import json_chunks
 from lossmap_cli.summary import summary
 from lossmap_cli.terminal import write
 
@@ -39,14 +41,15 @@ class Outputs:
         """Print first and draw last, so that a full disk or a failed picture loses the least."""
         try:
             if self.as_json:
-                sys.stdout.buffer.writelines([land.to_json(), b"\n"])
+                sys.stdout.buffer.writelines(chain(json_chunks(land), [b"\n"]))
                 sys.stdout.flush()
             else:
                 write(summary(land))
         except BrokenPipeError:  # The reader, such as `head`, has seen enough; the files are still wanted.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if self.result and self.result.suffix.lower() == ".json":
-            self.result.write_bytes(land.to_json())
+            with self.result.open("wb") as file:
+                file.writelines(json_chunks(land))
         elif self.result:
             land.save(self.result)
         if self.plot:

@@ -10,6 +10,7 @@ from lossmap.schema.reply import Argmin, DescentPath
 Entry = tuple[str, str]
 """A heading, empty to go on under the last one, and its text."""
 
+_TIED_EQUALS = "\u00a0=\u00a0"  # No line breaks between a name and its value.
 _MOST_MINIMA = 5
 _MOST_PARAMETERS = 12
 
@@ -21,7 +22,7 @@ def summary(land: Landscape) -> str:
     entries.append(("Run", f"{run.method} on {run.backend}, {run.dtype}, {run.seconds:.2g} s"))
     return "\n".join(
         textwrap.fill(
-            text,
+            text.replace(" = ", _TIED_EQUALS),
             110,
             initial_indent=f"{heading:<10}",
             subsequent_indent=" " * 10,
@@ -29,7 +30,7 @@ def summary(land: Landscape) -> str:
             break_on_hyphens=False,
         )
         for heading, text in entries
-    )
+    ).replace(_TIED_EQUALS, " = ")
 
 
 def _number(value: float, resolution: float | None = None) -> str:

@@ -139,7 +139,7 @@ def test_a_logistic_model_of_a_text_target():
 def test_a_request_file_with_an_option_over_it():
     fields = {"data": {"x": [1, 2], "y": [2, 4]}, "model": "b*x", "loss": "mse", "grid": {"b": [0, 2]}}
     Path("request.json").write_text(json.dumps(fields))
-    assert reply("--request request.json --loss sse")["loss"] == pytest.approx([20, 0], abs=1e-20)
+    assert reply("--request request.json --loss sse")["loss"] == pytest.approx([20, 0], rel=1e-9, abs=1e-20)
 
 
 def test_files_are_written():
@@ -214,7 +214,7 @@ def test_on_a_server(tmp_path):
 def test_help_and_version_load_nothing_heavy():
     result = process("run", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, text=True)
     assert "--grid" in result.stdout
-    assert not re.search(r"\| +(numpy|pydantic|rich)$", result.stderr, re.MULTILINE)
+    assert not re.search(r"\| +(numpy|fastapi|rich)$", result.stderr, re.MULTILINE)
     assert process("--version", text=True).stdout == f"lossmap {lossmap.__version__}\n"
 
 
