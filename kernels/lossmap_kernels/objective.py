@@ -85,7 +85,7 @@ class Objective:
 
     @cached_property
     def _on_device(self) -> list[DeviceArray]:
-        return [get_backend(self.backend).xp.asarray(column) for column in self.columns]
+        return [get_backend(self.backend).to_device(column) for column in self.columns]
 
     def kernel(self, sums: Program) -> Kernel:
         if sums not in self._kernels:

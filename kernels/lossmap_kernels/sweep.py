@@ -64,12 +64,30 @@ class TileTask:
     def kept(self) -> dict[str, str]:
         return {name: dtype for name, dtype in self.sweep.layers.items() if self.keep and dtype != "bool"}
 
+    def _evaluate(self, tile: Tile) -> dict[str, DeviceArray]:
+        """Where the tile does not fit in the device's memory, its halves are evaluated in turn."""
+        try:
+            return self.sweep.evaluate(tile)
+        except MemoryError:
+            if max(tile_shape(tile)) == 1:
+                raise
+        axis, to_host = int(np.argmax(tile_shape(tile))), get_backend(self.sweep.backend).to_host
+        start, stop = tile[axis].start, tile[axis].stop
+        halves = [
+            {
+                name: to_host(layer)
+                for name, layer in self._evaluate((*tile[:axis], half, *tile[axis + 1 :])).items()
+            }
+            for half in (slice(start, (start + stop) // 2), slice((start + stop) // 2, stop))
+        ]
+        return {name: np.concatenate([half[name] for half in halves], axis) for name in halves[0]}
+
     def __call__(self, number: int) -> tuple[Summary, dict[str, Array]]:
         tile, backend = self.tiling.tile(number), get_backend(self.sweep.backend)
         summary = Summary(backend=backend.name, best={}, counts={}, hollows=[])
         corner = np.array([span.start for span in tile])
         with backend.session(), np.errstate(all="ignore"):
-            layers = self.sweep.evaluate(tile)
+            layers = self._evaluate(tile)
             found = {}
             for name, layer in layers.items():
                 if name in RANKED:

@@ -1,10 +1,12 @@
 """Settings that bind every computation, read from `LOSSMAP_*` variables."""
 
 from functools import cache
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from lossmap_kernels.errors import InputError
 
 BackendName = Literal["auto", "cuda", "cpu", "numpy"]
 
@@ -39,8 +41,18 @@ class Settings(BaseSettings):
     max_weights: PositiveInt = 20_000_000
     """Weights in a network or a checkpoint."""
 
+    @classmethod
+    def from_environment(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(
+                f"LOSSMAP_{str(fault['loc'][0]).upper()}: {fault['msg']}. Correct or unset it."
+            ) from None
+
 
 @cache
 def default_settings() -> Settings:
     """The environment's settings, read once."""
-    return Settings()
+    return Settings.from_environment()

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from functools import cache
 from importlib import import_module
 
 from lossmap_kernels.backends.base import Backend
@@ -13,9 +12,9 @@ NAMES = ("cuda", "cpu", "numpy")
 
 _log = logging.getLogger("lossmap")
 _lock = threading.Lock()
+_probed: dict[str, Backend | str] = {}
 
 
-@cache
 def _start(name: str) -> Backend | str:
     try:
         return import_module(f"{__name__}.{name}").start()
@@ -27,8 +26,10 @@ def _start(name: str) -> Backend | str:
 
 def probe(name: str) -> Backend | str:
     """The named back end once it has run a trial kernel, or else the reason why it cannot."""
-    with _lock:
-        return _start(name)
+    if name not in _probed:
+        with _lock:
+            _probed[name] = _probed.get(name) or _start(name)
+    return _probed[name]
 
 
 def get_backend(name: str = "auto") -> Backend:

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol
+from functools import lru_cache
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.symbolic.graph import column, parameter
 from lossmap_kernels.threads import cores
 from lossmap_kernels.tiles import MAX_CELLS
+
+Compiled = TypeVar("Compiled")
 
 KERNELS_KEPT = 128
 """How many compiled kernels a back end caches."""
@@ -54,7 +57,7 @@ class Backend(ABC):
 
     @abstractmethod
     def bind(self, program: Program, columns: Sequence[DeviceArray], scalars: Array) -> Kernel:
-        """The kernel for a program, over columns from `xp.asarray`, with its fixed parameters."""
+        """The kernel for a program, over columns from `to_device`, with its fixed parameters."""
 
     def lanes(self, dtype: str) -> int:
         """How many inner points a kernel takes at once. Fewer leave lanes idle."""
@@ -75,10 +78,14 @@ class Backend(ABC):
         """Raise unless a small kernel compiles, runs and gives the right sum."""
         trial = program((column(0) * parameter(0),), inner=(0,), tall=True)
         with self.session():
-            kernel = self.bind(trial, [self.xp.asarray([1.0, 2.0])], np.zeros(1))
+            kernel = self.bind(trial, [self.to_device(np.array([1.0, 2.0]))], np.zeros(1))
             result = self.to_host(kernel(NO_POINTS, np.full((1, 1), 2.0))).item()
         if result != 6:
             raise RuntimeError(f"a trial kernel gave {result} for 6")
+
+    def to_device(self, array: Array) -> DeviceArray:
+        """A copy that is complete on return, so that other threads may share it."""
+        return array
 
     def to_host(self, array: DeviceArray) -> Array:
         return array
@@ -94,3 +101,17 @@ class Backend(ABC):
     def kernel_cache(self) -> tuple[int, int, int]:
         """The hits, misses and present size of the cache of compiled kernels."""
         return 0, 0, 0
+
+
+class CompilingBackend(Backend, Generic[Compiled]):
+    """Keeps the kernels last used, by program: new data, grids and fixed values compile nothing."""
+
+    def __init__(self) -> None:
+        self.compiled = lru_cache(KERNELS_KEPT)(self.compile)
+
+    @abstractmethod
+    def compile(self, program: Program) -> Compiled: ...
+
+    def kernel_cache(self) -> tuple[int, int, int]:
+        info = self.compiled.cache_info()
+        return info.hits, info.misses, info.currsize

@@ -10,6 +10,9 @@ from lossmap_kernels.symbolic.operators import OPERATORS
 
 ROW, OUTER, INNER = 1, 2, 4
 
+RUN = 64
+"""The most rows that a lane adds up before its sum moves to float64. Also, 2⁶⁴ fits in a float32."""
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -49,8 +52,23 @@ class Program:
         return regroup(expand(self.written), self.level)
 
     @cached_property
+    def parts(self) -> list[tuple[Node, bool]]:
+        """What a compiled kernel accumulates, and whether each is a *factor* of the sum before it.
+
+        Log-loss is u + log1p(e) with e in (0, 1]. Over a run of rows Σ log1p(e) is log1p(q), where
+        q ← q + e + q·e, so the kernel accumulates u and the factor e, and takes one logarithm a run.
+        """
+        parts = []
+        for term in self.sums:
+            if term.op == "add" and _is_tail(term.args[1]) and self.level(term.args[1]) == self.full:
+                parts += [(term.args[0], False), (term.args[1].args[0], True)]
+            else:
+                parts.append((term, False))
+        return parts
+
+    @cached_property
     def nodes(self) -> list[Node]:
-        return walk(self.sums)
+        return walk(part for part, _ in self.parts)
 
     @cached_property
     def exact(self) -> frozenset[Node]:
@@ -63,9 +81,8 @@ class Program:
     def table(self, level: int) -> list[Node]:
         """The nodes of a level that loops further in read, and that must therefore be stored."""
         wanted = {arg for node in self.nodes if self.level(node) != level for arg in node.args}
-        return [
-            n for n in self.nodes if self.level(n) == level != self.full and (n in wanted or n in self.sums)
-        ]
+        wanted.update(part for part, _ in self.parts)
+        return [n for n in self.nodes if self.level(n) == level != self.full and n in wanted]
 
     def needs(self, roots: Iterable[Node], known: Iterable[Node]) -> list[Node]:
         """What must be computed, in order, to get the roots from the known nodes."""
@@ -87,6 +104,15 @@ class Program:
         return sum(
             c * sizes[level & 3] * (inner if level & INNER else 1) for level, c in enumerate(self.costs)
         )
+
+
+def _is_tail(node: Node) -> bool:
+    """Whether a node is log1p(exp(−|z|))."""
+    for op in ("log1p", "exp", "neg", "abs"):
+        if node.op != op:
+            return False
+        node = node.args[0]
+    return True
 
 
 @lru_cache(maxsize=512)

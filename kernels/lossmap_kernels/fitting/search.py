@@ -1,6 +1,7 @@
 """A seeded global search, for parameters whose range nobody has given."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def search(objective: Objective, free: Free, bounds: Bounds, guess: Mapping[int,
     sample, random = objective.thinned(_ROWS), np.random.default_rng(0)
     linear = linear_part(objective, free, bounds)
     drawn = [k for k in free if k not in linear]
-    count = _DRAWS * min(len(drawn), 4)
+    count, distance = _DRAWS * min(len(drawn), 4), partial(_distance, start=start, linear=linear)
 
     def draw(k: int) -> Array:
         if np.isfinite(bounds.low[k]):
@@ -102,13 +103,13 @@ def search(objective: Objective, free: Free, bounds: Bounds, guess: Mapping[int,
         solve_linear(sample, points, linear)
         shortlist = _shortlist(sample.losses(points), random)
         fit = refit(sample, points[:, shortlist], free, bounds, iterations=40, tolerance=1e-9)
-        best = _finalists(join(best, fit), start)
+        best = _finalists(join(best, fit), distance)
     best = refit(sample, best.points, free, bounds, iterations=500)
     if sample is not objective:
         best = refit(objective, best.points[:, _distinct(best.loss)[:4]], free, bounds)
     if not np.isfinite(best.loss).any():
         return None
-    return polish(objective, _favourite(objective, best, start), free, bounds)
+    return polish(objective, _favourite(objective, best, distance), free, bounds)
 
 
 def _shortlist(losses: Array, random: np.random.Generator) -> Array:
@@ -118,10 +119,15 @@ def _shortlist(losses: Array, random: np.random.Generator) -> Array:
     return order[np.union1d(np.arange(min(len(order), _SHORTLIST // 2)), others)]
 
 
-def _distance(points: Array, start: Array) -> Array:
-    """How far points are from the start: in decades, with a change of sign counting as several."""
+def _distance(points: Array, start: Array, linear: Free) -> Array:
+    """How far points are from the start: in decades, with a change of sign counting as several.
+
+    The linear parameters only break ties, since nobody needs to guess those with care.
+    """
     scale = np.where(start == 0, 1, np.abs(start))[:, None] / 10
-    return ((np.arcsinh(points / scale) - np.arcsinh(start[:, None] / scale)) ** 2).sum(axis=0)
+    squares = (np.arcsinh(points / scale) - np.arcsinh(start[:, None] / scale)) ** 2
+    squares[list(linear)] *= 1e-4
+    return squares.sum(axis=0)
 
 
 def _distinct(losses: Array) -> Array:
@@ -129,17 +135,17 @@ def _distinct(losses: Array) -> Array:
     return np.unique(np.round(np.log(np.nan_to_num(losses, nan=np.inf) + 1e-300), 6), return_index=True)[1]
 
 
-def _finalists(fit: Fit, start: Array) -> Fit:
+def _finalists(fit: Fit, distance: Callable[[Array], Array]) -> Fit:
     """One fit from each of the best basins: of mirror images, the one nearest the start."""
-    order = np.argsort(_distance(fit.points, start))
+    order = np.argsort(distance(fit.points))
     kept = order[_distinct(fit.loss[order])[:_FINALISTS]]
     return Fit(*(part[..., kept] for part in fit))
 
 
-def _favourite(objective: Objective, fit: Fit, start: Array) -> Array:
+def _favourite(objective: Objective, fit: Fit, distance: Callable[[Array], Array]) -> Array:
     """The lowest fit or, of several that tie, the one nearest the start."""
     lowest = fit.points[:, [np.nanargmin(fit.loss)]]
     loss, _, matrices = objective.normal(lowest, objective.everything)
     floor = rounding_floor(lowest, matrices)
     ties = fit.loss <= np.nanmin(fit.loss) * (1 + 1e-7) + np.nan_to_num(floor + np.sqrt(floor * loss))
-    return fit.points[:, np.where(ties, _distance(fit.points, start), np.inf).argmin()]
+    return fit.points[:, np.where(ties, distance(fit.points), np.inf).argmin()]

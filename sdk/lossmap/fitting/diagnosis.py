@@ -67,11 +67,11 @@ def _under_resolved(
         cells_between = max(cells_between, np.count_nonzero((low < values) & (values < high)))
         gaps.append(values[values > target[k]].min() - values[values <= target[k]].max())
     errors = np.array([optimum.stderr[scene.names[k]] for k in axes]) if optimum and optimum.stderr else None
-    unseen = errors is not None and ((errors > 1e-9 * np.array(gaps)) & (errors < gaps)).any()
+    unseen = errors is not None and ((errors > 1e-9 * np.array(gaps)) & (2 * errors < gaps)).any()
     if not cells_between and not unseen:
         return []
     best, lowest = objective.losses(np.column_stack([target, scene.lowest]))
-    if not unseen and not best < lowest * (1 - 1e-3):
+    if not unseen and not best < lowest * (1 - 0.02):
         return []
     halves = (
         4 * errors

@@ -40,12 +40,14 @@ def find_minima(scene: Scene, hollows: list[tuple[float, list[int]]], searched: 
     inside = ((bounds.low[:, None] < fit.points) & (fit.points < bounds.high[:, None]))[list(free)].all(
         axis=0
     )
-    others = (fit.converged | (not objective.kind.smooth)) & inside & (losses > optimum.loss[0] * (1 - 1e-9))
+    others = inside & np.isfinite(losses) & (losses > optimum.loss[0] * (1 - 1e-9))
     others[best] = False
     if is_convex(objective, free):
         return optimum
-    if others.any() and objective.kind.smooth and not is_flat(objective, point, free)[0]:
-        others[others] = ~is_flat(objective, fit.points[:, others], free)
+    if others.any() and objective.kind.smooth:
+        others[others] = has_converged(objective, fit.points[:, others], fit.loss[others], 1e-6, free)
+        if others.any() and not is_flat(objective, point, free)[0]:
+            others[others] = ~is_flat(objective, fit.points[:, others], free)
     kept = Fit(fit.points[:, others], np.maximum(fit.loss[others], optimum.loss[0]), fit.converged[others])
     return join(optimum, kept)
 

@@ -111,7 +111,7 @@ def follow(scene: Scene, run: Descent, number: int) -> tuple[DescentPath, list[N
 
 def _diverged(scene: Scene, settings: RunSettings, start: Array, number: int) -> Note:
     rule = settings.rule
-    message = f"Run {number} ({rule.name}) diverged at a learning rate of {rule.rate:g}."
+    message = f"descent[{number}] ({rule.name}) diverged at a learning rate of {rule.rate:g}."
     if (
         rule.name == "gd"
         and not settings.batch_size

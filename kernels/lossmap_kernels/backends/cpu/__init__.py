@@ -1,12 +1,11 @@
 """The `cpu` back end: explicit vector code through LLVM, on every core."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.backends.base import KERNELS_KEPT, Backend, Kernel
+from lossmap_kernels.backends.base import Backend, CompilingBackend, Kernel
 from lossmap_kernels.backends.cpu.loops import ARGUMENTS, UNROLL, render
 from lossmap_kernels.backends.cpu.target import Target, host_target
 from lossmap_kernels.backends.host import HostKernel
@@ -19,7 +18,7 @@ class _CpuKernel(HostKernel):
         self, backend: "CpuBackend", program: Program, columns: Sequence[Array], scalars: Array
     ) -> None:
         super().__init__(program, len(columns[0]), backend.seconds_per_work)
-        self.function, self.scratch_bytes = backend.compile(program)
+        self.function, self.scratch_bytes = backend.compiled(program)
         columns = [np.ascontiguousarray(column, np.float64) for column in columns]
         fixed = np.array([column.ctypes.data for column in columns], np.uintp), np.array(scalars, np.float64)
         self.addresses = [array.ctypes.data for array in fixed]
@@ -38,17 +37,17 @@ class _CpuKernel(HostKernel):
         return sums
 
 
-class CpuBackend(Backend):
+class CpuBackend(CompilingBackend[tuple[Callable[..., None], int]]):
     name = "cpu"
     seconds_per_call = 1e-5
 
     def __init__(self, target: Target) -> None:
+        super().__init__()
         self.target = target
         self.device = f"{cores()} {target.cpu} cores with {target.bits}-bit vectors"
         self.seconds_per_work = 1.5e-11 * 512 / target.bits
-        self.compile = lru_cache(KERNELS_KEPT)(self._compile)
 
-    def _compile(self, program: Program) -> tuple[Callable[..., None], int]:
+    def compile(self, program: Program) -> tuple[Callable[..., None], int]:
         source = render(program, self.target)
         return self.target.compile(source.text, len(ARGUMENTS)), source.scratch_bytes
 
@@ -57,10 +56,6 @@ class CpuBackend(Backend):
 
     def lanes(self, dtype: str) -> int:
         return UNROLL * self.target.bits // (8 * np.dtype(dtype).itemsize)
-
-    def kernel_cache(self) -> tuple[int, int, int]:
-        info = self.compile.cache_info()
-        return info.hits, info.misses, info.currsize
 
 
 def start() -> Backend:

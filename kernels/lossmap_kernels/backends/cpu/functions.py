@@ -4,6 +4,7 @@ Each takes several vectors and emits their instructions in turn, so that their l
 """
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import cache, reduce
 from math import factorial, log, pi
 
@@ -14,9 +15,8 @@ from lossmap_kernels.backends.cpu.assembly import Assembly
 
 Vectors = list[str]
 
-# What float64 leaves out of each constant.
-_LN2_TAIL = 2.3190468138462996e-17
-_PI_TAIL = 1.2246467991473532e-16
+_LN2 = Fraction("0.693147180559945309417232121458176568075500134360255")
+_PI = Fraction("3.14159265358979323846264338327950288419716939937511")
 
 
 @cache
@@ -46,10 +46,11 @@ def _nearest(code: Assembly, xs: Vectors, factor: float) -> tuple[Vectors, Vecto
     return shifted, [code.let(f"fsub T {value}, {shift}") for value in shifted]
 
 
-def _reduce(code: Assembly, xs: Vectors, counts: Vectors, period: float, tail: float) -> Vectors:
-    """x − count·period, with the period in two parts so that a large count loses no digits."""
-    head = float(code.dtype.type(period))
-    for part in (head, period - head + tail):
+def _reduce(code: Assembly, xs: Vectors, counts: Vectors, period: Fraction, parts: int) -> Vectors:
+    """x − count·period, with the period in several parts so that a large count loses no digits."""
+    for _ in range(parts):
+        part = float(code.dtype.type(period))
+        period -= Fraction(part)
         xs = [code.fma(count, code.constant(-part), x) for count, x in zip(counts, xs, strict=True)]
     return xs
 
@@ -81,7 +82,7 @@ def _exp(code: Assembly, xs: Vectors) -> Vectors:
     reach, degree = (750, 10) if code.bits == 64 else (105, 4)
     xs = [_clamp(code, _clamp(code, x, "olt", -reach), "ogt", reach) for x in xs]
     _, powers = _nearest(code, xs, 1 / log(2))
-    rests = _reduce(code, xs, powers, log(2), _LN2_TAIL)
+    rests = _reduce(code, xs, powers, _LN2, 2)
     series = _economised(tuple(1 / factorial(k + 1) for k in range(16)), -log(2) / 2, log(2) / 2, degree)
     values = _polynomial(code, [1, *series], rests)
     return [_scale(code, value, power) for value, power in zip(values, powers, strict=True)]
@@ -97,7 +98,7 @@ def _sine(code: Assembly, xs: Vectors, name: str) -> Vectors:
             code, [code.fma(x, code.constant(1 / pi), code.constant(0.5)) for x in xs], 1
         )
         turns = [code.let(f"fsub T {turn}, {code.constant(0.5)}") for turn in turns]
-    rests = _reduce(code, xs, turns, pi, _PI_TAIL)
+    rests = _reduce(code, xs, turns, _PI, 3)
     series = _economised(tuple((-1) ** (k + 1) / factorial(2 * k + 3) for k in range(13)), 0, 2.5, degree - 1)
     ratios = _polynomial(code, [1, *series], [code.let(f"fmul T {rest}, {rest}") for rest in rests])
     values = []

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from lossmap_kernels.backends.cpu.assembly import Assembly, Value
 from lossmap_kernels.backends.cpu.functions import INLINED, MAY_OVERSHOOT
 from lossmap_kernels.backends.cpu.target import Target
-from lossmap_kernels.backends.program import INNER, OUTER, ROW, Program
+from lossmap_kernels.backends.program import INNER, OUTER, ROW, RUN, Program
 from lossmap_kernels.symbolic.graph import Node
 from lossmap_kernels.symbolic.operators import OPERATORS
 
@@ -21,8 +21,6 @@ ARGUMENTS = (
     *("i64 %start", "i64 %stop", "ptr %sums", "ptr %scratch"),
 )
 UNROLL = 4
-_RUN = 64
-"""The most rows that a lane adds up before the sum moves to float64. Also, 2⁶⁴ fits in a float32."""
 _OUTER_BLOCK = 128
 
 Values = dict[Node, list[str]]
@@ -41,29 +39,13 @@ def render(program: Program, target: Target) -> Source:
     return Source(nest.code.text(ARGUMENTS), nest.used * nest.code.dtype.itemsize + 64)
 
 
-def _log1p_factor(term: Node) -> tuple[Node, Node] | None:
-    """(u, e) where the term is u + log1p(e) and e = exp(−|z|), as in log-loss."""
-    node = term.args[1] if term.op == "add" else term
-    for op in ("log1p", "exp", "neg", "abs"):
-        if node.op != op:
-            return None
-        node = node.args[0]
-    return (term.args[0], term.args[1].args[0]) if term.op == "add" else None
-
-
 class _Nest:
     def __init__(self, program: Program, code: Assembly) -> None:
         self.program, self.code, self.used = program, code, 0
         size = sum(OPERATORS[node.op].cost for node in program.nodes if node.args) + 30 * len(program.sums)
         self.copies = UNROLL if size < 200 else 2 if size < 500 else 1
         self.width = self.copies * code.lanes
-        self.block = self.width * _RUN // 2 if program.tall else _RUN
-        # Σ log1p(e) is log1p(q), where 1 + q is the product of the 1 + e: one logarithm for a run of rows.
-        self.factors = {
-            term: pair
-            for term in program.sums
-            if (pair := _log1p_factor(term)) and program.level(pair[1]) == program.full
-        }
+        self.block = self.width * RUN // 2 if program.tall else RUN
 
     def write(self) -> None:
         code, program = self.code, self.program
@@ -189,8 +171,7 @@ class _Nest:
     ) -> list[list[str]]:
         """The innermost loop. Returns each sum's vectors."""
         code, copies, tall = self.code, self.copies, self.program.tall
-        parts = [part for term in self.program.sums for part in self.factors.get(term, (term,))]
-        is_factor = [k == 1 for term in self.program.sums for k in range(1 + (term in self.factors))]
+        parts, is_factor = zip(*self.program.parts, strict=True)
         with code.loop(0, rows, self.width if tall else 1, ["zeroinitializer"] * len(parts) * copies) as row:
             self._compute(parts, known, lambda node: fetch(node, row.index))
             real = [code.below(code.offset(row.index, k * code.lanes), rows) for k in range(copies) if tall]
@@ -229,8 +210,8 @@ class _Nest:
     def _wide(self, known: Values, rows: str) -> None:
         code = self.code
         by_outer, by_inner = (
-            self._table(ROW | OUTER, _OUTER_BLOCK * _RUN),
-            self._table(ROW | INNER, _RUN * self.width),
+            self._table(ROW | OUTER, _OUTER_BLOCK * RUN),
+            self._table(ROW | INNER, RUN * self.width),
         )
         with code.loop(0, "%outers", _OUTER_BLOCK) as group:
             outers = code.smaller(code.let(f"sub i64 %outers, {group.index}"), _OUTER_BLOCK)
@@ -249,7 +230,7 @@ class _Nest:
                     def fetch(node: Node, row: str) -> list[str] | None:
                         return (
                             self._broadcast(self.by_row, node, row)
-                            or self._broadcast(by_outer, node, code.offset((i.index, _RUN), row))
+                            or self._broadcast(by_outer, node, code.offset((i.index, RUN), row))
                             or self._vectors(by_inner, node, code.offset((row, self.width)), self.copies)
                         )
 
@@ -277,7 +258,7 @@ class _Nest:
             self._point(self._at_level(OUTER), known, "outer", code.offset(first, i.index))
             with code.loop(0, rows, code.lanes) as row:
                 self._compute(list(table), known, lambda node: self._vectors(self.by_row, node, row.index, 1))
-                self._store(table, known, code.offset((i.index, _RUN), row.index))
+                self._store(table, known, code.offset((i.index, RUN), row.index))
 
     def _store_inner(self, table: dict[Node, str], known: Values, rows: str) -> None:
         with self.code.loop(0, rows) as row:

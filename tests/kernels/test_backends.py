@@ -1,0 +1,172 @@
+"""The one suite that every back end passes. `pytest -m gpu` runs it on a real device."""
+
+import threading
+
+import numpy as np
+import pytest
+
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.errors import CancelledError
+from lossmap_kernels.surfaces.planner import Plan, Surface
+from lossmap_kernels.symbolic.graph import apply, parameter
+from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
+from lossmap_kernels.threads import cancellable, one_thread
+from lossmap_kernels.tiles import Tiling
+from tests import references
+from tests.kernels.graphs import objective, surface, sweep
+
+LAYOUTS = {
+    "flat": Plan("direct", 1),
+    "hoisted": Plan("direct", 1, outer=1),
+    "tall": Plan("direct", 1, tall=True),
+}
+
+
+def rows(count, seed=0):
+    random = np.random.default_rng(seed)
+    return {
+        "y": random.normal(size=count),
+        "x": random.uniform(0.1, 2, count),
+        "z": random.normal(size=count),
+    }
+
+
+def test_every_operator_matches_its_reference_at_ordinary_and_special_values(backend):
+    special = [0, 1, -1, 0.3, -2.5, 7, 1e-9, 40, -800, 800, 1e22, np.inf, -np.inf, np.nan]
+    points = np.array(np.meshgrid(special, special, [0.0, 2.0])).reshape(3, -1)
+    operators = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "pow": np.power}
+    operators |= {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
+    operators |= {"eq": np.equal, "ne": np.not_equal, "neg": np.negative}
+    operators |= {name: references.FUNCTIONS[name] for name in FUNCTIONS}
+    terms = tuple(apply(name, *map(parameter, range(OPERATORS[name].arity))) for name in operators)
+    found = objective("a", {"y": [0]}, "abc", backend).sums(terms, points)
+    for (name, function), values in zip(operators.items(), found, strict=True):
+        with np.errstate(all="ignore"):
+            expected = function(*points[: OPERATORS[name].arity]).astype(float)
+        np.testing.assert_allclose(values, expected, rtol=2e-15, atol=1e-307, err_msg=name)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-13), ("float32", 1e-5)])
+def test_layouts_are_right_at_ragged_sizes(backend, layout, dtype, tolerance):
+    formula = "c*exp(-a*x)*sin(b*z) + log(x)/(1 + a*a + b*b) + a*b*x"
+    for count, shape in [(1, (1, 1)), (7, (3, 5)), (65, (131, 3)), (130, (2, 261)), (4200, (3, 2))]:
+        data, axes = rows(count), {"a": np.linspace(0.1, 2, shape[0]), "b": np.linspace(-1, 3, shape[1])}
+        of = surface(formula, data, axes, backend, dtype=dtype, fixed={"c": 1.5}, chosen=LAYOUTS[layout])
+        loss = sweep(of)[1]["loss"]
+        assert loss.dtype == dtype
+        np.testing.assert_allclose(loss, references.mse(formula, data, axes, {"c": 1.5}), rtol=tolerance)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_formulas_agree_with_python_whatever_the_method(backend, seed):
+    random = np.random.default_rng(seed)
+    names = list("abcd"[: random.integers(1, 5)])
+    formula, data = references.random_formula(random, names), rows(random.integers(1, 90), seed)
+    if seed % 2:
+        formula, names = f"s*{formula} - t/2", [*names, "s", "t"]
+    axes = {name: random.uniform(-1, 2, random.integers(1, 5)) for name in random.permutation(names)}
+    expected = references.mse(formula, data, axes)
+    for chosen in (None, Plan("direct", 1, outer=len(axes) // 2)):
+        summary, arrays = sweep(surface(formula, data, axes, backend, chosen=chosen))
+        np.testing.assert_allclose(arrays["loss"], expected, rtol=1e-10, err_msg=formula)
+        assert summary["counts"]["loss"] == np.isnan(expected).sum()
+
+
+@pytest.mark.parametrize(
+    "formula", ["sqrt(1 - a*x) + b", "b + sqrt(1 - x/(100*a))", "b/(a*x - 1)", "b*(a*x >= 1)"]
+)
+def test_a_cell_on_the_edge_of_a_domain_is_not_moved_over_it_by_fusing(backend, formula):
+    data, axes = (
+        {"y": [1.0, 2.0], "x": [10.0, 3.0]},
+        {"b": np.arange(1.0, 3), "a": np.array([0.1, 0.05, 0.49])},
+    )
+    loss = sweep(surface(formula, data, axes, backend, chosen=LAYOUTS["hoisted"]))[1]["loss"]
+    np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-14)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_log_loss_is_exact_at_huge_logits_and_at_tiny_losses(backend, layout, dtype):
+    signs = np.resize([1.0, -1.0], 300)
+    data, axes = {"y": (signs > 0) * 1.0, "x": signs}, {"b": [0], "a": [-1000, 0, 40, 1000]}
+    layers = sweep(
+        surface("1/(1 + exp(-(a*x + b)))", data, axes, backend, "log_loss", dtype, chosen=LAYOUTS[layout])
+    )[1]
+    np.testing.assert_allclose(
+        layers["loss"], [[1000, np.log(2), np.exp(-40), 0]], rtol=50 * np.finfo(dtype).eps
+    )
+    np.testing.assert_allclose(layers["accuracy"], [[0, 0.5, 1, 1]], rtol=1e-15)
+
+
+@pytest.mark.parametrize("formula", ["a + b*x", "a*exp(-b*x)", "sin(a*x + b)"])
+def test_the_result_depends_on_neither_tiles_nor_threads(backend, formula):
+    of = surface(formula, rows(150), {"a": np.linspace(-1, 1, 9), "b": np.linspace(0, 2, 20)}, backend)
+    whole, arrays = sweep(of, Tiling((9, 20), (9, 20)))
+    with one_thread():
+        pieces, again = sweep(of, Tiling((9, 20), (4, 7)))
+    assert np.array_equal(arrays["loss"], again["loss"])
+    assert whole == pieces
+
+
+def test_many_rows_sum_the_same_on_any_number_of_threads(fast_backend):
+    data, axes = rows(300_000), {"a": np.linspace(0.5, 1, 3), "b": np.linspace(0, 2, 4)}
+    of = surface("sin(a*x + b)", data, axes, fast_backend)
+    shared = sweep(of)[1]["loss"]
+    with one_thread():
+        assert np.array_equal(shared, sweep(of)[1]["loss"])
+    np.testing.assert_allclose(shared, references.mse("sin(a*x + b)", data, axes), rtol=1e-13)
+
+
+def test_float32_keeps_five_digits_over_ten_million_rows(fast_backend):
+    x = np.linspace(0, 1, 10**7)
+    data, axes = {"y": 0.1 + x * x, "x": x}, {"a": np.array([0.5, 2.0])}
+    for layout in ("flat", "tall"):
+        loss = sweep(surface("a*a*x", data, axes, fast_backend, dtype="float32", chosen=LAYOUTS[layout]))[1][
+            "loss"
+        ]
+        np.testing.assert_allclose(loss, references.mse("a*a*x", data, axes), rtol=1e-6)
+
+
+def test_a_formula_with_more_to_hoist_than_shared_memory_holds(backend):
+    formula = " + ".join(f"(a + {k}*x)*(b - {k}*z)" for k in range(1, 86))
+    data, axes = rows(9), {"a": np.linspace(0, 1, 3), "b": np.linspace(1, 2, 4)}
+    loss = sweep(surface(formula, data, axes, backend, chosen=LAYOUTS["hoisted"]))[1]["loss"]
+    np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-12)
+
+
+def test_new_data_grids_and_fixed_values_compile_nothing(backend):
+    def compiled_after(count, shape, value):
+        axes = {"a": np.linspace(1, 2, shape[0]), "b": np.linspace(1, 2, shape[1])}
+        sweep(surface("cos(a*x - b) * c", rows(count), axes, backend, fixed={"c": value}))
+        return get_backend(backend).kernel_cache()[1]
+
+    assert compiled_after(100, (20, 32), 1.0) == compiled_after(170, (33, 60), 2.5)
+
+
+def test_ties_go_to_the_first_cell_in_c_order(backend):
+    of = surface("a*a*x + b*b", rows(5) | {"y": np.zeros(5)}, {"a": [2, 1, -1], "b": [3, -1, 1]}, backend)
+    assert sweep(of, Tiling((3, 3), (1, 2)))[0]["best"]["loss"]["index"] == [1, 1]
+
+
+def test_a_tile_that_runs_out_of_memory_is_done_in_halves(backend):
+    class Cramped(Surface):
+        def evaluate(self, tile):
+            if (tile[0].stop - tile[0].start) * (tile[1].stop - tile[1].start) > 6:
+                raise MemoryError
+            return super().evaluate(tile)
+
+    of = surface("sin(a*x + b)", rows(20), {"a": np.linspace(0, 1, 5), "b": np.linspace(0, 1, 7)}, backend)
+    (summary, arrays), (expected, whole) = (
+        sweep(Cramped(of.train, None, of.axes, of.dtype, of.plans)),
+        sweep(of),
+    )
+    assert summary == expected
+    assert np.array_equal(arrays["loss"], whole["loss"])
+
+
+def test_a_cancelled_sweep_stops(backend):
+    stop = threading.Event()
+    stop.set()
+    with cancellable(stop), pytest.raises(CancelledError):
+        sweep(surface("sin(a*x)", rows(5), {"a": [1, 2]}, backend))

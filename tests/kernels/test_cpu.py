@@ -1,0 +1,90 @@
+"""The generated CPU code on narrower hosts, and the functions that it writes out itself."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lossmap_kernels.backends.base import NO_POINTS
+from lossmap_kernels.backends.cpu import CpuBackend
+from lossmap_kernels.backends.cpu.functions import INLINED
+from lossmap_kernels.backends.cpu.target import Target, host_target
+from lossmap_kernels.backends.program import program
+from lossmap_kernels.symbolic.graph import apply, parameter
+from tests import references
+from tests.kernels.graphs import graph
+
+HOST = host_target()
+TARGETS = {
+    "host": (HOST, ()),
+    "no libmvec": (replace(HOST, libmvec=False), ()),
+    "avx2": (Target("haswell", "+sse2,+avx,+avx2,+fma"), ("avx2", "fma")),
+    "sse2": (Target("x86-64", "+sse2"), ("sse2",)),
+}
+
+
+@pytest.fixture(params=TARGETS)
+def cpu(request):
+    target, needs = TARGETS[request.param]
+    if not all(map(HOST.has, needs)):
+        pytest.skip(f"this processor cannot run {request.param} code")
+    return CpuBackend(target)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("name", INLINED)
+def test_inlined_functions_are_right_over_the_whole_range(cpu, name, dtype):
+    random, info = np.random.default_rng(0), np.finfo(dtype)
+    sizes = np.exp(random.uniform(np.log(info.smallest_subnormal), np.log(info.max), 20_000))
+    edges = [
+        0,
+        np.inf,
+        np.nan,
+        1,
+        info.max,
+        np.log(info.max),
+        np.log(info.smallest_subnormal),
+        *np.arange(400) * np.pi / 2,
+    ]
+    with np.errstate(all="ignore"):
+        x = np.concatenate([sizes, edges, random.uniform(0, 4, 20_000), random.uniform(0, 760, 20_000)])
+        x = np.concatenate([x, -x]).astype(dtype)
+        exact = getattr(np, name)(x.astype(np.longdouble))
+        expected = exact.astype(dtype)
+    kernel = cpu.bind(
+        program((apply(name, parameter(0)),), (), (0,), False, dtype), [np.zeros(1)], np.zeros(1)
+    )
+    found = kernel(NO_POINTS, x[None].astype(float)).ravel()
+    np.testing.assert_allclose(found, expected, rtol=4 * info.eps, atol=info.smallest_subnormal)
+    assert found[x == 0][0] == pytest.approx(expected[x == 0][0], rel=float(info.eps))
+
+
+@pytest.mark.parametrize("tall", [False, True])
+def test_kernels_are_right_on_every_kind_of_host(cpu, tall):
+    formula = "erf(a*x) + exp(-b*x)*tanh(a*b*x) + x**a + log1p(b*x)*cos(a*x + b)"
+    x, axes = np.linspace(0.1, 3, 77), {"a": np.linspace(0.1, 2, 5), "b": np.linspace(0.1, 1, 37)}
+    term = (graph(formula, "ab", "x"),)
+    if tall:
+        points = NO_POINTS, np.array(np.meshgrid(*axes.values(), indexing="ij")).reshape(2, -1)
+    else:
+        points = axes["a"][None], axes["b"][None]
+    found = cpu.bind(
+        program(term, (), (0, 1), True) if tall else program(term, (0,), (1,)), [x], np.zeros(2)
+    )(*points)
+    expected = references.predictions(formula, {"x": x, "y": x}, axes).sum(axis=-1)
+    np.testing.assert_allclose(found.ravel(), expected.ravel(), rtol=1e-14)
+
+
+@pytest.mark.parametrize(("absent", "chosen"), [("cupy", "cpu"), ("cupy llvmlite", "numpy")])
+def test_auto_falls_back_and_says_why(absent, chosen):
+    script = (
+        f"import sys; sys.path[:] = {sys.path}; sys.modules.update(dict.fromkeys({absent.split()}))\n"
+        "from lossmap_kernels.backends import explain_auto; print(explain_auto())"
+    )
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert all(
+        f"import of {name} halted" in said or f"'{name}' is not a package" in said for name in absent.split()
+    )
+    assert f"{chosen} runs on" in said

@@ -1,0 +1,52 @@
+"""Each kind of generated kernel compiles for real cards, and keeps its loop in registers."""
+
+import re
+
+import pytest
+
+from lossmap_kernels.backends.cuda.source import render
+from lossmap_kernels.backends.program import program
+from lossmap_kernels.objective import _factor_columns, _terms
+from lossmap_kernels.symbolic.graph import ONE, column
+from lossmap_kernels.symbolic.losses import LOSSES, row_loss
+from lossmap_kernels.triangles import gram_sums
+from tests.kernels.graphs import graph
+
+pytest.importorskip("cupy", reason="CuPy and NVRTC are needed to compile the CUDA kernels")
+
+PEAK = "2*exp(-(x - a)**2/(2*b*b))"
+EVERYTHING = (
+    "exp(a*x) + log(b*x) + log10(a*b*x) + log1p(a*z) + expm1(b*z) + sqrt(a*b + x) + abs(a*x - b) + tan(a*x) "
+    "+ arctan(b*x) + sinh(a*z) + cosh(b*z) + tanh(a*x + b) + erf(a*x*b) + softplus(a*z) + relu(b*z - a) "
+    "+ min(a*x, b) + max(a, b*x) + where(a*x > b, x**a, 1/0) + cos(a*z)"
+)
+
+
+def loss(formula, name="mse"):
+    return row_loss(name, None, graph(formula, "ab"), column(0), ONE, ONE)
+
+
+def programs():
+    surfaces = {
+        name: loss("sigmoid(a*x + b*z)" if name == "log_loss" else "a + b*x", name) for name in LOSSES
+    }
+    surfaces |= {text[:20]: loss(text) for text in (PEAK, "sin(a*x + b)", "x/(a + x + b*x*x)", EVERYTHING)}
+    for name, rows in surfaces.items():
+        if name not in ("half_mse", "sse", "chi2"):
+            terms = (rows.term, rows.hit) if rows.hit else (rows.term,)
+            yield f"{name} hoisted", program(terms, (0,), (1,))
+            yield f"{name} flat float32", program(terms, (), (0, 1), False, "float32")
+    for order, name in enumerate(("gradient", "normal", "hessian"), 1):
+        yield name, program(_terms(loss(PEAK), (0, 1), order), (), (0, 1), True)
+    yield "gram", program(gram_sums(_factor_columns(loss("a*exp(-b*x)"), (0,)), 2), (), (0, 1, 2), True)
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("kernel", [pytest.param(kernel, id=name) for name, kernel in programs()])
+def test_compiles_without_spills(kernel, architecture):
+    from lossmap_kernels.backends.cuda.device import compile_cubin
+
+    cubin, report = compile_cubin(render(kernel).text, architecture)
+    assert cubin.startswith(b"\x7fELF")
+    spills = re.findall(r"(\d+) bytes spill", report)
+    assert spills and set(spills) == {"0"}, report
