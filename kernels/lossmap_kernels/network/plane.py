@@ -9,6 +9,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.network.activations import ACTIVATIONS
 from lossmap_kernels.network.blas import one_blas_thread
 from lossmap_kernels.network.dense import layout_of
@@ -86,11 +87,11 @@ class PlaneSweep:
     def _blocking(self) -> Blocking:
         return Blocking.of(self.problem, len(self.axes))
 
-    def _share(self, xp: Any) -> _Shared:
+    def _share(self, backend: Backend) -> _Shared:
         if "_shared" not in vars(self):
             parts = self.problem.parts.items()
             blocks = [(prefix, block) for prefix, rows in parts for block in rows.blocks(self._blocking.rows)]
-            basis = xp.asarray(self.subspace.basis, dtype=self.problem.dtype)
+            basis = backend.to_device(self.subspace.basis.astype(self.problem.dtype, copy=False))
             shared = _Shared(basis, blocks, iter(range(len(blocks))[: self._blocking.held]))
             vars(self).setdefault("_shared", shared)  # Of threads that race here, all take the first's.
         return vars(self)["_shared"]
@@ -104,8 +105,8 @@ class PlaneSweep:
         return problem.network.layers[0].affine(xp, problem.network.layout.tensors(shared.basis), inputs)
 
     def evaluate(self, tile: Tile) -> dict[str, DeviceArray]:
-        problem, xp = self.problem, get_backend(self.backend).xp
-        shared = self._share(xp)
+        problem, backend = self.problem, get_backend(self.backend)
+        xp, shared = backend.xp, self._share(backend)
         coordinates = [
             values[span].astype(problem.dtype) for values, span in zip(self.axes, tile, strict=True)
         ]
@@ -113,7 +114,9 @@ class PlaneSweep:
         totals = {prefix: xp.zeros((len(problem.scores), *cells.shape)) for prefix in problem.parts}
         with one_blas_thread():
             for number in shared.unclaimed:  # The first tiles' threads share this out between them.
-                shared.products[number] = self._first_products(xp, shared, number)
+                with backend.session():  # Leaving it waits for the device, so others find the work done.
+                    products = self._first_products(xp, shared, number)
+                shared.products[number] = products
             for number, (prefix, block) in enumerate(shared.blocks):
                 batch = problem.parts[prefix].batch(xp, block, problem.dtype, with_inputs=False)
                 for place, outputs in cells.outputs(self._first_products(xp, shared, number)):

@@ -52,7 +52,7 @@ class DirectionSettings(RequestPart):
     """For `random`, and for the vector that `hessian` starts its search from."""
     normalize: Literal["filter", "layer", "none"] = "filter"
     """For `random`: scale each unit's slice, or each layer's, to the norm of its weights; or neither."""
-    checkpoints: Annotated[list[Name], Field(max_length=1000)] = []
+    checkpoints: list[Name] = Field(default=[], max_length=1000)
     """Ids of uploads. For `checkpoints`: two for a line or three for a plane, where the model's own
     weights may stand for the first. For `pca`: a trajectory in order, by default that of `train`.
     For `given`: one direction for each axis."""
@@ -95,7 +95,7 @@ class Network(RequestPart):
     """Seeds the first weights of `train`."""
     directions: Directions | None = None
     """Filter-normalised random directions by default."""
-    project: Annotated[list[Name], Field(max_length=1000)] = []
+    project: list[Name] = Field(default=[], max_length=1000)
     """Ids of more checkpoints to place on the plane."""
 
     @model_validator(mode="after")
@@ -167,7 +167,7 @@ class NetworkResult(ReplyPart):
     """For `pca`: each direction's share of the trajectory's variance."""
     eigenvalues: Floats | None = None
     """For `hessian`: the training loss's curvature along each direction, largest first."""
-    points: list[Projection] = []
+    points: list[Projection] = Field(default=[])
     """The checkpoints of `directions`, then those of `project`, then the model's if it is off centre."""
     training: TrainingHistory | None = None
 
