@@ -12,7 +12,7 @@ from tests.service.workloads import axis, endless, line, submit, wave
 NETWORK = {
     "kind": "network",
     "layers": [{"units": 64, "activation": "tanh"}, {"units": 1}],
-    "train": {"epochs": 10**6, "batch_size": 32},
+    "train": {"epochs": 50_000, "batch_size": 32},
 }
 JOBS = {
     "no job": None,

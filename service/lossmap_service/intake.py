@@ -32,7 +32,10 @@ def read_request(exchange: Exchange, body: Body, kind: type[Source]) -> Steps[tu
         raise InputError(f"data: the request has both {given[0]} and {given[1]}. Give one of them.")
     if body.file is not None:
         arrival = Arrival(body.file)
-        request, table = request.model_copy(update={"dataset": arrival.id}), uploads.attached_table(arrival)
+        request = request.model_copy(update={"dataset": arrival.id})
+        if (table := uploads.recall(arrival.id)) is None:
+            yield "medium"  # A small file may unpack to a large table.
+            table = uploads.read_attached(arrival)
     elif request.dataset is not None:
         table = uploads.table(request.dataset)
     elif request.data is not None:

@@ -50,6 +50,8 @@ class ServiceSettings(Settings):
     """Bytes of uploads and jobs in the data folder."""
     max_memory_bytes: PositiveInt = Field(default_factory=_half_the_memory)
     """Bytes of bodies and results that all requests together hold."""
+    max_unpacked_bytes: PositiveInt = Field(default_factory=lambda: min(8 << 30, _half_the_memory()))
+    """Bytes that a file unpacks to."""
     max_request_seconds: PositiveFloat = 30
     """Estimated seconds of a synchronous request; longer work must be a job."""
     max_queued_requests: PositiveInt = 128

@@ -52,7 +52,8 @@ def test_the_same_arguments_give_the_same_landscape(client, form, tmp_path):
     data = {"dict": SEVEN, "frame": pd.DataFrame(SEVEN), "path": tmp_path / "seven.csv"}[form]
     grid = {"a": np.array([-1, 0.1, 3]), "b": (0.1, 3, 5, "log")}
     remote, local = (
-        way(data, "a + b*x", grid=grid, polish=True) for way in (client.landscape, lossmap.compute)
+        way(data, "a + b*x", grid=grid, polish=True, backend="numpy")
+        for way in (client.landscape, lossmap.compute)
     )
     remote.run.seconds = local.run.seconds
     assert remote.to_json() == local.to_json()
@@ -115,7 +116,7 @@ def test_data_is_sent_once_and_only_large_tables_are_stored(server, client, rows
 def test_weights_are_uploaded_once(server, client):
     weights = {"0.weight": np.array([[1.25]]), "0.bias": np.array([0.75])}
     model = {"kind": "network", "layers": [{"units": 1}], "checkpoint": weights}
-    fields = {"grid": {"alpha": (-1, 1, 3)}, "directions": {"seed": 3}}
+    fields = {"grid": {"alpha": (-1, 1, 3)}, "directions": {"seed": 3}, "backend": "numpy"}
     land = client.landscape(SEVEN, model, **fields)
     np.testing.assert_array_equal(land.loss, lossmap.compute(SEVEN, model, **fields).loss)
     assert calls(server, lambda: client.landscape(SEVEN, model, **fields)) == [("POST", "landscapes", 200)]

@@ -12,7 +12,7 @@ from lossmap_service.guard import Guard
 from lossmap_service.memory import Claim, Memory
 from lossmap_service.settings import ServiceSettings, read_settings
 from tests.servers import running_server, wait_for
-from tests.service.workloads import SEVEN, SEVEN_CSV, endless, line, refusal, submit, wave_of
+from tests.service.workloads import SEVEN, SEVEN_CSV, line, refusal, submit, wave, wave_of
 
 KEY = "correct-horse"
 
@@ -147,11 +147,15 @@ def test_past_the_quota_work_is_refused_until_something_is_deleted(strict):
     assert "MAX_STORAGE_BYTES" in refusal(strict.http.post("/v1/datasets", files=dense), 413)
     assert strict.http.get(f"/v1/jobs/{first}/result?slice=0").is_success
     strict.http.delete(f"/v1/jobs/{first}")
-    assert strict.http.post("/v1/datasets", files=dense).is_success
+    stored = strict.http.post("/v1/datasets", files=dense).raise_for_status().json()
+    strict.http.delete(f"/v1/datasets/{stored['id']}")
 
 
 def test_a_full_queue_of_jobs_says_when_to_come_back_and_the_client_does(strict):
-    waiting = [submit(strict, endless()) for _ in range(2)]
+    waiting = [
+        submit(strict, wave(2, descent=[{"learning_rate": 1e-4, "steps": 10**7}], surface=False))
+        for _ in range(2)
+    ]
     reply = strict.http.post("/v1/jobs", json=line())
     assert "MAX_QUEUED_JOBS" in refusal(reply, 429)
     assert reply.headers["retry-after"] == "1"
@@ -167,7 +171,7 @@ def test_a_full_queue_of_jobs_says_when_to_come_back_and_the_client_does(strict)
 
 
 def test_a_full_lane_refuses_more_and_sigterm_answers_what_is_running(strict):
-    body = json.dumps(wave_of(strict, 25, rows=1000))
+    body = json.dumps(wave_of(strict, 25, surface=False))
     with ThreadPoolExecutor() as pool:
         running = pool.submit(strict.http.post, "/v1/landscapes", content=body)
         wait_for(lambda: strict.metric("lossmap_queued_requests", lane="large"))

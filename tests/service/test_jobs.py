@@ -35,6 +35,8 @@ KINDS = {
     "basins": {**CURVE, "basins": {"steps": 50}},
     "network": {"data": SEVEN, "model": {**NETWORK, "train": {"epochs": 5}}, "grid": PLANE},
 }
+# For work this small `auto` chooses by what has run before, and back ends differ in the last digits.
+KINDS = {kind: {**request, "backend": "numpy"} for kind, request in KINDS.items()}
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,3 +1,5 @@
+import copy
+import random
 import subprocess
 import sys
 
@@ -28,3 +30,44 @@ def test_schemathesis_finds_no_error_and_no_undocumented_reply(tmp_path):
         run = subprocess.run([*command, *options.split()], cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout + run.stderr
         assert server.metric("lossmap_requests_total") > 100
+
+
+ODD_VALUES = [
+    None,
+    True,
+    0,
+    -1,
+    1,
+    2,
+    0.5,
+    1e-320,
+    1e308,
+    -1e308,
+    2**63,
+    10**30,
+    "",
+    "a",
+    "x",
+    "\x00",
+    [],
+    [[]],
+    {},
+]
+
+
+def places(value):
+    """Each container inside a request, with each of its keys."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_good_request_with_odd_values_never_gives_a_server_error(server, kind, count=25):
+    """Few of the requests that Schemathesis makes up get past the first checks. These do."""
+    chance = random.Random(kind)
+    for _ in range(count):
+        request = copy.deepcopy(KINDS[kind])
+        for container, key in chance.sample(list(places(request)), chance.choice([1, 1, 2])):
+            container[key] = copy.deepcopy(chance.choice(ODD_VALUES))
+        assert server.http.post("/v1/landscapes", json=request).status_code in (200, 413, 422), request

@@ -62,7 +62,7 @@ def test_a_bad_upload_says_why_and_leaves_nothing(server, route):
     assert "multipart" in post(content=b"--", headers={"Content-Type": "multipart/form-data"})
     for content in (b"", b"PK\x03\x04" + bytes(100)):
         assert str(server.data_dir) not in post(files={"file": ("a.npz", content)})
-    assert not list((server.data_dir / ".lossmap-scratch").iterdir())
+    assert not list(server.data_dir.rglob("upload*"))
 
 
 def test_a_data_set_stays_while_a_job_needs_it(server):

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import numpy as np
 import orjson
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from lossmap.arguments import build_request
 from lossmap.client import sending
@@ -96,6 +96,7 @@ def predict(
 
 def submit(
     session: Session,
+    /,
     data: Any = None,
     model: Any = None,
     *,
@@ -198,7 +199,12 @@ def _load(reply: Reply) -> Landscape:
 
 
 def _parse(kind: type[Model], reply: Reply) -> Model:
-    return kind.model_validate_json(reply.read())
+    try:
+        return kind.model_validate_json(reply.read())
+    except ValidationError:
+        raise LossmapError(
+            "url: the answer is not lossmap's. Check the address, and the server's version."
+        ) from None
 
 
 def _path(collection: str, item: Job | Upload | str) -> str:

@@ -17,6 +17,7 @@ from lossmap_service.jobs.results import discard_unused_layers
 from lossmap_service.problems import BusyError, problem
 from lossmap_service.settings import ServiceSettings
 from lossmap_service.store.folder import Folder, seal, size_of
+from lossmap_service.store.uploads import Uploads
 
 OPEN = "status IN ('queued', 'running')"
 
@@ -30,7 +31,8 @@ class Retry:
 
 
 class Records:
-    def __init__(self, folder: Folder, settings: ServiceSettings) -> None:
+    def __init__(self, folder: Folder, uploads: Uploads, settings: ServiceSettings) -> None:
+        self._uploads = uploads
         self._folder = folder
         self._settings = settings
 
@@ -76,6 +78,8 @@ class Records:
                 if earlier := self.earlier(retry):
                     return earlier
                 self._check_room(size)
+                # From here on they cannot be deleted, but since the request was checked they could be.
+                self._uploads.require(request, dataset=table is None)
                 self._folder.place(draft, self.home(id))
                 key, fingerprint = (retry.key, retry.fingerprint) if retry else (None, None)
                 database.execute(
@@ -96,19 +100,14 @@ class Records:
                 "again when some have ended."
             )
 
-    def start_next(self) -> str | None:
-        """Mark the oldest job that is due as running. The attempt counts until it saves something."""
-        now = time.time()
-        due = "SELECT id FROM jobs WHERE status = 'queued' AND not_before <= ? ORDER BY rowid LIMIT 1"
-        with self._folder.transaction() as database:
-            for row in self._folder.query(due, now):
-                database.execute(
-                    "UPDATE jobs SET status = 'running', attempts = attempts + 1,"
-                    " started = coalesce(started, ?) WHERE id = ?",
-                    (now, row["id"]),
-                )
-                return row["id"]
-        return None
+    def next_due(self) -> str | None:
+        due = f"SELECT id FROM jobs WHERE {OPEN} AND not_before <= ? ORDER BY rowid LIMIT 1"
+        return next((row["id"] for row in self._folder.query(due, time.time())), None)
+
+    def start(self, id: str) -> bool:
+        """Mark a job as running, unless it has ended meanwhile. The attempt counts until it saves a tile."""
+        change = "UPDATE jobs SET status = 'running', attempts = attempts + 1, started = coalesce(started, ?)"
+        return bool(self._folder.change(f"{change} WHERE id = ? AND {OPEN}", time.time(), id))
 
     def pin_workers(self, id: str, workers: int) -> int:
         """The number of workers that the job's tiles were first cut for."""
@@ -147,9 +146,9 @@ class Records:
         else:
             shutil.rmtree(home, ignore_errors=True)
         size = size_of(home)
-        with self._folder.transaction() as database:
-            database.execute("DELETE FROM tiles WHERE job = ?", (id,))
-            database.execute("UPDATE jobs SET bytes = ?, tidy = 1 WHERE id = ?", (size, id))
+        self._folder.change("DELETE FROM tiles WHERE job = ?", id)
+        self._folder.change("UPDATE jobs SET bytes = ?, tidy = 1 WHERE id = ?", size, id)
+        self._folder.keep_reserve()
 
     def delete(self, id: str) -> None:
         self._folder.change("DELETE FROM jobs WHERE id = ?", id)

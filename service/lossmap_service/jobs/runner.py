@@ -47,7 +47,7 @@ class Runner:
         metrics: Metrics,
         place: Callable[[], Execution],
     ) -> None:
-        self.records = Records(folder, settings)
+        self.records = Records(folder, uploads, settings)
         self._settings = settings
         self._folder = folder
         self._uploads = uploads
@@ -127,18 +127,24 @@ class Runner:
             try:
                 if not self._run_next():
                     self._wake.wait(0.5)
+            except UnavailableError as error:
+                event("jobs wait", reason=str(error))
+                self._closing.wait(_RETRY_SECONDS)
             except Exception as error:
                 event("the job queue cannot be updated", error)
                 self._closing.wait(_RETRY_SECONDS)
 
     def _run_next(self) -> bool:
+        if (id := self.records.next_due()) is None:
+            return False
+        place = self._place()
         with self._lock:
-            if self._closing.is_set() or (id := self.records.start_next()) is None:
-                return False
+            if self._closing.is_set() or not self.records.start(id):
+                return True
             running = self._running = _Running(id, Progress(self.records.get(id).estimate.seconds))
         event("job started", job=id)
         try:
-            self._attempt(running)
+            self._attempt(running, place)
         finally:
             with self._lock:
                 self._running = None
@@ -147,26 +153,25 @@ class Runner:
             event(f"job {self.records.get(id).status}", job=id)
         return True
 
-    def _attempt(self, running: _Running) -> None:
+    def _attempt(self, running: _Running, place: Execution) -> None:
         try:
             with cancellable(running.stop):
-                self._compute(running)
+                self._compute(running, place)
             self.records.end(running.id, "done")
         except CancelledError:
             self.records.requeue(running.id)  # Changes nothing unless it was the server that stopped it.
         except UnavailableError as error:
-            event("job waits", job=running.id, reason=str(error))
+            event("jobs wait", reason=str(error))
             self.records.requeue(running.id, _RETRY_SECONDS)
         except Exception as error:
             self._fail(running, error)
 
-    def _compute(self, running: _Running) -> None:
+    def _compute(self, running: _Running, place: Execution) -> None:
         id, home = running.id, self.records.home(running.id)
         backend = self.records.row(id)["backend"]
         computation = prepare(
             self._request(id), self.table(id), self._settings, self._uploads.tensors, backend
         )
-        place = self._place()
         workers = self.records.pin_workers(id, place.workers)
         execution = SavingExecution(place, workers, self._folder, home, running.progress, self._metrics)
         running.progress.restart_clock()

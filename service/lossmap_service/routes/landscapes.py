@@ -51,7 +51,7 @@ def _landscape(exchange: Exchange, body: Body, format: Format) -> Steps[Response
     estimate, limit = computation.estimate, service.settings.max_request_seconds
     if estimate.seconds > limit:
         raise TooSlowError(
-            f"request: it would take about {estimate.seconds:,.3g} s, over the limit of {limit:g} s for a "
+            f"request: it would take about {estimate.seconds:,.1f} s, over the limit of {limit:g} s for a "
             f"synchronous request (LOSSMAP_MAX_REQUEST_SECONDS). {_TO_A_JOB}"
         )
     try:

@@ -20,6 +20,8 @@ from lossmap_kernels.errors import LimitError, LossmapError
 
 FORMAT = 1
 
+_RESERVE_BYTES = 4 << 20
+
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE uploads (
@@ -47,6 +49,7 @@ class Folder:
     def __init__(self, path: Path, quota: int) -> None:
         self.path = path
         self.scratch = path / ".lossmap-scratch"
+        self._reserve = self.scratch / "reserve"
         self._quota = quota
         self._lock = threading.RLock()
         self._owner = filelock.FileLock(path / "lossmap.lock", thread_local=False)
@@ -56,6 +59,7 @@ class Folder:
             self._database = _connect(path / "lossmap.sqlite")
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir(exist_ok=True)
+            self.keep_reserve()
         except filelock.Timeout:
             raise LossmapError(
                 f"LOSSMAP_DATA_DIR: another server is using {path}. Stop it, or give this one its own folder."
@@ -82,8 +86,17 @@ class Folder:
 
     def change(self, statement: str, *values: Any) -> int:
         """Commit one statement, and give the number of records that it changed."""
+        with suppress(sqlite3.OperationalError), self.transaction() as database:
+            return database.execute(statement, values).rowcount
+        self._reserve.unlink(missing_ok=True)
         with self.transaction() as database:
             return database.execute(statement, values).rowcount
+
+    def keep_reserve(self) -> None:
+        """Hold some room for `change` to give up: on a full disk, even deleting must first write a record."""
+        with suppress(OSError):
+            if not self._reserve.exists() or self._reserve.stat().st_size < _RESERVE_BYTES:
+                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # Zeros might be compressed away.
 
     def used(self) -> int:
         """Bytes that are stored, or promised to jobs."""
@@ -113,10 +126,12 @@ class Folder:
         draft.rename(home)
         make_durable(home.parent)
 
-    def displace(self, home: Path, draft: Path) -> None:
-        """Take files away at once; the slow removal is left to the draft, outside any transaction."""
-        with suppress(FileNotFoundError):
-            home.rename(draft / home.name)
+    def displace(self, home: Path) -> Path:
+        """Take a folder away at once, for the caller to remove outside any transaction."""
+        trash = self.scratch / secrets.token_hex(8)
+        with suppress(OSError):
+            return home.rename(trash)
+        return home
 
 
 def _connect(path: Path) -> sqlite3.Connection:

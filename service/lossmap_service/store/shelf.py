@@ -1,6 +1,7 @@
 """Uploads of one kind, each stored once under the hash of its content."""
 
 import hashlib
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -93,16 +94,17 @@ class Shelf(Generic[Summary]):
         return self._home(id)
 
     def delete(self, id: str) -> None:
-        with self._folder.draft() as trash, self._folder.transaction() as database:
+        with self._folder.transaction():
             home = self.path(id)
             users = "SELECT id FROM jobs WHERE status IN ('queued', 'running') AND instr(request, ?)"
             for job in self._folder.query(users, id):
                 raise ConflictError(
                     f"{self._kind}: job {job['id']} still needs it. Wait for that job to end, or cancel it."
                 )
-            database.execute("DELETE FROM uploads WHERE kind = ? AND id = ?", (self._kind, id))
-            database.commit()
-            self._folder.displace(home, trash)
+            self._folder.change("DELETE FROM uploads WHERE kind = ? AND id = ?", self._kind, id)
+            trash = self._folder.displace(home)
+        shutil.rmtree(trash, ignore_errors=True)
+        self._folder.keep_reserve()
 
     def expire(self, before: float) -> None:
         for row in self._folder.query(

@@ -8,6 +8,8 @@ from typing import Any
 
 from lossmap import tables
 from lossmap.client.resources import Checkpoint, Dataset
+from lossmap.networks.checkpoints import checkpoint_ids, read_checkpoint, write_checkpoint
+from lossmap.schema.request import Request
 from lossmap.settings import Settings
 from lossmap.tables import Table
 from lossmap_kernels.arrays import Array
@@ -30,21 +32,25 @@ class Uploads:
 
     def table(self, id: str) -> Table:
         """A stored data set, memory-mapped, or a table that lately came along with a request."""
-        return self._recall(id) or tables.open_table(self.datasets.path(id))
+        return self.recall(id) or tables.open_table(self.datasets.path(id))
 
     def tensors(self, id: str) -> Mapping[str, Array]:
-        from lossmap.networks.checkpoints import read_checkpoint
-
         return read_checkpoint(self.checkpoints.path(id) / _WEIGHTS, self._settings)
 
-    def attached_table(self, arrival: Arrival) -> Table:
+    def read_attached(self, arrival: Arrival) -> Table:
         """The table in a file that came along with a request. It is not stored, but remembered a while."""
-        if (table := self._recall(arrival.id)) is None:
-            with self._folder.draft() as inbox:
-                table = tables.read_table(arrival.write_into(inbox), self._settings, arrival.name)
-            if arrival.size < _RECENT_BYTES // 8:
-                self._remember(arrival.id, table)
+        with self._folder.draft() as inbox:
+            table = tables.read_table(arrival.write_into(inbox), self._settings, arrival.name)
+        if arrival.size < _RECENT_BYTES // 8:
+            self._remember(arrival.id, table)
         return table
+
+    def require(self, request: Request, dataset: bool) -> None:
+        """Check that the checkpoints of a request are stored, and its data set too if asked."""
+        if dataset:
+            self.datasets.path(request.dataset or "")
+        for id in checkpoint_ids(request):
+            self.checkpoints.path(id)
 
     def delete_dataset(self, id: str) -> None:
         self.datasets.delete(id)
@@ -55,7 +61,7 @@ class Uploads:
         self.datasets.expire(before)
         self.checkpoints.expire(before)
 
-    def _recall(self, id: str) -> Table | None:
+    def recall(self, id: str) -> Table | None:
         with self._lock:
             if id not in self._recent:
                 return None
@@ -78,8 +84,6 @@ class Uploads:
         return {"rows": table.rows, "columns": table.summary()}
 
     def _unpack_weights(self, file: Path, name: str, home: Path) -> dict[str, Any]:
-        from lossmap.networks.checkpoints import read_checkpoint, write_checkpoint
-
         tensors = read_checkpoint(file, self._settings)
         (home / _WEIGHTS).write_bytes(write_checkpoint(tensors))
         return {"tensors": {key: {"shape": t.shape, "dtype": t.dtype.name} for key, t in tensors.items()}}
