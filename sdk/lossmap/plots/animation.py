@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import number, swept_axes
+from lossmap.plots.captions import number
 from lossmap.plots.curves import draw_curve
 from lossmap.plots.fits import Candidate, draw_fit
 from lossmap.plots.kinds import choose
@@ -31,7 +31,7 @@ def gif_bytes(land: Landscape, data: Any, axes: Sequence[str] | None) -> bytes:
             "plot: a GIF shows a descent, and this landscape has none. Compute one with descent."
         )
     data = land._data if data is None else data
-    flat = len(swept_axes(land) if axes is None else axes) == 1
+    flat = choose(land, None, axes, True)[0] == "curve"
     _, names = choose(land, "curve" if flat else "contour", axes, data is not None)
     sample = None if data is None else take_sample(land, data)
     figure = Figure(

@@ -1,6 +1,8 @@
 """The words on a picture."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from math import isfinite
 
 from lossmap.landscape import Landscape
 from lossmap_kernels.errors import listing
@@ -28,13 +30,12 @@ _DIRECTIONS = {
 
 def number(value: float, digits: int = 4) -> str:
     """A number as people write it: 12000 and 1.2e−7, not 1.2e+04 and 1.2e-07."""
-    text = f"{value:.{digits}g}"
-    if "e" in text:
-        mantissa, exponent = text.split("e")
-        text = f"{float(text):.0f}" if 0 < int(exponent) < 6 else f"{mantissa}e{int(exponent)}"
-    elif abs(value) >= 1e6 and text.endswith("0000"):
-        return number(value, len(text.strip("-0")))
-    return text.replace("-", "−")
+    if not isfinite(value):
+        return "not finite"
+    rounded = Decimal(f"{value + 0.0:.{digits}g}").normalize()
+    plain, short = f"{rounded:f}", f"{rounded:e}".replace("+", "")
+    extreme = rounded != 0 and not -4 <= rounded.adjusted() < 6
+    return (short if extreme and len(short) < len(plain) else plain).replace("-", "−")
 
 
 def percent(probability: float) -> str:

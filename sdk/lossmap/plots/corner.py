@@ -38,7 +38,9 @@ def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
             ax.tick_params(which="both", labelbottom=False)
     loss_bar(panels[0, -1], colours, levels, loss_name(land), inside=True)
     entries[0].set_label(
-        literal(best_label(land, land.optimum or land.argmin, names), 84).replace(", ", ",\n")
+        literal(best_label(land, land.optimum or land.argmin, names), 84)
+        .replace(": ", ":\n", 1)
+        .replace(", loss", "\nloss")
     )
     panels[0, 1].legend(handles=entries, loc="upper left", **LEGEND).set_in_layout(False)
     subtitle = "Each panel: the lowest loss over the other axes"

@@ -34,8 +34,7 @@ def trace_curve(ax: Axes, land: Landscape, view: View, test: View | None = None)
     loss_range(ax, height)
     dress(ax, view.labels[0], loss_name(land))
     lines = ax.plot(points, _drawable(view.cells, height), color=ACCENT, linewidth=1.8, label="Training")
-    entries: list[Artist] = [mark_best(ax, land, view)]
-    entries[0].set(ydata=[max((land.optimum or land.argmin).loss, height.low)])
+    entries: list[Artist] = [mark_best(ax, land, view, height.low)]
     if test is not None:
         lines += ax.plot(*test.points, _drawable(test.cells, height), "--", color="#35a779", label="Test")
         entries += lines
@@ -54,13 +53,15 @@ def trace_curve(ax: Axes, land: Landscape, view: View, test: View | None = None)
 
 def draw_steps(ax: Axes, land: Landscape) -> None:
     paths = tracks(land)
-    # A diverged run leaves through the top, and does not set the scale.
-    shown = [t.loss[:1] if t.status == "diverged" else t.loss for t in paths]
-    shown += [t.test_loss for t in paths if t.test_loss is not None and t.status != "diverged"]
     best = (land.optimum or land.argmin).loss
-    losses = np.concatenate([*shown, [best]])
-    low, high = losses[np.isfinite(losses)].min(), losses[np.isfinite(losses)].max()
-    high *= 100 if all(track.status == "diverged" for track in paths) else 1
+    series = [t.loss if t.test_loss is None else np.append(t.loss, t.test_loss) for t in paths]
+    losses = np.concatenate([[best], *series])
+    losses = losses[np.isfinite(losses)]
+    # A diverged run leaves through the top, and does not set the scale.
+    sound = [own[:1] if t.status == "diverged" else own for t, own in zip(paths, series, strict=True)]
+    ceiling = np.nanmax(np.concatenate([[best], *sound]))
+    ceiling *= 100 if all(track.status == "diverged" for track in paths) else 1
+    low, high = losses.min(), min(losses.max(), ceiling)
     if high > 20 * low >= 0 and high > 0:
         height = Height(max(losses[losses > 0].min(initial=high / 20), high * 1e-16), high, True)
     else:

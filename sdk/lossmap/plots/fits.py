@@ -48,7 +48,8 @@ def descent_stages(land: Landscape) -> list[Candidate]:
 def sweep_candidates(land: Landscape, name: str) -> list[Candidate]:
     """A few cells along one axis, and then the best fit."""
     order, place = np.argsort(land.axes[name]), list(land.axes).index(name)
-    picks, candidates = order[spread(len(order), 7)], []
+    count = next((gaps + 1 for gaps in (6, 5, 4) if (len(order) - 1) % gaps == 0), 7)  # For round values.
+    picks, candidates = order[spread(len(order), count)], []
     for k, shade in zip(picks, np.linspace(0.1, 0.85, len(picks)), strict=True):
         params = cell_params(land, (*land.argmin.index[:place], k, *land.argmin.index[place + 1 :]))
         colour = to_hex(colormaps["plasma"](shade))
@@ -60,13 +61,20 @@ def _finite(candidate: Candidate) -> bool:
     return all(map(isfinite, candidate.params.values()))
 
 
-def draw_fit(ax: Axes, sample: Sample, candidates: Sequence[Candidate], title: str | None = None) -> None:
-    """Where only one candidate can be shown, it is the last."""
+def draw_fit(
+    ax: Axes,
+    sample: Sample,
+    candidates: Sequence[Candidate],
+    title: str | None = None,
+    *,
+    steady: bool = False,
+) -> None:
+    """Where only one candidate can be shown, it is the last. `steady` limits suit an animation."""
     subtitle = f"{sample.rows:,} rows"
     if len(sample.target) < sample.rows:
         subtitle = f"{len(sample.target):,} of {subtitle}"
     if sample.has_curve:
-        entries = _curves(ax, sample, candidates)
+        entries = _curves(ax, sample, candidates, roomy=not steady)
     else:
         draw = _agreement
         if sample.has_classes:
@@ -88,7 +96,7 @@ def _hold_limits(ax: Axes) -> None:
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
 
 
-def _curves(ax: Axes, sample: Sample, candidates: Sequence[Candidate]) -> list[Artist]:
+def _curves(ax: Axes, sample: Sample, candidates: Sequence[Candidate], roomy: bool) -> list[Artist]:
     ((name, x),), dense = sample.inputs.items(), sample.curve_inputs()
     _dots(ax, x.ravel(), sample.target)
     if sample.sigma is not None and len(x) <= 200:
@@ -98,8 +106,13 @@ def _curves(ax: Axes, sample: Sample, candidates: Sequence[Candidate]) -> list[A
     if classes := sample.land.model.classes:
         ax.set_yticks(range(len(classes)), [literal(label, 16) for label in classes])
     entries: list[Artist] = []
+    reach = sample.target.min() - np.ptp(sample.target), sample.target.max() + np.ptp(sample.target)
     for candidate in candidates:
         curve = np.clip(sample.predict(candidate.params, dense).ravel(), -1e100, 1e100)
+        if roomy:  # Up to the data's own height again on each side, so that a poor start still shows.
+            bottom, top = ax.get_ylim()
+            low, high = np.clip(np.percentile(np.nan_to_num(curve, nan=top), [5, 95]), *reach)
+            ax.set_ylim(min(bottom, low), max(top, high))
         width = 2 if candidate is candidates[-1] else 1.3
         entries += ax.plot(dense[name], curve, c=candidate.colour, lw=width, label=literal(candidate.label))
     return entries

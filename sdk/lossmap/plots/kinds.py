@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lossmap.landscape import Landscape
 from lossmap.plots.captions import swept_axes
@@ -62,7 +63,9 @@ def draw(
         side = max(7.5, 2.4 * shape[0])
         size = (side + 0.8, side) if kind == "corner" else (7.2, 6) if shape[1] == 1 else (11.6, 5.4)
         spatial = {"projection": "3d"} if kind == "surface" else None
-        ax = new(figsize=size, layout="constrained", facecolor="white").subplots(*shape, subplot_kw=spatial)
+        ax = new(
+            figsize=size, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1), facecolor="white"
+        ).subplots(*shape, subplot_kw=spatial)
     if np.size(ax) != shape[0] * shape[1]:
         raise InputError(f"ax: a {kind} plot needs {shape[0] * shape[1]} axes. Pass that many, or none.")
     panels = np.ravel(ax)
@@ -107,7 +110,7 @@ def choose(
         "a surface. Compute it with surface set to true": needed > 0 and land.loss is None,
         "a descent. Compute one with descent": kind == "steps" and not tracks(land),
         "the data, which a saved landscape does not hold. Pass data": kind == "fit" and not has_data,
-        "test rows. Compute them with split": kind == "train_test" and land.test_loss is None,
+        "test rows. Compute them with split": kind == "train_test" and land.test_argmin is None,
         "a model of classes, with log_loss or cross_entropy": kind == "accuracy" and land.accuracy is None,
         "a basin map. Compute one with basins": kind == "basins" and land.basins is None,
     }

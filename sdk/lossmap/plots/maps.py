@@ -8,12 +8,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_rgb, to_rgba_array
 from matplotlib.patches import Patch
 
 from lossmap.landscape import Landscape
 from lossmap.plots.captions import assignments, kind_line, loss_name, model_line, number
-from lossmap.plots.levels import band_position, contour_levels
+from lossmap.plots.levels import contour_levels
 from lossmap.plots.marks import (
     best_label,
     mark_best,
@@ -32,6 +32,9 @@ BASIN_COLOURS = (
     *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#76b7b2"),
     *("#edc948", "#b07aa1", "#ff9da7", "#9c755f", "#86bcf0"),
 )
+_NAMED = 8
+"""The best minima get a colour and a line of the legend."""
+_UNNAMED = ("#707a8a", "#8c8378", "#4d5563", "#969eab", "#66605a")
 
 
 def draw_contour(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
@@ -76,9 +79,11 @@ def draw_basins(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
     assert land.basins is not None
     view = sampled_view(land, land.basins.index, names, MOST_POINTS)
     steps = np.log1p(sampled_view(land, land.basins.steps, names, MOST_POINTS).cells)
-    index, palette = view.cells.astype(int), np.array([to_rgb(colour) for colour in BASIN_COLOURS])
+    index, palette = view.cells.astype(int), to_rgba_array([*BASIN_COLOURS[:_NAMED], *_UNNAMED])[:, :3]
     paleness = 0.6 * (steps / (steps.max() or 1))[..., None] ** 2
-    colours = palette[index % len(palette)] * (1 - paleness) + paleness
+    colours = (
+        palette[np.where(index < _NAMED, index, _NAMED + index % len(_UNNAMED))] * (1 - paleness) + paleness
+    )
     colours[index < 0] = to_rgb(BLANK)
     _frame(ax, view)
     ax.pcolormesh(*view.points, colours.transpose(1, 0, 2), rasterized=True)
@@ -86,37 +91,36 @@ def draw_basins(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
     for k, minimum in enumerate(land.minima or ()):
         place = {name: minimum.params[name] for name in names}
         mark_point(ax, list(place.values()), "", "o" if k else "*").set_clip_on(True)
-        if k < 6:
+        if k < _NAMED:
             label = literal(f"{assignments(place)}, loss {number(minimum.loss)}")
             entries.append(Patch(color=BASIN_COLOURS[k], label=label))
     if (index < 0).any():
         entries.append(Patch(facecolor=BLANK, edgecolor=RULE, label="Did not converge"))
-    if (more := len(land.minima or ()) - 6) > 0:
-        entries.append(Patch(alpha=0, label=f"and {more} more"))
-    heading(
-        ax, "Where a descent from each cell ends; paler is slower", kind_line(land, names, "At the argmin of")
-    )
+    if (more := len(land.minima or ()) - _NAMED) > 0:
+        entries.append(Patch(color=_UNNAMED[0], label=f"{more} more, in greys"))
+    heading(ax, "Where each cell's descent ends; paler is slower", kind_line(land, names, "At the argmin of"))
     legend(ax, entries)
 
 
 def fill(ax: Axes, view: View, levels: Array) -> ScalarMappable:
     """Filled contours. The hatched ground shows through where the loss is not finite."""
     _frame(ax, view)
-    bands = np.arange(len(levels), dtype=float)
-    position = np.clip(band_position(view.cells, levels), 1e-9, bands[-1] - 1e-9).T
+    # The root of the excess loss is straight on the side of a bowl, so contours are smooth on a coarse grid.
+    edges = np.sqrt(levels - levels[0])
+    roots = np.clip(np.sqrt(view.cells - levels[0]), 1e-9 * edges[1], edges[-1]).T
     colours = colormaps[COLOUR_MAP](np.linspace(0, 1, len(levels) - 1))
-    filled = ax.contourf(*view.points, position, bands, colors=colours, corner_mask=False)
-    if len(inner := bands[(bands > np.nanmin(position)) & (bands < np.nanmax(position))]):
-        ax.contour(
-            *view.points, position, inner, colors="black", alpha=0.18, linewidths=0.5, corner_mask=False
-        )
+    filled = ax.contourf(*view.points, roots, edges, colors=colours, corner_mask=False)
+    if len(inner := edges[(edges > np.nanmin(roots)) & (edges < np.nanmax(roots))]):
+        ax.contour(*view.points, roots, inner, colors="black", alpha=0.18, linewidths=0.5, corner_mask=False)
     return filled
 
 
 def loss_bar(ax: Axes, colours: ScalarMappable, levels: Array, label: str, inside: bool = False) -> None:
     bar = _bar(ax, colours, label, inside)
     ticks = range(1, len(levels) - 1, 2 if len(levels) > 10 else 1) or range(1)
-    bar.set_ticks(list(ticks), labels=[number(levels[k], 15 if k else 4) for k in ticks])
+    bar.set_ticks(
+        np.sqrt(levels[ticks] - levels[0]).tolist(), labels=[number(levels[k], 15 if k else 4) for k in ticks]
+    )
 
 
 def mark_all(

@@ -23,13 +23,13 @@ def mark_path(ax: Axes, track: Track, coordinates: Sequence[Array], *, joined: b
     (line,) = ax.plot(
         *coordinates,
         color=track.colour,
-        linewidth=1.5,
+        linewidth=1.6,
         linestyle="-" if joined else "",
         marker="o" if len(track.step) <= 60 or not joined else "",
         markersize=2.5 if joined else 3.5,
-        path_effects=halo(2.8) if joined else [],
+        path_effects=halo(2.6) if joined else [],
         label=literal(track.label),
-        zorder=4,
+        zorder=3.5 if track.status == "diverged" else 4,
     )
     ax.plot(*(c[:1] for c in coordinates), "o", ms=6.5, mfc="white", mec=track.colour, mew=1.6, zorder=5)
     if track.status != "diverged":
@@ -53,9 +53,11 @@ def best_label(land: Landscape, best: Argmin | Minimum, names: Sequence[str]) ->
     return f"{what}: {assignments({name: best.params[name] for name in names})}, loss {number(best.loss)}"
 
 
-def mark_best(ax: Axes, land: Landscape, view: View) -> Line2D:
+def mark_best(ax: Axes, land: Landscape, view: View, floor: float = 0) -> Line2D:
+    """On a curve the mark is at its loss, but not below `floor`."""
     best = land.optimum or land.argmin
-    return mark_point(ax, [best.params[name] for name in view.names], best_label(land, best, view.names))
+    place = [*(best.params[name] for name in view.names), max(best.loss, floor)]
+    return mark_point(ax, place[:2], best_label(land, best, view.names))
 
 
 def mark_checkpoints(
@@ -92,8 +94,9 @@ def mark_confidence(ax: Axes, land: Landscape, view: View, *, labelled: bool = T
     if not levels:
         return []
     edges = ax.contour(*view.points, view.cells.T, list(levels), colors="white", linewidths=1, zorder=3)
-    if labelled:
+    # Around a small region, labels would only cover it and each other.
+    if labelled and np.mean(view.cells < max(levels)) > 0.004:
         for text in ax.clabel(edges, fmt=levels, fontsize=7.5, inline_spacing=3):
-            text.set(path_effects=halo(1.5, INK), clip_on=True)
+            text.set(path_effects=halo(1.5, INK), clip_on=True, zorder=5)
     label = f"{', '.join(levels.values())} joint confidence"
     return [Line2D([], [], color="white", linewidth=1, path_effects=halo(3.5, "#440154"), label=label)]

@@ -58,7 +58,7 @@ def draw_surface(ax: Any, land: Landscape, names: Sequence[str]) -> None:
         _dress(axis, label, float(sign))
     ax.tick_params(color=RULE, labelcolor=MUTED, labelsize=8.5, pad=1)
     ax.view_init(elev=32, azim=_open_side(relief))
-    ax.set_box_aspect((4, 4, 2.7), zoom=0.98)
+    ax.set_box_aspect((4, 4, 2.7), zoom=0.94)
     heading(ax, model_line(land), kind_line(land, names))
     ax.legend(handles=entries[:12], loc="upper left", bbox_to_anchor=(0, -0.01), ncols=2, **LEGEND)
 
@@ -74,6 +74,7 @@ def _dress(axis: Any, label: str, log_sign: float) -> None:
 
 
 def _open_side(relief: Array) -> int:
-    """The azimuth that looks in over the lowest corner, so that no wall hides the valley."""
-    corners = {-125: relief[0, 0], -55: relief[-1, 0], 125: relief[0, -1], 55: relief[-1, -1]}
-    return min(corners, key=lambda azimuth: round(corners[azimuth], 1))
+    """The azimuth that looks in over the lowest quarter, so that no wall hides the valley."""
+    i, j = len(relief) // 2, len(relief.T) // 2
+    quarters = {-125: relief[:i, :j], -55: relief[i:, :j], 125: relief[:i, j:], 55: relief[i:, j:]}
+    return min(quarters, key=lambda azimuth: round(quarters[azimuth].mean(), 1))

@@ -1,13 +1,17 @@
 """The look that all figures share. It is set on each artist, since `rcParams` belong to the caller."""
 
 from collections.abc import Sequence
+from math import copysign
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 
+from lossmap.plots.captions import number
 from lossmap.plots.levels import Height
 from lossmap_kernels.arrays import Array
 
@@ -33,9 +37,14 @@ def literal(text: str, most: int = 48) -> str:
 
 
 def heading(ax: Axes, title: str, subtitle: str = "", most: int = 62) -> None:
-    # Both are titles, whose width the layout ignores; the empty second line makes room for the subtitle.
-    ax.set_title(f"{literal(title, most)}\n", x=0, ha="left", fontsize=11.5, weight="bold", color=INK)
-    ax.set_title(literal(subtitle, most * 4 // 3), loc="left", fontsize=9, color=MUTED, pad=8)
+    """Two lines that may overhang the axes. A blank title keeps their room, so their width moves nothing."""
+    ax.set_title(" \n ", fontsize=11.5, pad=8)
+    place: dict[str, Any] = {"xy": (0, 1), "xycoords": "axes fraction", "textcoords": "offset points"}
+    for line in (
+        ax.annotate(literal(title, most), xytext=(0, 22), size=11.5, weight="bold", color=INK, **place),
+        ax.annotate(literal(subtitle, most * 4 // 3), xytext=(0, 8), size=9, color=MUTED, **place),
+    ):
+        line.set_in_layout(False)
 
 
 def dress(ax: Axes, x: str, y: str, *, framed: bool = False) -> None:
@@ -55,15 +64,31 @@ def span(ax: Axes, which: str, points: Array, log: bool) -> None:
         getattr(ax, f"set_{which}scale")("log")
     elif log:
         getattr(ax, f"set_{which}scale")("symlog", linthresh=-points[-1])
+    if log:
+        _log_ticks(getattr(ax, f"{which}axis"), points[0], points[-1])
     else:
         ax.locator_params(which, nbins="auto", steps=[1, 2, 5, 10])  # type: ignore[arg-type]
     getattr(ax, f"set_{which}lim")(points[0], points[-1])
+
+
+def _log_ticks(axis: Axis, start: float, stop: float) -> None:
+    """Over a few decades, plain numbers at 1, 2 and 5. Powers of ten alone would leave one label or none."""
+    low, high = sorted((abs(start), abs(stop)))
+    if high > 1e3 * low:
+        return
+    locator = (
+        LogLocator(subs=(1, 2, 5), numticks=12) if high > 8 * low else MaxNLocator(5, steps=[1, 2, 5, 10])
+    )
+    axis.set_major_locator(FixedLocator([copysign(tick, start) for tick in locator.tick_values(low, high)]))
+    axis.set_major_formatter(lambda value, _: number(value, 12))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def loss_range(ax: Axes, height: Height) -> None:
     if height.log:
         margin = (height.high / height.low) ** 0.04
         ax.set(yscale="log", ylim=(height.low / margin, height.high * margin))
+        _log_ticks(ax.yaxis, height.low, height.high)
     else:
         margin = 0.04 * (height.high - height.low)
         ax.set_ylim(height.low - margin, height.high + margin)

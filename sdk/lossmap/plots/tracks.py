@@ -45,11 +45,15 @@ class Track:
         )
 
     def coordinates(self, view: View) -> list[Array]:
-        """Along each of a view's axes; NaN where a runaway has gone too far for a renderer to clip."""
-        return [
-            np.where(np.abs(self.params[name] - points[0]) < 1e6 * np.ptp(points), self.params[name], np.nan)
-            for name, points in zip(view.names, view.points, strict=True)
-        ]
+        """Along each of a view's axes. NaN once a diverged run has left for good, since its ever wider swings
+        would stripe the whole picture, and wherever a point is too far out for a renderer to clip."""
+        place = np.array([self.params[name] for name in view.names])
+        low, high = (np.array([[points[end]] for points in view.points]) for end in (0, -1))
+        shown = np.all(np.abs(place - low) < 1e6 * (high - low), axis=0)
+        if self.status == "diverged":
+            inside = np.flatnonzero(np.all((low <= place) & (place <= high), axis=0))
+            shown[inside.max(initial=0) + 2 :] = False
+        return list(np.where(shown, place, np.nan))
 
     def stages(self, count: int) -> Array:
         """Points from the first to the last finite one, crowded towards the start, where most happens."""

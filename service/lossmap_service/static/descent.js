@@ -6,6 +6,7 @@ import { number } from "./charts/words.js";
 import { refuse } from "./parameters.js";
 
 const OPTIMIZERS = ["gd", "momentum", "adam", "nesterov", "rmsprop", "adagrad"];
+const KINKED = ["mae", "quantile"]; // No Newton step can tell when a run on these has converged.
 const [section, slider, shownRate, automatic, steps] = ["descent", "rate", "rate-value", "automatic", "steps-most"].map((id) =>
   document.getElementById(id),
 );
@@ -60,8 +61,11 @@ export function startAt(params) {
   if (!chips.some(isOn)) chips[0].setAttribute("aria-pressed", true);
 }
 
+/** Returns whether there was one. */
 export function forgetStart() {
+  const had = Object.keys(start).length > 0;
   start = {};
+  return had;
 }
 
 /** Keep the start that the server chose, so that zooming does not move it. */
@@ -70,7 +74,7 @@ export function keepStart({ axes, descent: [run] }) {
 }
 
 /** The request's `descent`, over the axes of `grid`. */
-export function descentRuns(grid) {
+export function descentRuns({ grid, loss }) {
   const most = Number(steps.value);
   if (!Number.isInteger(most) || most < 1) refuse(steps, "descent: the number of steps must be a whole number, at least 1.");
   const known = grid.filter(({ name }) => Object.hasOwn(start, name)).map(({ name }) => [name, start[name]]);
@@ -78,7 +82,7 @@ export function descentRuns(grid) {
     optimizer,
     ...(!automatic.checked && { learning_rate: rate }),
     steps: most,
-    tolerance: 1e-4,
+    ...(!KINKED.includes(loss) && { tolerance: 1e-4 }),
     ...(known.length && { start: Object.fromEntries(known) }),
   }));
 }

@@ -19,10 +19,10 @@ const axis = (start, stop, options) => ({ role: "grid", start, stop, ...options 
 export const EXAMPLES = [
   {
     name: "A line",
-    data: columns(["x", "y"], 24, [0, 3], 20261, (x, { normal }) => 1 + 2 * x + 1.1 * normal()),
+    data: columns(["x", "y"], 30, [-0.8, 2.1], 20261, (x, { normal }) => 1 + 2 * x + 0.9 * normal()),
     model: "a + b*x",
     parameters: { a: axis(-4, 6), b: axis(-1.5, 5.5) },
-    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.1, steps: 150, start: { a: -3.2, b: -0.7 } },
+    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.06, steps: 200, start: { a: -3.2, b: 2.2 } },
   },
   {
     name: "A decay",
@@ -43,8 +43,8 @@ export const EXAMPLES = [
     data: columns(["x", "passed"], 60, [-3, 4], 90210, (x, { uniform }) => +(uniform() < 1 / (1 + Math.exp(1 - 1.6 * x)))),
     model: "sigmoid(w*x + b)",
     loss: "log_loss",
-    parameters: { w: axis(-2, 6), b: axis(-6, 4) },
-    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.4, steps: 200, start: { w: -1.3, b: 3 } },
+    parameters: { w: axis(-1.5, 5.5), b: axis(-5, 4) },
+    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.12, steps: 300, start: { w: -0.8, b: 3 } },
   },
   {
     name: "A small network",

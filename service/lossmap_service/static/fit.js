@@ -1,7 +1,8 @@
 // The model over the data: the best fit, and the cell under the pointer.
 
-import { post } from "./api.js";
-import { FitPanel, extent } from "./charts/panels.js";
+import { Problem, post } from "./api.js";
+import { extent } from "./charts/levels.js";
+import { FitPanel } from "./charts/panels.js";
 import { INK } from "./charts/theme.js";
 import { number } from "./charts/words.js";
 import { networkOutputs } from "./network.js";
@@ -22,6 +23,7 @@ function steps(values, count) {
 function arrange({ columns, target, classes, loss }, sample, rows) {
   const observed = sample[target].map((value) => (classes && typeof value === "string" ? classes.indexOf(value) : value));
   const usable = [...observed.keys()].filter((k) => observed[k] !== null && columns.every((name) => sample[name][k] !== null));
+  if (!usable.length) throw new Problem("Every sampled row has a missing value.");
   const pick = (values) => usable.map((k) => values[k]);
   const [y, inputs] = [pick(observed), columns.map((name) => pick(sample[name]))];
   const data = (...values) => Object.fromEntries(columns.map((name, k) => [name, values[k]]));
@@ -39,7 +41,19 @@ function arrange({ columns, target, classes, loss }, sample, rows) {
   return [{ ...frame, mode: "agreement", labels, x: y, y }, columns.length ? data(...inputs) : { [target]: y }];
 }
 
+/** The landscape stands even if its fit cannot be drawn, so that failure is told here and goes no further. */
 export async function showFit(land, source, signal) {
+  scene = null;
+  try {
+    await drawFit(land, source, signal);
+  } catch (error) {
+    signal.throwIfAborted();
+    if (!(error instanceof Problem)) throw error;
+    panel.explain(`The fit cannot be drawn. ${error.message}`);
+  }
+}
+
+async function drawFit(land, source, signal) {
   const { columns, target, fixed, formula } = land.model;
   const sample = await source.sample([...new Set([...columns, target])]);
   const [frame, data] = arrange(land.model, sample, source.rows);
@@ -53,11 +67,6 @@ export async function showFit(land, source, signal) {
   signal.throwIfAborted();
   scene = { frame, best, predict };
   await panel.show(frame, [best]);
-}
-
-/** Until the next `showFit`, the pointer is over a landscape that this fit is not of. */
-export function holdFit() {
-  scene = null;
 }
 
 export async function showCell(cell) {

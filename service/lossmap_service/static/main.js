@@ -8,10 +8,11 @@ import { Viewer } from "./charts/viewer.js";
 import { descentRuns, forgetStart, keepStart, optimizerColour, setDescent, startAt } from "./descent.js";
 import { EXAMPLES } from "./examples.js";
 import { addExports, enableExports } from "./exports.js";
-import { holdFit, showCell, showFit } from "./fit.js";
+import { showCell, showFit } from "./fit.js";
 import { clearMessages, showError, showNotes } from "./messages.js";
 import { modelFields, parameterNames, setModel, showSource } from "./model.js";
 import { adoptReply, parameterFields, setParameters, showParameters, zoom } from "./parameters.js";
+import { shortcut } from "./reuse.js";
 import { exampleSource, firstGuess, uploadSource, watchForFiles } from "./source.js";
 import { cancel, isBusy, runTask, say, setStale, showProgress, showRun } from "./status.js";
 import { compute } from "./work.js";
@@ -32,20 +33,21 @@ const viewer = new Viewer(document.getElementById("landscape"), {
 
 let source;
 let shown = null; // The `{land, request, source}` on the screen.
+let latest; // The last update, which may still be running.
 let typing; // The timer that waits for a pause.
 let sliding = false; // Whether the slider has moved since the request on its way was made.
 
 async function buildRequest(signal) {
   const names = await parameterNames(signal);
-  if (names === null) return { ...source.fields, ...modelFields(), ...parameterFields() };
-  showParameters(names);
-  const fields = parameterFields();
-  return { ...source.fields, ...modelFields(), ...fields, descent: descentRuns(fields.grid), polish: true };
+  if (names) showParameters(names);
+  const request = { ...source.fields, ...modelFields(), ...parameterFields() };
+  return names ? { ...request, descent: descentRuns(request), polish: true } : request;
 }
 
 async function refresh(signal) {
   const request = await buildRequest(signal);
-  const land = await (await compute(request, "json", signal, showProgress)).json();
+  const { ask, complete } = shortcut(request, shown);
+  const land = complete(await (await compute(ask, "json", signal, showProgress)).json());
   signal.throwIfAborted(); // This is what keeps a late reply from overwriting a newer one.
   shown = { land, request, source };
   for (const run of land.descent) run.colour = optimizerColour(run.optimizer);
@@ -53,15 +55,14 @@ async function refresh(signal) {
   keepStart(land);
   clearMessages();
   showNotes(land.notes);
-  showRun(land.run);
   setStale(false);
   enableExports(true);
-  holdFit();
   await Promise.all([
     showFit(land, source, signal),
     viewer.show({ land, caption: kindLine(land), labels: axisLabels(land), pickable: !land.network }),
     steps.show(land),
   ]);
+  showRun(land.run);
 }
 
 /** Run a task, and put what goes wrong into words. `outdates` says that its failure leaves the charts stale. */
@@ -70,6 +71,8 @@ async function attempt(doing, task, outdates) {
     return await runTask(doing, task);
   } catch (error) {
     if (error === "replaced") return null;
+    // An edit may have left the start where the loss is not finite. The server then picks another.
+    if (/^descent\[\d+\]\.start/.test(error.message) && forgetStart()) return update();
     if (outdates) setStale(true);
     say(error === "cancelled" ? "Cancelled" : outdates ? "Not updated" : "");
     if (error === "cancelled") return null;
@@ -84,7 +87,7 @@ async function attempt(doing, task, outdates) {
 async function update() {
   clearTimeout(typing);
   sliding = false;
-  await attempt("Computing…", refresh, true);
+  await (latest = attempt("Computing…", refresh, true));
   if (sliding && !isBusy()) update();
 }
 
@@ -117,7 +120,8 @@ async function openFile(file) {
 }
 
 async function fetchAs(format) {
-  if (isBusy()) return null;
+  // The file is of what the controls say, so work that is under way finishes first.
+  for (let awaited; awaited !== latest; ) await (awaited = latest);
   const fetchFile = async (signal) => (await compute(shown.request, format, signal, showProgress)).blob();
   const blob = await attempt("Making the file…", fetchFile, false);
   if (blob) showRun(shown.land.run);

@@ -26,7 +26,7 @@ export async function uploadSource(file, signal) {
 }
 
 /** A column's name as a formula must write it. */
-export const quoted = (name) => (/^[A-Za-z_]\w*$/.test(name) ? name : `\`${name.replaceAll("`", "``")}\``);
+export const quoted = (name) => (/^[\p{L}_][\p{L}\d_]*$/u.test(name) ? name : `\`${name}\``);
 
 /** A first request for a new file: a straight line from its first numeric column to `y`, or else its last. */
 export function firstGuess({ columns }) {

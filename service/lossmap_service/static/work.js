@@ -10,6 +10,15 @@ let kept = null;
 const discard = (id) => call("DELETE", `jobs/${id}`, { keepalive: true }).catch(() => {});
 const running = new Set();
 
+/** The last estimate. It holds for any ranges, so a zoom saves the round trip. */
+let estimate = {};
+
+async function secondsFor(request, signal) {
+  const size = JSON.stringify({ ...request, grid: request.grid.map(({ start, stop, ...axis }) => ({ ...axis, ranged: start < stop })) });
+  if (estimate.size !== size) estimate = { ...(await post("estimates", request, signal)), size };
+  return estimate.seconds;
+}
+
 addEventListener("pagehide", () => {
   [...running, ...(kept ? [kept.id] : [])].forEach(discard);
   kept = null;
@@ -19,7 +28,7 @@ addEventListener("pagehide", () => {
 export async function compute(request, format, signal, onProgress) {
   const text = JSON.stringify(request);
   if (kept?.text !== text) {
-    const { seconds } = await post("estimates", request, signal);
+    const seconds = await secondsFor(request, signal);
     try {
       if (seconds < JOB_SECONDS) return await call("POST", `landscapes?format=${format}`, { body: request, signal });
     } catch (error) {

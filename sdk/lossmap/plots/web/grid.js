@@ -1,6 +1,6 @@
 // A reply's axes as a chart places them, and its cells.
 
-import { axis } from "./theme.js";
+import { axis, logScale } from "./theme.js";
 
 /** Plotly's log axes hold only positive values, so one below zero is drawn mirrored, with minus signs. */
 export function gridAxes(land, labels) {
@@ -10,7 +10,7 @@ export function gridAxes(land, labels) {
     const straighten = (value) => (log ? Math.log10(sign * value) : value);
     const range = [straighten(values[0]), straighten(values.at(-1))];
     const spans = (value) => Math.abs((straighten(value) - range[0]) / (range[1] - range[0]));
-    const look = { type: log ? "log" : "linear", tickprefix: sign < 0 ? "−" : "", range };
+    const look = { ...(log && logScale(Math.abs(range[1] - range[0]))), tickprefix: sign < 0 ? "−" : "", range };
     return {
       name,
       values,
@@ -21,8 +21,9 @@ export function gridAxes(land, labels) {
       contains: (value) => value !== null && (value - values[0]) * (value - values.at(-1)) <= 0,
       /** The parameter's value at a position along `range`. */
       valueAt: (position) => (log ? sign * 10 ** position : position),
-      nearest(placed) {
-        const gaps = values.map((value) => Math.abs(sign * value - placed));
+      /** The index of the value nearest to a position along `range`. */
+      nearest(position) {
+        const gaps = values.map((value) => Math.abs(straighten(value) - position));
         return gaps.indexOf(Math.min(...gaps));
       },
       layout: (options) => axis(labels?.[k] ?? name, { ...look, range: [...range], ...options }),

@@ -4,6 +4,11 @@ const BANDS = 18;
 
 const sorted = (losses) => Float64Array.from(losses.filter(Number.isFinite)).sort();
 
+export function extent(values) {
+  const finite = values.filter(Number.isFinite);
+  return { low: finite.reduce((a, b) => Math.min(a, b)), high: finite.reduce((a, b) => Math.max(a, b)) };
+}
+
 export function contourLevels(losses) {
   const finite = sorted(losses);
   const levels = [finite[0]];

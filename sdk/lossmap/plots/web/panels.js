@@ -1,12 +1,15 @@
 // The two cards beside the landscape: the model over the data, and the loss by step.
 
 import { element, fillLegend } from "./dom.js";
+import { extent } from "./levels.js";
 import { INK, MUTED, draw, paddedAxis, runColour } from "./theme.js";
 import { count, literal, lossName, stepUnit } from "./words.js";
 
 const CLASS_COLOURS = ["#4e79a7", "#f28e2b"];
 
 class Panel {
+  #drawn;
+
   constructor(card, title) {
     this.card = card;
     this.title = element("h2", {}, title);
@@ -15,16 +18,26 @@ class Panel {
     this.legend = element("ul", { className: "legend" });
     card.append(element("header", {}, this.title, this.caption), this.chart, this.legend);
   }
-}
 
-export function extent(values) {
-  const finite = values.filter(Number.isFinite);
-  return { low: finite.reduce((a, b) => Math.min(a, b)), high: finite.reduce((a, b) => Math.max(a, b)) };
+  /** A zoom seldom changes these charts visibly, and drawing them again would take a third of its time. */
+  draw(figure) {
+    const sketch = JSON.stringify(figure, (_, value) => (typeof value === "number" ? value.toPrecision(7) : value));
+    if (sketch === this.#drawn) return undefined;
+    this.#drawn = sketch;
+    return draw(this.chart, figure);
+  }
 }
 
 export class FitPanel extends Panel {
   constructor(card) {
     super(card, "Data and fit");
+  }
+
+  /** Say why there is nothing to draw. */
+  explain(text) {
+    this.chart.hidden = true;
+    this.caption.textContent = text;
+    fillLegend(this.legend, []);
   }
 
   /**
@@ -34,7 +47,7 @@ export class FitPanel extends Panel {
    */
   show(frame, series) {
     const { mode, x, y, labels, classes } = frame;
-    this.card.hidden = false;
+    this.card.hidden = this.chart.hidden = false;
     this.caption.textContent = `${x.length < frame.rows ? `${x.length.toLocaleString("en")} of ` : ""}${count(frame.rows, "row")}`;
     const marker = x.length <= 200 ? { size: 6, opacity: 0.8 } : { size: 3.5, opacity: 0.45 };
     const color = mode === "boundary" ? frame.z.map((k) => CLASS_COLOURS[Math.round(k)]) : MUTED;
@@ -45,7 +58,7 @@ export class FitPanel extends Panel {
         : { x, y, mode: "markers", marker: { ...marker, color } };
     const figures = {
       curve: ({ values, colour, width = 2 }) => {
-        const line = { color: colour, width };
+        const line = { color: colour, width, simplify: false };
         return { x: frame.across, y: values, mode: "lines", line };
       },
       agreement: ({ values, colour }) => ({ x, y: values, mode: "markers", marker: { ...marker, color: colour } }),
@@ -70,7 +83,7 @@ export class FitPanel extends Panel {
     const shape = mode === "agreement" ? "dot" : "line";
     fillLegend(this.legend, [...keys, ...series.filter(({ label }) => label).map((one) => ({ ...one, shape }))]);
     const data = [ground, ...series.map(figures[mode])];
-    return draw(this.chart, { data, layout: { xaxis, yaxis, dragmode: false } });
+    return this.draw({ data, layout: { xaxis, yaxis } });
   }
 }
 
@@ -82,18 +95,18 @@ export class StepsPanel extends Panel {
   show(land) {
     this.card.hidden = !land.descent.length;
     if (this.card.hidden) return undefined;
-    // A diverged run leaves through the top, and does not set the scale.
-    const shown = land.descent.flatMap((run) =>
-      run.status === "diverged" ? [run.loss[0]] : [...run.loss, ...(run.test_loss ?? [])],
-    );
     const best = (land.optimum ?? land.argmin).loss;
-    let { low, high } = extent([...shown, best]);
-    if (land.descent.every((run) => run.status === "diverged")) high *= 100;
+    const losses = (run) => [...run.loss, ...(run.test_loss ?? [])];
+    const diverged = (run) => run.status === "diverged";
+    // A diverged run leaves through the top, and does not set the scale.
+    const sound = extent([best, ...land.descent.flatMap((run) => (diverged(run) ? run.loss[0] : losses(run)))]);
+    let { low, high } = extent([best, ...land.descent.flatMap(losses)]);
+    high = Math.min(high, sound.high * (land.descent.every(diverged) ? 100 : 1));
     const log = low >= 0 && high > 20 * low;
     if (log) low = Math.max(low, high * 1e-16);
     const lift = (loss) => (loss === null ? null : Math.min(Math.max(loss, low), high * 1e3 + 1));
     const last = Math.max(1, ...land.descent.map((run) => run.step.at(-1)));
-    const line = (x, losses, color, dash, width = 2) => ({ x, y: losses.map(lift), mode: "lines", line: { color, dash, width } });
+    const line = (x, y, color, dash, width = 2) => ({ x, y: y.map(lift), mode: "lines", line: { color, dash, width } });
     const data = land.descent.flatMap((run, k) => [
       line(run.step, run.loss, runColour(land, k), "solid"),
       ...(run.test_loss ? [line(run.step, run.test_loss, runColour(land, k), "dash")] : []),
@@ -104,6 +117,6 @@ export class StepsPanel extends Panel {
     this.caption.textContent = `${tested}Dotted: the ${land.optimum ? "optimum" : "lowest cell"}`;
     const xaxis = paddedAxis(stepUnit(land, 0), { low: 0, high: last }, 0);
     const yaxis = paddedAxis(lossName(land), { low, high, log });
-    return draw(this.chart, { data, layout: { xaxis, yaxis, dragmode: false } });
+    return this.draw({ data, layout: { xaxis, yaxis } });
   }
 }

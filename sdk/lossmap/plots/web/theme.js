@@ -29,7 +29,13 @@ export function axis(label, options = {}) {
 export function paddedAxis(label, { low, high, log }, room = 0.04) {
   const [bottom, top] = log ? [Math.log10(low), Math.log10(high)] : [low, high];
   const margin = room * (top - bottom || 1);
-  return axis(label, { type: log ? "log" : "linear", range: [bottom - margin, top + margin], fixedrange: true });
+  return axis(label, { ...(log && logScale(top - bottom)), range: [bottom - margin, top + margin], fixedrange: true });
+}
+
+/** Over a few decades, plain numbers at 1, 2 and 5, where Plotly would print bare digits. */
+export function logScale(decades) {
+  if (decades > 3) return { type: "log", dtick: Math.ceil(decades / 7) };
+  return { type: "log", minorloglabels: "complete", tickformat: "~g", ...(decades > 0.9 && { dtick: "D2" }) };
 }
 
 export function draw(chart, { data, layout }) {
@@ -40,6 +46,7 @@ export function draw(chart, { data, layout }) {
     plot_bgcolor: "white",
     showlegend: false,
     hovermode: false,
+    dragmode: false,
   };
   // No tool bar: one of its buttons would send the chart, data included, to Plotly's servers.
   const config = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: false };

@@ -3,6 +3,7 @@
 import { button, element, fillLegend } from "./dom.js";
 import { cellAt, gridAxes } from "./grid.js";
 import { contourFigure, curveFigure, legendEntries, reliefFigure } from "./landscape.js";
+import { watchPointer } from "./pointer.js";
 import { draw } from "./theme.js";
 import { assignments, modelLine, number } from "./words.js";
 
@@ -13,6 +14,8 @@ export class Viewer {
   #axes;
   #relief = false;
   #cursor = null;
+  #keyed = false;
+  #asked = null; // Ranges that are being computed, for the next press of + or − to go on from.
 
   /**
    * `onCell(cell)` hears of the cell under the pointer, or null. `onPick(cell)` hears of a click.
@@ -45,6 +48,7 @@ export class Viewer {
   async show({ land, caption, labels, pickable = false }) {
     this.#shown = { land, caption, labels, pickable };
     this.#axes = gridAxes(land, labels);
+    this.#asked = null;
     this.title.textContent = this.title.title = modelLine(land);
     this.caption.textContent = caption;
     const keys = `Arrow keys move over the cells, plus and minus zoom${pickable ? ", Enter starts a descent" : ""}.`;
@@ -54,26 +58,33 @@ export class Viewer {
     fillLegend(this.legend, legendEntries(land));
     const figure = land.axes.length === 1 ? curveFigure : this.#relief ? reliefFigure : contourFigure;
     const first = !this.chart.layout;
-    await draw(this.chart, figure(land, this.#axes));
+    const drawn = draw(this.chart, figure(land, this.#axes, this.chart.clientHeight / (this.chart.clientWidth - 80)));
     if (first) this.#listen();
+    await drawn;
     const fits = this.#cursor?.length === land.axes.length;
     this.#point(fits ? this.#inside(this.#cursor) : null, this.#keyed);
   }
-
-  #keyed = false;
 
   get #flat() {
     return !this.#relief || this.#axes.length === 1;
   }
 
   #listen() {
-    const indexOf = ({ points: [{ x, y }] }) => this.#axes.map((axis, k) => axis.nearest([x, y][k]));
-    this.chart.on("plotly_hover", (event) => this.#point(indexOf(event)));
-    // In three dimensions a press starts a rotation, which Plotly also reports as a click.
-    this.chart.on("plotly_click", (event) => this.#flat && this.#pick(indexOf(event)));
-    this.chart.on("plotly_relayout", (change) => {
-      const dragged = Object.keys(change).some((key) => /^[xy]axis\.range\[/.test(key));
-      if (dragged && this.onZoom) this.#zoomTo(this.#ranges());
+    const along = ([start, stop], share) => start + share * (stop - start);
+    const indexAt = (place) => this.#ranges().map((range, k) => this.#axes[k].nearest(along(range, place[k])));
+    watchPointer(this.chart, () => (this.#flat ? this.#axes.length : 0), {
+      onMove: (place) => {
+        const index = place && indexAt(place);
+        if (String(index) !== String(this.#cursor)) this.#point(index);
+      },
+      onClick: (place) => this.#pick(indexAt(place)),
+      onBox: (box) => {
+        this.#cursor = null;
+        this.#zoomTo(this.#ranges().map((range, k) => box[k].map((share) => along(range, share))));
+      },
+    });
+    this.chart.on("plotly_hover", ({ points: [{ x, y }] }) => {
+      this.#point(this.#axes.map((axis, k) => axis.nearest(axis.straighten(axis.place([x, y][k])))));
     });
   }
 
@@ -113,7 +124,8 @@ export class Viewer {
   }
 
   #pick(index) {
-    if (this.#shown.pickable) this.onPick(cellAt(this.#shown.land, index));
+    const cell = cellAt(this.#shown.land, index);
+    if (this.#shown.pickable && cell.loss !== null) this.onPick(cell);
   }
 
   #onKey(event) {
@@ -130,30 +142,30 @@ export class Viewer {
   }
 
   #ranges() {
-    const { xaxis, yaxis } = this.chart.layout;
-    return this.#axes.map((axis, k) => (this.#flat ? [xaxis, yaxis][k].range : axis.range));
+    const { xaxis, yaxis } = this.#flat ? this.chart.layout : this.chart.layout.scene;
+    return this.#axes.map((_, k) => [xaxis, yaxis][k].range);
   }
 
   /** Inwards, towards the cell in hand or else the best one; outwards, about the centre. */
   #zoomBy(factor) {
     const { land } = this.#shown;
     const focus = this.#cursor ? cellAt(land, this.#cursor).params : (land.optimum ?? land.argmin).params;
-    const ranges = this.#ranges().map(([start, stop], k) => {
+    const ranges = (this.#asked ?? this.#ranges()).map(([start, stop], k) => {
       const axis = this.#axes[k];
       const centre = factor < 1 ? axis.straighten(focus[axis.name]) : (start + stop) / 2;
       return [start, stop].map((end) => centre + (end - centre) * factor);
     });
-    if (this.#flat) this.#display(ranges);
-    if (this.onZoom) this.#zoomTo(ranges);
-    else if (!this.#flat) this.#display(ranges, "scene.");
-  }
-
-  #display(ranges, prefix = "") {
-    Plotly.relayout(this.chart, Object.fromEntries(ranges.map((range, k) => [`${prefix}${"xy"[k]}axis.range`, range])));
+    this.#zoomTo(ranges);
   }
 
   #zoomTo(ranges) {
-    this.onZoom(new Map(ranges.map((range, k) => [this.#axes[k].name, range.map(this.#axes[k].valueAt)])));
+    if (this.onZoom) {
+      this.#asked = ranges;
+      this.onZoom(new Map(ranges.map((range, k) => [this.#axes[k].name, range.map(this.#axes[k].valueAt)])));
+    } else {
+      const key = (k) => `${this.#flat ? "" : "scene."}${"xy"[k]}axis.range`;
+      Plotly.relayout(this.chart, Object.fromEntries(ranges.map((range, k) => [key(k), range])));
+    }
   }
 
   #reset() {

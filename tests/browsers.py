@@ -1,0 +1,62 @@
+"""The system's Chromium, driven by Playwright, for tests and benchmarks."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+FLAGS = [
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--enable-unsafe-swiftshader",  # WebGL without a GPU, for the 3-D view.
+]
+
+
+@contextmanager
+def running_browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        pytest.skip("there is no Chromium on PATH")
+    playwright.expect.set_options(timeout=30_000)  # A bound on a hang, not a measure of speed.
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=path, args=FLAGS)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+@contextmanager
+def watched_page(browser, home, width=1400, height=860):
+    """A page that fails its test on a script error, a blocked resource, or a request outside `home`."""
+    context = browser.new_context(viewport={"width": width, "height": height})
+    page, faults = context.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error.stack or error.message))
+    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+    page.on("request", lambda sent: sent.url.startswith((home, "data:", "blob:")) or faults.append(sent.url))
+    try:
+        yield page
+    finally:
+        context.close()
+    assert not faults, faults
+
+
+def chart_point(page, across, up):
+    """The pixel at those shares of the landscape's plotting area."""
+    box = page.locator("#landscape .nsewdrag").bounding_box()
+    return box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"]
+
+
+def drag(page, start, stop):
+    page.mouse.move(*chart_point(page, *start))
+    page.mouse.down()
+    page.mouse.move(*chart_point(page, *stop), steps=3)
+    page.mouse.up()
+
+
+def traces(page, card):
+    return page.locator(f"#{card} .chart").evaluate("chart => chart.data")
