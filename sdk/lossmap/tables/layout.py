@@ -23,6 +23,7 @@ _UNIT = re.compile(
     r"|-|%|\[.*\]|\(.*\)|°.?|\w{1,3}/[\w^²³]{1,4}|[kcmµμnM]?(?:m[²³]?|g|s|V|A|W|J|N|K|L|l|Hz|Pa|eV)"
     r"|min|h|sec|in|ft|lbs?|deg|rad|USD|EUR|[$€£]"
 )
+_NAME = re.compile(r"(?:of )?[^\s,;:]*[^\s,;:.!?](?: [(\[].*[)\]])?")  # "# of rooms" is no comment.
 _YEARS = range(1900, 2101)
 _TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
@@ -170,9 +171,11 @@ def _commented_header(row: Row, width: int, spaced: bool) -> Row | None:
     if not row or not row[0].startswith("#"):
         return None
     names = trimmed([row[0].lstrip("#").strip(), *row[1:]])
-    if spaced or len(names) == 1:
-        names = _join_units(" ".join(names).split(), width)
-    named = all(names[1:]) and not any(is_value(name) or name.endswith(":") for name in names)
+    words = " ".join(names).split()
+    # In a delimited file, words with only spaces between them are prose, unless one of them is the target.
+    if spaced or (len(names) == 1 and "y" in words):
+        names = _join_units(words, width)
+    named = all(names[1:]) and all(_NAME.fullmatch(name) and not is_value(name) for name in names if name)
     return names if named and len(names) == width else None
 
 
