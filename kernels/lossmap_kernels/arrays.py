@@ -12,3 +12,8 @@ DeviceArray: TypeAlias = Any
 """An array of a back end's namespace: CuPy's on a GPU, NumPy's elsewhere."""
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+def dots(first: Array, second: Array) -> Array:
+    """The dot product of each pair of columns."""
+    return np.vecdot(first.T, second.T)

@@ -14,14 +14,22 @@ from typing import Any
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.arrays import Array, DeviceArray, dots
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import NO_POINTS, Kernel
 from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.symbolic.calculus import derivative, is_linear, jacobian
 from lossmap_kernels.symbolic.graph import Node, apply, mask
 from lossmap_kernels.symbolic.losses import LossKind, RowLoss
-from lossmap_kernels.triangles import blocks, by_gram, eliminate, gram_sums, householder, tabulate
+from lossmap_kernels.triangles import (
+    blocks,
+    by_gram,
+    eliminate,
+    gram_sums,
+    householder,
+    tabulate,
+    upper_factor,
+)
 
 Free = tuple[int, ...]
 
@@ -233,7 +241,7 @@ class Quadratic(Objective):
             """The matrix that takes the residuals to their least-squares coefficients."""
             size, basis = len(free), bases(free)
             triangle = np.zeros((size + len(basis),) * 2)
-            triangle[: len(basis)] = np.linalg.qr(np.hstack([basis, np.eye(len(basis))]), mode="r")
+            triangle[: len(basis)] = upper_factor(np.hstack([basis, np.eye(len(basis))]))
             return eliminate(triangle[None], size)[0][0]
 
         return solver
@@ -243,11 +251,11 @@ class Quadratic(Objective):
 
     def losses(self, points: Array) -> Array:
         residuals = self._residuals(points)
-        return np.vecdot(residuals, residuals, axis=0)
+        return dots(residuals, residuals)
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
         residuals = self._residuals(points)
-        return np.vecdot(residuals, residuals, axis=0), 2 * self._bases(free).T.dot(residuals)
+        return dots(residuals, residuals), 2 * self._bases(free).T.dot(residuals)
 
     def gradient_alone(self, free: Free) -> Callable[[Array], Array]:
         at_zero = self.slopes(np.zeros((self.moving, 1)), free)[1]
@@ -261,12 +269,12 @@ class Quadratic(Objective):
     def triangles(self, points: Array, free: Free) -> Array:
         table = np.empty((points.shape[1], self.moving + 1, len(free) + 1))
         table[:, :, :-1], table[:, :, -1] = self._bases(free), self._residuals(points).T
-        return table if free == self.everything else np.linalg.qr(table, mode="r")
+        return table if free == self.everything else upper_factor(table)
 
     def newton(self, points: Array, free: Free) -> tuple[Array, Array]:
         step = -self._solvers(free).dot(self._residuals(points))
         explained = self._bases(free).dot(step)
-        return step, np.vecdot(explained, explained, axis=0)
+        return step, dots(explained, explained)
 
 
 @lru_cache(maxsize=256)

@@ -6,6 +6,7 @@ found here as accurately as Householder's QR would find it, at many parameter po
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import combinations
 
 import numpy as np
 
@@ -42,8 +43,12 @@ def tabulate(
     return table
 
 
+def upper_factor(matrices: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
+
+
 def householder(nodes: Sequence[Node], columns: Sequence[Array], values: Array, points: Array) -> Array:
-    """R at each point by LAPACK, a block of rows at a time. `values` holds the parameters that points do not."""
+    """R at each point by LAPACK, a block of rows at a time. `values` has the fixed parameters."""
     size = len(nodes)
     triangles = np.zeros((points.shape[1], size, size))
     row_spans, point_spans = blocks(len(columns[0]), len(triangles), size)
@@ -53,7 +58,7 @@ def householder(nodes: Sequence[Node], columns: Sequence[Array], values: Array, 
             table = tabulate(nodes, columns, parameters, rows)
             if rows.start:
                 table = np.concatenate([triangles[span].mT, table], axis=2)
-            factor = np.linalg.qr(table.mT, mode="r")
+            factor = upper_factor(table.mT)
             triangles[span, : factor.shape[1]] = factor
     return triangles
 
@@ -61,7 +66,7 @@ def householder(nodes: Sequence[Node], columns: Sequence[Array], values: Array, 
 @lru_cache(maxsize=256)
 def gram_sums(nodes: tuple[Node, ...], first: int) -> tuple[Node, ...]:
     """The products qⱼqₖ, j ≤ k, where qₖ = aₖ − Σ uⱼₖqⱼ and the u are parameters numbered from `first`."""
-    place = {pair: first + n for n, pair in enumerate(zip(*np.triu_indices(len(nodes), 1), strict=True))}
+    place = {pair: first + n for n, pair in enumerate(combinations(range(len(nodes)), 2))}
     qs: list[Node] = []
     for k, q in enumerate(nodes):
         for j, earlier in enumerate(qs):
@@ -128,7 +133,7 @@ def eliminate(triangles: Array, count: int) -> tuple[Array, Array, Array]:
     for k in range(count):
         redundant[:, k] = lost = np.abs(triangles[:, k, k]) <= RANK_TOLERANCE * lengths[:, k]
         if lost.any():  # Row k points nowhere in particular, so it goes back among the rows below.
-            triangles[lost, k + 1 :, k + 1 :] = np.linalg.qr(triangles[lost, k:, k + 1 :], mode="r")
+            triangles[lost, k + 1 :, k + 1 :] = upper_factor(triangles[lost, k:, k + 1 :])
             triangles[lost, k] = np.eye(triangles.shape[1])[k]
     coefficients = triangles[:, :count, count:]
     for k in range(count)[::-1]:

@@ -15,8 +15,8 @@ def read_argmins(
     """The lowest cells of the training and the test surface."""
     if "loss" not in summary["best"]:
         raise InputError(
-            "grid: the loss is not finite at any cell. Look for a logarithm, root or power of a negative "
-            "number, a division by zero or an overflow, and move the ranges to where the model is defined."
+            "grid: the loss is not finite at any cell. The model overflows there or is undefined, as the "
+            "logarithm of a negative number is. Move or narrow the ranges, and check the data."
         )
 
     def argmin(cell: Cell, layer: str) -> Argmin:

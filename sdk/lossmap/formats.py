@@ -142,7 +142,7 @@ def load(source: Source) -> Landscape:
         return [lower(item) for item in value] if isinstance(value, list) else value
 
     try:
-        with np.lib.npyio.NpzFile(source, allow_pickle=False) as arrays:
+        with np.lib.npyio.NpzFile(source, allow_pickle=False) as arrays:  # type: ignore[arg-type]
             meta = orjson.loads(arrays["meta"].item())
             if (version := meta.pop("format_version")) <= FORMAT_VERSION:
                 return Landscape.model_validate(lower(meta))

@@ -34,8 +34,9 @@ class ShimBackend(CudaBackend):
             for name, arguments in re.findall(r"\b(sums|gather)\(([^)]*)\) \{", text)
         }
         entries = [
-            f'extern "C" int run_{name}(const unsigned* geometry, void** given) {{ static void** a; a = given; '
-            f"return shim::launch([] {{ {name}({', '.join(f'*({kind}*)a[{k}]' for k, kind in enumerate(kinds))}); }}, "
+            f'extern "C" int run_{name}(const unsigned* geometry, void** v) {{ static void** a; a = v; '
+            "return shim::launch([] "
+            f"{{ {name}({', '.join(f'*({kind}*)a[{k}]' for k, kind in enumerate(kinds))}); }}, "
             "geometry); }"
             for name, kinds in signatures.items()
         ]

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import EPSILON, Array
+from lossmap_kernels.arrays import EPSILON, Array, dots
 from lossmap_kernels.fitting.refit import damped_step, refit, rounding_floor
 from lossmap_kernels.objective import Free, Objective, Quadratic
 from lossmap_kernels.optimizers import Optimizer
@@ -45,9 +45,7 @@ def newton_gain(objective: Objective, points: Array, free: Free) -> tuple[Array,
     sound = np.isfinite(scaled).all(axis=(1, 2))
     sound[sound] = np.linalg.eigvalsh(scaled[sound])[:, 0] > 1e-10
     gain = np.empty(len(sound))
-    gain[sound] = -0.5 * np.vecdot(
-        gradient[:, sound], damped_step(gradient[:, sound], hessians[sound]), axis=0
-    )
+    gain[sound] = -0.5 * dots(gradient[:, sound], damped_step(gradient[:, sound], hessians[sound]))
     if not sound.all():  # Not a bowl, or a valley too thin for the Hessian to show: ask Gauss-Newton, by QR.
         gain[~sound] = objective.newton(points[:, ~sound], free)[1]
     return gain, rounding_floor(points[list(free)], hessians)
@@ -114,7 +112,7 @@ class Walkers:
     def _backtrack(self) -> None:
         """One step down the gradient, at a rate that grows until Armijo's condition cuts it back."""
         rates = np.minimum(1.5 * self.rates, (self.reach / (np.abs(self.gradient) + 1e-300)).min(axis=0))
-        slope = np.vecdot(self.gradient, self.gradient, axis=0)
+        slope = dots(self.gradient, self.gradient)
         points = self._moved(self.points, rates * self.gradient)
         loss, gradient = self.objective.slopes(points, self.axes)
         while len(failed := (~(loss <= self.loss - 0.1 * rates * slope)).nonzero()[0]):
@@ -173,12 +171,12 @@ def descend(objective: Objective, settings: RunSettings, start: Array, spans: Ar
         length = min(
             settings.steps - walkers.step, max(16, min(walkers.step, 64)) if settings.tolerance else 256
         )
-        path, losses = walkers.advance(length)
-        rows = np.column_stack([np.arange(walkers.step - length, walkers.step) + 1, losses, path[:, :, 0]])
+        stretch, losses = walkers.advance(length)
+        rows = np.column_stack([np.arange(walkers.step - length, walkers.step) + 1, losses, stretch[:, :, 0]])
         end = int(np.argmin(np.append(np.isfinite(rows).all(axis=1), False)))
         finite = end == length
         if finite and settings.tolerance:
-            end = first_converged(path, losses, test)[0] + 1
+            end = first_converged(stretch, losses, test)[0] + 1
             converged = end <= length
         last = np.vstack([last, rows[:end]])[-1:]
         kept = np.vstack([kept, rows[:end][rows[:end, 0] % stride == 0]])

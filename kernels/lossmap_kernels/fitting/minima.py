@@ -47,7 +47,7 @@ def group_minima(objective: Objective, fit: Fit, free: Free, spans: Array) -> Ar
 
 def is_flat(objective: Objective, points: Array, free: Free) -> Array:
     """Whether some change of the free parameters leaves the model as it is."""
-    return eliminate(objective.triangles(points, free), len(free))[2].any(axis=1)
+    return eliminate(objective.triangles(points, free), len(free))[2].max(axis=1, initial=False)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.fitting.kinks import polish_kinked
 from lossmap_kernels.fitting.refit import Bounds, rounding_floor
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.symbolic.calculus import jacobian
@@ -20,7 +21,7 @@ def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Ar
         return point
     objective = objective.by_rows()
     if not objective.kind.smooth:
-        return _simplex(objective, point, free, bounds)
+        return polish_kinked(objective, point, free, bounds)
     point, triangle = _gauss_newton(objective, point, free, bounds)
     inside = ((bounds.low < point) & (point < bounds.high))[list(free)].all()
     small = objective.rows * len(free) <= _EXTENDED_VALUES
@@ -49,21 +50,13 @@ def _gauss_newton(objective: Objective, point: Array, free: Free, bounds: Bounds
         for length in 0.5 ** np.arange(12):
             trial = point.copy()
             trial[rows] += length * step
-            trial = _snapped(trial, bounds)
+            trial = bounds.snap(trial)
             if (trial_loss := objective.losses(trial[:, None])[0]) <= loss + noise:
                 point, loss, previous = trial, trial_loss, size
                 break
         else:
             break
     return point, triangle
-
-
-def _snapped(point: Array, bounds: Bounds) -> Array:
-    """A step to a bound lands on it exactly, whatever the rounding."""
-    margin = 4 * np.spacing(np.abs(point))
-    return np.where(
-        point <= bounds.low + margin, bounds.low, np.where(point >= bounds.high - margin, bounds.high, point)
-    )
 
 
 def _bounded_step(triangle: Array, low: Array, high: Array) -> Array:
@@ -102,42 +95,3 @@ def _refine(objective: Objective, point: Array, free: Free, triangle: Array) -> 
         best, least = values[: len(point)].astype(np.float64), size
         values[list(free)] -= inverse @ half
     return best
-
-
-def _simplex(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Array:
-    """Nelder-Mead with restarts, for a loss with kinks, where steps by derivatives stall on an edge.
-
-    It works in coordinates in which the model's slopes are orthonormal, so thin valleys look round.
-    """
-    from scipy.optimize import minimize
-
-    rows, random = list(free), np.random.default_rng(0)
-    sample = objective.thinned(2000)
-    values = np.concatenate([point, objective.values[len(point) :]])
-    slopes = evaluate(jacobian(objective.loss.predictor, free), sample.columns, values)
-    table = np.nan_to_num(np.array([np.broadcast_to(slope, sample.rows) for slope in slopes]).T)
-    lengths = np.linalg.norm(table, axis=0) + 1e-300
-    _, singular, turn = np.linalg.svd(table / lengths, full_matrices=False)
-    basis = (turn.T / np.where(singular > 1e-12, singular, np.inf)) / lengths[:, None] * np.sqrt(sample.rows)
-
-    def moved(shift: Array, origin: Array) -> Array:
-        trial = origin.copy()
-        trial[rows] += basis @ shift
-        return np.clip(trial, *bounds)
-
-    def loss_at(shift: Array, origin: Array) -> float:
-        check_cancelled()
-        return float(np.nan_to_num(objective.losses(moved(shift, origin)[:, None])[0], nan=np.inf))
-
-    zero = np.zeros(len(singular))
-    loss = loss_at(zero, point)
-    for _ in range(12):
-        corners = np.vstack([zero, 0.02 * loss * np.linalg.qr(random.normal(size=(len(zero),) * 2))[0]])
-        options = {"initial_simplex": corners, "xatol": 1e-12 * loss, "fatol": 1e-15 * loss, "adaptive": True}
-        found = minimize(
-            loss_at, zero, (point,), "Nelder-Mead", options=options | {"maxfev": 400 * len(zero)}
-        )
-        gained, point, loss = loss - found.fun, moved(found.x, point), found.fun
-        if not gained > 1e-13 * loss:
-            break
-    return point

@@ -32,6 +32,13 @@ class Bounds(NamedTuple):
     def none(cls, count: int) -> "Bounds":
         return cls(np.full(count, -np.inf), np.full(count, np.inf))
 
+    def snap(self, point: Array) -> Array:
+        """The point within the bounds. A step to one lands on it exactly, whatever the rounding."""
+        margin = 4 * np.spacing(np.abs(point))
+        return np.where(
+            point <= self.low + margin, self.low, np.where(point >= self.high - margin, self.high, point)
+        )
+
     def unbounded(self, free: Free) -> list[int]:
         return [k for k in free if self.low[k] == -np.inf and self.high[k] == np.inf]
 

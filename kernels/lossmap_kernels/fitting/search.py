@@ -124,7 +124,7 @@ def _distance(points: Array, start: Array, linear: Free) -> Array:
 
     The linear parameters only break ties, since nobody needs to guess those with care.
     """
-    scale = np.where(start == 0, 1, np.abs(start))[:, None] / 10
+    scale = np.where(start == 0, 1, np.abs(start))[:, None] / 1e5
     squares = (np.arcsinh(points / scale) - np.arcsinh(start[:, None] / scale)) ** 2
     squares[list(linear)] *= 1e-4
     return squares.sum(axis=0)

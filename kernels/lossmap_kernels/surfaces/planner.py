@@ -17,7 +17,7 @@ from lossmap_kernels.symbolic.graph import Node
 from lossmap_kernels.tiles import Tile, Tiling, cells_per_tile, cut, fill_extents, mesh, tile_shape
 
 _NOTICEABLE = 1e-3
-"""Below these seconds a shortcut is taken whenever it applies, so that small cases report what large ones do."""
+"""Below these seconds any shortcut is taken, so that small cases report what large ones do."""
 
 
 @dataclass(frozen=True)

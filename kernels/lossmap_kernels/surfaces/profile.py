@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.fitting.refit import Fit, refit
+from lossmap_kernels.fitting.refit import Bounds, Fit, linear_part, refit, solve_linear
 from lossmap_kernels.fitting.search import draw_values, is_convex
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.tiles import mesh
 
 _ANCHORS = 36
-_TRIES = 24
-_ROWS = 2000
+_DRAWS = 256
+_RANKS = [0, 1, 2, 3, 5, 8, 12, 18, 26, 36, 48, 64, 84, 108, 136, 168]
+"""The draws to refit, by their loss. The very best alone would often crowd into one basin."""
+_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,17 @@ def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Star
     each = max(2, int(_ANCHORS ** (1 / count)))
     anchors = [np.unique(np.quantile(values, np.linspace(0, 1, each), method="nearest")) for values in axes]
     cells, random = mesh(anchors), np.random.default_rng(0)
-    tries = objective.complete(np.tile(cells, _TRIES), starts.optimum)
-    for k in profiled:  # The first try of each anchor stays at the optimum.
-        tries[k, cells.shape[1] :] = draw_values(sample, random, cells.shape[1] * (_TRIES - 1), optimum[k])
+    draws = objective.complete(
+        np.tile(cells, _DRAWS),
+        np.array([draw_values(sample, random, _DRAWS * cells.shape[1], optimum[k]) for k in profiled]),
+    )
+    solve_linear(sample, draws, linear_part(sample, profiled, Bounds.none(objective.moving)))
+    best = np.argsort(sample.losses(draws).reshape(_DRAWS, -1), axis=0)[_RANKS] * cells.shape[1] + np.arange(
+        cells.shape[1]
+    )
+    tries = np.hstack([objective.complete(cells, starts.optimum), draws[:, best.ravel()]])
     fit = refit(sample, tries, profiled, iterations=40, tolerance=1e-7)
-    losses = np.nan_to_num(fit.loss, nan=np.inf).reshape(_TRIES, -1)
+    losses = np.nan_to_num(fit.loss, nan=np.inf).reshape(1 + len(_RANKS), -1)
     losses[0] *= 1 - 1e-4
     winners = losses.argmin(axis=0)
     if not winners.any():
@@ -54,9 +62,12 @@ def refit_cells(objective: Objective, starts: Starts, cells: Array) -> Fit:
     fit = refit(objective, objective.complete(cells, starts.optimum), profiled)
     if starts.anchors is None or starts.solutions is None:
         return fit
-    nearest = [
-        np.searchsorted((at[1:] + at[:-1]) / 2, row) for at, row in zip(starts.anchors, cells, strict=True)
-    ]
-    other = refit(objective, objective.complete(cells, starts.solutions[:, *nearest]), profiled)
-    better = other.loss < np.nan_to_num(fit.loss, nan=np.inf) * (1 - 1e-9)
-    return Fit(*(np.where(better, new, old) for new, old in zip(other, fit, strict=True)))
+    for side in (0, 1):  # From the anchors before and after each cell.
+        places = [
+            np.clip(np.searchsorted(at, row) - side, 0, len(at) - 1)
+            for at, row in zip(starts.anchors, cells, strict=True)
+        ]
+        other = refit(objective, objective.complete(cells, starts.solutions[:, *places]), profiled)
+        better = other.loss < np.nan_to_num(fit.loss, nan=np.inf) * (1 - 1e-9)
+        fit = Fit(*(np.where(better, new, old) for new, old in zip(other, fit, strict=True)))
+    return fit

@@ -55,7 +55,7 @@ def evaluate(
     """The value of each root, with columns and parameters broadcast against each other."""
     expanded, leaves, steps = _prepared(tuple(roots))
     sources = {"column": columns, "parameter": parameters}
-    values = {
+    values: dict[Node, Any] = {
         leaf: np.float64(leaf.value) if leaf.op == "constant" else sources[leaf.op][leaf.value]
         for leaf in leaves
     }

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from itertools import pairwise
 from math import isfinite, pi
 
 import numpy as np
@@ -60,9 +61,7 @@ def parse(text: str, max_length: int = 10_000, max_depth: int = 50) -> Formula:
 def _calls(tokens: Sequence[re.Match[str]]) -> set[re.Match[str]]:
     """The names that an opening bracket follows."""
     solid = [token for token in tokens if not token["space"]]
-    return {
-        token for token, after in zip(solid, solid[1:], strict=False) if token["name"] and after[0] == "("
-    }
+    return {token for token, after in pairwise(solid) if token["name"] and after[0] == "("}
 
 
 class _Parser:

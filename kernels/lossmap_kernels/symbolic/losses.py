@@ -1,12 +1,12 @@
 """Every loss as an expression: a term for one row, and the factor that turns the sum into the loss."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import nan
 from typing import Literal
 
-from lossmap_kernels.symbolic.graph import ONE, Node, apply
+from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class RowLoss:
     """For a squared loss, the root of the term."""
     hit: Node | None = None
     """For a classifier, the row's weight where it is classed rightly, and otherwise 0."""
+    sides: tuple[Node, Node] | None = None
+    """For a loss with a kink at f = 0, its slopes below and above."""
 
 
 @dataclass(frozen=True)
@@ -43,22 +45,21 @@ def _squared(f: Node, y: Node, scale: Node, _: float) -> RowLoss:
     return RowLoss(apply("mul", residual, residual), residual, 2 * residual, 2 * ONE, residual)
 
 
+def _kinked(residual: Node, term: Node, below: float, above: float) -> RowLoss:
+    """The curvature is that of a parabola that touches it from above, as in reweighted least squares."""
+    middle, half = (above + below) / 2, (above - below) / 2
+    slope, curvature = half * apply("sign", residual) + middle, half / (apply("abs", residual) + 1e-150)
+    return RowLoss(term, residual, slope, curvature, sides=(constant(below), constant(above)))
+
+
 def _absolute(f: Node, y: Node, scale: Node, _: float) -> RowLoss:
     residual = (f - y) * scale
-    return RowLoss(apply("abs", residual), residual, apply("sign", residual), _reweighting(residual))
+    return _kinked(residual, apply("abs", residual), -1, 1)
 
 
 def _quantile(f: Node, y: Node, scale: Node, alpha: float) -> RowLoss:
     residual = (f - y) * scale
-    term = apply("relu", residual) - alpha * residual
-    return RowLoss(
-        term, residual, 0.5 * apply("sign", residual) + (0.5 - alpha), 0.5 * _reweighting(residual)
-    )
-
-
-def _reweighting(residual: Node) -> Node:
-    """The curvature of the parabola that touches |r| from above, as in iteratively reweighted least squares."""
-    return 1 / (apply("abs", residual) + 1e-150)
+    return _kinked(residual, apply("relu", residual) - alpha * residual, -alpha, 1 - alpha)
 
 
 def _huber(f: Node, y: Node, scale: Node, delta: float) -> RowLoss:
@@ -108,5 +109,11 @@ def row_loss(name: str, option: float | None, model: Node, y: Node, sigma: Node,
     if kind.likelihood == "normal":  # The weight goes into the residual, so the loss stays a sum of squares.
         return kind.rows(model, y, (weight if weight is ONE else apply("sqrt", weight)) / sigma, option)
     rows = kind.rows(model, y, ONE / sigma, option)
-    hit = rows.hit and weight * rows.hit
-    return RowLoss(weight * rows.term, rows.predictor, weight * rows.slope, weight * rows.curvature, hit=hit)
+    return replace(
+        rows,
+        term=weight * rows.term,
+        slope=weight * rows.slope,
+        curvature=weight * rows.curvature,
+        hit=rows.hit and weight * rows.hit,
+        sides=rows.sides and (weight * rows.sides[0], weight * rows.sides[1]),
+    )

@@ -44,7 +44,7 @@ def _comparison(function: Any, symbol: str, predicate: str) -> Operator:
 
 
 def _extremum(function: Any, symbol: str, predicate: str, op: str) -> Operator:
-    """`min` or `max`, which pass NaN on from either side as NumPy's do. A tie splits the slope, as in torch."""
+    """`min` or `max`, which pass NaN on from either side. A tie splits the slope, as in torch."""
 
     def slopes(f: Node, u: Node, v: Node) -> tuple[Node, Node]:
         lead = 0.5 * apply("sign", u - v if op == "max" else v - u)

@@ -47,9 +47,10 @@ class FormulaComputation:
                 "refitted at every cell. Put each in grid or fixed, or use huber."
             )
         self.backend = backend or (settings.backend if request.backend == "auto" else request.backend)
-        self._budget = budget(request, problem, "numpy" if self.backend == "auto" else self.backend)
-        self._numpy_seconds = self._compilable_seconds() if self.backend == "auto" else 0
-        if self.backend == "auto":
+        undecided = backend is None and self.backend == "auto"
+        self._budget = budget(request, problem, "numpy" if undecided else self.backend)
+        self._numpy_seconds = self._compilable_seconds() if undecided else 0
+        if undecided:
             if compiling.repays(problem.train.loss.term, self._numpy_seconds, len(self._budget.seconds)):
                 self._budget = budget(request, problem, "auto")
             else:
@@ -129,7 +130,8 @@ class FormulaComputation:
         notes = [*problem.notes, *grid_notes(summary, axes, scales, argmin)]
         if count := summary["counts"].get("unconverged"):
             message = (
-                f"The refit of {listing(roles.profiled)} did not converge in {count:,} of {prod(problem.shape):,} "
+                f"The refit of {listing(roles.profiled)} did not converge in {count:,} of "
+                f"{prod(problem.shape):,} "
                 "cells, whose loss may be too high. Often a parameter runs off to infinity there."
             )
             notes.append(Note(code="not_converged", message=message))
@@ -175,7 +177,8 @@ class FormulaComputation:
             land.basins = BasinMap(index=numbers[places].reshape(steps.shape), steps=steps)
             if count := np.count_nonzero(land.basins.index < 0):
                 message = (
-                    f"The runs from {count:,} of {steps.size:,} cells did not converge, and have the index −1. "
+                    f"The runs from {count:,} of {steps.size:,} cells did not converge, and have the "
+                    "index −1. "
                     "Give basins more steps, another rate or a looser tolerance."
                 )
                 land.notes.append(Note(code="not_converged", message=message))

@@ -64,7 +64,7 @@ def _under_resolved(
     gaps, cells_between = [], 0
     for k in axes:
         values, (low, high) = scene.surface.axes[k], sorted((target[k], scene.lowest[k]))
-        cells_between = max(cells_between, np.count_nonzero((low < values) & (values < high)))
+        cells_between = max(cells_between, int(((low < values) & (values < high)).sum()))
         gaps.append(values[values > target[k]].min() - values[values <= target[k]].max())
     errors = np.array([optimum.stderr[scene.names[k]] for k in axes]) if optimum and optimum.stderr else None
     unseen = errors is not None and ((errors > 1e-9 * np.array(gaps)) & (2 * errors < gaps)).any()
@@ -82,7 +82,8 @@ def _under_resolved(
         range_text(scene.names[k], target[k] - h, target[k] + h) for k, h in zip(axes, halves, strict=True)
     ]
     message = (
-        f"The grid is too coarse for the valley: the loss falls to {best:.6g} between the cells, where the best "
+        f"The grid is too coarse for the valley: the loss falls to {best:.6g} between the cells, where "
+        "the best "
         f"cell has {lowest:.6g}. Try {' and '.join(ranges)}."
     )
     return [Note(code="under_resolved", message=message)]

@@ -91,7 +91,8 @@ def describe_optimum(
             level.interval = ends
     held = [*problem.roles.fixed, *(scene.names[k] for k in objective.everything if k not in free)]
     message = (
-        f"This is a slice: the standard errors and regions take {listing(held)} as known exactly, so they are "
+        f"This is a slice: the standard errors and regions take {listing(held)} as known exactly, so they "
+        "are "
         "too small if that is not so. Profile instead to allow for it."
     )
     return optimum, levels, [Note(code="slice", message=message)] if held else []

@@ -27,7 +27,8 @@ def check_runs(request: Request, problem: Problem, settings: Settings) -> None:
     for field, run in runs.items():
         if run.steps > settings.max_steps:
             raise LimitError(
-                f"{field}.steps: {run.steps:,} is over the limit of {settings.max_steps:,} (LOSSMAP_MAX_STEPS). "
+                f"{field}.steps: {run.steps:,} is over the limit of {settings.max_steps:,} "
+                "(LOSSMAP_MAX_STEPS). "
                 "Take fewer."
             )
         if not problem.train.kind.smooth and (run.tolerance or field == "basins"):
@@ -39,7 +40,8 @@ def check_runs(request: Request, problem: Problem, settings: Settings) -> None:
             raise InputError(f"{field}: backtracking needs every row at each step. Give a learning_rate.")
         if run.batch_size and problem.roles.profiled:
             raise InputError(
-                f"{field}: a profile is refitted to every row at each step, so it has no mini-batches. Remove "
+                f"{field}: a profile is refitted to every row at each step, so it has no mini-batches. "
+                "Remove "
                 "batch_size, or fix the profiled parameters."
             )
     if request.basins and not request.surface:

@@ -82,7 +82,7 @@ class _Writer:
     def _values(
         self, roots: list[Node], place: _Place, known: Known, stored: Stored | None = None
     ) -> list[str]:
-        """Emit what is not yet known of the roots. `stored` reads a node from shared memory, if it is there."""
+        """Emit what is not yet known of the roots. `stored` reads the nodes that are in shared memory."""
 
         def is_computed(node: Node) -> bool:
             return self._key(node, place) not in known and not (stored and stored(node, place))
@@ -216,7 +216,8 @@ for (int k = 0; k < {sums}; k++) {{
         for level, nodes in tables.items():
             if nodes:
                 self.lines.append(
-                    f"for (int r = threadIdx.x / {widths[level]}; r < count; r += {THREADS // widths[level]}) {{"
+                    f"for (int r = threadIdx.x / {widths[level]}; r < count; r += "
+                    f"{THREADS // widths[level]}) {{"
                 )
                 values = self._values(nodes, filler, dict(known), None if level == ROW else by_row)
                 self.lines += [
@@ -228,6 +229,7 @@ for (int k = 0; k < {sums}; k++) {{
         for (p, place), k in product(enumerate(places), range(len(program.sums))):
             i, j = f"i + {place.outer}", f"j + {place.inner}"
             self.lines.append(
-                f"if ({i} < outers && {j} < inners) partial[({k} * outers + {i}) * inners + {j}] = total[{p}][{k}];"
+                f"if ({i} < outers && {j} < inners) partial[({k} * outers + {i}) * inners + {j}] = "
+                f"total[{p}][{k}];"
             )
         return outer, inner

@@ -1,0 +1,61 @@
+"""Timing rivals in turn, and a row of the table."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+_BUDGET_SECONDS = 1.0
+
+
+class Row(NamedTuple):
+    workload: str
+    seconds: float
+    peer: str
+    """The fastest peer, which the ratio is against."""
+    peer_seconds: float
+    target: float
+    others: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
+
+
+def seconds_of(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def medians(*actions: Callable[[], object], runs: int = 5) -> list[float]:
+    """The actions take turns, so that a change in the machine's load falls on all of them.
+
+    One that has used up a second stops early. One that takes milliseconds runs several times a turn.
+    """
+    times: list[list[float]] = [[] for _ in actions]
+    for _ in range(runs):
+        for action, taken in zip(actions, times, strict=True):
+            turn: list[float] = []
+            while sum(taken) < _BUDGET_SECONDS and sum(turn) < 0.02 and len(turn) < 20:
+                turn.append(seconds_of(action))
+            taken += turn
+    return [statistics.median(taken) for taken in times]
+
+
+def duration(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
+
+def line(row: Row) -> str:
+    """A row of a Markdown table."""
+    ratio = f"{row.ratio:,.0f}×" if row.ratio >= 20 else f"{row.ratio:.1f}×"
+    verdict = "" if row.ratio >= row.target else " **short**"
+    cells = (
+        duration(row.seconds),
+        f"{row.peer} {duration(row.peer_seconds)}",
+        ratio + verdict,
+        f"{row.target:,g}×",
+    )
+    return f"| {' | '.join((row.workload, *cells, row.others))} |"

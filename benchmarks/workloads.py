@@ -1,0 +1,109 @@
+"""The surfaces to time: the named ones, and others drawn from a seed so that nothing is tuned to them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from tests.references import random_formula
+
+PEAK = "2*exp(-(x-a)**2/(2*b*b))"
+
+
+@dataclass(frozen=True)
+class Workload:
+    formula: str
+    loss: str = "mse"
+    target: float = 2
+    rows: int = 10_000
+    shape: tuple[int, ...] = (256, 256)
+    dtype: str = "float64"
+
+    @property
+    def name(self) -> str:
+        size = f"{self.rows:,} rows, {' × '.join(f'{size:,}' for size in self.shape)}"
+        usual = (self.rows, self.shape) == (Workload.rows, Workload.shape)
+        parts = [
+            f"`{self.formula}`",
+            self.loss,
+            *[size] * (not usual),
+            *[self.dtype] * (self.dtype != "float64"),
+        ]
+        return ", ".join(parts)
+
+    @cached_property
+    def axes(self) -> dict[str, np.ndarray]:
+        return {name: np.linspace(0.5, 2, size) for name, size in zip("abcde", self.shape, strict=False)}
+
+    @cached_property
+    def data(self) -> dict[str, np.ndarray]:
+        random = np.random.default_rng(0)
+        x, z = random.uniform(0.1, 3, self.rows), random.normal(size=self.rows)
+        y = np.exp(-x) + 0.3 * z + 0.2 * random.normal(size=self.rows)
+        return {
+            "x": x,
+            "z": z,
+            "y": {"log_loss": 1.0 * (y > 0.3), "poisson": np.round(np.exp(y))}.get(self.loss, y),
+        }
+
+    @property
+    def term(self) -> str:
+        """One row's loss as an expert would write it for a peer."""
+        f, inside = f"({self.formula})", self.formula[self.formula.find("(") :]
+        return {
+            "mse": f"({f} - y)**2",
+            "mae": f"abs({f} - y)",
+            "huber": f"where(abs(r := {f} - y) < 1, 0.5*r*r, abs(r) - 0.5)",
+            "quantile": f"max(0.5*(r := y - {f}), -0.5*r)",
+            "log_loss": f"softplus(t := {inside}) - y*t",
+            "poisson": f"2*(y*(log(max(y, 1e-30)) - (t := {inside})) + exp(t) - y)",
+        }[self.loss]
+
+    def thinned(self, work: float) -> "Workload":
+        """The same with fewer points on its longest axis, to time a slow peer on."""
+        longest, shape = int(np.argmax(self.shape)), list(self.shape)
+        shape[longest] = int(np.clip(shape[longest] * work / (self.rows * prod(shape)), 1, shape[longest]))
+        return replace(self, shape=tuple(shape))
+
+
+NAMED = [
+    Workload("a + b*x", target=100),
+    Workload("a*exp(-b*x) + 0.1", target=20),
+    Workload(PEAK, target=3),
+    Workload("sin(a*x + b)", target=20),
+    Workload("x/(a + x + b*x*x)", target=5),
+    Workload("a + b*x", "mae", target=6),
+    Workload("sigmoid(a*x + b*z)", "log_loss", target=3),
+]
+
+LARGER = [
+    Workload("a + b*x", target=1000, rows=1_000_000),
+    Workload("a*exp(-b*x) + c", target=100, shape=(256, 256, 16)),
+]
+
+SHAPES = [
+    Workload("a + b*x", rows=7, shape=(4096, 4096)),
+    Workload(PEAK, rows=7, shape=(4096, 4096)),
+    Workload("a + b*x", rows=10_000_000, shape=(4, 4)),
+    Workload(PEAK, rows=10_000_000, shape=(4, 4)),
+    Workload("exp(-a*x)", shape=(65_536,)),
+    Workload("a*exp(-(x-b)**2/c) + d*tanh(e*z)", "mae", rows=1000, shape=(12,) * 5),
+    Workload(PEAK, shape=(16_384, 1)),
+]
+
+
+def drawn(seed: int, count: int) -> list[Workload]:
+    random, workloads = np.random.default_rng(seed), []
+    for _ in range(count):
+        axes = int(random.choice([1, 2, 2, 2, 3, 4]))
+        formula = random_formula(random, list("abcd"[:axes]), smooth=True)[1:-1]
+        loss = str(random.choice(["mse", "mse", "mse", "mae", "huber", "quantile", "log_loss", "poisson"]))
+        formula = {"log_loss": f"sigmoid({formula})", "poisson": f"exp(tanh({formula}))"}.get(loss, formula)
+        rows = int(10 ** random.uniform(1.3, 6))
+        shares = random.dirichlet(np.full(axes, 6))
+        shape = tuple(max(2, round(size)) for size in (10 ** random.uniform(7.5, 8.5) / rows) ** shares)
+        workloads.append(
+            Workload(formula, loss, 2, rows, shape, str(random.choice(["float64", "float64", "float32"])))
+        )
+    return workloads

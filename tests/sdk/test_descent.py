@@ -1,0 +1,173 @@
+import re
+
+import numpy as np
+import pytest
+
+import lossmap
+
+FIVE = {"x": np.arange(5.0), "y": np.array([1.0, 3, 7, 13, 21])}
+GRID = {"a": (-5, 5, 11), "b": (0, 10, 11)}
+ORIGIN = {"a": 0, "b": 0}
+
+
+def note(land, code):
+    (message,) = (each.message for each in land.notes if each.code == code)
+    return message
+
+
+def run(model="a + b*x", data=FIVE, fields=None, **settings):
+    land = lossmap.compute(data, model, **{"grid": GRID, "descent": [settings], **(fields or {})})
+    return land, land.descent[0]
+
+
+@pytest.mark.parametrize("model", ["a + b*x", "a + max(b, -9)*x"])
+def test_a_thousand_steps_of_plain_descent(backend, model):
+    land, path = run(
+        model, fields={"loss": "half_mse", "backend": backend}, learning_rate=0.01, steps=1000, start=ORIGIN
+    )
+    assert (land.loss[5, 0], path.loss[0]) == pytest.approx((66.9, 66.9), rel=1e-14)
+    np.testing.assert_allclose(path.path[[0, -1]], [[0, 0], [-0.87654355, 4.95669381]], atol=1e-8)
+    assert (path.status, path.step.tolist()) == ("max_steps", list(range(1001)))
+
+
+OPTIMIZERS = [
+    ("gd", {}, "SGD", {}),
+    ("momentum", {}, "SGD", {"momentum": 0.9}),
+    ("nesterov", {"momentum": 0.8}, "SGD", {"momentum": 0.8, "nesterov": True}),
+    ("adagrad", {}, "Adagrad", {}),
+    ("rmsprop", {"alpha": 0.9}, "RMSprop", {"alpha": 0.9}),
+    ("adam", {}, "Adam", {}),
+    ("adam", {"betas": (0.5, 0.9), "eps": 1e-3}, "Adam", {"betas": (0.5, 0.9), "eps": 1e-3}),
+]
+
+
+@pytest.mark.parametrize("batch_size", [None, 2])
+@pytest.mark.parametrize("model", ["a + b*x", "a*x + sin(b*x)"])
+@pytest.mark.parametrize(("name", "options", "rule", "theirs"), OPTIMIZERS)
+def test_optimizers_follow_torch_step_for_step(backend, name, options, rule, theirs, model, batch_size):
+    torch = pytest.importorskip("torch")
+    settings = {
+        "learning_rate": 0.003,
+        "steps": 60,
+        "start": {"a": 1, "b": 2},
+        "batch_size": batch_size,
+        "seed": 3,
+    }
+    _, path = run(model, fields={"backend": backend}, optimizer=name, **options, **settings)
+    point, random = (
+        torch.tensor([1.0, 2.0], dtype=torch.float64, requires_grad=True),
+        np.random.default_rng(3),
+    )
+    optimizer, expected = getattr(torch.optim, rule)([point], lr=0.003, **theirs), [[1, 2]]
+    batches = [
+        part for _ in range(60) for part in np.split(random.permutation(5), [2, 4] if batch_size else [])
+    ]
+    for batch in batches[:60]:
+        x, y = (torch.tensor(FIVE[column][batch]) for column in "xy")
+        optimizer.zero_grad()
+        ((eval(model, {"a": point[0], "b": point[1], "x": x, "sin": torch.sin}) - y) ** 2).mean().backward()
+        optimizer.step()
+        expected.append(point.tolist())
+    np.testing.assert_allclose(path.path, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("steps", [15, 5000])
+@pytest.mark.parametrize("model", ["a + b*x", "a + b*x + 1e-9*sin(a)"])
+def test_a_rate_too_high_diverges_and_is_told_one_that_works(fast_backend, model, steps):
+    land, path = run(model, fields={"backend": fast_backend}, learning_rate=0.2, steps=steps, start=ORIGIN)
+    assert path.status == "diverged"
+    assert np.isfinite(path.path).all() and np.isfinite(path.loss).all() and path.loss[-1] > path.loss[0]
+    rate = float(re.search(r"Try a learning rate of (.*)\.", note(land, "diverged"))[1])
+    assert run(model, learning_rate=rate, steps=5000, start=ORIGIN)[1].status == "converged"
+    if "sin" not in model:
+        assert f"{2 / np.linalg.eigvalsh([[2, 4], [4, 12]])[-1]:.6g}" in note(land, "diverged")
+
+
+def test_a_tolerance_stops_at_the_first_step_that_meets_it():
+    _, whole = run(learning_rate=0.05, steps=600, start=ORIGIN)
+    _, short = run(learning_rate=0.05, steps=600, start=ORIGIN, tolerance=1e-6)
+    assert (whole.status, short.status, len(whole.step)) == ("converged", "converged", 601)
+    assert short.step[-1] == np.argmax(whole.loss - 2.8 <= 1e-6 * whole.loss)
+
+
+def test_a_long_path_is_thinned_and_keeps_both_ends():
+    _, path = run(learning_rate=1e-4, steps=20_001, start=ORIGIN)
+    assert len(path.step) <= 2000 and (path.step[0], path.step[-1]) == (0, 20_001)
+    np.testing.assert_array_equal(
+        path.path[10], run(learning_rate=1e-4, steps=path.step[10], start=ORIGIN)[1].path[-1]
+    )
+
+
+@pytest.mark.parametrize("model", ["a + b*x", "a + b*x + 1e-30*exp(sin(b))"])
+@pytest.mark.parametrize("offset", [1000, 1.7e12])
+def test_the_default_run_goes_downhill_but_a_crawl_is_not_convergence(backend, model, offset):
+    data = {"x": FIVE["x"] + offset, "y": FIVE["y"]}
+    land = lossmap.compute(data, model, grid=GRID, backend=backend)
+    path = land.descent[0]
+    assert (np.diff(path.loss) <= 0).all() and 10 < path.loss[-1] < 1e-3 * path.loss[0]
+    assert path.status == "max_steps"
+    assert "Centre and scale" in note(land, "ill_conditioned")
+
+
+def test_centring_as_the_note_says_cures_the_crawl():
+    data = {"x": FIVE["x"] + 1000, "y": FIVE["y"]}
+    cure = re.search(r"write (.*) for x", note(lossmap.compute(data, "a + b*x"), "ill_conditioned"))[1]
+    assert lossmap.compute(data, f"a + b*{cure}").descent[0].status == "converged"
+
+
+def test_a_plateau_is_not_convergence():
+    _, path = run(
+        "exp(-(x - a)**2/b**2)", learning_rate=0.1, steps=50, start={"a": -5, "b": 1}, tolerance=1e-6
+    )
+    assert path.status == "max_steps"
+
+
+def test_an_exact_fit_converges():
+    _, path = run(data={"x": [-1, 0, 1], "y": [-1, 1, 3]}, steps=2000, tolerance=1e-9)
+    assert (path.status, path.params) == ("converged", pytest.approx({"a": 1, "b": 2}))
+
+
+def test_a_run_follows_the_profiled_surface(fast_backend):
+    fields = {"grid": {"b": (0, 10, 11)}, "profile": ["a"], "backend": fast_backend}
+    _, path = run(fields=fields, learning_rate=0.1, steps=5, start={"b": 0})
+    slopes = 5 - 5 * 0.6 ** np.arange(6)  # With the intercept refitted, the loss is 2·(b − 5)² + 2.8.
+    np.testing.assert_allclose(path.path[:, 0], slopes, atol=1e-12)
+    np.testing.assert_allclose(path.profiled["a"], 9 - 2 * slopes, atol=1e-12)
+    np.testing.assert_allclose(path.loss, 2 * (slopes - 5) ** 2 + 2.8)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"learning_rate": 0.02, "steps": 400},
+        {"optimizer": "momentum", "learning_rate": 0.002, "steps": 600},
+    ],
+)
+def test_basins_agree_with_single_runs(fast_backend, settings):
+    x = np.linspace(0, 4, 40)
+    data, grid = {"x": x, "y": np.sin(2 * x) + 0.1 * np.cos(9 * x)}, {"w": np.linspace(0.2, 6, 15)}
+    runs = [settings | {"start": {"w": w}, "tolerance": 1e-6} for w in grid["w"]]
+    land = lossmap.compute(data, "sin(w*x)", grid=grid, basins=settings, descent=runs, backend=fast_backend)
+    assert len(set(land.basins.index)) > 2
+    assert [each.loss for each in land.minima] == sorted(each.loss for each in land.minima)
+    for index, steps, path in zip(land.basins.index, land.basins.steps, land.descent, strict=True):
+        assert (index >= 0) == (path.status == "converged")
+        assert index < 0 or land.minima[index].params == pytest.approx(path.params, abs=0.01)
+        assert steps == path.step[-1] or "optimizer" in settings  # Momentum swings through the minimum.
+
+
+def test_basins_of_a_double_well_split_at_the_ridge(backend):
+    grid = {"a": [-2, -0.5, 0.3, 1.5], "b": [-1, 1]}
+    land = lossmap.compute(
+        {"x": [-1, 1], "y": [1, 1]}, "a*a + b*x", grid=grid, basins={}, descent=[], backend=backend
+    )
+    reached = np.array([each.params["a"] for each in land.minima])[land.basins.index]
+    np.testing.assert_allclose(reached, [[-1, -1], [-1, -1], [1, 1], [1, 1]])
+    assert len(land.minima) == 2
+
+
+def test_basins_that_do_not_converge_are_marked():
+    land = lossmap.compute(FIVE, "a + b*x", grid=GRID, basins={"learning_rate": 1.0}, descent=[])
+    assert np.count_nonzero(land.basins.index == 0) == 1  # The cell that is the minimum already.
+    assert "120 of 121" in note(land, "not_converged")
