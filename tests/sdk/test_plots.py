@@ -16,7 +16,7 @@ from PIL import Image
 import lossmap
 from lossmap.plots import KINDS, png_bytes, save_plot, summary_html
 from lossmap.plots.kinds import draw
-from lossmap.plots.levels import contour_levels, height_scale
+from lossmap.plots.levels import Height, contour_levels, height_scale
 from lossmap.plots.views import lowest_view, sampled_view
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -69,7 +69,7 @@ def test_contours_name_a_slice_or_a_profile_and_keep_log_axes():
     ax = drawn(profile())
     assert subtitle_of(ax) == "Profile: c refitted at every cell"
     assert (ax.get_xscale(), ax.get_yscale()) == ("linear", "log")
-    assert {"68%", "95%"} <= {text.get_text() for text in ax.texts}
+    assert {"95%", "99.7%"} <= {text.get_text() for text in ax.texts}
     star = next(line for line in ax.lines if line.get_marker() == "*")
     assert star.get_xydata().tolist() == [[profile().optimum.params[name] for name in "ab"]]
     held = lossmap.compute(DECAY, MODEL, grid=PLANE, fixed={"c": 0.5})
@@ -109,6 +109,13 @@ def test_levels_show_the_valley_however_many_decades_the_loss_spans(decades):
     assert (levels[0], levels[-1]) == (cells.min(), cells.max())
     assert np.sum(levels < 10 ** (decades * 0.3**2 / 2)) >= 4  # Within 0.3 of the centre.
     assert height_scale(cells).log == (decades >= 10)
+
+
+def test_an_exact_fit_is_drawn_below_every_other_cell():
+    assert height_scale(np.array([4.0, 1, 0, 1, 4])) == Height(0, 4, log=False)
+    steep = height_scale(np.array([0, 1e-3, 1, 10, 1e3, 1e6]))
+    assert steep.log
+    assert 0 < steep.low < 1e-4
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -199,7 +206,8 @@ def test_files_take_the_format_of_their_suffix(tmp_path):
         assert (tmp_path / name).read_bytes().startswith(start)
     land = lossmap.compute(DECAY, MODEL, grid=PLANE, fixed={"c": 0.5}, descent=[{"steps": 4}])
     save_plot(land, tmp_path / "a.gif")
-    assert Image.open(tmp_path / "a.gif").n_frames == 5
+    with Image.open(tmp_path / "a.gif") as animation:
+        assert animation.n_frames == 5
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,13 @@ def test_the_file_draws_every_pair_with_names_as_text(page):
     expect(page.locator("#fit .xtitle")).to_have_text(COLUMN)
     expect(page.locator("main a, main b")).to_have_count(0)
     expect(page.locator("#landscape .caption")).to_contain_text("Lowest loss over c. Thinned")
-    assert page.locator("#landscape .ytick text").first.text_content().startswith("−")
+    assert set(page.locator("#landscape .ytick text").all_text_contents()) == {
+        "−2",
+        "−1",
+        "−0.5",
+        "−0.2",
+        "−0.1",
+    }
     assert traces(page, "fit")[0]["y"] == Y.tolist()
 
     drag(page, (0.25, 0.25), (0.75, 0.75))

@@ -12,7 +12,7 @@ from PIL import Image
 
 import lossmap
 from tests.browsers import chart_point, drag, running_browser, traces, watched_page
-from tests.servers import running_server
+from tests.servers import running_server, wait_for
 
 expect = pytest.importorskip("playwright.sync_api", reason="playwright is not installed").expect
 
@@ -173,7 +173,9 @@ def test_an_upload_gets_a_row_for_each_parameter(page):
     assert traces(page, "fit")[0]["y"] == Y.tolist()
 
     with computed(page):
-        type_formula(page, "a + b*`Dose (mg)` + c*`Dose (mg)`^2")
+        type_formula(page, "a + b*`Dose (mg)` + c*`dose (MG)`^2")
+    curve = traces(page, "fit")[1]
+    np.testing.assert_allclose(curve["y"], np.polyval(np.polyfit(X, Y, 2), curve["x"]), rtol=1e-6)
     expect(page.locator(".parameter .name")).to_have_text(["a", "b", "c"])
     expect(page.locator("#landscape .caption")).to_have_text("Profile: c refitted at every cell")
     with computed(page):
@@ -199,6 +201,24 @@ def test_errors_appear_beside_their_fields_and_go_once_mended(page):
     page.set_input_files("#file", {"name": "empty.csv", "mimeType": "text/csv", "buffer": b""})
     expect(page.locator("#data-messages .error")).to_be_visible()
     expect(page.locator("#source-name")).to_have_text("A line")
+
+
+def test_every_loss_works_and_a_start_that_became_undefined_is_given_up(page):
+    for loss in ("mae", "quantile", "huber", "sse"):
+        with computed(page) as result:
+            page.select_option("#loss", loss)
+        assert result.land["model"]["loss"] == loss
+    with computed(page):
+        type_formula(page, "sqrt(a + c) + b*x")
+    with computed(page):
+        page.get_by_label("c role").select_option("Fixed")
+    with computed(page):
+        page.get_by_label("c value").fill("5")
+    with computed(page):
+        page.mouse.click(*chart_point(page, 0.1, 0.5))  # a = −3
+    page.get_by_label("c value").fill("0")
+    expect(page.locator("#landscape .legend")).to_contain_text("Loss not finite")
+    expect(page.locator(".messages .error")).to_have_count(0)
 
 
 def test_downloads_and_copies_give_the_landscape_on_the_screen(page, server):
@@ -248,7 +268,7 @@ def test_long_work_shows_progress_and_can_be_cancelled(page, server):
     for name in "ab":
         page.get_by_label(f"{name} points").fill("1001")
     with page.expect_response("**/v1/jobs") as submitted:
-        type_formula(page, "sin(a*x + b)")
+        type_formula(page, "sin(a*x + b*sin(a*x + b*sin(a*x + b)))")
     expect(page.locator("#status")).to_contain_text("% ")
     with page.expect_response(lambda reply: reply.request.method == "DELETE"):
         page.get_by_role("button", name="Cancel").click()
@@ -280,20 +300,24 @@ def test_names_stay_text_everywhere(page, tmp_path, monkeypatch):
     assert list(scope["land"].axes) == [parameter, "__proto__"]
 
 
-def test_the_page_asks_for_the_key(browser, tmp_path):
-    with (
-        running_server(tmp_path, LOSSMAP_API_KEY="sesame") as locked,
-        watched_page(browser, locked.url) as page,
-    ):
+def test_the_page_asks_for_the_key_and_works_through_jobs(browser, tmp_path):
+    settings = {"LOSSMAP_API_KEY": "sesame", "LOSSMAP_MAX_REQUEST_SECONDS": 1e-9}
+    with running_server(tmp_path, **settings) as locked, watched_page(browser, locked.url) as page:
         page.context.grant_permissions(["clipboard-read", "clipboard-write"])
         page.goto(locked.url)
         page.fill("#key", "barley")
         page.press("#key", "Enter")
         expect(page.get_by_text("The server refused that key.")).to_be_visible()
-        with computed(page):
-            page.fill("#key", "sesame")
-            page.press("#key", "Enter")
-        expect(page.locator("#landscape .legend")).to_contain_text("Optimum")
+        page.fill("#key", "sesame")
+        page.press("#key", "Enter")
+        expect(page.locator("#fit .legend")).to_contain_text("Best fit")
+        expect(page.locator("#board")).to_have_attribute("aria-busy", "false")
         command = copied(page, "curl")
         assert "$LOSSMAP_API_KEY" in command
         assert "sesame" not in command
+
+        (job,) = locked.http.get("/v1/jobs").json()
+        assert np.load(download(page, "npz"))["loss"].shape == (101, 101)
+        assert locked.http.get("/v1/jobs").json() == [job]  # The download computed nothing again.
+        page.goto(f"{locked.url}/healthz")
+        wait_for(lambda: locked.http.get("/v1/jobs").json() == [])

@@ -16,10 +16,11 @@ from lossmap.plots.fits import Candidate, draw_fit
 from lossmap.plots.kinds import choose
 from lossmap.plots.maps import draw_contour
 from lossmap.plots.marks import mark_path
-from lossmap.plots.samples import take_sample
+from lossmap.plots.samples import Sample, take_sample
 from lossmap.plots.style import INK
-from lossmap.plots.tracks import tracks
+from lossmap.plots.tracks import Track, tracks
 from lossmap.plots.views import lowest_view
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
 FRAMES = 40
@@ -65,40 +66,38 @@ def gif_bytes(land: Landscape, data: Any, axes: Sequence[str] | None) -> bytes:
         for track in so_far:
             mark_path(ax, track, [*track.coordinates(view), *([track.loss] if flat else [])], joined=not flat)
         box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "none", "alpha": 0.9}
-        clock = ax.text(
-            0.97, 0.96, f"{longest.unit} {step:,}", transform=ax.transAxes, ha="right", va="top", bbox=box
+        words = f"{longest.unit} {step:,}" + (
+            f", loss {number(so_far[0].loss[-1])}" if len(paths) == 1 else ""
         )
+        clock = ax.text(0.97, 0.96, words, transform=ax.transAxes, ha="right", va="top", bbox=box)
         for artist in [*_path_lines(ax), clock]:
             ax.draw_artist(artist)
             artist.remove()
         if sample is not None:
-            # The first path comes last, since that is the one shown where only one can be.
-            moving = [
-                Candidate(f"{track.name}, loss {number(track.loss[-1])}", track.colour, track.at(-1))
-                for track in so_far[3::-1]
-                if np.isfinite(track.loss[-1])
-            ]
             beside[0].clear()
             beside[0].set_visible(True)
-            draw_fit(
-                beside[0],
-                sample,
-                moving or [Candidate("Start", INK, paths[0].at(0))],
-                "The model over the data",
-            )
+            _draw_fits(beside[0], sample, so_far)
             figure.draw_artist(beside[0])
-        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+        frames.append(np.array(canvas.buffer_rgba())[..., :3])
     return _encode(frames)
+
+
+def _draw_fits(ax: Any, sample: Sample, paths: list[Track]) -> None:
+    """The model where each of the first few paths has got to. One that overflowed stays where it last was."""
+    # The first path comes last, since that is the one shown where only one can be.
+    moving = [Candidate(track.name, track.colour, track.at(track.stages(2)[-1])) for track in paths[5::-1]]
+    draw_fit(ax, sample, moving, "The model over the data", steady=True)
 
 
 def _path_lines(ax: Any) -> list[Any]:
     return [line for line in ax.lines if line.get_gid() == "path"]
 
 
-def _encode(frames: list[Image.Image]) -> bytes:
+def _encode(frames: list[Array]) -> bytes:
     # One palette for all frames: no flicker, and only what moves is stored again.
-    palette = frames[-1].quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    height, width, _ = frames[0].shape
+    strip = Image.fromarray(np.concatenate(frames)).quantize(255, Image.Quantize.MEDIANCUT)
+    first, *rest = (strip.crop((0, k * height, width, (k + 1) * height)) for k in range(len(frames)))
     durations = [90] * len(rest) + [2000]
     file = BytesIO()
     first.save(file, "GIF", save_all=True, append_images=rest, duration=durations if rest else 2000, loop=0)

@@ -23,7 +23,7 @@ def draw_curve(ax: Axes, land: Landscape, name: str) -> None:
         entries.append(mark_path(ax, track, [*track.coordinates(view), track.loss], joined=False))
     entries += mark_checkpoints(ax, land, view)
     heading(ax, model_line(land), kind_line(land, [name]), 52)
-    legend(ax, entries, columns=1 if len(entries) < 4 else 2)
+    legend(ax, entries)
 
 
 def trace_curve(ax: Axes, land: Landscape, view: View, test: View | None = None) -> list[Artist]:

@@ -31,7 +31,9 @@ class Candidate:
 
 def best_fit(land: Landscape) -> Candidate:
     best = land.optimum or land.argmin
-    return Candidate(f"Best fit, loss {number(best.loss)}", INK, best.params)
+    return Candidate(
+        f"{'Best fit' if land.optimum else 'Lowest cell'}, loss {number(best.loss)}", INK, best.params
+    )
 
 
 def descent_stages(land: Landscape) -> list[Candidate]:
@@ -82,7 +84,7 @@ def draw_fit(
         entries = draw(ax, sample, candidates[-1])
         subtitle += f". {candidates[-1].label}"
     heading(ax, title or model_line(sample.land), subtitle, 52)
-    legend(ax, entries, columns=2 if any(len(c.label) > 24 for c in candidates) else 3)
+    legend(ax, entries)
 
 
 def _dots(ax: Axes, x: Array, y: Array, colour: str = MUTED, label: str = "") -> Artist:

@@ -55,11 +55,13 @@ class Height:
 def height_scale(losses: Array) -> Height:
     """Linear while that shows the valley; else logarithmic, stopping short of any blow-up."""
     finite = np.sort(losses[np.isfinite(losses)])
-    low, middle, high = (float(finite[k]) for k in (0, len(finite) // 2, -1))
-    lower = float(finite[len(finite) // 10])
-    positive = finite[finite > 0]
-    if low < 0 or high <= low or (high - low <= 30 * (middle - low) and high - low <= 1e4 * (lower - low)):
-        return Height(low, high if high > low else low + (abs(low) or 1), False)
-    # An exact fit leaves a loss of zero or of rounding noise, which would stretch the axis by thirty decades.
-    bottom = max(float(positive[0]), lower * 1e-6)
-    return Height(bottom, max(min(high, max(middle, bottom) * 1e8), bottom * 10), True)
+    low, high = float(finite[0]), float(finite[-1])
+    above = finite[finite > low]
+    if not len(above):
+        return Height(low, low + (abs(low) or 1), False)
+    lower, middle = float(above[len(above) // 10]), float(above[len(above) // 2])
+    if low < 0 or (high - low <= 30 * (middle - low) and high - low <= 1e4 * (lower - low)):
+        return Height(low, high, False)
+    # An exact fit leaves a loss of zero or of rounding noise. It is drawn well below the rest, and no lower.
+    bottom = max(low, min(float(above[0]) / 100, lower * 1e-6))
+    return Height(bottom, min(high, middle * 1e8), True)

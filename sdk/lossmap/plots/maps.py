@@ -59,7 +59,7 @@ def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: Seque
         mark_point(test_ax, [trained.params[name] for name in names], f"Best in training{there}"),
         mark_point(test_ax, [tested.params[name] for name in names], best_label(land, tested, names), "D"),
     ]
-    legend(test_ax, entries, columns=1)
+    legend(test_ax, entries)
     heading(train_ax, f"Training, {land.run.rows:,} rows", model_line(land), 48)
     heading(test_ax, f"Test, {land.run.test_rows or 0:,} rows", kind_line(land, names), 48)
 

@@ -79,10 +79,8 @@ def mark_checkpoints(
     for k, (point, x, y) in enumerate(zip(points, *place, strict=True), start=1):
         offset: dict[str, Any] = {"xytext": (7, 7), "textcoords": "offset points"}
         ax.annotate(str(k), (x, y), color=INK, size=8.5, path_effects=halo(2.5), zorder=7, **offset)
-        loss = "not finite" if point.loss is None else number(point.loss)
-        entries.append(
-            Line2D([], [], ls="", marker=f"${k}$", c=INK, mew=0, label=literal(f"{point.name}, loss {loss}"))
-        )
+        label = literal(f"{point.name.removeprefix('directions.')}, loss {number(losses[k - 1])}")
+        entries.append(Line2D([], [], ls="", marker=f"${k}$", c=INK, mew=0, label=label))
     return entries
 
 
@@ -93,10 +91,14 @@ def mark_confidence(ax: Axes, land: Landscape, view: View, *, labelled: bool = T
     levels = {loss: percent(probability) for loss, probability in regions if lowest < loss < highest}
     if not levels:
         return []
-    edges = ax.contour(*view.points, view.cells.T, list(levels), colors="white", linewidths=1, zorder=3)
-    # Around a small region, labels would only cover it and each other.
-    if labelled and np.mean(view.cells < max(levels)) > 0.004:
-        for text in ax.clabel(edges, fmt=levels, fontsize=7.5, inline_spacing=3):
-            text.set(path_effects=halo(1.5, INK), clip_on=True, zorder=5)
+    ax.contour(*view.points, view.cells.T, list(levels), colors="white", linewidths=1, zorder=3)
+    for k, (loss, text) in enumerate(levels.items()):
+        i, j = np.nonzero(view.cells < loss)
+        # Below and above by turns, so that none collide; and none on a region that it would cover.
+        if labelled and np.ptp(j) > 0.1 * len(view.points[1]):
+            edge = j.max() if k % 2 else j.min()
+            place = view.points[0][int(np.median(i[j == edge]))], view.points[1][edge]
+            box = {"boxstyle": "round,pad=0.15", "facecolor": INK, "linewidth": 0, "alpha": 0.7}
+            ax.text(*place, text, size=7.5, c="white", ha="center", va="center", bbox=box, zorder=5)
     label = f"{', '.join(levels.values())} joint confidence"
     return [Line2D([], [], color="white", linewidth=1, path_effects=halo(3.5, "#440154"), label=label)]

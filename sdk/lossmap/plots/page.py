@@ -59,8 +59,8 @@ def html_text(land: Landscape, data: Any = None) -> str:
 <section class="card lead" id="landscape" hidden></section>
 <section class="card" id="fit" hidden></section>
 <section class="card" id="steps" hidden></section>
-<section class="card findings"><h2>Findings</h2>{findings_html(land)}</section>
 {pictures}
+<section class="card findings"><h2>Findings</h2>{findings_html(land)}</section>
 </main>
 <script type="application/json" id="content">{_embedded(content)}</script>
 <script>{(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")}</script>

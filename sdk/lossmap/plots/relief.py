@@ -12,7 +12,7 @@ from lossmap.landscape import Landscape
 from lossmap.plots.captions import kind_line, loss_name, model_line, number
 from lossmap.plots.levels import band_position, contour_levels, height_scale
 from lossmap.plots.marks import best_label, mark_checkpoints, mark_path, mark_point
-from lossmap.plots.style import BLANK, COLOUR_MAP, INK, LEGEND, MUTED, RULE, heading, literal
+from lossmap.plots.style import BLANK, COLOUR_MAP, INK, MUTED, RULE, heading, legend, literal
 from lossmap.plots.tracks import tracks
 from lossmap.plots.views import lowest_view, straighten
 from lossmap_kernels.arrays import Array
@@ -60,7 +60,7 @@ def draw_surface(ax: Any, land: Landscape, names: Sequence[str]) -> None:
     ax.view_init(elev=32, azim=_open_side(relief))
     ax.set_box_aspect((4, 4, 2.7), zoom=0.94)
     heading(ax, model_line(land), kind_line(land, names))
-    ax.legend(handles=entries[:12], loc="upper left", bbox_to_anchor=(0, -0.01), ncols=2, **LEGEND)
+    legend(ax, entries, drop=0.1)
 
 
 def _dress(axis: Any, label: str, log_sign: float) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import copysign
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -94,16 +95,27 @@ def loss_range(ax: Axes, height: Height) -> None:
         ax.set_ylim(height.low - margin, height.high + margin)
 
 
-def legend(ax: Axes, handles: Sequence[Artist], columns: int = 2, most: int = 12) -> None:
-    """Under the axes, where it hides nothing."""
-    if not handles:
+def legend(ax: Axes, handles: Sequence[Artist], drop: float = 0.55) -> None:
+    """`drop` inches under the axes, where it hides nothing, in as many columns as fit their width."""
+    if not (handles := handles[:12]):
         return
+    labels = [str(handle.get_label()) for handle in handles]
+    # The layout has not run yet. It will widen the axes' cell by about a twelfth.
+    cell = ax.get_subplotspec()
+    share = (cell.get_position(ax.figure) if cell else ax.get_position()).width  # type: ignore[arg-type]
+    room = 1.08 * share * ax.figure.bbox.width / ax.figure.dpi
+
+    def inches(columns: int) -> float:
+        return sum(
+            0.62 + 0.063 * max(part) for part in np.array_split([len(text) for text in labels], columns)
+        )
+
     ax.legend(
-        handles[:most],
-        [str(handle.get_label()) for handle in handles[:most]],
+        handles,
+        labels,
         loc="upper left",
         bbox_to_anchor=(0, 0),
-        bbox_transform=ax.transAxes + ScaledTranslation(0, -0.55, ax.figure.dpi_scale_trans),
-        ncols=columns,
+        bbox_transform=ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans),
+        ncols=next((count for count in range(min(4, len(labels)), 1, -1) if inches(count) <= room), 1),
         **LEGEND,
     )

@@ -20,7 +20,13 @@ export async function call(method, path, { body, signal, keepalive } = {}) {
   };
   let reply;
   try {
-    reply = await fetch(`v1/${path}`, { method, headers, signal, keepalive, body: json ? JSON.stringify(body) : body });
+    reply = await fetch(`v1/${path}`, {
+      method,
+      headers,
+      signal,
+      keepalive,
+      body: json ? JSON.stringify(body) : body,
+    });
   } catch {
     signal?.throwIfAborted();
     throw new Problem("The server does not answer. Check that it is still running.");

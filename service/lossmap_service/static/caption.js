@@ -3,7 +3,8 @@
 import { assignments, count } from "./charts/words.js";
 
 export function kindLine({ model: { fixed, profile }, network }) {
-  if (network) return `Slice through ${count(network.size, "weight")}, along the trajectory's principal components`;
+  if (network)
+    return `Slice through ${count(network.size, "weight")}, along the trajectory's principal components`;
   const held = Object.keys(fixed).length ? `${assignments(fixed)} held fixed` : "";
   if (profile.length) return `Profile: ${profile.join(", ")} refitted at every cell${held && `; ${held}`}`;
   return held ? `Slice: ${held}` : "Surface: every parameter is on the grid";
@@ -11,5 +12,7 @@ export function kindLine({ model: { fixed, profile }, network }) {
 
 export function axisLabels({ axes, network }) {
   const shares = network?.explained_variance;
-  return axes.map(({ name }, k) => (shares ? `${name} (${(100 * shares[k]).toFixed(1)}% of the variance)` : name));
+  return axes.map(({ name }, k) =>
+    shares ? `${name} (${(100 * shares[k]).toFixed(1)}% of the variance)` : name,
+  );
 }

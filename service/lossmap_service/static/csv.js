@@ -9,9 +9,14 @@ function heading(name) {
 export function csvText(land) {
   const surfaces = [...Object.entries(land.profiled ?? {}), ["loss", land.loss]];
   if (land.accuracy) surfaces.push(["accuracy", land.accuracy]);
-  const places = land.axes.reduce((rows, { values }) => rows.flatMap((row) => values.map((value) => [...row, value])), [[]]);
+  const places = land.axes.reduce(
+    (rows, { values }) => rows.flatMap((row) => values.map((value) => [...row, value])),
+    [[]],
+  );
   const columns = surfaces.map(([, cells]) => cells.flat());
-  const header = [...land.axes.map(({ name }) => name), ...surfaces.map(([name]) => name)].map(heading).join(",");
+  const header = [...land.axes.map(({ name }) => name), ...surfaces.map(([name]) => name)]
+    .map(heading)
+    .join(",");
   const lines = places.map((place, k) => [...place, ...columns.map((cells) => cells[k])].join(","));
   // Excel reads a file as UTF-8 only after a byte-order mark, which plain ASCII is better without.
   return `${/[^\0-\x7f]/.test(header) ? "\ufeff" : ""}${[header, ...lines].join("\r\n")}\r\n`;

@@ -7,9 +7,13 @@ import { refuse } from "./parameters.js";
 
 const OPTIMIZERS = ["gd", "momentum", "adam", "nesterov", "rmsprop", "adagrad"];
 const KINKED = ["mae", "quantile"]; // No Newton step can tell when a run on these has converged.
-const [section, slider, shownRate, automatic, steps] = ["descent", "rate", "rate-value", "automatic", "steps-most"].map((id) =>
-  document.getElementById(id),
-);
+const [section, slider, shownRate, automatic, steps] = [
+  "descent",
+  "rate",
+  "rate-value",
+  "automatic",
+  "steps-most",
+].map((id) => document.getElementById(id));
 
 const isOn = (chip) => chip.getAttribute("aria-pressed") === "true";
 const chips = OPTIMIZERS.map((name) => {
@@ -76,7 +80,8 @@ export function keepStart({ axes, descent: [run] }) {
 /** The request's `descent`, over the axes of `grid`. */
 export function descentRuns({ grid, loss }) {
   const most = Number(steps.value);
-  if (!Number.isInteger(most) || most < 1) refuse(steps, "descent: the number of steps must be a whole number, at least 1.");
+  if (!Number.isInteger(most) || most < 1)
+    refuse(steps, "descent: the number of steps must be a whole number, at least 1.");
   const known = grid.filter(({ name }) => Object.hasOwn(start, name)).map(({ name }) => [name, start[name]]);
   return OPTIMIZERS.filter((_, k) => isOn(chips[k])).map((optimizer) => ({
     optimizer,

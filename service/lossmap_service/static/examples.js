@@ -26,7 +26,13 @@ export const EXAMPLES = [
   },
   {
     name: "A decay",
-    data: columns(["t", "counts"], 40, [0, 6], 777001, (t, { normal }) => 3 * Math.exp(-0.8 * t) + 0.5 + 0.22 * normal()),
+    data: columns(
+      ["t", "counts"],
+      40,
+      [0, 6],
+      777001,
+      (t, { normal }) => 3 * Math.exp(-0.8 * t) + 0.5 + 0.22 * normal(),
+    ),
     model: "a*exp(-b*t) + c",
     parameters: { a: axis(0.5, 5), b: axis(0.1, 5, { log: true }), c: { role: "profile" } },
     descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.2, steps: 200, start: { a: 1, b: 3.5 } },
@@ -35,12 +41,23 @@ export const EXAMPLES = [
     name: "A many-valleyed sine",
     data: columns(["t", "y"], 60, [-3, 3], 31415, (t, { normal }) => Math.sin(3 * t + 0.6) + 0.25 * normal()),
     model: "sin(omega*t + phi)",
-    parameters: { omega: axis(0, 6.5), phi: axis(-2.5, 3.8) },
-    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.15, steps: 150, start: { omega: 3.85, phi: -0.9 } },
+    parameters: { omega: axis(0, 6.2), phi: axis(-2.5, 3.5) },
+    descent: {
+      optimizers: ["gd", "momentum", "adam"],
+      rate: 0.15,
+      steps: 150,
+      start: { omega: 3.85, phi: -0.9 },
+    },
   },
   {
     name: "A sigmoid neuron",
-    data: columns(["x", "passed"], 60, [-3, 4], 90210, (x, { uniform }) => +(uniform() < 1 / (1 + Math.exp(1 - 1.6 * x)))),
+    data: columns(
+      ["x", "passed"],
+      60,
+      [-3, 4],
+      90210,
+      (x, { uniform }) => +(uniform() < 1 / (1 + Math.exp(1 - 1.6 * x))),
+    ),
     model: "sigmoid(w*x + b)",
     loss: "log_loss",
     parameters: { w: axis(-1.5, 5.5), b: axis(-5, 4) },
@@ -48,7 +65,13 @@ export const EXAMPLES = [
   },
   {
     name: "A small network",
-    data: columns(["x", "y"], 48, [-2, 2], 4242, (x, { normal }) => Math.sin(2.2 * x) + 0.3 * x + 0.12 * normal()),
+    data: columns(
+      ["x", "y"],
+      48,
+      [-2, 2],
+      4242,
+      (x, { normal }) => Math.sin(2.2 * x) + 0.3 * x + 0.12 * normal(),
+    ),
     model: {
       kind: "network",
       features: ["x"],

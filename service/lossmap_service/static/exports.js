@@ -30,7 +30,8 @@ async function copy(text, what) {
 /** `shown()` gives the `{land, request, source}` on the screen, and `fetchAs(format)` it as a file, or null. */
 export function addExports(shown, fetchAs) {
   const download = (format) => async () => {
-    const blob = format === "csv" ? new Blob([csvText(shown().land)], { type: "text/csv" }) : await fetchAs(format);
+    const blob =
+      format === "csv" ? new Blob([csvText(shown().land)], { type: "text/csv" }) : await fetchAs(format);
     if (blob) save(blob, `landscape.${format}`);
   };
   const url = new URL("v1/landscapes", location.href).href;

@@ -21,8 +21,12 @@ function steps(values, count) {
 
 /** The frame for `FitPanel`, and the rows to predict at. */
 function arrange({ columns, target, classes, loss }, sample, rows) {
-  const observed = sample[target].map((value) => (classes && typeof value === "string" ? classes.indexOf(value) : value));
-  const usable = [...observed.keys()].filter((k) => observed[k] !== null && columns.every((name) => sample[name][k] !== null));
+  const observed = sample[target].map((value) =>
+    classes && typeof value === "string" ? classes.indexOf(value) : value,
+  );
+  const usable = [...observed.keys()].filter(
+    (k) => observed[k] !== null && columns.every((name) => sample[name][k] !== null),
+  );
   if (!usable.length) throw new Problem("Every sampled row has a missing value.");
   const pick = (values) => usable.map((k) => values[k]);
   const [y, inputs] = [pick(observed), columns.map((name) => pick(sample[name]))];
@@ -34,11 +38,20 @@ function arrange({ columns, target, classes, loss }, sample, rows) {
   }
   if (columns.length === 2 && loss === "log_loss") {
     const [across, up] = inputs.map((values) => steps(values, 40));
-    const mesh = data(up.flatMap(() => across), up.flatMap((value) => across.map(() => value)));
-    return [{ ...frame, mode: "boundary", labels: columns, x: inputs[0], y: inputs[1], z: y, across, up }, mesh];
+    const mesh = data(
+      up.flatMap(() => across),
+      up.flatMap((value) => across.map(() => value)),
+    );
+    return [
+      { ...frame, mode: "boundary", labels: columns, x: inputs[0], y: inputs[1], z: y, across, up },
+      mesh,
+    ];
   }
   const labels = [`observed ${target}`, `predicted ${target}`];
-  return [{ ...frame, mode: "agreement", labels, x: y, y }, columns.length ? data(...inputs) : { [target]: y }];
+  return [
+    { ...frame, mode: "agreement", labels, x: y, y },
+    columns.length ? data(...inputs) : { [target]: y },
+  ];
 }
 
 /** The landscape stands even if its fit cannot be drawn, so that failure is told here and goes no further. */
@@ -63,7 +76,11 @@ async function drawFit(land, source, signal) {
     return (await post("predictions", body, abort)).predictions;
   };
   const { params, loss } = land.optimum ?? land.argmin;
-  const best = { label: `Best fit, loss ${number(loss)}`, colour: INK, values: await predict(params, signal) };
+  const best = {
+    label: `${land.optimum ? "Best fit" : "Lowest cell"}, loss ${number(loss)}`,
+    colour: INK,
+    values: await predict(params, signal),
+  };
   signal.throwIfAborted();
   scene = { frame, best, predict };
   await panel.show(frame, [best]);
@@ -80,7 +97,9 @@ export async function showCell(cell) {
       wanted = null;
       // A failed prediction costs one frame of a preview, which is worth no message.
       const values = next && (await current.predict(next.params).catch(() => null));
-      const hovered = values ? [{ label: `This cell, loss ${number(next.loss)}`, colour: HOVER, values, width: 2.5 }] : [];
+      const hovered = values
+        ? [{ label: `This cell, loss ${number(next.loss)}`, colour: HOVER, values, width: 2.5 }]
+        : [];
       if (current === scene) await panel.show(scene.frame, [scene.best, ...hovered]);
     }
   } finally {

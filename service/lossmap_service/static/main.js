@@ -121,7 +121,7 @@ async function openFile(file) {
 
 async function fetchAs(format) {
   // The file is of what the controls say, so work that is under way finishes first.
-  for (let awaited; awaited !== latest; ) await (awaited = latest);
+  for (let awaited; awaited !== latest;) await (awaited = latest);
   const fetchFile = async (signal) => (await compute(shown.request, format, signal, showProgress)).blob();
   const blob = await attempt("Making the file…", fetchFile, false);
   if (blob) showRun(shown.land.run);

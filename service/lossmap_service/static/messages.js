@@ -7,7 +7,10 @@ const PLACES = {
   data: ["Data", /^(data|dataset|file|target|missing|columns|rows_dropped|class\w*|\w*_read)$/],
   model: ["Formula", /^(model|params)$/],
   loss: ["Loss", /^(loss|sigma)$/],
-  parameters: ["Parameters", /^(grid|fixed|profile|guess|minimum_on_edge|non_finite_cells|under_resolved|flat_direction)$/],
+  parameters: [
+    "Parameters",
+    /^(grid|fixed|profile|guess|minimum_on_edge|non_finite_cells|under_resolved|flat_direction)$/,
+  ],
   descent: ["Descent", /^(descent|diverged)$/],
 };
 
@@ -34,7 +37,11 @@ export function showError({ message }) {
   }
   // The place says which field it is, unless the message goes into one of its parts.
   const words = prefix === `${field}: ` ? message.slice(prefix.length) : message;
-  const text = element("p", { className: "error" }, words.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()));
+  const text = element(
+    "p",
+    { className: "error" },
+    words.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()),
+  );
   box(place).prepend(text);
   document.getElementById(field === "model" ? "formula" : field)?.setAttribute("aria-invalid", true);
   // In a narrow window the field may be far below the charts.

@@ -14,12 +14,17 @@ let names = [];
 let network = null;
 let described = {};
 
-loss.append(...Object.keys(LOSSES).filter((name) => name !== "cross_entropy").map((name) => option(name, LOSSES[name])));
+loss.append(
+  ...Object.keys(LOSSES)
+    .filter((name) => name !== "cross_entropy")
+    .map((name) => option(name, LOSSES[name])),
+);
 loss.onchange = () => (field("sigma-field").hidden = loss.value !== "chi2");
 
 export function showSource(source) {
   field("source-name").textContent = field("source-name").title = source.name;
-  field("source-size").textContent = `${count(source.rows, "row")}, ${count(source.columns.length, "column")}`;
+  field("source-size").textContent =
+    `${count(source.rows, "row")}, ${count(source.columns.length, "column")}`;
 }
 
 /** Fill the fields for new data. A `model` that is no formula is shown by its `description`. */
@@ -35,7 +40,9 @@ export function setModel(source, settings) {
   loss.onchange();
   formula.value = network ? settings.description : settings.model;
   formula.disabled = field("columns").hidden = network !== null;
-  const chips = names.slice(0, MOST_CHIPS).map((name) => button(name, () => insert(name), { title: `Insert ${name}` }));
+  const chips = names
+    .slice(0, MOST_CHIPS)
+    .map((name) => button(name, () => insert(name), { title: `Insert ${name}` }));
   field("columns").replaceChildren("Columns", ...chips);
 }
 

@@ -17,7 +17,9 @@ const home = new Map(); // The ranges as they were before any zoom.
 export function numberIn(input, field, what) {
   const text = input.value.trim().replace("−", "-");
   if (text === "") return undefined;
-  return Number.isFinite(Number(text)) ? Number(text) : refuse(input, `${field}: ${what} is not a number. Write it like 0.5 or 2e-3.`);
+  return Number.isFinite(Number(text))
+    ? Number(text)
+    : refuse(input, `${field}: ${what} is not a number. Write it like 0.5 or 2e-3.`);
 }
 
 export function refuse(input, message) {
@@ -25,8 +27,11 @@ export function refuse(input, message) {
 }
 
 function makeRow(name, { role, start = "", stop = "", num = POINTS, log = false, value = "" }) {
-  const input = (label, text, options) => element("input", { value: text, "aria-label": `${name} ${label}`, ...options });
-  const roles = Object.entries(ROLES).map(([key, text]) => element("option", { value: key, selected: key === role }, text));
+  const input = (label, text, options) =>
+    element("input", { value: text, "aria-label": `${name} ${label}`, ...options });
+  const roles = Object.entries(ROLES).map(([key, text]) =>
+    element("option", { value: key, selected: key === role }, text),
+  );
   const row = {
     name,
     role: element("select", { "aria-label": `${name} role`, onchange: () => arrange(row) }, ...roles),
@@ -38,9 +43,18 @@ function makeRow(name, { role, start = "", stop = "", num = POINTS, log = false,
   };
   row.scale = element("label", { className: "check" }, row.log, "log");
   row.range = element("div", { className: "range" }, row.start, "to", row.stop, "in", row.num, "points");
-  const head = element("div", { className: "head" }, element("span", { className: "name", title: name }, name));
+  const head = element(
+    "div",
+    { className: "head" },
+    element("span", { className: "name", title: name }, name),
+  );
   head.append(row.scale, row.value, row.role);
-  row.element = element("div", { className: "parameter", role: "group", "aria-label": name }, head, row.range);
+  row.element = element(
+    "div",
+    { className: "parameter", role: "group", "aria-label": name },
+    head,
+    row.range,
+  );
   arrange(row);
   return row;
 }
@@ -84,9 +98,11 @@ const onGrid = (some = shown) => some.filter((row) => row.role.value === "grid")
 /** The request's `grid`, `fixed`, `profile` and `guess`. */
 export function parameterFields() {
   const axes = onGrid();
-  if (!shown.length) throw new Problem("model: the formula has no parameter. Add a name that is not a column.");
+  if (!shown.length)
+    throw new Problem("model: the formula has no parameter. Add a name that is not a column.");
   if (!axes.length) refuse(shown[0].role, "grid: nothing is on the grid. Put one or two parameters there.");
-  if (axes.length > 2) refuse(axes[2].role, "grid: this page draws at most two axes. Fix or refit one parameter.");
+  if (axes.length > 2)
+    refuse(axes[2].role, "grid: this page draws at most two axes. Fix or refit one parameter.");
   const values = (role, field) =>
     shown
       .filter((row) => row.role.value === role)
@@ -107,7 +123,10 @@ function readAxis(row) {
   const { name } = row;
   const num = Number(row.num.value);
   if (!Number.isInteger(num) || num < 2 || num > MOST_POINTS) {
-    refuse(row.num, `grid: this page draws from 2 to ${MOST_POINTS} points along an axis. Give ${name} a number in between.`);
+    refuse(
+      row.num,
+      `grid: this page draws from 2 to ${MOST_POINTS} points along an axis. Give ${name} a number in between.`,
+    );
   }
   const axis = { name, num, ...(row.log.checked && { scale: "log" }) };
   const given = [row.start, row.stop].map((end) => numberIn(end, "grid", `an end of ${name}`));
@@ -115,14 +134,18 @@ function readAxis(row) {
   // With one end typed, the other is the automatic one that its field shows.
   const [start, stop] = [row.start, row.stop].map((end, k) => given[k] ?? Number(end.placeholder));
   if (Number.isNaN(start + stop) || start === stop) {
-    refuse(row.stop, `grid: ${name} needs two different ends. Leave both blank for a range around the optimum.`);
+    refuse(
+      row.stop,
+      `grid: ${name} needs two different ends. Leave both blank for a range around the optimum.`,
+    );
   }
   return { name, start, stop, ...axis };
 }
 
 /** Round the ends of a range, as far as the eye cannot tell. */
 function tidy([start, stop], log) {
-  const step = (end) => (log ? Math.abs(end) * Math.min(1, Math.abs(Math.log(stop / start))) : Math.abs(stop - start)) / 200;
+  const step = (end) =>
+    (log ? Math.abs(end) * Math.min(1, Math.abs(Math.log(stop / start))) : Math.abs(stop - start)) / 200;
   return [start, stop].map((end) => (step(end) > 0 ? rounded(end, step(end)) : end));
 }
 

@@ -18,7 +18,9 @@ export async function uploadSource(file, signal) {
   const { id, rows, columns } = await post("datasets", form, signal);
   let last = {};
   const sample = async (names) => {
-    const query = String(new URLSearchParams([...names.map((name) => ["columns", name]), ["limit", MOST_ROWS]]));
+    const query = String(
+      new URLSearchParams([...names.map((name) => ["columns", name]), ["limit", MOST_ROWS]]),
+    );
     if (last.query !== query) last = { query, data: (await get(`datasets/${id}/rows?${query}`)).data };
     return last.data;
   };
@@ -31,13 +33,18 @@ export const quoted = (name) => (/^[\p{L}_][\p{L}\d_]*$/u.test(name) ? name : `\
 /** A first request for a new file: a straight line from its first numeric column to `y`, or else its last. */
 export function firstGuess({ columns }) {
   const numeric = columns.filter(({ type }) => NUMERIC.includes(type));
-  const target = columns.find(({ name }) => name.toLowerCase() === "y") ?? (numeric.length > 1 ? numeric : columns).at(-1);
+  const target =
+    columns.find(({ name }) => name.toLowerCase() === "y") ?? (numeric.length > 1 ? numeric : columns).at(-1);
   const input = numeric.find((column) => column !== target);
   const taken = new Set(columns.map(({ name }) => name.toLowerCase()));
   const free = (name) => (taken.has(name) ? free(`${name}_`) : name);
   const line = input ? `${free("a")} + ${free("b")}*${quoted(input.name)}` : free("a");
   const binary = target.type === "text" || target.type === "boolean";
-  return { target: target.name, model: binary ? `sigmoid(${line})` : line, loss: binary ? "log_loss" : "mse" };
+  return {
+    target: target.name,
+    model: binary ? `sigmoid(${line})` : line,
+    loss: binary ? "log_loss" : "mse",
+  };
 }
 
 /** Call `onFile` with a file that is chosen, or dropped anywhere on the page. */

@@ -2,7 +2,9 @@
 
 import { count, number } from "./charts/words.js";
 
-const [status, work, progress, again] = ["status", "work", "progress", "again"].map((id) => document.getElementById(id));
+const [status, work, progress, again] = ["status", "work", "progress", "again"].map((id) =>
+  document.getElementById(id),
+);
 const board = document.getElementById("board");
 let current = null;
 

@@ -14,7 +14,10 @@ const running = new Set();
 let estimate = {};
 
 async function secondsFor(request, signal) {
-  const size = JSON.stringify({ ...request, grid: request.grid.map(({ start, stop, ...axis }) => ({ ...axis, ranged: start < stop })) });
+  const size = JSON.stringify({
+    ...request,
+    grid: request.grid.map(({ start, stop, ...axis }) => ({ ...axis, ranged: start < stop })),
+  });
   if (estimate.size !== size) estimate = { ...(await post("estimates", request, signal)), size };
   return estimate.seconds;
 }
@@ -30,7 +33,8 @@ export async function compute(request, format, signal, onProgress) {
   if (kept?.text !== text) {
     const seconds = await secondsFor(request, signal);
     try {
-      if (seconds < JOB_SECONDS) return await call("POST", `landscapes?format=${format}`, { body: request, signal });
+      if (seconds < JOB_SECONDS)
+        return await call("POST", `landscapes?format=${format}`, { body: request, signal });
     } catch (error) {
       if (error.code !== "too_slow") throw error;
     }

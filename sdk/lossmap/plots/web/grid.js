@@ -1,6 +1,8 @@
 // A reply's axes as a chart places them, and its cells.
 
+import { rounded } from "./levels.js";
 import { axis, logScale } from "./theme.js";
+import { number } from "./words.js";
 
 /** Plotly's log axes hold only positive values, so one below zero is drawn mirrored, with minus signs. */
 export function gridAxes(land, labels) {
@@ -10,7 +12,11 @@ export function gridAxes(land, labels) {
     const straighten = (value) => (log ? Math.log10(sign * value) : value);
     const range = [straighten(values[0]), straighten(values.at(-1))];
     const spans = (value) => Math.abs((straighten(value) - range[0]) / (range[1] - range[0]));
-    const look = { ...(log && logScale(Math.abs(range[1] - range[0]))), tickprefix: sign < 0 ? "−" : "", range };
+    const look = {
+      ...(log && logScale(Math.abs(range[1] - range[0]))),
+      ...(sign < 0 && mirroredTicks(range)),
+      range,
+    };
     return {
       name,
       values,
@@ -29,6 +35,19 @@ export function gridAxes(land, labels) {
       layout: (options) => axis(labels?.[k] ?? name, { ...look, range: [...range], ...options }),
     };
   });
+}
+
+/** Listed one by one, since Plotly leaves a `tickprefix` off the labels between powers of ten. */
+function mirroredTicks(range) {
+  const [low, high] = [Math.min(...range), Math.max(...range)];
+  const stride = Math.ceil((high - low) / 7);
+  const powers = Array.from({ length: 9 }, (_, k) => 10 ** (Math.floor(low) + k * stride));
+  const between = [0.1, 0.3, 0.5, 0.7, 0.9].map((share) => 10 ** (low + share * (high - low)));
+  const tickvals =
+    high - low < 0.9
+      ? between.map((value) => rounded(value, (between[1] - between[0]) / 2))
+      : powers.flatMap((power) => (high - low > 3 ? [power] : [power, 2 * power, 5 * power]));
+  return { tickvals, ticktext: tickvals.map((value) => number(-value, 12)) };
 }
 
 /** The parameters, refitted ones too, and the loss at an index. */

@@ -43,12 +43,13 @@ export function bandPosition(levels) {
 
 export function heightScale(losses) {
   const finite = sorted(losses);
-  const [low, lower, middle, high] = [0, 0.1, 0.5, 1].map(
-    (share) => finite[Math.min(Math.floor(share * finite.length), finite.length - 1)],
-  );
-  if (low < 0 || high <= low || (high - low <= 30 * (middle - low) && high - low <= 1e4 * (lower - low))) {
-    return { low, high: high > low ? high : low + (Math.abs(low) || 1), log: false };
+  const [low, high] = [finite[0], finite.at(-1)];
+  const above = finite.filter((loss) => loss > low);
+  if (!above.length) return { low, high: low + (Math.abs(low) || 1), log: false };
+  const [lower, middle] = [10, 2].map((part) => above[Math.floor(above.length / part)]);
+  if (low < 0 || (high - low <= 30 * (middle - low) && high - low <= 1e4 * (lower - low))) {
+    return { low, high, log: false };
   }
-  const bottom = Math.max(finite.find((loss) => loss > 0), lower * 1e-6);
-  return { low: bottom, high: Math.max(Math.min(high, Math.max(middle, bottom) * 1e8), bottom * 10), log: true };
+  const bottom = Math.max(low, Math.min(above[0] / 100, lower * 1e-6));
+  return { low: bottom, high: Math.min(high, middle * 1e8), log: true };
 }

@@ -21,7 +21,9 @@ class Panel {
 
   /** A zoom seldom changes these charts visibly, and drawing them again would take a third of its time. */
   draw(figure) {
-    const sketch = JSON.stringify(figure, (_, value) => (typeof value === "number" ? value.toPrecision(7) : value));
+    const sketch = JSON.stringify(figure, (_, value) =>
+      typeof value === "number" ? value.toPrecision(7) : value,
+    );
     if (sketch === this.#drawn) return undefined;
     this.#drawn = sketch;
     return draw(this.chart, figure);
@@ -61,7 +63,12 @@ export class FitPanel extends Panel {
         const line = { color: colour, width, simplify: false };
         return { x: frame.across, y: values, mode: "lines", line };
       },
-      agreement: ({ values, colour }) => ({ x, y: values, mode: "markers", marker: { ...marker, color: colour } }),
+      agreement: ({ values, colour }) => ({
+        x,
+        y: values,
+        mode: "markers",
+        marker: { ...marker, color: colour },
+      }),
       boundary: ({ values, colour, width = 2 }) => ({
         type: "contour",
         x: frame.across,
@@ -76,12 +83,22 @@ export class FitPanel extends Panel {
     const xaxis = paddedAxis(labels[0], extent(x));
     const yaxis = paddedAxis(labels[1], extent(y), mode === "boundary" ? 0.04 : 0.12);
     if (classes && mode === "curve") {
-      Object.assign(yaxis, { tickvals: [...classes.keys()], ticktext: classes.map((name) => literal(name, 12)) });
+      Object.assign(yaxis, {
+        tickvals: [...classes.keys()],
+        ticktext: classes.map((name) => literal(name, 12)),
+      });
     }
     const names = mode === "boundary" ? (classes ?? ["0", "1"]) : [];
-    const keys = names.map((name, k) => ({ label: `${frame.target} = ${name}`, colour: CLASS_COLOURS[k], shape: "dot" }));
+    const keys = names.map((name, k) => ({
+      label: `${frame.target} = ${name}`,
+      colour: CLASS_COLOURS[k],
+      shape: "dot",
+    }));
     const shape = mode === "agreement" ? "dot" : "line";
-    fillLegend(this.legend, [...keys, ...series.filter(({ label }) => label).map((one) => ({ ...one, shape }))]);
+    fillLegend(this.legend, [
+      ...keys,
+      ...series.filter(({ label }) => label).map((one) => ({ ...one, shape })),
+    ]);
     const data = [ground, ...series.map(figures[mode])];
     return this.draw({ data, layout: { xaxis, yaxis } });
   }
@@ -99,14 +116,22 @@ export class StepsPanel extends Panel {
     const losses = (run) => [...run.loss, ...(run.test_loss ?? [])];
     const diverged = (run) => run.status === "diverged";
     // A diverged run leaves through the top, and does not set the scale.
-    const sound = extent([best, ...land.descent.flatMap((run) => (diverged(run) ? run.loss[0] : losses(run)))]);
+    const sound = extent([
+      best,
+      ...land.descent.flatMap((run) => (diverged(run) ? run.loss[0] : losses(run))),
+    ]);
     let { low, high } = extent([best, ...land.descent.flatMap(losses)]);
     high = Math.min(high, sound.high * (land.descent.every(diverged) ? 100 : 1));
     const log = low >= 0 && high > 20 * low;
     if (log) low = Math.max(low, high * 1e-16);
     const lift = (loss) => (loss === null ? null : Math.min(Math.max(loss, low), high * 1e3 + 1));
     const last = Math.max(1, ...land.descent.map((run) => run.step.at(-1)));
-    const line = (x, y, color, dash, width = 2) => ({ x, y: y.map(lift), mode: "lines", line: { color, dash, width } });
+    const line = (x, y, color, dash, width = 2) => ({
+      x,
+      y: y.map(lift),
+      mode: "lines",
+      line: { color, dash, width },
+    });
     const data = land.descent.flatMap((run, k) => [
       line(run.step, run.loss, runColour(land, k), "solid"),
       ...(run.test_loss ? [line(run.step, run.test_loss, runColour(land, k), "dash")] : []),

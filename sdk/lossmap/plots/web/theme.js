@@ -29,7 +29,11 @@ export function axis(label, options = {}) {
 export function paddedAxis(label, { low, high, log }, room = 0.04) {
   const [bottom, top] = log ? [Math.log10(low), Math.log10(high)] : [low, high];
   const margin = room * (top - bottom || 1);
-  return axis(label, { ...(log && logScale(top - bottom)), range: [bottom - margin, top + margin], fixedrange: true });
+  return axis(label, {
+    ...(log && logScale(top - bottom)),
+    range: [bottom - margin, top + margin],
+    fixedrange: true,
+  });
 }
 
 /** Over a few decades, plain numbers at 1, 2 and 5, where Plotly would print bare digits. */

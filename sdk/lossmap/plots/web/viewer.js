@@ -2,7 +2,8 @@
 
 import { button, element, fillLegend } from "./dom.js";
 import { cellAt, gridAxes } from "./grid.js";
-import { contourFigure, curveFigure, legendEntries, reliefFigure } from "./landscape.js";
+import { contourFigure, curveFigure, reliefFigure } from "./landscape.js";
+import { legendEntries } from "./marks.js";
 import { watchPointer } from "./pointer.js";
 import { draw } from "./theme.js";
 import { assignments, modelLine, number } from "./words.js";
@@ -25,7 +26,10 @@ export class Viewer {
     Object.assign(this, { onCell, onPick, onZoom });
     this.title = element("h2");
     this.caption = element("p", { className: "caption" });
-    this.tabs = [button("Contours", () => this.#setRelief(false)), button("3-D", () => this.#setRelief(true))];
+    this.tabs = [
+      button("Contours", () => this.#setRelief(false)),
+      button("3-D", () => this.#setRelief(true)),
+    ];
     this.modes = element("div", { className: "segments", role: "group", "aria-label": "View" }, ...this.tabs);
     const zooms = element(
       "div",
@@ -52,13 +56,19 @@ export class Viewer {
     this.title.textContent = this.title.title = modelLine(land);
     this.caption.textContent = caption;
     const keys = `Arrow keys move over the cells, plus and minus zoom${pickable ? ", Enter starts a descent" : ""}.`;
-    this.chart.setAttribute("aria-label", `Loss over ${land.axes.map(({ name }) => name).join(" and ")}. ${keys}`);
+    this.chart.setAttribute(
+      "aria-label",
+      `Loss over ${land.axes.map(({ name }) => name).join(" and ")}. ${keys}`,
+    );
     this.modes.hidden = land.axes.length === 1;
     this.tabs.forEach((tab, k) => tab.setAttribute("aria-pressed", this.#relief === (k === 1)));
     fillLegend(this.legend, legendEntries(land));
     const figure = land.axes.length === 1 ? curveFigure : this.#relief ? reliefFigure : contourFigure;
     const first = !this.chart.layout;
-    const drawn = draw(this.chart, figure(land, this.#axes, this.chart.clientHeight / (this.chart.clientWidth - 80)));
+    const drawn = draw(
+      this.chart,
+      figure(land, this.#axes, this.chart.clientHeight / (this.chart.clientWidth - 80)),
+    );
     if (first) this.#listen();
     await drawn;
     const fits = this.#cursor?.length === land.axes.length;
@@ -71,7 +81,8 @@ export class Viewer {
 
   #listen() {
     const along = ([start, stop], share) => start + share * (stop - start);
-    const indexAt = (place) => this.#ranges().map((range, k) => this.#axes[k].nearest(along(range, place[k])));
+    const indexAt = (place) =>
+      this.#ranges().map((range, k) => this.#axes[k].nearest(along(range, place[k])));
     watchPointer(this.chart, () => (this.#flat ? this.#axes.length : 0), {
       onMove: (place) => {
         const index = place && indexAt(place);
@@ -116,9 +127,19 @@ export class Viewer {
     const shapes = (this.chart.layout.shapes ?? []).filter(({ name }) => name !== "cursor");
     if (cell) {
       const [xanchor, yanchor = cell.loss] = this.#axes.map((axis) => axis.place(cell.params[axis.name]));
-      const ring = { name: "cursor", type: "circle", xanchor, yanchor, xsizemode: "pixel", ysizemode: "pixel" };
+      const ring = {
+        name: "cursor",
+        type: "circle",
+        xanchor,
+        yanchor,
+        xsizemode: "pixel",
+        ysizemode: "pixel",
+      };
       Object.assign(ring, { x0: -7, x1: 7, y0: -7, y1: 7 });
-      shapes.push({ ...ring, line: { color: "black", width: 4 } }, { ...ring, line: { color: "white", width: 2 } });
+      shapes.push(
+        { ...ring, line: { color: "black", width: 4 } },
+        { ...ring, line: { color: "white", width: 2 } },
+      );
     }
     Plotly.relayout(this.chart, { shapes });
   }
@@ -132,7 +153,8 @@ export class Viewer {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const here = this.#cursor ?? this.#axes.map(({ values }) => values.length >> 1);
     const stride = event.shiftKey ? 10 : 1;
-    if (event.key in ARROWS) this.#point(this.#inside(here.map((k, n) => k + stride * ARROWS[event.key][n])), true);
+    if (event.key in ARROWS)
+      this.#point(this.#inside(here.map((k, n) => k + stride * ARROWS[event.key][n])), true);
     else if (event.key === "Enter" || event.key === " ") this.#pick(here);
     else if (event.key === "+" || event.key === "=") this.#zoomBy(0.5);
     else if (event.key === "-") this.#zoomBy(2);
