@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import gc
 import random
 import re
 import traceback
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_COLLECT_BYTES = 32 << 20
 _PLAIN_ID = re.compile(rb"[\w.:-]{1,100}")
 
 
@@ -54,6 +57,10 @@ class Exchange:
         return perf_counter() - self._began
 
     def close(self) -> None:
+        if self.memory.size > _COLLECT_BYTES:
+            # The collector goes by the count of objects, not their size: a surface caught in a cycle, as
+            # by a reply that was cut off, could stay long after its claim has been given to another.
+            asyncio.get_running_loop().call_soon(gc.collect)
         self.memory.release()
         for file in self.files:
             file.close()

@@ -23,11 +23,11 @@ class Claim:
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._size = 0
+        self.size = 0
 
     def check(self, size: int, field: str, remedy: str) -> None:
         """Refuse what would not fit even on an idle server."""
-        if (total := self._size + size) > self._memory.limit:
+        if (total := self.size + size) > self._memory.limit:
             raise LimitError(
                 f"{field}: this needs about {total:,} bytes of memory, over the limit of "
                 f"{self._memory.limit:,} (LOSSMAP_MAX_MEMORY_BYTES). {remedy}"
@@ -37,8 +37,8 @@ class Claim:
         """Never waits, since two requests that each hold a part would wait for each other."""
         self.check(size, field, remedy)
         self._memory.change(size)
-        self._size += size
+        self.size += size
 
     def release(self) -> None:
-        self._memory.change(-self._size)
-        self._size = 0
+        self._memory.change(-self.size)
+        self.size = 0

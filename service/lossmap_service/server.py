@@ -19,7 +19,7 @@ from lossmap_kernels.sweep import Execution
 from lossmap_service.app import create_app
 from lossmap_service.logs import event, log_to_stderr
 from lossmap_service.service import Service
-from lossmap_service.settings import read_settings
+from lossmap_service.settings import ServiceSettings
 
 _GRACE_SECONDS = 5
 """How long requests may go on after SIGTERM. Docker and systemd allow ten seconds or more."""
@@ -50,7 +50,7 @@ class _Server(uvicorn.Server):
 
 def serve(host: str = "127.0.0.1", port: int = 8000) -> None:
     """Serve with the environment's settings until SIGTERM or Ctrl-C. Port 0 takes a free one."""
-    settings = read_settings()
+    settings = ServiceSettings.from_environment()
     log_to_stderr(settings.log_level)
     with closing(Service(settings, host)) as service, _listen(host, port) as listener:
         server = _Server(service)

@@ -12,13 +12,11 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SecretStr,
-    ValidationError,
     field_validator,
 )
 from pydantic_settings import NoDecode
 
 from lossmap.settings import Settings
-from lossmap_kernels.errors import InputError
 
 
 def _half_the_memory() -> int:
@@ -70,12 +68,3 @@ class ServiceSettings(Settings):
 
     def limits(self) -> dict[str, int | float]:
         return {name: value for name, value in self if name.startswith("max_")}
-
-
-def read_settings() -> ServiceSettings:
-    """The environment's settings. A message about a bad one leaves out its value, which may be the key."""
-    try:
-        return ServiceSettings()
-    except ValidationError as error:
-        found = (f"LOSSMAP_{str(each['loc'][0]).upper()}: {each['msg']}." for each in error.errors())
-        raise InputError(" ".join(found)) from None

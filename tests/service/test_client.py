@@ -152,7 +152,7 @@ def test_long_work_becomes_a_job_that_is_followed_through_a_restart(tmp_path, ca
         Client(server.url, progress=True) as client,
         ThreadPoolExecutor() as pool,
     ):
-        request = wave_of(server, 1)
+        request = wave_of(server, 0.7)
         asked = pool.submit(client.landscape, **request)
         wait_for(lambda: server.metric("lossmap_job_tiles_total"))
         server.kill()

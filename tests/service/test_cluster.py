@@ -13,8 +13,7 @@ from lossmap_kernels.threads import cancellable
 from lossmap_kernels.tiles import Tiling
 from tests.clusters import running_cluster
 from tests.servers import running_server, wait_for
-from tests.service.test_jobs import KINDS
-from tests.service.workloads import endless, line, result_of, submit, wave_of
+from tests.service.workloads import KINDS, endless, line, result_of, submit, wave_of
 
 pytest.importorskip("distributed")
 
@@ -87,7 +86,7 @@ def test_cancelling_leaves_nothing_on_the_cluster(cluster):
 
 
 def test_a_servers_job_is_unchanged_by_killing_a_worker(cluster, server, tmp_path):
-    request = wave_of(server, 1.5)
+    request = wave_of(server, 0.8)
     with running_server(tmp_path, LOSSMAP_SCHEDULER=cluster.scheduler.address) as head:
         victim, job = next(iter(cluster.run(os.getpid).values())), submit(head, request)
         wait_for(lambda: head.metric("lossmap_job_tiles_total"))

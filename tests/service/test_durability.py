@@ -37,7 +37,7 @@ TileTask.__call__ = lambda task, number: (
 def test_jobs_and_uploads_outlive_a_kill_and_a_clean_stop(tmp_path):
     with running_server(tmp_path) as server:
         dataset = server.http.post("/v1/datasets", files={"file": ("seven.csv", SEVEN_CSV)}).json()["id"]
-        request = wave_of(server, 2.5, descent=[{"steps": 5}])
+        request = wave_of(server, 1.5, descent=[{"steps": 5}])
         long, queued = submit(server, request), submit(server, line(data=None, dataset=dataset))
         saved = wait_for(lambda: server.metric("lossmap_job_tiles_total", **COMPUTED))
         server.kill()

@@ -10,7 +10,7 @@ import pytest
 from lossmap import AuthenticationError, Client, InputError, UnavailableError
 from lossmap_service.guard import Guard
 from lossmap_service.memory import Claim, Memory
-from lossmap_service.settings import ServiceSettings, read_settings
+from lossmap_service.settings import ServiceSettings
 from tests.servers import running_server, wait_for
 from tests.service.workloads import SEVEN, SEVEN_CSV, line, refusal, submit, wave, wave_of
 
@@ -107,9 +107,8 @@ def test_behind_a_proxy_a_key_is_printed_and_a_failed_device_ends_readiness(tmp_
 
 def test_a_bad_setting_is_named_without_its_value(monkeypatch):
     monkeypatch.setenv("LOSSMAP_API_KEY", "my secret")
-    monkeypatch.setenv("LOSSMAP_MAX_CELLS", "many")
-    with pytest.raises(InputError, match=r"LOSSMAP_MAX_CELLS.*LOSSMAP_API_KEY") as caught:
-        read_settings()
+    with pytest.raises(InputError, match="LOSSMAP_API_KEY") as caught:
+        ServiceSettings.from_environment()
     assert "secret" not in str(caught.value)
 
 

@@ -2,8 +2,11 @@ import io
 import json
 import re
 import socket
+import sys
+from itertools import islice
 
 import numpy as np
+import psutil
 import pytest
 
 import lossmap
@@ -133,6 +136,19 @@ def test_small_requests_pass_a_long_one_and_hanging_up_stops_it(server):
     wait_for(lambda: not server.metric("lossmap_memory_held_bytes"))
     assert server.metric("lossmap_cells_total") == cells + 15
     assert server.metric("lossmap_requests_total", status="499")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems give memory back lazily")
+@pytest.mark.parametrize(("format", "pieces"), [("npz", None), ("npz", 1), ("json", 1)])
+def test_a_large_reply_is_held_once_and_freed_even_if_cut_off(server, format, pieces):
+    post(server, line(2000, 2000), "?format=npz")
+    memory = psutil.Process(server.process.pid).memory_info
+    before, size = memory().rss, 8 * 4000 * 4000
+    with server.http.stream("POST", f"/v1/landscapes?format={format}", json=line(4000, 4000)) as reply:
+        assert (
+            0.5 * size < max(memory().rss for _ in islice(reply.iter_bytes(), pieces)) - before < 1.5 * size
+        )
+    wait_for(lambda: memory().rss - before < 0.5 * size, 10)
 
 
 def test_a_request_can_be_followed_through_headers_log_and_metrics(server):

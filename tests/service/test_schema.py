@@ -7,7 +7,7 @@ import jsonschema_rs
 import pytest
 
 from tests.servers import running_server
-from tests.service.test_jobs import KINDS
+from tests.service.workloads import KINDS
 
 
 @pytest.mark.parametrize("kind", KINDS)

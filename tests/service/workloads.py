@@ -70,3 +70,21 @@ def refusal(reply, status):
     )
     assert reply.json()["status"] == status
     return reply.json()["detail"]
+
+
+NETWORK = {"kind": "network", "layers": [{"units": 3, "activation": "tanh"}, {"units": 1}]}
+PLANE = [axis("alpha", -1, 1, 4), axis("beta", -1, 1, 3)]
+CURVE = line(9, 8, model="a*exp(b*x/c)", fixed={"c": 9})
+
+KINDS = {
+    "line": line(40, 30, descent=None),
+    "no surface": line(40, 30, surface=False),
+    "float32": line(dtype="float32"),
+    "split": line(split={"test_size": 0.3}),
+    "defaults": {"data": SEVEN},
+    "profile": {**CURVE, "fixed": {}, "profile": ["c"], "guess": {"c": 9}, "polish": True},
+    "basins": {**CURVE, "basins": {"steps": 50}},
+    "network": {"data": SEVEN, "model": {**NETWORK, "train": {"epochs": 5}}, "grid": PLANE},
+}
+# For work this small `auto` chooses by what has run before, and back ends differ in the last digits.
+KINDS = {kind: {**request, "backend": "numpy"} for kind, request in KINDS.items()}
