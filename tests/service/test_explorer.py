@@ -187,6 +187,20 @@ def test_an_upload_gets_a_row_for_each_parameter(page):
     expect(page.get_by_role("button", name="3-D")).to_be_hidden()
 
 
+def test_a_dropped_file_with_a_text_target_is_classified(page):
+    text = "hours,result\n1,fail\n2,fail\n3,pass\n4,fail\n5,pass\n6,pass\n"
+    script = """(text) => {
+        const carried = new DataTransfer();
+        carried.items.add(new File([text], "exam.csv"));
+        return carried;
+    }"""
+    with computed(page) as result:
+        page.dispatch_event("#landscape", "drop", {"dataTransfer": page.evaluate_handle(script, text)})
+    assert (result.request["model"], result.request["loss"]) == ("sigmoid(a + b*hours)", "log_loss")
+    assert traces(page, "fit")[0]["y"] == [0, 0, 1, 0, 1, 1]
+    expect(page.locator("#data-messages .note")).to_contain_text("pass")
+
+
 def test_errors_appear_beside_their_fields_and_go_once_mended(page):
     type_formula(page, "a + b*expp(x)")
     expect(page.locator("#model-messages")).to_contain_text("Did you mean 'exp'?")

@@ -39,7 +39,7 @@ export const EXAMPLES = [
   },
   {
     name: "A many-valleyed sine",
-    data: columns(["t", "y"], 60, [-3, 3], 31415, (t, { normal }) => Math.sin(3 * t + 0.6) + 0.25 * normal()),
+    data: columns(["t", "y"], 48, [-3, 3], 31415, (t, { normal }) => Math.sin(3 * t + 0.6) + 0.42 * normal()),
     model: "sin(omega*t + phi)",
     parameters: { omega: axis(0, 6.2), phi: axis(-2.5, 3.5) },
     descent: {
