@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from fastapi import APIRouter, FastAPI
-from lossmap.fitting.formulas import describe
 from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from lossmap.fitting.formulas import describe
 from lossmap.schema.base import ReplyPart, RequestPart
 from lossmap.tables.table import MAX_COLUMNS
 from lossmap_service.bodies import read_body
