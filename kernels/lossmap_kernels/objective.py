@@ -6,11 +6,12 @@ parameters to differentiate by. A matrix for each point has the points as its fi
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from math import sqrt
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -32,12 +33,26 @@ from lossmap_kernels.triangles import (
 )
 
 Free = tuple[int, ...]
+Value = TypeVar("Value")
 
 MAX_FUSED = 10
 """With more free parameters, their p²/2 sums no longer fit in registers and matrix products take over."""
 
 _SAMPLE_ROWS = 512
 _HOUSEHOLDER_ROWS = 30_000
+
+
+class _once(Generic[Value]):
+    """Like `cached_property`, whose lock in Python 3.11 would let one request's rows hold up all others."""
+
+    def __init__(self, make: Callable[[Any], Value]) -> None:
+        self.make = make
+
+    def __get__(self, objective: Objective, _: type) -> Value:
+        with objective._lock:
+            if self.make.__name__ not in vars(objective):
+                vars(objective)[self.make.__name__] = self.make(objective)
+        return vars(objective)[self.make.__name__]
 
 
 @dataclass(eq=False)
@@ -52,6 +67,7 @@ class Objective:
     """What turns the sum over the rows into the loss."""
     backend: str
     _kernels: dict[Program, Kernel] = field(default_factory=dict, init=False, repr=False)
+    _lock: threading.RLock = field(default_factory=threading.RLock, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, each.name) for each in fields(self) if each.init)
@@ -91,7 +107,7 @@ class Objective:
     def is_quadratic(self, free: Free) -> bool:
         return self.loss.residual is not None and is_linear(self.loss.residual, mask(free))
 
-    @cached_property
+    @_once
     def _on_device(self) -> list[DeviceArray]:
         return [get_backend(self.backend).to_device(column) for column in self.columns]
 
@@ -196,7 +212,7 @@ class Objective:
             triangles[todo] = householder(nodes, self.columns, self.values, points[:, todo])
         return sqrt(self.scale) * triangles
 
-    @cached_property
+    @_once
     def _sample(self) -> Objective:
         return self.over(slice(None, None, max(1, self.rows // _SAMPLE_ROWS)))
 
@@ -206,6 +222,9 @@ class Objective:
         coefficients = eliminate(triangles, len(free))[0]
         explained = triangles[:, :, :-1] @ coefficients
         return -coefficients[:, :, 0].T, (explained * explained).sum(axis=(1, 2))
+
+    def prepare(self) -> None:
+        """Do now, on every core, what all the tiles would otherwise wait for."""
 
     def by_rows(self) -> Objective:
         """The same without shortcuts or compiling, for a few points that must be right to the last digit."""
@@ -217,22 +236,25 @@ class Objective:
 class Quadratic(Objective):
     """A squared loss, linear in all that moves. After one factorisation nothing touches the rows."""
 
-    @cached_property
+    @_once
     def _factor(self) -> tuple[Array, Array, Array]:
         reference = self.values[: self.moving, None]
         triangle = super().triangles(reference, self.everything)[0]
         return np.ascontiguousarray(triangle[:, :-1]), triangle[:, -1:], reference
 
+    def prepare(self) -> None:
+        self._bases(self.everything)
+
     def _residuals(self, points: Array) -> Array:
         basis, offset, reference = self._factor
         return basis.dot(points - reference) + offset
 
-    @cached_property
+    @_once
     def _bases(self) -> Callable[[Free], Array]:
         basis = self._factor[0]
         return lru_cache(8)(lambda free: basis[:, list(free)])
 
-    @cached_property
+    @_once
     def _solvers(self) -> Callable[[Free], Array]:
         bases = self._bases
 

@@ -73,7 +73,7 @@ class _NumpyKernel(HostKernel):
         sums = np.zeros((len(schedule.terms), outers, inners))
         # With outer points, short blocks leave room for many inner ones, over which hoisting pays.
         rows = min(stop - start, _BLOCK_ROWS // 8 if self.program.outer else _BLOCK_ROWS)
-        across = min(inners, _BLOCK // rows)
+        across = max(1, min(inners, _BLOCK // rows))
         down = _BLOCK // (rows * across)
         row_shape = (-1, 1, 1) if self.rows_first else (1, 1, -1)
         outer_shape, inner_shape = ((-1, 1), (-1,)) if self.rows_first else ((-1, 1, 1), (-1, 1))

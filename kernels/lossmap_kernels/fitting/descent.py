@@ -71,7 +71,7 @@ class Walkers:
         self.points = self._settled(points)
         self.loss, self.gradient = objective.slopes(self.points, self.axes)
         self.state = self.rule.init(self.gradient)
-        self.rates = np.full(points.shape[1], np.inf)
+        self.rates = np.full(points.shape[1], 1e200)
         self.gradient_alone = objective.gradient_alone(self.axes)
         if settings.batch_size and settings.batch_size < objective.rows:
             batches = _batches(objective, settings.batch_size, settings.seed)
@@ -96,7 +96,11 @@ class Walkers:
         for self.step in range(self.step + 1, self.step + steps + 1):  # noqa: B020
             check_cancelled()
             if rate is None:
-                self._backtrack()
+                rates = 1 / np.maximum(
+                    0.8 / self.rates, np.maximum.reduce(np.abs(self.gradient) / self.reach)
+                )
+                state = self._backtrack(self.points, self.loss, self.gradient, rates)
+                self.points, self.loss, self.gradient, self.rates = state
             else:
                 gradient = alone(self.points) if alone else self.gradient
                 direction, self.state = self.rule.update(gradient, self.state, self.step)
@@ -109,27 +113,27 @@ class Walkers:
             return np.array(path), np.array(losses)
         return np.array(path), self.objective.losses(np.hstack(path)).reshape(steps, -1)
 
-    def _backtrack(self) -> None:
-        """One step down the gradient, at a rate that grows until Armijo's condition cuts it back."""
-        rates = np.minimum(1.5 * self.rates, (self.reach / (np.abs(self.gradient) + 1e-300)).min(axis=0))
-        slope = dots(self.gradient, self.gradient)
-        points = self._moved(self.points, rates * self.gradient)
-        loss, gradient = self.objective.slopes(points, self.axes)
-        while len(failed := (~(loss <= self.loss - 0.1 * rates * slope)).nonzero()[0]):
+    def _backtrack(self, start: Array, loss: Array, gradient: Array, rates: Array) -> tuple[Array, ...]:
+        """One step down the gradient, its rate cut back until Armijo's condition holds or nothing can help."""
+        promised = rates * dots(gradient, gradient)
+        while True:
+            points = self._moved(start, rates * gradient)
+            lower, slopes = self.objective.slopes(points, self.axes)
+            good = loss - lower >= 0.1 * promised
+            if np.count_nonzero(good) == len(good):
+                return points, lower, slopes, rates
+            hopeful = (promised > EPSILON * loss) & (promised < np.inf)  # A gain that would show.
+            cut = 1 - 0.6 * hopeful
+            if np.count_nonzero(good):
+                step = points, lower, slopes, rates
+                rest = self._backtrack(*(part[..., ~good] for part in (start, loss, gradient, cut * rates)))
+                for whole, part in zip(step, rest, strict=True):
+                    whole[..., ~good] = part
+                return step
+            if not np.count_nonzero(hopeful):
+                return start, loss, gradient, rates
             check_cancelled()
-            promised = (rates * slope)[failed]
-            hopeful = promised > EPSILON * self.loss[failed]
-            stay, again = failed[~hopeful], failed[hopeful]
-            points[:, stay], gradient[:, stay] = self.points[:, stay], self.gradient[:, stay]
-            loss[stay], slope[stay] = self.loss[stay], 0
-            if not len(again):
-                break
-            # To the lowest point of the parabola through what is known, within reason.
-            lowest = 0.5 * promised[hopeful] / (loss[again] - self.loss[again] + promised[hopeful])
-            rates[again] *= np.fmin(np.fmax(lowest, 0.05), 0.6)
-            points[:, again] = self._moved(self.points[:, again], rates[again] * self.gradient[:, again])
-            loss[again], gradient[:, again] = self.objective.slopes(points[:, again], self.axes)
-        self.points, self.loss, self.gradient, self.rates = points, loss, gradient, rates
+            rates, promised = cut * rates, cut * promised
 
 
 def _batches(objective: Objective, size: int, seed: int) -> Iterator[Objective]:

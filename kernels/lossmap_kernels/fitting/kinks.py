@@ -80,6 +80,8 @@ def _best_step(
         np.concatenate([gradient, above[~stays], -below[~stays]]),
         sparse.identity((~stays).sum()),
     )
+    if not np.isfinite(costs.sum() + slopes.sum()):
+        return np.zeros(len(low))
     found = linprog(
         costs / (np.abs(costs).max() or 1),
         A_eq=sparse.hstack([slopes[~stays], -identity, identity]),

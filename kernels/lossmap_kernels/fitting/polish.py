@@ -26,9 +26,17 @@ def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Ar
     inside = ((bounds.low < point) & (point < bounds.high))[list(free)].all()
     small = objective.rows * len(free) <= _EXTENDED_VALUES
     if inside and small and np.isfinite(triangle).all() and not eliminate(triangle[None], len(free))[2].any():
-        refined = _refine(objective, point, free, triangle[:-1, :-1])
-        return np.clip(refined, *bounds) if np.isfinite(refined).all() else point
+        refined = np.clip(_refine(objective, point, free, triangle[:-1, :-1]), *bounds)
+        before, after = objective.losses(np.column_stack([point, refined]))
+        if after <= before + _noise(before, point[list(free)], triangle):
+            return refined
     return point
+
+
+def _noise(loss: float, values: Array, triangle: Array) -> float:
+    """How far rounding alone can move the computed loss."""
+    floor = rounding_floor(values[:, None], (triangle[:, :-1].T @ triangle[:, :-1])[None])[0]
+    return 1e-14 * loss + np.sqrt(floor * loss) + floor
 
 
 def _gauss_newton(objective: Objective, point: Array, free: Free, bounds: Bounds) -> tuple[Array, Array]:
@@ -40,12 +48,10 @@ def _gauss_newton(objective: Objective, point: Array, free: Free, bounds: Bounds
         triangle = objective.triangles(point[:, None], free)[0]
         if not np.isfinite(triangle).all():
             break
-        basis = triangle[:, :-1]
         step = _bounded_step(triangle, bounds.low[rows] - point[rows], bounds.high[rows] - point[rows])
-        size = np.sum((basis @ step) ** 2)
-        floor = rounding_floor(point[rows, None], (basis.T @ basis)[None])[0]
-        noise = 1e-14 * loss + np.sqrt(floor * loss) + floor
-        if size <= floor / 256 or (size >= previous and size < noise):
+        size = np.sum((triangle[:, :-1] @ step) ** 2)
+        noise = _noise(loss, point[rows], triangle)
+        if size <= _noise(0, point[rows], triangle) / 256 or previous <= size < noise:
             break
         for length in 0.5 ** np.arange(12):
             trial = point.copy()

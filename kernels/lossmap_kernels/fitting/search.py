@@ -50,7 +50,7 @@ def draw_values(
 
     sign = random.choice([1, 1, -1], count)
     kinds = [
-        random.uniform(low, high),
+        _between(low, high, random.random(count)),
         sign * span * decades(-2.5, 0.5),
         sign * decades(-1, 1.5) / span,
         random.uniform(0, np.pi * min(objective.rows, 200), count) / span,
@@ -63,6 +63,10 @@ def draw_values(
         return values
     scatter = random.normal(size=count) * random.choice([0.03, 0.2, 1, 3], count)
     return np.where(random.random(count) < 0.6, near * np.exp(scatter) if near else scatter, values)
+
+
+def _between(low: Array, high: Array, share: Array) -> Array:
+    return (1 - share) * low + share * high  # high − low might overflow.
 
 
 def search(objective: Objective, free: Free, bounds: Bounds, guess: Mapping[int, float]) -> Array | None:
@@ -82,7 +86,7 @@ def search(objective: Objective, free: Free, bounds: Bounds, guess: Mapping[int,
 
     def draw(k: int) -> Array:
         if np.isfinite(bounds.low[k]):
-            anywhere = random.uniform(bounds.low[k], bounds.high[k], count)
+            anywhere = _between(bounds.low[k], bounds.high[k], random.random(count))
             plausible = draw_values(sample, random, count)
             return np.where((bounds.low[k] <= plausible) & (plausible <= bounds.high[k]), plausible, anywhere)
         return draw_values(sample, random, count, guess.get(k))

@@ -125,7 +125,8 @@ class Surface:
             loss, fitted = Shortcut(self.train, self.axes, self.plans[0].linear).evaluate(tile)
             layers = {"loss": backend.to_host(loss).ravel()}
             points = self.train.complete(cells, np.array([backend.to_host(each).ravel() for each in fitted]))
-        points[count:, ~np.isfinite(layers["loss"])] = np.nan
+        undefined = ~(np.isfinite(layers["loss"]) & np.isfinite(points).all(axis=0))
+        points[count:, undefined] = layers["loss"][undefined] = np.nan
         layers |= {f"profiled_{k}": row for k, row in enumerate(points[count:])}
         for prefix, objective in self._parts:
             if objective.loss.hit is not None:

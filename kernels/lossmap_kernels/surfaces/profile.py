@@ -32,27 +32,23 @@ def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Star
     """Search widely on a coarse grid, to learn whether starting from the optimum is enough."""
     count, starts = len(axes), Starts(optimum[len(axes) :, None])
     profiled, sample = objective.everything[count:], objective.thinned(_ROWS)
-    if is_convex(objective, profiled):
-        return starts
-    each = max(2, int(_ANCHORS ** (1 / count)))
-    anchors = [np.unique(np.quantile(values, np.linspace(0, 1, each), method="nearest")) for values in axes]
+    shares = np.linspace(0, 1, max(2, int(_ANCHORS ** (1 / count))))
+    anchors = [np.unique(np.quantile(values, shares, method="nearest")) for values in axes]
     cells, random = mesh(anchors), np.random.default_rng(0)
-    draws = objective.complete(
-        np.tile(cells, _DRAWS),
-        np.array([draw_values(sample, random, _DRAWS * cells.shape[1], optimum[k]) for k in profiled]),
-    )
+    usual, places = objective.complete(cells, starts.optimum), np.arange(cells.shape[1])
+    if is_convex(objective, profiled) and np.isfinite(objective.losses(usual)).all():
+        return starts
+    drawn = [draw_values(sample, random, _DRAWS * len(places), optimum[k]) for k in profiled]
+    draws = objective.complete(np.tile(cells, _DRAWS), np.array(drawn))
     solve_linear(sample, draws, linear_part(sample, profiled, Bounds.none(objective.moving)))
-    best = np.argsort(sample.losses(draws).reshape(_DRAWS, -1), axis=0)[_RANKS] * cells.shape[1] + np.arange(
-        cells.shape[1]
-    )
-    tries = np.hstack([objective.complete(cells, starts.optimum), draws[:, best.ravel()]])
-    fit = refit(sample, tries, profiled, iterations=40, tolerance=1e-7)
-    losses = np.nan_to_num(fit.loss, nan=np.inf).reshape(1 + len(_RANKS), -1)
+    best = np.argsort(sample.losses(draws).reshape(_DRAWS, -1), axis=0)[_RANKS] * len(places) + places
+    fit = refit(sample, np.hstack([usual, draws[:, best.ravel()]]), profiled, iterations=40, tolerance=1e-7)
+    losses = np.nan_to_num(fit.loss, nan=np.inf).reshape(-1, len(places))
     losses[0] *= 1 - 1e-4
     winners = losses.argmin(axis=0)
     if not winners.any():
         return starts
-    solutions = fit.points[count:, winners * cells.shape[1] + np.arange(cells.shape[1])]
+    solutions = fit.points[count:, winners * len(places) + places]
     return Starts(starts.optimum, anchors, solutions.reshape(-1, *map(len, anchors)))
 
 
@@ -62,12 +58,18 @@ def refit_cells(objective: Objective, starts: Starts, cells: Array) -> Fit:
     fit = refit(objective, objective.complete(cells, starts.optimum), profiled)
     if starts.anchors is None or starts.solutions is None:
         return fit
-    for side in (0, 1):  # From the anchors before and after each cell.
-        places = [
-            np.clip(np.searchsorted(at, row) - side, 0, len(at) - 1)
-            for at, row in zip(starts.anchors, cells, strict=True)
-        ]
-        other = refit(objective, objective.complete(cells, starts.solutions[:, *places]), profiled)
-        better = other.loss < np.nan_to_num(fit.loss, nan=np.inf) * (1 - 1e-9)
-        fit = Fit(*(np.where(better, new, old) for new, old in zip(other, fit, strict=True)))
+
+    def retry(chosen: Array, values: Array) -> None:
+        other = refit(objective, objective.complete(cells[:, chosen], values), profiled)
+        better = other.loss < np.nan_to_num(fit.loss[chosen], nan=np.inf) * (1 - 1e-9)
+        for old, new in zip(fit, other, strict=True):
+            old[..., chosen[better]] = new[..., better]
+
+    for side in (0, 1):  # From the anchors after and before each cell.
+        pairs = zip(starts.anchors, cells, strict=True)
+        places = [np.clip(np.searchsorted(at, row) - side, 0, len(at) - 1) for at, row in pairs]
+        retry(np.arange(cells.shape[1]), starts.solutions[:, *places])
+    for values in starts.solutions.reshape(len(profiled), -1).T:  # All three may lie outside the domain.
+        if len(undefined := np.flatnonzero(~np.isfinite(fit.loss))):
+            retry(undefined, values[:, None])
     return fit

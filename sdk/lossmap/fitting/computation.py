@@ -85,6 +85,8 @@ class FormulaComputation:
         compiling.charge(self._problem.train.loss.term, self._numpy_seconds)
         with np.errstate(all="ignore"):
             surface, searched = self._surface(execution)
+            for objective in filter(None, (surface.train, surface.test)):
+                objective.prepare()
             tiling = surface.tiling(execution.workers)
             task = TileTask(surface, tiling, keep=self._request.surface, find_hollows="polish" in stages)
             summary, arrays = run_sweep("surface", task, execution, stages["surface"])

@@ -36,6 +36,8 @@ def find_minima(scene: Scene, hollows: list[tuple[float, list[int]]], searched: 
     best = int(np.argmax(losses <= losses.min() * (1 + 1e-9)))  # The first of mirror images.
     point = polish(objective, fit.points[:, best], free, bounds)[:, None]
     optimum = Fit(point, objective.by_rows().losses(point), np.ones(1, bool))
+    if not np.isfinite(optimum.loss[0]):  # Row by row, terms near the limits of float64 can overflow.
+        optimum = Fit(scene.lowest[:, None], objective.losses(scene.lowest[:, None]), np.ones(1, bool))
     # A run that the grid's edge stopped, or that ended on a plateau, has not found a basin's floor.
     inside = ((bounds.low[:, None] < fit.points) & (fit.points < bounds.high[:, None]))[list(free)].all(
         axis=0

@@ -59,13 +59,14 @@ def choose_ranges(problem: Problem, objective: Objective, optimum: Array, free: 
             continue
         steps, half = np.linspace(-1, 1, size) if size > 1 else np.zeros(1), half_width(k)
         if axis.scale == "linear":
-            axes.append(optimum[k] + half * steps)
-        elif optimum[k] == 0:
+            values = optimum[k] + half * steps
+        else:  # The ratio that reaches as far down or, where that would pass zero, well past it upwards.
+            share = half / np.abs(optimum[k])
+            values = optimum[k] * max(1 - share, 1 / (1 + 3 * share)) ** -steps
+        if not np.isfinite(values).all():
             raise InputError(
-                f"grid: the best {axis.name!r} is 0, which a log axis cannot reach. Use a linear one."
+                f"grid: no {axis.scale} axis fits around the best {axis.name!r}, {optimum[k]:g}. Give its "
+                "range."
             )
-        else:
-            axes.append(
-                optimum[k] * max(1 - half / abs(optimum[k]), 1 / (1 + 3 * half / abs(optimum[k]))) ** -steps
-            )
+        axes.append(values)
     return axes
