@@ -1,9 +1,4 @@
-"""The update rules of `torch.optim`, each a pure function on arrays of any shape and namespace.
-
-Keras differs: its momentum folds the rate into the velocity (the same path at a constant rate), its
-Adagrad starts the sum at 0.1, its RMSprop has decay 0.9, both put eps under the root, its Adam adds
-eps before the bias correction, and eps is 1e-7 throughout.
-"""
+"""The update rules of `torch.optim`, each a pure function on arrays of any shape and namespace."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -114,7 +114,7 @@ class Walkers:
         return np.array(path), self.objective.losses(np.hstack(path)).reshape(steps, -1)
 
     def _backtrack(self, start: Array, loss: Array, gradient: Array, rates: Array) -> tuple[Array, ...]:
-        """One step down the gradient, its rate cut back until Armijo's condition holds or nothing can help."""
+        """One step down the gradient, its rate cut until Armijo's condition holds or nothing can help."""
         promised = rates * dots(gradient, gradient)
         while True:
             points = self._moved(start, rates * gradient)

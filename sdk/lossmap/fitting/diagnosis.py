@@ -81,11 +81,11 @@ def _under_resolved(
     ranges = [
         range_text(scene.names[k], target[k] - h, target[k] + h) for k, h in zip(axes, halves, strict=True)
     ]
-    message = (
-        f"The grid is too coarse for the valley: the loss falls to {best:.6g} between the cells, where "
-        "the best "
-        f"cell has {lowest:.6g}. Try {' and '.join(ranges)}."
-    )
+    if unseen:
+        sign = "the 68% region is narrower than a cell"
+    else:
+        sign = f"the loss falls to {best:.6g} between the cells, where the best cell has {lowest:.6g}"
+    message = f"The grid is too coarse for the valley: {sign}. Try {' and '.join(ranges)}."
     return [Note(code="under_resolved", message=message)]
 
 
