@@ -122,7 +122,7 @@ class ClusterExecution(Execution):
 
 
 class _Feed:
-    """Keeps a few batches of tiles before each worker thread, and no more, however many tiles there are."""
+    """Keeps two batches of tiles with each worker thread, and no more, however many tiles there are."""
 
     def __init__(
         self, cluster: ClusterExecution, shared: Future[Any], first: list[list[int]], rest: Iterator[int]
@@ -144,7 +144,7 @@ class _Feed:
         while True:
             check_cancelled()
             if time.monotonic() > counted + 1:  # Workers come and go.
-                room, counted = 3 * self._cluster.workers, time.monotonic()
+                room, counted = 2 * self._cluster.workers, time.monotonic()
             while len(self._flying) < room and (batch := self._next_batch()):
                 future = self._cluster._client.submit(_run_tiles, self._shared, batch, pure=False)
                 self._flying[future] = batch
