@@ -113,7 +113,11 @@ def with_numba(work: Workload) -> Timed:
     import numba
 
     jit = numba.njit(fastmath=True, error_model="numpy")
-    softplus = jit(lambda z: max(z, 0.0) + math.log1p(math.exp(-abs(z))))
+
+    @jit
+    def softplus(z):
+        return max(z, 0.0) + math.log1p(math.exp(-abs(z)))
+
     term = jit(row_loss(work, {"exp": math.exp, "sin": math.sin, "softplus": softplus}))
 
     @numba.njit(parallel=True, fastmath=True, error_model="numpy")

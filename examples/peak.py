@@ -1,4 +1,4 @@
-"""A peak on a sloping background, fitted to points with error bars: a profile map with confidence contours."""
+"""A peak on a background, fitted to points with error bars: a profile map with confidence contours."""
 
 import matplotlib.pyplot as plt
 import numpy as np

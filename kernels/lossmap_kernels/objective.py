@@ -197,14 +197,15 @@ class Objective:
                     matrices[span, j] += np.vecdot(second, table[:, 1:2])
         return self.scale * sums[:, 0], self.scale * sums[:, 1:].T, self.scale * matrices
 
-    def triangles(self, points: Array, free: Free) -> Array:
+    def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         """At each point the R for which the loss, a step d away, is ‖R·(d, 1)‖² up to a constant.
 
         That is Gauss-Newton's model of it. For a squared loss that is linear in `free` it is exact.
+        Points that are a tile's part of `among` in all are treated alike whatever the tile's size.
         """
         nodes = _factor_columns(self.loss, free)
         triangles, todo = np.empty((points.shape[1], len(nodes), len(nodes))), np.arange(points.shape[1])
-        if self._by_gram(free, len(todo)):
+        if self._by_gram(free, among or len(todo)):
             terms = gram_sums(nodes, len(self.values))
             passes = partial(self._sample.sums, terms), partial(self.sums, terms)
             triangles, todo = by_gram(len(nodes), points, *passes)
@@ -288,7 +289,7 @@ class Quadratic(Objective):
         hessian = 2 * self._bases(free).T @ self._bases(free)
         return *self.slopes(points, free), np.tile(hessian, (points.shape[1], 1, 1))
 
-    def triangles(self, points: Array, free: Free) -> Array:
+    def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         table = np.empty((points.shape[1], self.moving + 1, len(free) + 1))
         table[:, :, :-1], table[:, :, -1] = self._bases(free), self._residuals(points).T
         return table if free == self.everything else upper_factor(table)

@@ -101,24 +101,33 @@ def stream_npz(arrays: Mapping[str, Array]) -> Iterator[Chunk]:
 
 def npz_chunks(land: Landscape) -> Iterator[Chunk]:
     arrays: dict[str, Array] = {"argmin_index": np.array(land.argmin.index)}
-
-    def lift(value: Any, name: str) -> Any:
-        if isinstance(value, np.ndarray):
-            arrays[name] = value
-            return {_ARRAY: name}
-        if isinstance(value, dict):
-            return {key: lift(item, f"{name}_{key}") for key, item in value.items()}
-        if isinstance(value, list):
-            return [lift(item, f"{name}_{number}") for number, item in enumerate(value)]
-        return value
-
-    meta = {field: lift(value, field) for field, value in land.model_dump(exclude={"axes"}).items()}
+    meta = {field: _lift(value, field, arrays) for field, value in land.model_dump(exclude={"axes"}).items()}
     meta["axes"] = [
-        {"name": name, "values": lift(values, f"axis_{name}")} for name, values in land.axes.items()
+        {"name": name, "values": _lift(axis, f"axis_{name}", arrays)} for name, axis in land.axes.items()
     ]
-    return stream_npz(
-        {**arrays, "meta": np.array(_dumps({"format_version": FORMAT_VERSION, **meta}).decode())}
-    )
+    arrays["meta"] = np.array(_dumps({"format_version": FORMAT_VERSION, **meta}).decode())
+    return stream_npz(arrays)
+
+
+def _lift(value: Any, name: str, arrays: dict[str, Array]) -> Any:
+    """The value with its arrays moved out, each named by its path."""
+    if isinstance(value, np.ndarray):
+        arrays[name] = value
+        return {_ARRAY: name}
+    if isinstance(value, dict):
+        return {key: _lift(item, f"{name}_{key}", arrays) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_lift(item, f"{name}_{number}", arrays) for number, item in enumerate(value)]
+    return value
+
+
+def _lower(value: Any, arrays: Mapping[str, Array]) -> Any:
+    if isinstance(value, dict):
+        is_array = isinstance(value.get(_ARRAY), str)
+        return (
+            arrays[value[_ARRAY]] if is_array else {key: _lower(item, arrays) for key, item in value.items()}
+        )
+    return [_lower(item, arrays) for item in value] if isinstance(value, list) else value
 
 
 def save(land: Landscape, path: Path) -> None:
@@ -134,18 +143,11 @@ def save(land: Landscape, path: Path) -> None:
 
 def load(source: Source) -> Landscape:
     """Open a landscape that `Landscape.save`, `lossmap run -o` or a server wrote."""
-
-    def lower(value: Any) -> Any:
-        if isinstance(value, dict):
-            is_array = isinstance(value.get(_ARRAY), str)
-            return arrays[value[_ARRAY]] if is_array else {key: lower(item) for key, item in value.items()}
-        return [lower(item) for item in value] if isinstance(value, list) else value
-
     try:
         with np.lib.npyio.NpzFile(source, allow_pickle=False) as arrays:  # type: ignore[arg-type]
             meta = orjson.loads(arrays["meta"].item())
             if (version := meta.pop("format_version")) <= FORMAT_VERSION:
-                return Landscape.model_validate(lower(meta))
+                return Landscape.model_validate(_lower(meta, arrays))
     except (OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError, AttributeError, EOFError) as error:
         raise InputError(f"file: {source} cannot be opened as a saved landscape ({error}).") from error
     raise InputError(

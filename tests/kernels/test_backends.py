@@ -7,6 +7,7 @@ import pytest
 
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.errors import CancelledError
+from lossmap_kernels.surfaces.direct import Layout
 from lossmap_kernels.surfaces.planner import Plan, Surface
 from lossmap_kernels.symbolic.graph import apply, parameter
 from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
@@ -16,9 +17,11 @@ from tests import references
 from tests.kernels.graphs import objective, surface, sweep
 
 LAYOUTS = {
-    "flat": Plan("direct", 1),
-    "hoisted": Plan("direct", 1, outer=1),
-    "tall": Plan("direct", 1, tall=True),
+    "flat": Plan("direct", 1, layout=Layout((), (0, 1))),
+    "hoisted": Plan("direct", 1, layout=Layout((0,), (1,))),
+    "transposed": Plan("direct", 1, layout=Layout((1,), (0,))),
+    "tall": Plan("direct", 1, layout=Layout((), (0, 1), tall=True)),
+    "tall, hoisted": Plan("direct", 1, layout=Layout((0,), (1,), tall=True)),
 }
 
 
@@ -67,7 +70,9 @@ def test_random_formulas_agree_with_python_whatever_the_method(backend, seed):
         formula, names = f"s*{formula} - t/2", [*names, "s", "t"]
     axes = {name: random.uniform(-1, 2, random.integers(1, 5)) for name in random.permutation(names)}
     expected = references.mse(formula, data, axes)
-    for chosen in (None, Plan("direct", 1, outer=len(axes) // 2)):
+    outer = sorted(random.permutation(len(axes))[: len(axes) // 2].tolist())
+    layout = Layout(tuple(outer), tuple(k for k in range(len(axes)) if k not in outer), tall=seed % 3 == 0)
+    for chosen in (None, Plan("direct", 1, layout=layout)):
         summary, arrays = sweep(surface(formula, data, axes, backend, chosen=chosen))
         np.testing.assert_allclose(arrays["loss"], expected, rtol=1e-10, err_msg=formula)
         assert summary["counts"]["loss"] == np.isnan(expected).sum()
@@ -83,6 +88,14 @@ def test_a_cell_on_the_edge_of_a_domain_is_not_moved_over_it_by_fusing(backend, 
     )
     loss = sweep(surface(formula, data, axes, backend, chosen=LAYOUTS["hoisted"]))[1]["loss"]
     np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-14)
+
+
+def test_powers_are_right_for_any_sign_of_base_and_exponent(backend):
+    axes = {"a": np.array([-2, -1, 0, 0.5, 1]), "b": np.array([-3, -0.5, 0, 1, 2, 2.5])}
+    for x in (0.0, 3.0):
+        data = {"y": [0.25], "x": [x]}
+        loss = sweep(surface("(a*x)**b", data, axes, backend, chosen=LAYOUTS["hoisted"]))[1]["loss"]
+        np.testing.assert_allclose(loss, references.mse("(a*x)**b", data, axes), rtol=1e-14)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -120,12 +133,12 @@ def test_many_rows_sum_the_same_on_any_number_of_threads(fast_backend):
 
 def test_float32_keeps_five_digits_over_ten_million_rows(fast_backend):
     x = np.linspace(0, 1, 10**7)
-    data, axes = {"y": 0.1 + x * x, "x": x}, {"a": np.array([0.5, 2.0])}
+    data, axes = {"y": 0.1 + x * x, "x": x}, {"a": np.array([0.5, 2.0]), "b": np.ones(1)}
     for layout in ("flat", "tall"):
-        loss = sweep(surface("a*a*x", data, axes, fast_backend, dtype="float32", chosen=LAYOUTS[layout]))[1][
-            "loss"
-        ]
-        np.testing.assert_allclose(loss, references.mse("a*a*x", data, axes), rtol=1e-6)
+        loss = sweep(surface("a*a*x*b", data, axes, fast_backend, dtype="float32", chosen=LAYOUTS[layout]))[
+            1
+        ]["loss"]
+        np.testing.assert_allclose(loss, references.mse("a*a*x*b", data, axes), rtol=1e-6)
 
 
 def test_a_formula_with_more_to_hoist_than_shared_memory_holds(backend):

@@ -51,14 +51,16 @@ def test_inlined_functions_are_right_over_the_whole_range(cpu, name, dtype):
     with np.errstate(all="ignore"):
         x = np.concatenate([sizes, edges, random.uniform(0, 4, 20_000), random.uniform(0, 760, 20_000)])
         x = np.concatenate([x, -x]).astype(dtype)
-        exact = getattr(np, name)(x.astype(np.longdouble))
+        exact = references.FUNCTIONS[name](x.astype(float if name == "erf" else np.longdouble))
         expected = exact.astype(dtype)
     kernel = cpu.bind(
         program((apply(name, parameter(0)),), (), (0,), False, dtype), [np.zeros(1)], np.zeros(1)
     )
     found = kernel(NO_POINTS, x[None].astype(float)).ravel()
     np.testing.assert_allclose(found, expected, rtol=4 * info.eps, atol=info.smallest_subnormal)
-    assert found[x == 0][0] == pytest.approx(expected[x == 0][0], rel=float(info.eps))
+    if name in ("exp", "log", "tanh", "erf"):  # Their exact values and bounds are the edges of domains.
+        edge = np.isin(expected, [0, 1, -1]) & np.isin(np.abs(x), [0, 1, np.inf])
+        assert np.array_equal(found[edge], expected[edge])
 
 
 @pytest.mark.parametrize("tall", [False, True])

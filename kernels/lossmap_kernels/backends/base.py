@@ -67,7 +67,7 @@ class Backend(ABC):
         """About what one thread takes over the rows, at a block of points."""
         lanes = self.lanes(program.dtype)
         if program.tall:
-            work = 1.2 * program.work(rows + lanes * len(program.sums), 1, inner)
+            work = 1.2 * program.work(rows + 2 * lanes * len(program.sums), outer, inner)
         else:
             work = program.work(rows + 4, outer, -(-inner // lanes) * lanes)
         return self.seconds_per_call + work * self.seconds_per_work * (

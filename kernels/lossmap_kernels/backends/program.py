@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from lossmap_kernels.symbolic.graph import Node, mask, walk
-from lossmap_kernels.symbolic.lowering import exact_nodes, expand, regroup
+from lossmap_kernels.symbolic.lowering import exact_nodes, expand, hoist_powers, regroup
 from lossmap_kernels.symbolic.operators import OPERATORS
 
 ROW, OUTER, INNER = 1, 2, 4
@@ -26,7 +26,7 @@ class Program:
     inner: tuple[int, ...]
     """The parameters that the outer and the inner points set. The others are scalars."""
     tall: bool
-    """Whether lanes run along the rows and not along the inner points. Then there are no outer ones."""
+    """Whether lanes run along the rows and not along the inner points."""
     dtype: str
 
     def level(self, node: Node) -> int:
@@ -49,7 +49,7 @@ class Program:
 
     @cached_property
     def sums(self) -> tuple[Node, ...]:
-        return regroup(expand(self.written), self.level)
+        return regroup(hoist_powers(expand(self.written), self.level), self.level)
 
     @cached_property
     def parts(self) -> list[tuple[Node, bool]]:

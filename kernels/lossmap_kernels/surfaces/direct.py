@@ -2,66 +2,92 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import combinations
 from math import prod
+from typing import NamedTuple
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
-from lossmap_kernels.backends.program import Program, program
+from lossmap_kernels.backends.program import program
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.symbolic.graph import Node
-from lossmap_kernels.tiles import Tile, cut, fill_extents, mesh, tile_shape
+from lossmap_kernels.tiles import Tile, Tiling, cut, fill_extents, mesh
 
 _OUTER_POINTS = 16
 _INNER_POINTS = 128
 """The least of each in a tile, so that what is hoisted out of the inner loop is well shared."""
 
-_SWITCH = 1.5
-"""How much faster another layout must be to be compiled beside the usual one."""
+_SWITCH = 1.3
+_SEARCH_SECONDS = 0.005
+"""How much faster another layout must be to be compiled beside the usual one, and for how long a grid."""
+
+
+class Layout(NamedTuple):
+    outer: tuple[int, ...]
+    inner: tuple[int, ...]
+    """The axes that make each kind of point."""
+    tall: bool = False
+
+    @property
+    def is_in_order(self) -> bool:
+        return not self.outer or self.outer[-1] == len(self.outer) - 1
+
+    def extents(self, shape: tuple[int, ...], cells: int, lanes: int) -> tuple[int, ...]:
+        outer, inner = ([shape[k] for k in axes] for axes in (self.outer, self.inner))
+        least, lanes = (_OUTER_POINTS, 1) if self.tall else (max(_INNER_POINTS, lanes), lanes)
+        *across, last = fill_extents(inner, max(least, cells // min(prod(outer), 128)))
+        across.append(min(inner[-1], -(-last // lanes) * lanes))
+        down = fill_extents(outer, max(_OUTER_POINTS, cells // prod(across)))
+        by_axis = dict(zip(self.outer + self.inner, (*down, *across), strict=True))
+        return tuple(by_axis[k] for k in range(len(shape)))
 
 
 @dataclass(frozen=True)
 class Direct:
-    """The sums of some terms over a grid, whose first `outer` axes make the outer points."""
+    """The sums of some terms over a grid."""
 
     objective: Objective
     terms: tuple[Node, ...]
     axes: list[Array]
     dtype: str
-    outer: int
-    tall: bool
+    layout: Layout
 
     def sums(self, tile: Tile) -> DeviceArray:
-        values = cut(self.axes, tile)
-        kernel = self.objective.kernel(_program(self.terms, len(tile), self.outer, self.tall, self.dtype))
-        return kernel(mesh(values[: self.outer]), mesh(values[self.outer :])).reshape(-1, *tile_shape(tile))
+        values, (outer, inner, _) = cut(self.axes, tile), self.layout
+        kernel = self.objective.kernel(program(self.terms, *self.layout, self.dtype))
+        sums = kernel(mesh([values[k] for k in outer]), mesh([values[k] for k in inner]))
+        sums = sums.reshape(-1, *(len(values[k]) for k in outer + inner))
+        if self.layout.is_in_order:
+            return sums
+        return sums.transpose(0, *(1 + (outer + inner).index(k) for k in range(len(tile)))).copy()
 
     def extents(self, shape: tuple[int, ...], cells: int, most: int) -> tuple[int, ...]:
-        if self.tall:
-            return fill_extents(shape, cells)
-        return _extents(shape, self.outer, cells, get_backend(self.objective.backend).lanes(self.dtype))
-
-
-def _program(terms: tuple[Node, ...], axes: int, outer: int, tall: bool, dtype: str) -> Program:
-    return program(terms, tuple(range(outer)), tuple(range(outer, axes)), tall, dtype)
-
-
-def _extents(shape: tuple[int, ...], outer: int, cells: int, lanes: int) -> tuple[int, ...]:
-    across = max(_INNER_POINTS, lanes, cells // min(prod(shape[:outer]), 128))
-    *inner, last = fill_extents(shape[outer:], across)
-    last = min(shape[-1], -(-last // lanes) * lanes)
-    return *fill_extents(shape[:outer], max(_OUTER_POINTS, cells // (prod(inner) * last))), *inner, last
+        return self.layout.extents(shape, cells, get_backend(self.objective.backend).lanes(self.dtype))
 
 
 @lru_cache(maxsize=256)
 def best_layout(
     terms: tuple[Node, ...], shape: tuple[int, ...], rows: int, backend_name: str, dtype: str
-) -> tuple[float, int, bool]:
-    """One thread's seconds for the whole grid, with the `outer` and `tall` that achieve them."""
-    backend, options = get_backend(backend_name), []
-    for outer, tall in [*((outer, False) for outer in range(len(shape))), (0, True)]:
-        extents = _extents(shape, outer, backend.tile_cells, backend.lanes(dtype))
-        sums = _program(terms, len(shape), outer, tall, dtype)
-        seconds = backend.seconds(sums, rows, prod(extents[:outer]), prod(extents[outer:]))
-        options.append((seconds * prod(shape) / prod(extents), outer, tall))
-    usual, best = options[len(shape) // 2], min(options)
+) -> tuple[float, Layout]:
+    """The layout that takes one thread the least time over the whole grid, and that time."""
+    backend, axes = get_backend(backend_name), tuple(range(len(shape)))
+
+    def timed(layout: Layout) -> tuple[float, Layout]:
+        cells = min(backend.tile_cells, prod(shape) // 8)  # Threads want several tiles.
+        extents = layout.extents(shape, cells, backend.lanes(dtype))
+        points = (prod(extents[k] for k in role) for role in (layout.outer, layout.inner))
+        seconds = backend.seconds(program(terms, *layout, dtype), rows, *points) * len(Tiling(shape, extents))
+        # Points are written out for each tile, and a result out of order has to be transposed.
+        copies = len(layout.inner) * (not layout.outer) / 2 + (not layout.is_in_order)
+        return seconds + copies * prod(shape) * backend.seconds_per_cell / 2, layout
+
+    usual = timed(Layout(axes[: len(axes) // 2], axes[len(axes) // 2 :]))
+    if usual[0] < _SEARCH_SECONDS / 10:
+        return usual
+    outers = {axes[:count] for count in axes}
+    if usual[0] > _SEARCH_SECONDS:
+        sizes = axes if len(axes) <= 4 else (1, len(axes) - 1)
+        outers |= {outer for size in sizes for outer in combinations(axes, size)}
+    splits = [(outer, tuple(k for k in axes if k not in outer)) for outer in outers]
+    best = min(timed(Layout(*split, tall)) for split in splits for tall in (False, True)[: 1 + (rows > 100)])
     return best if _SWITCH * best[0] < usual[0] else usual

@@ -9,7 +9,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective import Free, Objective
-from lossmap_kernels.surfaces.direct import Direct, best_layout
+from lossmap_kernels.surfaces.direct import Direct, Layout, best_layout
 from lossmap_kernels.surfaces.profile import Starts, refit_cells
 from lossmap_kernels.surfaces.shortcut import Shortcut
 from lossmap_kernels.symbolic.calculus import linear_subset
@@ -28,8 +28,7 @@ class Plan:
     seconds: float
     """For one thread."""
     linear: Free = ()
-    outer: int = 0
-    tall: bool = False
+    layout: Layout | None = None
 
 
 def _terms(objective: Objective) -> tuple[Node, ...]:
@@ -51,8 +50,8 @@ def plan(objective: Objective, shape: tuple[int, ...], dtype: str) -> Plan:
             shortcut = Plan("separable", seconds, linear)
     if profiled:
         return shortcut or Plan("direct", 20 * objective.normal_seconds(profiled, cells))
-    seconds, outer, tall = best_layout(_terms(objective), shape, objective.rows, objective.backend, dtype)
-    direct = Plan("direct", seconds + cells * per_cell, (), outer, tall)
+    seconds, layout = best_layout(_terms(objective), shape, objective.rows, objective.backend, dtype)
+    direct = Plan("direct", seconds + cells * per_cell, (), layout)
     return shortcut if shortcut and shortcut.seconds < max(direct.seconds, _NOTICEABLE) else direct
 
 
@@ -84,8 +83,8 @@ class Surface:
         return layers | ({"unconverged": "bool"} if self.starts else {})
 
     def _method(self, objective: Objective, chosen: Plan) -> Direct | Shortcut:
-        if chosen.method == "direct":
-            return Direct(objective, _terms(objective), self.axes, self.dtype, chosen.outer, chosen.tall)
+        if chosen.layout:
+            return Direct(objective, _terms(objective), self.axes, self.dtype, chosen.layout)
         return Shortcut(objective, self.axes, chosen.linear)
 
     def tiling(self, workers: int) -> Tiling:

@@ -33,7 +33,8 @@ class Shortcut:
         values, reference, count = cut(self.axes, tile), objective.values, len(self.profiled)
         held = [reference[k : k + 1] if k in self.linear else along for k, along in enumerate(values)]
         others = tuple(map(len, held))
-        triangles = objective.triangles(objective.complete(mesh(held)), self.profiled + self.linear)
+        among = prod(len(along) for k, along in enumerate(self.axes) if k not in self.linear)
+        triangles = objective.triangles(objective.complete(mesh(held)), self.profiled + self.linear, among)
         steps = [
             xp.asarray(values[k] - reference[k]).reshape(-1, *[1] * (len(tile) - k - 1)) for k in self.linear
         ]

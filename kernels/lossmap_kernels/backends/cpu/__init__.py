@@ -45,7 +45,7 @@ class CpuBackend(CompilingBackend[tuple[Callable[..., None], int]]):
         super().__init__()
         self.target = target
         self.device = f"{cores()} {target.cpu} cores with {target.bits}-bit vectors"
-        self.seconds_per_work = 1.5e-11 * 512 / target.bits
+        self.seconds_per_work = 1.3e-11 * 512 / target.bits
 
     def compile(self, program: Program) -> tuple[Callable[..., None], int]:
         source = render(program, self.target)

@@ -51,7 +51,7 @@ class Assembly:
     def do(self, instruction: str) -> None:
         line = _SHORTHAND.sub(lambda short: self._types[short[0]], instruction)
         if (call := _CALL.search(line)) and call[2] not in self._declarations:
-            kinds = re.findall(r"(?:^|, )(<\d+ x \w+>|\w+) ", call[3])
+            kinds = re.findall(r"(?:^|, )(<\d+ x \w+>|\w+) ", re.sub(r"<double .*?>", "_", call[3]))
             pure = "" if call[2].startswith("llvm.") else " nounwind willreturn memory(none)"
             self._declarations[call[2]] = f"declare {call[1]} @{call[2]}({', '.join(kinds)}){pure}"
         self._lines.append(line)
@@ -68,9 +68,6 @@ class Assembly:
 
     def integer(self, value: int) -> str:
         return f"splat (i{self.bits} {value})"
-
-    def fma(self, a: str, b: str, c: str) -> str:
-        return self.let(f"call T @llvm.fmuladd.V(T {a}, T {b}, T {c})")
 
     def splat(self, scalar: str, kind: str = "R") -> str:
         vector = f"<{self.lanes} x {kind}>"

@@ -1,22 +1,22 @@
 """The functions that are written out in the loop, where a call would spill every vector register.
 
-Each takes several vectors and emits their instructions in turn, so that their long chains overlap.
+Each is right to four units in the last place, and passes on infinities and NaN as libm does.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fractions import Fraction
-from functools import cache, reduce
-from math import factorial, log, pi
+from functools import cache
+from math import erfc, factorial, log, pi, sqrt
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from lossmap_kernels.backends.cpu.assembly import Assembly
-
-Vectors = list[str]
+from lossmap_kernels.backends.cpu.vectors import Vectors
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255")
 _PI = Fraction("3.14159265358979323846264338327950288419716939937511")
+_STEPS = 16
+"""AVX-512 picks from this many float64 values in one instruction."""
 
 
 @cache
@@ -32,99 +32,136 @@ def _economised(series: tuple[float, ...], low: float, high: float, degree: int)
     return coefficients.tolist()
 
 
-def _polynomial(code: Assembly, coefficients: Sequence[float], xs: Vectors) -> Vectors:
-    values = [code.constant(coefficients[-1])] * len(xs)
-    for coefficient in coefficients[-2::-1]:
-        values = [code.fma(value, x, code.constant(coefficient)) for value, x in zip(values, xs, strict=True)]
-    return values
-
-
-def _nearest(code: Assembly, xs: Vectors, factor: float) -> tuple[Vectors, Vectors]:
-    """x·factor rounded to a whole number: in the low bits of a float, and as a float."""
-    shift = code.constant(1.5 * 2.0 ** np.finfo(code.dtype).nmant)
-    shifted = [code.fma(x, code.constant(factor), shift) for x in xs]
-    return shifted, [code.let(f"fsub T {value}, {shift}") for value in shifted]
-
-
-def _reduce(code: Assembly, xs: Vectors, counts: Vectors, period: Fraction, parts: int) -> Vectors:
-    """x − count·period, with the period in several parts so that a large count loses no digits."""
-    for _ in range(parts):
-        part = float(code.dtype.type(period))
-        period -= Fraction(part)
-        xs = [code.fma(count, code.constant(-part), x) for count, x in zip(counts, xs, strict=True)]
-    return xs
-
-
-def _clamp(code: Assembly, x: str, predicate: str, bound: float) -> str:
-    limit = code.constant(bound)
-    return code.let(
-        f"select B {code.let(f'fcmp {predicate} T {x}, {limit}')}, T {limit}, T {x}"
-    )  # NaN passes.
-
-
-def _scale(code: Assembly, value: str, power: str) -> str:
-    """value·2^power, through overflow and the subnormals."""
-    if code.target.bits == 512:
-        name = f"llvm.x86.avx512.mask.scalef.{'pd' if code.bits == 64 else 'ps'}.512"
-        return code.let(f"call T @{name}(T {value}, T {power}, T {value}, i{code.lanes} -1, i32 4)")
-    info = np.finfo(code.dtype)
-    shift = code.constant(1.5 * 2.0**info.nmant + info.maxexp - 1)  # The exponent's bias comes with it.
-    first = code.fma(power, code.constant(0.5), shift)  # Two halves, as one may not fit in an exponent.
-    rest = code.let(f"fsub T {power}, {code.let(f'fsub T {first}, {shift}')}")
-    for half in (first, code.let(f"fadd T {rest}, {shift}")):
-        bits = code.let(f"shl N {code.let(f'bitcast T {half} to N')}, {code.integer(info.nmant)}")
-        value = code.let(f"fmul T {value}, {code.let(f'bitcast N {bits} to T')}")
+def _polynomial(coefficients: list[float], x: Vectors) -> Vectors:
+    value = x.fma(coefficients[-1], coefficients[-2])
+    for coefficient in coefficients[-3::-1]:
+        value = value.fma(x, coefficient)
     return value
 
 
-def _exp(code: Assembly, xs: Vectors) -> Vectors:
-    """eˣ = 2ⁿ·(1 + r·q(r)), with x = n·ln 2 + r."""
-    reach, degree = (750, 10) if code.bits == 64 else (105, 4)
-    xs = [_clamp(code, _clamp(code, x, "olt", -reach), "ogt", reach) for x in xs]
-    _, powers = _nearest(code, xs, 1 / log(2))
-    rests = _reduce(code, xs, powers, _LN2, 2)
-    series = _economised(tuple(1 / factorial(k + 1) for k in range(16)), -log(2) / 2, log(2) / 2, degree)
-    values = _polynomial(code, [1, *series], rests)
-    return [_scale(code, value, power) for value, power in zip(values, powers, strict=True)]
+def _odd(x: Vectors, term: Callable[[int], float], reach: float, degrees: tuple[int, int]) -> Vectors:
+    """x·(1 + Σ term(k)·x²ᵏ) for |x| up to `reach`, to a degree in x² for float64 and one for float32."""
+    series = _economised(tuple(map(term, range(1, 20))), 0, reach**2, degrees[not x.double] - 1)
+    return x * _polynomial([1, *series], x * x)
 
 
-def _sine(code: Assembly, xs: Vectors, name: str) -> Vectors:
-    """sin x = ±r·q(r²), with x = n·π + r. The cosine is the same about the odd multiples of π/2."""
-    reach, degree = (1e12, 8) if code.bits == 64 else (3e4, 4)
-    if name == "sin":
-        shifted, turns = _nearest(code, xs, 1 / pi)
-    else:
-        shifted, turns = _nearest(
-            code, [code.fma(x, code.constant(1 / pi), code.constant(0.5)) for x in xs], 1
-        )
-        turns = [code.let(f"fsub T {turn}, {code.constant(0.5)}") for turn in turns]
-    rests = _reduce(code, xs, turns, _PI, 3)
-    series = _economised(tuple((-1) ** (k + 1) / factorial(2 * k + 3) for k in range(13)), 0, 2.5, degree - 1)
-    ratios = _polynomial(code, [1, *series], [code.let(f"fmul T {rest}, {rest}") for rest in rests])
-    values = []
-    for rest, ratio, parity in zip(rests, ratios, shifted, strict=True):
-        sign = code.let(f"shl N {code.let(f'bitcast T {parity} to N')}, {code.integer(code.bits - 1)}")
-        signed = code.let(f"xor N {code.let(f'bitcast T {rest} to N')}, {sign}")
-        values.append(code.let(f"fmul contract T {code.let(f'bitcast N {signed} to T')}, {ratio}"))
-    sizes = [code.let(f"call T @llvm.fabs.V(T {x})") for x in xs]
-    far = [code.let(f"fcmp ogt T {size}, {code.constant(reach)}") for size in sizes]
-    any_far = reduce(lambda a, b: code.let(f"or B {a}, {b}"), far)
+def _nearest(x: Vectors, factor: float, step: float = 1) -> tuple[Vectors, Vectors]:
+    """x·factor rounded to a multiple of `step`: counted in the low bits of a float, and as a float."""
+    shift = 1.5 * 2.0**x.info.nmant * step
+    shifted = x.fma(factor, shift)
+    return shifted, shifted - shift
 
-    def from_library() -> Vectors:
-        return [
-            code.let(f"select B {lanes}, T {code.library(name, [x])}, T {value}")
-            for lanes, x, value in zip(far, xs, values, strict=True)
-        ]
 
-    return code.unless(
-        code.let(f"call i1 @llvm.vector.reduce.or.v{code.lanes}i1(B {any_far})"), values, from_library
+def _reduced(x: Vectors, count: Vectors, period: Fraction, parts: int) -> Vectors:
+    """x − count·period, with the period in several parts so that a large count loses no digits."""
+    for _ in range(parts):
+        part = float(x.info.dtype.type(period))
+        x, period = count.fma(-part, x), period - Fraction(part)
+    return x
+
+
+@cache
+def _roots_of_two() -> tuple[list[float], list[float]]:
+    """2^(j/16), and the share of each that rounding left out."""
+    heads = [2 ** (j / _STEPS) for j in range(_STEPS)]
+    return heads, [float(2**j / Fraction(head) ** _STEPS - 1) / _STEPS for j, head in enumerate(heads)]
+
+
+def _exp_parts(x: Vectors, low: float, high: float, fine: bool) -> tuple[Vectors, Vectors | float, Vectors]:
+    """n, t and u with eˣ = 2^⌊n⌋·t·(1 + u), for x held between two bounds. If `fine`, u has all its digits."""
+    x, tabled = x.clip(low, high), x.double and x.code.target.bits == 512
+    step, degree = (1 / _STEPS, 5 + fine) if tabled else (1, 10 if x.double else 4 + fine)
+    shifted, power = _nearest(x, 1 / log(2), step)
+    rest, reach = _reduced(x, power, _LN2, 2), step * log(2) / 2
+    series = _polynomial(
+        _economised(tuple(1 / factorial(k + 1) for k in range(16)), -reach, reach, degree), rest
     )
+    if not tabled:
+        return power, 1, rest * series
+    heads, tails = _roots_of_two()
+    return power, shifted.pick(heads), rest.fma(series, shifted.pick(tails)) if fine else rest * series
 
 
-INLINED: dict[str, Callable[[Assembly, Vectors], Vectors]] = {
+def _exp(x: Vectors) -> Vectors:
+    reach = 750 if x.double else 105
+    power, root, small = _exp_parts(x, -reach, reach, fine=False)
+    return small.fma(root, root).scaled(power)
+
+
+def _small_expm1(x: Vectors, high: float = 40) -> Vectors:
+    """eˣ − 1, for x that is low or is only needed to be large."""
+    power, root, small = _exp_parts(x, -40, high, fine=True)
+    scale = x.like(root).scaled(power)
+    return scale.fma(small, scale - 1)
+
+
+def _tanh(x: Vectors) -> Vectors:
+    rise = _small_expm1(x + x)
+    return rise / (rise + 2)
+
+
+@cache
+def _erf_exponent() -> list[float]:
+    """The q with erf x = 1 − exp(x·q(x)) on [0, 4], fitted by least squares to the relative error of erf."""
+    x = 2 - 2 * np.cos(np.linspace(0.01, np.pi, 400))
+    rest = np.array([erfc(value) for value in x])
+    return Polynomial.fit(x, np.log(rest) / x, 9, w=x * rest / (1 - rest) + 1e-5).convert().coef.tolist()
+
+
+def _erf(x: Vectors) -> Vectors:
+    if x.double:
+        return x.library("erf")
+    size = abs(x).clip(None, 4)
+    return _small_expm1(size * _polynomial(_erf_exponent(), size), 0).with_sign_of(x)
+
+
+def _sine(x: Vectors, name: str) -> Vectors:
+    """sin x = ±sin r, with x = n·π + r. The cosine is the same about the odd multiples of π/2."""
+    if name == "sin":
+        shifted, turns = _nearest(x, 1 / pi)
+    else:
+        shifted, turns = _nearest(x.fma(1 / pi, 0.5), 1)
+        turns -= 0.5
+    rest = _reduced(x, turns, _PI, 3).bitwise("xor", shifted.bitwise("shl", x.info.bits - 1))
+    value = _odd(rest, lambda k: (-1) ** k / factorial(2 * k + 1), 1.58, (8, 4))
+    return value.unless(abs(x).compare("ogt", 1e12 if x.double else 3e4), lambda: x.library(name))
+
+
+def _arctan(x: Vectors) -> Vectors:
+    """Brought within tan(π/8) of zero by one division: of |x| − 1 by |x| + 1, or of −1 by |x|."""
+    size, reach = abs(x), sqrt(2) - 1
+    middle, far = size.compare("ogt", reach), size.compare("ogt", 1 / reach)
+    above, below = far.select(-1, middle.select(size - 1, size)), far.select(size, middle.select(size + 1, 1))
+    angle = _odd(above / below, lambda k: (-1) ** k / (2 * k + 1), reach, (11, 5))
+    return (angle + far.select(pi / 2, middle.select(pi / 4, 0))).with_sign_of(x)
+
+
+def _logarithm(x: Vectors, name: str) -> Vectors:
+    """log w = n·ln 2 + 2·artanh(f/(2 + f)), with w = 2ⁿ·(1 + f) and 1 + f within √2 of 1."""
+    whole, info = x + 1 if name == "log1p" else x, x.info
+    integer = np.dtype(f"int{info.bits}")
+    exponent = whole.bitwise("sub", int(info.dtype.type(sqrt(0.5)).view(integer))).bitwise("ashr", info.nmant)
+    fraction, power = (
+        whole.bitwise("sub", exponent.bitwise("shl", info.nmant)) - 1,
+        exponent.integers_as_reals(),
+    )
+    if name == "log1p":  # Near zero, x itself has the digits that 1 + x lost.
+        fraction = power.compare("oeq", 0).select(x, fraction)
+    twice = _odd(fraction / fraction.fma(0.5, 1), lambda k: 0.25**k / (2 * k + 1), 0.3432, (7, 3))
+    # Zero, negatives, subnormals, infinity and NaN are those that clipping changes, or that equal nothing.
+    unusual = whole.clip(float(info.tiny), float(info.max)).compare("une", whole)
+    return power.fma(log(2), twice).unless(unusual, lambda: x.library(name))
+
+
+INLINED: dict[str, Callable[[Vectors], Vectors]] = {
     "exp": _exp,
-    "sin": lambda code, xs: _sine(code, xs, "sin"),
-    "cos": lambda code, xs: _sine(code, xs, "cos"),
+    "tanh": _tanh,
+    "erf": _erf,
+    "arctan": _arctan,
+    "sin": lambda x: _sine(x, "sin"),
+    "cos": lambda x: _sine(x, "cos"),
+    "log": lambda x: _logarithm(x, "log"),
+    "log1p": lambda x: _logarithm(x, "log1p"),
 }
 
 MAY_OVERSHOOT = ("sin", "cos")

@@ -1,17 +1,19 @@
 """The two loop nests of a CPU kernel, as LLVM text.
 
-Both take the rows a block at a time, and first store what depends on the row alone. A *wide* kernel then
-lays its lanes along the inner points. It stores what depends on the row and one kind of point, so that the
-innermost loop computes only what depends on all three. A *tall* kernel lays its lanes along the rows.
+Both take the rows a block at a time. They store what depends on the row alone, then what depends on the row
+and one kind of point, so that the innermost loop computes only what depends on all three. A *wide* kernel
+lays its lanes along the inner points, and a *tall* one along the rows.
 """
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from lossmap_kernels.backends.cpu.assembly import Assembly, Value
 from lossmap_kernels.backends.cpu.functions import INLINED, MAY_OVERSHOOT
 from lossmap_kernels.backends.cpu.target import Target
+from lossmap_kernels.backends.cpu.vectors import Vectors
 from lossmap_kernels.backends.program import INNER, OUTER, ROW, RUN, Program
 from lossmap_kernels.symbolic.graph import Node
 from lossmap_kernels.symbolic.operators import OPERATORS
@@ -22,6 +24,8 @@ ARGUMENTS = (
 )
 UNROLL = 4
 _OUTER_BLOCK = 128
+_INNER_BLOCK = 32
+"""How many points' values a wide and a tall kernel store at once."""
 
 Values = dict[Node, list[str]]
 """Each known node's vectors: one for each unrolled copy, or one that they share."""
@@ -42,7 +46,7 @@ def render(program: Program, target: Target) -> Source:
 class _Nest:
     def __init__(self, program: Program, code: Assembly) -> None:
         self.program, self.code, self.used = program, code, 0
-        size = sum(OPERATORS[node.op].cost for node in program.nodes if node.args) + 30 * len(program.sums)
+        size = sum(program.costs) / 4 + program.costs[program.full] + 30 * len(program.sums)
         self.copies = UNROLL if size < 200 else 2 if size < 500 else 1
         self.width = self.copies * code.lanes
         self.block = self.width * RUN // 2 if program.tall else RUN
@@ -87,7 +91,7 @@ class _Nest:
     def _operate(self, node: Node, args: list[list[str]]) -> list[str]:
         code, form, exact = self.code, OPERATORS[node.op].llvm, node in self.program.exact
         if node.op in INLINED and code.target.has_fma and not (exact and node.op in MAY_OVERSHOOT):
-            return INLINED[node.op](code, args[0])
+            return list(INLINED[node.op](Vectors(code, args[0])).names)
         if form.startswith("@"):
             return [code.library(form[1:], operands) for operands in zip(*args, strict=True)]
         form = form.replace("FUSE", "" if exact else "contract")
@@ -180,7 +184,7 @@ class _Nest:
                 part, copy = divmod(place, copies)
                 value = known[parts[part]][copy % len(known[parts[part]])]
                 if is_factor[part]:
-                    value = code.fma(total, value, value)
+                    value = code.let(f"call T @llvm.fmuladd.V(T {total}, T {value}, T {value})")
                 grown = code.let(f"fadd contract T {total}, {value}")
                 totals.append(code.let(f"select B {real[copy]}, T {grown}, T {total}") if tall else grown)
             row.carried = totals
@@ -195,17 +199,35 @@ class _Nest:
 
     def _tall(self, known: Values, rows: str) -> None:
         code = self.code
-        with code.loop(0, "%inners") as point:
-            self._point(self._at_level(INNER), known, "inner", point.index)
-            sums = self._sum_rows(known, rows, lambda n, row: self._vectors(self.by_row, n, row, self.copies))
-            for k, vectors in enumerate(sums):
-                lanes = code.widen(vectors[0])
-                for vector in vectors[1:]:
-                    lanes = code.let(f"fadd D {lanes}, {code.widen(vector)}")
-                place = code.at("%sums", "double", (k, "%inners"), point.index)
-                before = code.let(f"load double, ptr {place}")
-                reduction = f"llvm.vector.reduce.fadd.v{code.lanes}f64(double {before}, D {lanes})"
-                code.do(f"store double {code.let(f'call reassoc double @{reduction}')}, ptr {place}")
+        by_outer, by_inner = (
+            self._table(ROW | OUTER, self.block),
+            self._table(ROW | INNER, _INNER_BLOCK * self.block),
+        )
+        with code.loop(0, "%inners", _INNER_BLOCK) as group:
+            inners = code.smaller(code.let(f"sub i64 %inners, {group.index}"), _INNER_BLOCK)
+            self._store_along_rows(by_inner, dict(known), rows, "inner", group.index, inners)
+            with code.loop(0, "%outers") as i:
+                self._point(self._at_level(OUTER), known, "outer", i.index)
+                self._store_along_rows(by_outer, dict(known), rows, "outer", i.index, 1)
+                with code.loop(0, inners) as j:
+                    inner = code.offset(group.index, j.index)
+                    self._point(self._at_level(INNER, OUTER | INNER), known, "inner", inner)
+
+                    def fetch(node: Node, row: str) -> list[str] | None:
+                        return self._vectors(self.by_row | by_outer, node, row, self.copies) or self._vectors(
+                            by_inner, node, code.offset((j.index, self.block), row), self.copies
+                        )
+
+                    for k, vectors in enumerate(self._sum_rows(known, rows, fetch)):
+                        line = code.offset((k, "%outers"), i.index)
+                        self._add_lanes(vectors, code.at("%sums", "double", (line, "%inners"), inner))
+
+    def _add_lanes(self, vectors: list[str], place: str) -> None:
+        code = self.code
+        lanes = reduce(lambda a, b: code.let(f"fadd D {a}, {b}"), [code.widen(vector) for vector in vectors])
+        before = code.let(f"load double, ptr {place}")
+        reduction = f"llvm.vector.reduce.fadd.v{code.lanes}f64(double {before}, D {lanes})"
+        code.do(f"store double {code.let(f'call reassoc double @{reduction}')}, ptr {place}")
 
     def _wide(self, known: Values, rows: str) -> None:
         code = self.code
@@ -215,8 +237,7 @@ class _Nest:
         )
         with code.loop(0, "%outers", _OUTER_BLOCK) as group:
             outers = code.smaller(code.let(f"sub i64 %outers, {group.index}"), _OUTER_BLOCK)
-            if by_outer:
-                self._store_outer(by_outer, dict(known), rows, group.index, outers)
+            self._store_along_rows(by_outer, dict(known), rows, "outer", group.index, outers)
             with code.loop(0, "%inners", self.width) as j:
                 firsts = [code.offset(j.index, copy * code.lanes) for copy in range(self.copies)]
                 real = [code.below(first, "%inners") for first in firsts]
@@ -252,13 +273,20 @@ class _Nest:
             code.narrow(code.load_doubles(place, mask, 1)) for place, mask in zip(places, real, strict=True)
         ]
 
-    def _store_outer(self, table: dict[Node, str], known: Values, rows: str, first: str, outers: str) -> None:
+    def _store_along_rows(
+        self, table: dict[Node, str], known: Values, rows: str, role: str, first: str, count: Value
+    ) -> None:
+        """Fill a table for some outer or inner points, with the lanes along the rows."""
         code = self.code
-        with code.loop(0, outers) as i:
-            self._point(self._at_level(OUTER), known, "outer", code.offset(first, i.index))
-            with code.loop(0, rows, code.lanes) as row:
-                self._compute(list(table), known, lambda node: self._vectors(self.by_row, node, row.index, 1))
-                self._store(table, known, code.offset((i.index, RUN), row.index))
+        if table:
+            with code.loop(0, count) as point:
+                level = OUTER if role == "outer" else INNER
+                self._point(self._at_level(level), known, role, code.offset(first, point.index))
+                with code.loop(0, rows, self.width) as row:
+                    self._compute(
+                        list(table), known, lambda n: self._vectors(self.by_row, n, row.index, self.copies)
+                    )
+                    self._store(table, known, code.offset((point.index, self.block), row.index))
 
     def _store_inner(self, table: dict[Node, str], known: Values, rows: str) -> None:
         with self.code.loop(0, rows) as row:

@@ -56,6 +56,11 @@ class CudaBackend(CompilingBackend[Module]):
     def bind(self, program: Program, columns: Sequence[DeviceArray], scalars: Array) -> Kernel:
         return _CudaKernel(self, program, columns, scalars)
 
+    def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
+        if program.tall and program.outer:  # Its threads share nothing between points.
+            return outer * super().seconds(program, rows, 1, 1) * inner
+        return super().seconds(program, rows, outer, inner)
+
     def lanes(self, dtype: str) -> int:
         return WARP
 
@@ -91,7 +96,7 @@ class _CudaKernel:
             return partial[0]
         if self.program.tall:
             block: tuple[int, ...] = (THREADS, 1) if self.rows > 8 * THREADS else (WARP, THREADS // WARP)
-            blocks = -(-inners // block[1])
+            blocks = -(-outers * inners // block[1])
         else:
             block, blocks = (THREADS,), -(-outers // source.outer) * -(-inners // source.inner)
         on_device = [xp.asarray(np.ascontiguousarray(points, np.float64)) for points in (outer, inner)]

@@ -135,11 +135,12 @@ class _Writer:
                 self.lines.append(f"total[{p}][{term}] += {'log1p' * is_factor}(run[{p}][{k}]);")
 
     def tall(self) -> tuple[int, int]:
-        sums, place = len(self.program.sums), _Place("row", "", "0")
+        sums, place = len(self.program.sums), _Place("row", "0", "0")
         known: Known = {}
         self.lines += [
             f"__shared__ double shares[{THREADS}];",
-            "const long long j = blockIdx.x * (long long)blockDim.y + threadIdx.y;",
+            "const long long point = blockIdx.x * (long long)blockDim.y + threadIdx.y;",
+            "const long long i = point / inners, j = point % inners;",
             f"double total[1][{sums}] = {{}};",
         ]
         self._hoist([part for part, _ in self.program.parts], place, known)
@@ -158,7 +159,7 @@ for (int k = 0; k < {sums}; k++) {{
     if (threadIdx.x < half) *mine += mine[half];
     __syncthreads();
   }}
-  if (threadIdx.x == 0 && j < inners) partial[k * inners + j] = *mine;
+  if (threadIdx.x == 0 && i < outers) partial[k * outers * inners + point] = *mine;
 }}""")
         return 1, 1
 

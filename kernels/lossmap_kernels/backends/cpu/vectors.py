@@ -1,0 +1,122 @@
+"""Arithmetic that writes LLVM instructions, on several vectors in turn so that their long chains overlap."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from lossmap_kernels.backends.cpu.assembly import Assembly
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """The names of some vectors of reals, or of masks."""
+
+    code: Assembly
+    names: Sequence[str]
+
+    @property
+    def info(self) -> np.finfo[Any]:
+        return np.finfo(self.code.dtype)
+
+    @property
+    def double(self) -> bool:
+        return self.code.bits == 64
+
+    def like(self, value: Vectors | float) -> Vectors:
+        return (
+            value
+            if isinstance(value, Vectors)
+            else self._named([self.code.constant(value)] * len(self.names))
+        )
+
+    def _named(self, names: Sequence[str]) -> Vectors:
+        return Vectors(self.code, names)
+
+    def _each(self, instruction: str, *others: Vectors | float) -> Vectors:
+        operands = zip(self.names, *(self.like(other).names for other in others), strict=True)
+        return self._named([self.code.let(instruction.format(*names)) for names in operands])
+
+    def __add__(self, other: Vectors | float) -> Vectors:
+        return self._each("fadd contract T {}, {}", other)
+
+    def __sub__(self, other: Vectors | float) -> Vectors:
+        return self._each("fsub T {}, {}", other)
+
+    def __mul__(self, other: Vectors | float) -> Vectors:
+        return self._each("fmul contract T {}, {}", other)
+
+    def __truediv__(self, other: Vectors | float) -> Vectors:
+        return self._each("fdiv T {}, {}", other)
+
+    def __abs__(self) -> Vectors:
+        return self._each("call T @llvm.fabs.V(T {})")
+
+    def fma(self, factor: Vectors | float, term: Vectors | float) -> Vectors:
+        return self._each("call T @llvm.fmuladd.V(T {}, T {}, T {})", factor, term)
+
+    def with_sign_of(self, other: Vectors) -> Vectors:
+        return self._each("call T @llvm.copysign.V(T {}, T {})", other)
+
+    def compare(self, predicate: str, other: Vectors | float) -> Vectors:
+        return self._each(f"fcmp {predicate} T {{}}, {{}}", other)
+
+    def select(self, chosen: Vectors | float, otherwise: Vectors | float) -> Vectors:
+        return self._each("select B {}, T {}, T {}", chosen, otherwise)
+
+    def clip(self, low: float | None, high: float) -> Vectors:
+        """NaN passes."""
+        raised = self if low is None else self.compare("olt", low).select(low, self)
+        return raised.compare("ogt", high).select(high, raised)
+
+    def _bits(self) -> Vectors:
+        return self._each("bitcast T {} to N")
+
+    def bitwise(self, op: str, other: Vectors | int) -> Vectors:
+        """An integer instruction on the reals' bits."""
+        bits = (
+            other._bits()
+            if isinstance(other, Vectors)
+            else self._named([self.code.integer(other)] * len(self.names))
+        )
+        return self._bits()._each(f"{op} N {{}}, {{}}", bits)._each("bitcast N {} to T")
+
+    def integers_as_reals(self) -> Vectors:
+        """The values of bits that are small integers. AVX2 has no instruction to convert 64-bit ones."""
+        shift = 1.5 * 2.0**self.info.nmant
+        return self.bitwise("add", self.like(shift)) - shift
+
+    def pick(self, table: Sequence[float]) -> Vectors:
+        """From 16 float64 values, by the lowest four bits. Needs AVX-512."""
+        words = [f"R 0x{struct.pack('>d', value).hex()}" for value in table]
+        first, second = ", ".join(words[:8]), ", ".join(words[8:])
+        return self._bits()._each(
+            f"call T @llvm.x86.avx512.vpermi2var.pd.512(T <{first}>, N {{}}, T <{second}>)"
+        )
+
+    def scaled(self, power: Vectors) -> Vectors:
+        """Times 2^⌊power⌋, through overflow and the subnormals. Without AVX-512 the power must be whole."""
+        if self.code.target.bits == 512:
+            name = f"llvm.x86.avx512.mask.scalef.{'pd' if self.double else 'ps'}.512"
+            return self._each(
+                f"call T @{name}(T {{0}}, T {{1}}, T {{0}}, i{self.code.lanes} -1, i32 4)", power
+            )
+        shift = 1.5 * 2.0**self.info.nmant + self.info.maxexp - 1  # The exponent's bias comes with it.
+        first = power.fma(0.5, shift)  # Two halves, as one may not fit in an exponent.
+        second = power - (first - shift) + shift
+        return self * first.bitwise("shl", self.info.nmant) * second.bitwise("shl", self.info.nmant)
+
+    def library(self, name: str) -> Vectors:
+        return self._named([self.code.library(name, [vector]) for vector in self.names])
+
+    def unless(self, rare: Vectors, instead: Callable[[], Vectors]) -> Vectors:
+        """Other values in the rare lanes, computed on a branch that is taken only if there is one."""
+        code = self.code
+        merged = reduce(lambda a, b: code.let(f"or B {a}, {b}"), rare.names)
+        taken = code.let(f"call i1 @llvm.vector.reduce.or.v{code.lanes}i1(B {merged})")
+        return self._named(code.unless(taken, self.names, lambda: rare.select(instead(), self).names))
