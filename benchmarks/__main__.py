@@ -4,7 +4,7 @@ import argparse
 from importlib import import_module
 
 from benchmarks import surfaces
-from benchmarks.timing import Row, line
+from benchmarks.timing import line
 from lossmap_kernels.backends import Backend, explain_auto, probe
 
 OWN_MODULES = ("fitting", "networks", "http_rows", "gpu")
@@ -38,4 +38,4 @@ for part in options.parts or PARTS:
                 else getattr(surfaces, part)()
             )
         for row in rows:
-            print(line(Row(*row)), flush=True)
+            print(line(row), flush=True)

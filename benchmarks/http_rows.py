@@ -1,12 +1,10 @@
-"""A line's surface over HTTP, beside a plain FastAPI route: python -m benchmarks.http_rows"""
+"""A line's surface over HTTP, beside a plain FastAPI route."""
 
 import asyncio
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +13,7 @@ import numpy as np
 import orjson
 
 import lossmap
+from benchmarks.timing import Row, medians
 from tests.servers import free_port, running_server, wait_for
 from tests.service.workloads import line, line_loss
 
@@ -62,17 +61,6 @@ def fetch_json(http, body):
     return np.array(orjson.loads(reply.content)["loss"])
 
 
-def medians(*actions, runs=5):
-    """The actions take turns, so that a change in the machine's load falls on all of them."""
-    times = [[] for _ in actions]
-    for _ in range(runs):
-        for action, taken in zip(actions, times, strict=True):
-            began = time.perf_counter()
-            action()
-            taken.append(time.perf_counter() - began)
-    return [statistics.median(taken) for taken in times]
-
-
 def hammer(port, body, count):
     """Send `count` requests over bare sockets: httpx would take longer than either server does."""
     head = b"POST /v1/landscapes HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
@@ -99,8 +87,7 @@ def both_servers():
         yield server, peer
 
 
-def measure() -> list[tuple[str, float, str, float, float]]:
-    """Each row's workload, lossmap's seconds, the peer, its seconds and the target ratio."""
+def measure() -> list[Row]:
     with both_servers() as (server, peer), lossmap.Client(server.url) as client:
         large = line(1000, 1000, data=points(10_000))
         ways = (
@@ -118,26 +105,12 @@ def measure() -> list[tuple[str, float, str, float, float]]:
         ours, theirs = medians(
             lambda: hammer(server.port, small, count), lambda: hammer(peer.base_url.port, small, count)
         )
-    return [
-        ("1,000 × 1,000 line surface over HTTP, as npz", as_npz, PEER, plain, 20),
-        ("1,000 × 1,000 line surface over HTTP, as JSON", as_json, PEER, plain, 3),
-        ("7 rows, 50 × 50 over HTTP, a request", ours / count, PEER, theirs / count, 2),
-    ]
-
-
-def inline_rows() -> tuple[float, float]:
-    """The seconds of lossmap and of the peer for a request with a million rows in its JSON."""
-    body = encode(line(50, 50, data=points(1_000_000)))
-    with both_servers() as (server, peer):
+        body = encode(line(50, 50, data=points(1_000_000)))
         np.testing.assert_allclose(fetch_json(server.http, body), fetch_json(peer, body), rtol=1e-9)
-        ours, theirs = medians(lambda: fetch_json(server.http, body), lambda: fetch_json(peer, body), runs=3)
-    return ours, theirs
-
-
-if __name__ == "__main__":
-    for workload, ours, peer, theirs, target in measure():
-        print(
-            f"{workload}: {ours * 1e3:.2f} ms, {peer} {theirs * 1e3:.2f} ms:",
-            f"{theirs / ours:.1f}× (target {target}×)",
-        )
-    print("a million rows inline: {:.3f} s, {peer} {:.3f} s".format(*inline_rows(), peer=PEER))
+        inline = medians(lambda: fetch_json(server.http, body), lambda: fetch_json(peer, body), runs=3)
+    return [
+        Row("1,000 × 1,000 line surface over HTTP, as npz", as_npz, PEER, plain, 20),
+        Row("1,000 × 1,000 line surface over HTTP, as JSON", as_json, PEER, plain, 3),
+        Row("7 rows, 50 × 50 over HTTP, a request", ours / count, PEER, theirs / count, 2),
+        Row("a million rows inside a JSON request", inline[0], PEER, inline[1], 1),
+    ]

@@ -1,12 +1,7 @@
-"""A network's loss over a 25 × 25 plane: lossmap against a PyTorch loop.
+"""A network's loss over a 25 × 25 plane: lossmap against a PyTorch loop."""
 
-Run it with `python -m benchmarks.networks`.
-"""
-
-import statistics
-import time
 import tracemalloc
-from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +10,7 @@ import torch
 from torch import nn
 
 import lossmap
+from benchmarks.timing import Row, medians
 from lossmap_kernels.threads import cores
 
 ROWS, POINTS, REPEATS = 10_000, 25, 3
@@ -67,17 +63,7 @@ class Workload:
         return peak
 
 
-def median_seconds(work: Callable[..., object], *arguments: object) -> float:
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        work(*arguments)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def measure() -> list[tuple[str, float, str, float, float]]:
-    """For each workload: its name, lossmap's seconds, the peer's name and seconds, and the target ratio."""
+def measure() -> list[Row]:
     torch.set_num_threads(cores())
     results = []
     for widths, target in TARGETS.items():
@@ -86,15 +72,11 @@ def measure() -> list[tuple[str, float, str, float, float]]:
         np.testing.assert_allclose(land.loss, workload.with_torch(land), rtol=1e-4)
         if (peak := workload.peak_bytes()) > MEMORY_BOUND:
             raise MemoryError(f"{workload.name} took {peak / 1e6:.0f} MB")
-        ours, peer = median_seconds(workload.with_lossmap), median_seconds(workload.with_torch, land)
-        results.append((workload.name, ours, "PyTorch loop", peer, target))
-    return results
-
-
-if __name__ == "__main__":
-    for (name, ours, peer_name, peer, target), widths in zip(measure(), TARGETS, strict=True):
-        print(
-            f"{name}: lossmap {1e3 * ours / POINTS**2:.2f} ms a cell in "
-            f"{Workload(widths).peak_bytes() / 1e6:.0f} MB, {peer_name} {1e3 * peer / POINTS**2:.1f} ms: "
-            f"{peer / ours:.1f}× (target {target:g}×)"
+        ours, peer = medians(
+            workload.with_lossmap, partial(workload.with_torch, land), runs=REPEATS, budget=30
         )
+        name = (
+            f"{workload.name}, float32, {ROWS:,} rows, a cell of {POINTS} × {POINTS} (in {peak / 1e6:.0f} MB)"
+        )
+        results.append(Row(name, ours / POINTS**2, "PyTorch loop", peer / POINTS**2, target))
+    return results

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -24,10 +25,11 @@ def _functions(xp: Any, special: Any, **own: Any) -> dict[str, Any]:
     zero = xp.zeros((), dtype=xp.float32)
     shared = {
         name: getattr(xp, name)
-        for name in ("exp", "log", "sqrt", "abs", "sin", "cos", "tanh", "arctan", "where")
+        for name in ("exp", "log", "log1p", "sqrt", "abs", "sin", "cos", "tanh", "arctan", "where")
     }
     named = {"erf": special.erf, "sigmoid": special.expit, "max": lambda a, b: xp.maximum(a, b + zero)}
-    return shared | named | {"softplus": lambda z: xp.logaddexp(z, zero)} | own
+    # Spelt out, since JAX's own softplus is several times slower.
+    return shared | named | {"softplus": lambda z: xp.maximum(z, zero) + xp.log1p(xp.exp(-xp.abs(z)))} | own
 
 
 def with_jax(work: Workload) -> dict[str, Timed]:
@@ -47,16 +49,25 @@ def with_jax(work: Workload) -> dict[str, Timed]:
             loss = jax.vmap(loss, [0 if place == 3 + axis else None for place in range(len(arguments))])
         return loss
 
-    def mapped(x: Any, z: Any, y: Any, first: Any, *rest: Any) -> Any:
-        batch = max(1, 2**21 // (work.rows * math.prod(work.shape[1:])))
+    def mapped(depth: int, *values: Any) -> Any:
+        """A loop over each of the first axes, the last of them in batches that fill the cache."""
+        axis = sum(value.ndim == 0 for value in values)
+        if axis == depth:
+            return vectorised(depth)(*values)
+        batch = 2**21 // (work.rows * math.prod(work.shape[depth:])) if axis == depth - 1 else 0
+        before, along, after = values[: 3 + axis], values[3 + axis], values[4 + axis :]
         return jax.lax.map(
-            lambda a: vectorised(1)(x, z, y, a, *rest), first, batch_size=batch if batch > 1 else None
+            lambda at: mapped(depth, *before, at, *after), along, batch_size=batch if batch > 1 else None
         )
 
+    # The second loop goes as deep as it takes for the rest to fit in the cache.
+    depths = range(1, len(work.shape) + 1)
+    deep = next((depth for depth in depths if work.rows * math.prod(work.shape[depth:]) < 2**22), depths[-1])
     ways = {}
-    for name, function in (("vmap", vectorised(0)), ("map", mapped)):
-        compiled = jax.jit(function).lower(*arguments).compile()
-        if compiled.memory_analysis().temp_size_in_bytes < 6e9:
+    for depth in sorted({0, 1, deep}):
+        name = f"map {depth} deep" if depth else "vmap"
+        compiled = jax.jit(partial(mapped, depth)).lower(*arguments).compile()
+        if depth == deep or compiled.memory_analysis().temp_size_in_bytes < 1e9:  # Past that it only pages.
             ways[f"JAX {name}"] = lambda compiled=compiled: np.asarray(compiled(*arguments))
     return ways
 
@@ -113,12 +124,7 @@ def with_numba(work: Workload) -> Timed:
     import numba
 
     jit = numba.njit(fastmath=True, error_model="numpy")
-
-    @jit
-    def softplus(z):
-        return max(z, 0.0) + math.log1p(math.exp(-abs(z)))
-
-    term = jit(row_loss(work, {"exp": math.exp, "sin": math.sin, "softplus": softplus}))
+    term = jit(row_loss(work, {"exp": math.exp, "sin": math.sin, "log1p": math.log1p}))
 
     @numba.njit(parallel=True, fastmath=True, error_model="numpy")
     def surface(x, z, y, first, second):

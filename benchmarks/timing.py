@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-_BUDGET_SECONDS = 1.0
-
 
 class Row(NamedTuple):
     workload: str
@@ -28,16 +26,16 @@ def seconds_of(action: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def medians(*actions: Callable[[], object], runs: int = 5) -> list[float]:
+def medians(*actions: Callable[[], object], runs: int = 5, budget: float = 2) -> list[float]:
     """The actions take turns, so that a change in the machine's load falls on all of them.
 
-    One that has used up a second stops early. One that takes milliseconds runs several times a turn.
+    One that uses up its budget of seconds stops early. A quick one runs several times a turn.
     """
     times: list[list[float]] = [[] for _ in actions]
     for _ in range(runs):
         for action, taken in zip(actions, times, strict=True):
             turn: list[float] = []
-            while sum(taken) < _BUDGET_SECONDS and sum(turn) < 0.02 and len(turn) < 20:
+            while sum(taken) < budget and sum(turn) < 0.02 and len(turn) < 20:
                 turn.append(seconds_of(action))
             taken += turn
     return [statistics.median(taken) for taken in times]

@@ -56,7 +56,7 @@ class Workload:
             "mae": f"abs({f} - y)",
             "huber": f"where(abs(r := {f} - y) < 1, 0.5*r*r, abs(r) - 0.5)",
             "quantile": f"max(0.5*(r := y - {f}), -0.5*r)",
-            "log_loss": f"softplus{inside} - y*{inside}",
+            "log_loss": f"max(t := {inside}, 0.0) - y*t + log1p(exp(-abs(t)))",
             "poisson": f"2*(y*(log(max(y, 1e-30)) - (t := {inside})) + exp(t) - y)",
         }[self.loss]
 

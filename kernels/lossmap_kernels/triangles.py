@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import EPSILON, Array
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import Node, parameter
 from lossmap_kernels.threads import check_cancelled
@@ -91,16 +91,19 @@ def by_gram(
     for sums in (sample, whole, whole):
         gram = np.zeros((size, size, len(todo)))
         gram[upper] = sums(np.concatenate([points[:, todo], mixing[:, *above].T]))
-        squares = gram[diagonal, diagonal]
-        pivots, unit = _ldl(gram)
-        before, mixing = mixing, unit @ mixing
+        squares, before = gram[diagonal, diagonal], mixing
+        subtracted = np.einsum("mjk,jm->km", before * before, squares)
+        # Of a column that repeats earlier ones only rounding is left, which counts as nothing.
+        spent = (squares < (4 * EPSILON) ** 2 * subtracted) & (subtracted > 1e-240)
+        spent &= np.count_nonzero(before, axis=2).T == 1
+        pivots, unit = _ldl(gram * ~(spent[:, None] | spent[None]))
+        mixing = unit @ before
         if sums is whole:
             found = np.sqrt(pivots).T[:, :, None] * mixing
-            orthogonal = np.prod(pivots / squares, axis=0) > 1e-3
-            in_range = ((pivots > 1e-280) & (squares < 1e300)).all(axis=0)
+            orthogonal = np.prod(np.where(spent, 1, pivots / squares), axis=0) > 1e-3
+            in_range = ((spent | (pivots > 1e-280)) & (squares < 1e300)).all(axis=0)
             # The terms subtracted from a column must not dwarf it, or their rounding would.
-            subtracted = np.einsum("mjk,jm->mk", before * before, squares)
-            settled = orthogonal & in_range & (subtracted < 30 * (found * found).sum(axis=1)).all(axis=1)
+            settled = orthogonal & in_range & (30 * (found * found).sum(axis=1) > subtracted.T).all(axis=1)
             triangles[todo[settled]] = found[settled]
             left = ~settled & ~np.isnan(squares[0])  # A NaN in the first column is the model's own.
             todo, mixing = todo[left], mixing[left]
@@ -112,10 +115,10 @@ def by_gram(
 def _ldl(gram: Array) -> tuple[Array, Array]:
     """Pivots D and unit triangles U with UᵀDU = gram, whose upper triangle is used up."""
     size = len(gram)
-    unit = np.zeros(gram.shape)
+    unit, least = np.zeros(gram.shape), 1e-14 * gram[range(size), range(size)]
     for k in range(size):
         ratios = gram[k, k + 1 :] / gram[k, k]
-        unit[k, k], unit[k, k + 1 :] = 1, np.where(np.isfinite(ratios) & (gram[k, k] > 0), ratios, 0)
+        unit[k, k], unit[k, k + 1 :] = 1, np.where(np.isfinite(ratios) & (gram[k, k] > least[k]), ratios, 0)
         gram[k + 1 :, k + 1 :] -= unit[k, k + 1 :, None] * gram[k, None, k + 1 :]
     return gram[range(size), range(size)], unit.transpose(2, 0, 1)
 

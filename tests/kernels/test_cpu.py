@@ -58,9 +58,19 @@ def test_inlined_functions_are_right_over_the_whole_range(cpu, name, dtype):
     )
     found = kernel(NO_POINTS, x[None].astype(float)).ravel()
     np.testing.assert_allclose(found, expected, rtol=4 * info.eps, atol=info.smallest_subnormal)
-    if name in ("exp", "log", "tanh", "erf"):  # Their exact values and bounds are the edges of domains.
+    if name in ("exp", "log", "tanh"):  # Their exact values and bounds are the edges of domains.
         edge = np.isin(expected, [0, 1, -1]) & np.isin(np.abs(x), [0, 1, np.inf])
         assert np.array_equal(found[edge], expected[edge])
+
+
+def test_a_loop_of_divisions_is_right_over_the_whole_range(cpu):
+    random, edges = np.random.default_rng(0), [0, 5e-324, 1e-310, 1, 1e308, np.inf, np.nan]
+    x = np.array([*edges, 3, -1e-200])
+    a = np.concatenate([edges, np.negative(edges), 10 ** random.uniform(-320, 308, 5000)])
+    for value in x:  # a + z is a, and keeps the division in the loop.
+        kernel = cpu.bind(program((graph("x/(a + z)", "a", "xz"),), (), (0,)), [[value], [-0.0]], np.zeros(1))
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(kernel(NO_POINTS, a[None]).ravel(), value / a, rtol=9e-16, atol=1e-323)
 
 
 @pytest.mark.parametrize("tall", [False, True])

@@ -6,9 +6,9 @@ from math import exp, log, log1p
 
 import numpy as np
 import pytest
-from lossmap.formats import from_json
 
 import lossmap
+from lossmap.formats import from_json
 
 LINE = {"x": [0, 1, 2, 3, 4], "y": [1, 3, 7, 13, 21]}
 CENTRE = {"alpha": [0]}

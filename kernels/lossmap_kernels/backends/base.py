@@ -59,13 +59,13 @@ class Backend(ABC):
     def bind(self, program: Program, columns: Sequence[DeviceArray], scalars: Array) -> Kernel:
         """The kernel for a program, over columns from `to_device`, with its fixed parameters."""
 
-    def lanes(self, dtype: str) -> int:
+    def lanes(self, program: Program) -> int:
         """How many inner points a kernel takes at once. Fewer leave lanes idle."""
         return 1
 
     def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
         """About what one thread takes over the rows, at a block of points."""
-        lanes = self.lanes(program.dtype)
+        lanes = self.lanes(program)
         if program.tall:
             work = 1.2 * program.work(rows + 2 * lanes * len(program.sums), outer, inner)
         else:

@@ -62,7 +62,8 @@ class Direct:
         return sums.transpose(0, *(1 + (outer + inner).index(k) for k in range(len(tile)))).copy()
 
     def extents(self, shape: tuple[int, ...], cells: int, most: int) -> tuple[int, ...]:
-        return self.layout.extents(shape, cells, get_backend(self.objective.backend).lanes(self.dtype))
+        lanes = get_backend(self.objective.backend).lanes(program(self.terms, *self.layout, self.dtype))
+        return self.layout.extents(shape, cells, lanes)
 
 
 @lru_cache(maxsize=256)
@@ -74,9 +75,10 @@ def best_layout(
 
     def timed(layout: Layout) -> tuple[float, Layout]:
         cells = min(backend.tile_cells, prod(shape) // 8)  # Threads want several tiles.
-        extents = layout.extents(shape, cells, backend.lanes(dtype))
+        sums = program(terms, *layout, dtype)
+        extents = layout.extents(shape, cells, backend.lanes(sums))
         points = (prod(extents[k] for k in role) for role in (layout.outer, layout.inner))
-        seconds = backend.seconds(program(terms, *layout, dtype), rows, *points) * len(Tiling(shape, extents))
+        seconds = backend.seconds(sums, rows, *points) * len(Tiling(shape, extents))
         # Points are written out for each tile, and a result out of order has to be transposed.
         copies = len(layout.inner) * (not layout.outer) / 2 + (not layout.is_in_order)
         return seconds + copies * prod(shape) * backend.seconds_per_cell / 2, layout

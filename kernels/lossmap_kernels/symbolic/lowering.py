@@ -49,7 +49,8 @@ def exact_nodes(roots: Sequence[Node]) -> frozenset[Node]:
     signs: dict[Node, int] = {}
     for node in nodes:
         signs[node] = _sign(node, [signs[arg] for arg in node.args])
-    whole, at_zero = [], []
+    whole: list[Node] = []
+    at_zero: list[Node] = []
     for node in (node for node in nodes if node.args):
         for place in OPERATORS[node.op].edges:
             if signs[edge := node.args[place]] < _SAFE_SIGNS.get(node.op, 3):

@@ -101,7 +101,7 @@ OPERATORS: dict[str, Operator] = {
     "sinh": _libm("sinh", np.sinh, lambda f, u: apply("cosh", u), 55),
     "cosh": _libm("cosh", np.cosh, lambda f, u: apply("sinh", u), 55),
     "tanh": _libm("tanh", np.tanh, lambda f, u: 1 - f * f, 24),
-    "erf": _libm("erf", _erf, lambda f, u: 2 / sqrt(pi) * apply("exp", -(u * u)), 55),
+    "erf": _libm("erf", _erf, lambda f, u: 2 / sqrt(pi) * apply("exp", -(u * u)), 32),
     "relu": Operator(
         1,
         lambda f, u: (apply("sign", f),),

@@ -6,7 +6,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.base import Backend, CompilingBackend, Kernel
-from lossmap_kernels.backends.cpu.loops import ARGUMENTS, UNROLL, render
+from lossmap_kernels.backends.cpu.loops import ARGUMENTS, copies_of, render
 from lossmap_kernels.backends.cpu.target import Target, host_target
 from lossmap_kernels.backends.host import HostKernel
 from lossmap_kernels.backends.program import Program
@@ -54,8 +54,8 @@ class CpuBackend(CompilingBackend[tuple[Callable[..., None], int]]):
     def bind(self, program: Program, columns: Sequence[Array], scalars: Array) -> Kernel:
         return _CpuKernel(self, program, columns, scalars)
 
-    def lanes(self, dtype: str) -> int:
-        return UNROLL * self.target.bits // (8 * np.dtype(dtype).itemsize)
+    def lanes(self, program: Program) -> int:
+        return copies_of(program) * self.target.bits // (8 * np.dtype(program.dtype).itemsize)
 
 
 def start() -> Backend:

@@ -51,7 +51,7 @@ class Assembly:
     def do(self, instruction: str) -> None:
         line = _SHORTHAND.sub(lambda short: self._types[short[0]], instruction)
         if (call := _CALL.search(line)) and call[2] not in self._declarations:
-            kinds = re.findall(r"(?:^|, )(<\d+ x \w+>|\w+) ", re.sub(r"<double .*?>", "_", call[3]))
+            kinds = re.findall(r"(?:^|, )(<\d+ x \w+>|\w+) ", re.sub(r"<(double|float) .*?>", "_", call[3]))
             pure = "" if call[2].startswith("llvm.") else " nounwind willreturn memory(none)"
             self._declarations[call[2]] = f"declare {call[1]} @{call[2]}({', '.join(kinds)}){pure}"
         self._lines.append(line)
@@ -61,10 +61,12 @@ class Assembly:
         self.do(f"{name} = {instruction}")
         return name
 
-    def constant(self, value: float) -> str:
+    def literal(self, value: float) -> str:
         with np.errstate(over="ignore"):
-            rounded = float(self.dtype.type(value))
-        return f"splat (R 0x{struct.pack('>d', rounded).hex()})"
+            return f"R 0x{struct.pack('>d', self.dtype.type(value)).hex()}"
+
+    def constant(self, value: float) -> str:
+        return f"splat ({self.literal(value)})"
 
     def integer(self, value: int) -> str:
         return f"splat (i{self.bits} {value})"

@@ -3,20 +3,33 @@
 Each is right to four units in the last place, and passes on infinities and NaN as libm does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
-from math import erfc, factorial, log, pi, sqrt
+from math import erf, exp, factorial, log, pi, sqrt
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
+from numpy.polynomial.hermite import hermvander
+from numpy.polynomial.polynomial import polysub
 
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.cpu.vectors import Vectors
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255")
 _PI = Fraction("3.14159265358979323846264338327950288419716939937511")
 _STEPS = 16
-"""AVX-512 picks from this many float64 values in one instruction."""
+"""AVX-512 picks from this many values in one instruction."""
+
+
+@cache
+def _chebyshev(degree: int, low: float, high: float) -> Array:
+    """The coefficients of a Chebyshev polynomial on an interval."""
+    line = np.array([-(high + low), 2]) / (high - low)
+    if degree < 2:
+        return line if degree else np.ones(1)
+    return polysub(
+        2 * np.convolve(line, _chebyshev(degree - 1, low, high)), _chebyshev(degree - 2, low, high)
+    )
 
 
 @cache
@@ -27,12 +40,12 @@ def _economised(series: tuple[float, ...], low: float, high: float, degree: int)
     """
     coefficients = np.array(series)
     for top in range(len(series) - 1, degree, -1):
-        wave = Chebyshev.basis(top, domain=[low, high]).convert(kind=Polynomial).coef
+        wave = _chebyshev(top, low, high)
         coefficients = (coefficients - coefficients[top] / wave[top] * wave)[:top]
     return coefficients.tolist()
 
 
-def _polynomial(coefficients: list[float], x: Vectors) -> Vectors:
+def _polynomial(coefficients: Sequence[float], x: Vectors) -> Vectors:
     value = x.fma(coefficients[-1], coefficients[-2])
     for coefficient in coefficients[-3::-1]:
         value = value.fma(x, coefficient)
@@ -68,8 +81,8 @@ def _roots_of_two() -> tuple[list[float], list[float]]:
 
 
 def _exp_parts(x: Vectors, low: float, high: float, fine: bool) -> tuple[Vectors, Vectors | float, Vectors]:
-    """n, t and u with eˣ = 2^⌊n⌋·t·(1 + u), for x held between two bounds. If `fine`, u has all its digits."""
-    x, tabled = x.clip(low, high), x.double and x.code.target.bits == 512
+    """n, t and u with eˣ = 2^⌊n⌋·t·(1 + u), for x held within bounds. If `fine`, u has all its digits."""
+    x, tabled = x.clip(low, high), x.double and x.can_pick
     step, degree = (1 / _STEPS, 5 + fine) if tabled else (1, 10 if x.double else 4 + fine)
     shifted, power = _nearest(x, 1 / log(2), step)
     rest, reach = _reduced(x, power, _LN2, 2), step * log(2) / 2
@@ -88,31 +101,44 @@ def _exp(x: Vectors) -> Vectors:
     return small.fma(root, root).scaled(power)
 
 
-def _small_expm1(x: Vectors, high: float = 40) -> Vectors:
-    """eˣ − 1, for x that is low or is only needed to be large."""
-    power, root, small = _exp_parts(x, -40, high, fine=True)
-    scale = x.like(root).scaled(power)
-    return scale.fma(small, scale - 1)
-
-
 def _tanh(x: Vectors) -> Vectors:
-    rise = _small_expm1(x + x)
+    power, root, small = _exp_parts(x + x, -40, 40, fine=True)
+    scale = x.like(root).scaled(power)
+    rise = scale.fma(small, scale - 1)  # e²ˣ − 1
     return rise / (rise + 2)
 
 
 @cache
-def _erf_exponent() -> list[float]:
-    """The q with erf x = 1 − exp(x·q(x)) on [0, 4], fitted by least squares to the relative error of erf."""
-    x = 2 - 2 * np.cos(np.linspace(0.01, np.pi, 400))
-    rest = np.array([erfc(value) for value in x])
-    return Polynomial.fit(x, np.log(rest) / x, 9, w=x * rest / (1 - rest) + 1e-5).convert().coef.tolist()
+def _erf_pieces(step: float, degree: int) -> list[tuple[float, ...]]:
+    """For each power of x − c, its coefficient in erf about each of the centres c = 0, step, 2·step…"""
+    pieces = []
+    for centre in step * np.arange(_STEPS):
+        slope = 2 / sqrt(pi) * exp(-(centre**2))  # The higher derivatives are this times Hermite polynomials.
+        series = tuple(slope * value / factorial(k + 1) for k, value in enumerate(hermvander(-centre, 21)[0]))
+        pieces.append([erf(centre), *_economised(series, -step / 2, step / 2, degree - 1)])
+    return list(zip(*pieces, strict=True))
 
 
 def _erf(x: Vectors) -> Vectors:
-    if x.double:
+    if not x.can_pick:
         return x.library("erf")
-    size = abs(x).clip(None, 4)
-    return _small_expm1(size * _polynomial(_erf_exponent(), size), 0).with_sign_of(x)
+    step, degree = (13 / 32, 13) if x.double else (17 / 64, 6)
+    size = abs(x).clip(None, step * (_STEPS - 1))
+    shifted, count = _nearest(size, 1 / step)
+    rest, (*lower, top) = count.fma(-step, size), _erf_pieces(step, degree)
+    value = shifted.pick(top)
+    for table in lower[::-1]:
+        value = value.fma(rest, shifted.pick(table))
+    return value.with_sign_of(x)
+
+
+def quotient(above: Vectors, below: Vectors) -> Vectors:
+    """A float64 division by multiplying, for a loop that would wait on the divider. Needs AVX-512."""
+    rough = below.rough_reciprocal()
+    error = (-below).fma(rough, 1)
+    first = above * rough
+    value = first.fma(error.fma(error, error).fma(error, error), first)
+    return value.unless(value.compare("uno", value), lambda: above / below)  # Zeros and infinities give NaN.
 
 
 def _sine(x: Vectors, name: str) -> Vectors:
@@ -164,5 +190,5 @@ INLINED: dict[str, Callable[[Vectors], Vectors]] = {
     "log1p": lambda x: _logarithm(x, "log1p"),
 }
 
-MAY_OVERSHOOT = ("sin", "cos")
+MAY_OVERSHOOT = ("sin", "cos", "erf")
 """These can pass ±1 by a last digit, so the edge of a domain gets the library's."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from lossmap_kernels.backends.cpu.assembly import Assembly, Value
-from lossmap_kernels.backends.cpu.functions import INLINED, MAY_OVERSHOOT
+from lossmap_kernels.backends.cpu.functions import INLINED, MAY_OVERSHOOT, quotient
 from lossmap_kernels.backends.cpu.target import Target
 from lossmap_kernels.backends.cpu.vectors import Vectors
 from lossmap_kernels.backends.program import INNER, OUTER, ROW, RUN, Program
@@ -22,7 +22,6 @@ ARGUMENTS = (
     *("ptr %columns", "ptr %scalars", "ptr %outer", "i64 %outers", "ptr %inner", "i64 %inners"),
     *("i64 %start", "i64 %stop", "ptr %sums", "ptr %scratch"),
 )
-UNROLL = 4
 _OUTER_BLOCK = 128
 _INNER_BLOCK = 32
 """How many points' values a wide and a tall kernel store at once."""
@@ -37,6 +36,15 @@ class Source:
     scratch_bytes: int
 
 
+def copies_of(program: Program) -> int:
+    """How many vectors the innermost loop takes at once: enough to hide latency, if registers allow."""
+    body = program.costs[program.full]
+    if len(program.parts) == 1 and 40 <= body < 130:  # One long chain of functions.
+        return 8
+    size = body + sum(program.costs) / 4 + 30 * len(program.sums)
+    return 4 if size < 200 else 2 if size < 500 else 1
+
+
 def render(program: Program, target: Target) -> Source:
     nest = _Nest(program, Assembly(target, program.dtype))
     nest.write()
@@ -46,10 +54,13 @@ def render(program: Program, target: Target) -> Source:
 class _Nest:
     def __init__(self, program: Program, code: Assembly) -> None:
         self.program, self.code, self.used = program, code, 0
-        size = sum(program.costs) / 4 + program.costs[program.full] + 30 * len(program.sums)
-        self.copies = UNROLL if size < 200 else 2 if size < 500 else 1
+        self.copies = copies_of(program)
         self.width = self.copies * code.lanes
-        self.block = self.width * RUN // 2 if program.tall else RUN
+        self.block = min(self.width * RUN, 128 * code.lanes) if program.tall else RUN
+        divisions = [n for n in program.nodes if n.op == "div" and program.level(n) == program.full]
+        divider_bound = len(divisions) * OPERATORS["div"].cost > 0.6 * program.costs[program.full]
+        usable = divider_bound and code.target.bits == 512 and code.bits == 64
+        self.multiplied = {node for node in divisions if usable and node not in program.exact}
 
     def write(self) -> None:
         code, program = self.code, self.program
@@ -92,6 +103,8 @@ class _Nest:
         code, form, exact = self.code, OPERATORS[node.op].llvm, node in self.program.exact
         if node.op in INLINED and code.target.has_fma and not (exact and node.op in MAY_OVERSHOOT):
             return list(INLINED[node.op](Vectors(code, args[0])).names)
+        if node in self.multiplied:
+            return list(quotient(*(Vectors(code, arg) for arg in args)).names)
         if form.startswith("@"):
             return [code.library(form[1:], operands) for operands in zip(*args, strict=True)]
         form = form.replace("FUSE", "" if exact else "contract")
@@ -157,7 +170,8 @@ class _Nest:
 
     def _store_rows(self, known: Values, first: str, rows: str) -> None:
         code = self.code
-        padded = code.let(f"and i64 {code.offset(rows, self.width - 1)}, {-self.width}")
+        step = min(self.width, self.block)
+        padded = code.let(f"and i64 {code.offset(rows, step - 1)}, {-step}")
         with code.loop(0, padded, code.lanes) as row:
             real = code.below(row.index, rows)
 
@@ -282,9 +296,10 @@ class _Nest:
             with code.loop(0, count) as point:
                 level = OUTER if role == "outer" else INNER
                 self._point(self._at_level(level), known, role, code.offset(first, point.index))
-                with code.loop(0, rows, self.width) as row:
+                copies = min(self.copies, self.block // code.lanes)
+                with code.loop(0, rows, copies * code.lanes) as row:
                     self._compute(
-                        list(table), known, lambda n: self._vectors(self.by_row, n, row.index, self.copies)
+                        list(table), known, lambda n: self._vectors(self.by_row, n, row.index, copies)
                     )
                     self._store(table, known, code.offset((point.index, self.block), row.index))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -54,6 +53,9 @@ class Vectors:
     def __truediv__(self, other: Vectors | float) -> Vectors:
         return self._each("fdiv T {}, {}", other)
 
+    def __neg__(self) -> Vectors:
+        return self._each("fneg T {}")
+
     def __abs__(self) -> Vectors:
         return self._each("call T @llvm.fabs.V(T {})")
 
@@ -91,13 +93,25 @@ class Vectors:
         shift = 1.5 * 2.0**self.info.nmant
         return self.bitwise("add", self.like(shift)) - shift
 
+    @property
+    def can_pick(self) -> bool:
+        return self.code.target.bits == 512
+
     def pick(self, table: Sequence[float]) -> Vectors:
-        """From 16 float64 values, by the lowest four bits. Needs AVX-512."""
-        words = [f"R 0x{struct.pack('>d', value).hex()}" for value in table]
+        """From 16 values, by the lowest four bits."""
+        words = [self.code.literal(value) for value in table]
+        if not self.double:
+            return self._bits()._each(
+                f"call T @llvm.x86.avx512.permvar.sf.512(T <{', '.join(words)}>, N {{}})"
+            )
         first, second = ", ".join(words[:8]), ", ".join(words[8:])
         return self._bits()._each(
             f"call T @llvm.x86.avx512.vpermi2var.pd.512(T <{first}>, N {{}}, T <{second}>)"
         )
+
+    def rough_reciprocal(self) -> Vectors:
+        """Right to 14 bits."""
+        return self._each("call T @llvm.x86.avx512.rcp14.pd.512(T {0}, T {0}, i8 -1)")
 
     def scaled(self, power: Vectors) -> Vectors:
         """Times 2^⌊power⌋, through overflow and the subnormals. Without AVX-512 the power must be whole."""

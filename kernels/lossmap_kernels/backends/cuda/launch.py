@@ -61,8 +61,8 @@ class CudaBackend(CompilingBackend[Module]):
             return outer * super().seconds(program, rows, 1, 1) * inner
         return super().seconds(program, rows, outer, inner)
 
-    def lanes(self, dtype: str) -> int:
-        return WARP
+    def lanes(self, program: Program) -> int:
+        return WARP if program.outer or program.tall else 2 * THREADS
 
 
 class _CudaKernel:
