@@ -8,6 +8,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
+from lossmap_kernels.fitting.search import is_convex
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.surfaces.direct import Direct, Layout, best_layout
 from lossmap_kernels.surfaces.profile import Starts, refit_cells
@@ -49,7 +50,8 @@ def plan(objective: Objective, shape: tuple[int, ...], dtype: str) -> Plan:
         if linear or profiled:
             shortcut = Plan("separable", seconds, linear)
     if profiled:
-        return shortcut or Plan("direct", 20 * objective.normal_seconds(profiled, cells))
+        iterations = 5 if is_convex(objective, profiled) else 14
+        return shortcut or Plan("direct", iterations * objective.normal_seconds(profiled, cells))
     seconds, layout = best_layout(_terms(objective), shape, objective.rows, objective.backend, dtype)
     direct = Plan("direct", seconds + cells * per_cell, (), layout)
     return shortcut if shortcut and shortcut.seconds < max(direct.seconds, _NOTICEABLE) else direct

@@ -15,6 +15,9 @@ from lossmap_kernels.objective import Objective
 from lossmap_kernels.surfaces.planner import Plan, plan
 from lossmap_kernels.tiles import MIN_SECONDS
 
+_BEFORE_CONVERGING = 0.4
+"""The share of its steps that a run with a tolerance is expected to take."""
+
 _SLOW_SECONDS = 0.2
 """The default run may add a quarter to a request, or to one that takes this long."""
 
@@ -55,14 +58,20 @@ def budget(request: Request, problem: Problem, backend: str) -> Budget:
         seconds["polish"] = 15 * shared(
             train.normal_seconds(free, candidates)
         ) + 6 * problem.train.factor_seconds(free, 1)
+        if not train.kind.smooth:
+            seconds["polish"] += 0.08  # Its linear programs.
     if request.basins:
         seconds["basins"] = (
-            0.6 * request.basins.steps * shared(step_seconds(train, len(shape), request.basins, prod(shape)))
+            _BEFORE_CONVERGING
+            * request.basins.steps
+            * shared(step_seconds(train, len(shape), request.basins, prod(shape)))
         )
     runs = request.descent
     if runs is None:
         allowed = max(sum(seconds.values()), _SLOW_SECONDS) / 4 / step_seconds(train, len(shape), Descent())
         runs = [Descent(steps=max(1, int(min(200, allowed))), tolerance=DEFAULT_TOLERANCE)]
     for number, run in enumerate(runs):
-        seconds[f"descent[{number}]"] = run.steps * step_seconds(train, len(shape), run)
+        seconds[f"descent[{number}]"] = (
+            (_BEFORE_CONVERGING if run.tolerance else 1) * run.steps * step_seconds(train, len(shape), run)
+        )
     return Budget(train, test, plans, runs, seconds)

@@ -14,7 +14,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, LimitError
 from lossmap_kernels.fitting.descent import RunSettings, descend, stable_rate, working_rate
 from lossmap_kernels.fitting.refit import refit
-from lossmap_kernels.objective import Objective
+from lossmap_kernels.objective import Objective, Quadratic
 
 
 def run_settings(run: Basins) -> RunSettings:
@@ -54,12 +54,14 @@ def step_seconds(objective: Objective, axes: int, run: Basins, points: int = 1) 
     seconds = objective.step_seconds(objective.everything[:axes], points)
     if run.batch_size:
         return 5e-5 + seconds
-    if profiled:
+    if profiled and isinstance(objective, Quadratic):
+        seconds += 2e-5 + seconds
+    elif profiled:
         exact = objective.is_quadratic(profiled)
         seconds += (
             objective.factor_seconds(profiled, points) + 1e-4
             if exact
-            else 6 * objective.normal_seconds(profiled, points)
+            else 4 * objective.normal_seconds(profiled, points)
         )
     return seconds if run.learning_rate or run.optimizer != "gd" else 2e-5 + 1.4 * seconds
 
