@@ -115,6 +115,20 @@ def test_centring_as_the_note_says_cures_the_crawl():
     assert lossmap.compute(data, f"a + b*{cure}").descent[0].status == "converged"
 
 
+@pytest.mark.parametrize(
+    ("model", "advice"),
+    [
+        ("exp(a + b*x)", "Centre and scale the data: write (x - 70)/6.06 for x."),
+        ("a*x**b", "Scale the data: write x/70.3 for x."),
+        ("a + b*sqrt(x + 9)", "Rescale the parameters, or use adam."),
+    ],
+)
+def test_the_cure_for_a_crawl_never_changes_the_model(model, advice):
+    x = np.linspace(60, 80, 21)
+    land = lossmap.compute({"x": x, "y": (x / 13) ** 3 + np.cos(x)}, model)
+    assert note(land, "ill_conditioned").endswith(advice)
+
+
 def test_a_plateau_is_not_convergence():
     _, path = run(
         "exp(-(x - a)**2/b**2)", learning_rate=0.1, steps=50, start={"a": -5, "b": 1}, tolerance=1e-6

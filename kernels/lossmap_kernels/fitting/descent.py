@@ -83,7 +83,7 @@ class Walkers:
 
     def _settled(self, points: Array) -> Array:
         """With the profiled parameters at their best, the plain gradient is the profile's own."""
-        return refit(self.objective, points, self.profiled).points if self.profiled else points
+        return refit(self.objective, points, self.profiled, iterations=30).points if self.profiled else points
 
     def _moved(self, points: Array, shift: Array) -> Array:
         if not self.profiled:
@@ -92,8 +92,11 @@ class Walkers:
 
     def advance(self, steps: int) -> tuple[Array, Array]:
         """Take some steps. Returns the points, as (step, parameter, run), and their losses."""
-        rate, alone, path, losses = self.rule.rate, self.gradient_alone, [], []
-        for self.step in range(self.step + 1, self.step + steps + 1):  # noqa: B020
+        alone, path, losses = self.gradient_alone, [], []
+        rate = (
+            None if self.rule.rate is None else np.array(self.rule.rate)
+        )  # NumPy converts a float each time.
+        for step in range(self.step + 1, self.step + steps + 1):
             check_cancelled()
             if rate is None:
                 rates = 1 / np.maximum(
@@ -103,15 +106,18 @@ class Walkers:
                 self.points, self.loss, self.gradient, self.rates = state
             else:
                 gradient = alone(self.points) if alone else self.gradient
-                direction, self.state = self.rule.update(gradient, self.state, self.step)
+                direction, self.state = self.rule.update(gradient, self.state, step)
                 self.points = self._moved(self.points, rate * direction)
                 if not alone:
                     self.loss, self.gradient = self.objective.slopes(self.points, self.axes)
             path.append(self.points)
             losses.append(self.loss)
+        self.step, points = self.step + steps, np.array(path)
         if rate is None or not alone:
-            return np.array(path), np.array(losses)
-        return np.array(path), self.objective.losses(np.hstack(path)).reshape(steps, -1)
+            return points, np.array(losses)
+        return points, self.objective.losses(points.swapaxes(0, 1).reshape(len(self.points), -1)).reshape(
+            steps, -1
+        )
 
     def _backtrack(self, start: Array, loss: Array, gradient: Array, rates: Array) -> tuple[Array, ...]:
         """One step down the gradient, its rate cut until Armijo's condition holds or nothing can help."""

@@ -7,7 +7,10 @@ from lossmap.fitting.scene import Scene
 from lossmap.schema.reply import Note, Optimum
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import listing
+from lossmap_kernels.symbolic.calculus import jacobian
+from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.formula import spell
+from lossmap_kernels.symbolic.graph import Node, parameter, rewrite
 from lossmap_kernels.triangles import eliminate
 
 _CRAWL = 1000
@@ -37,7 +40,7 @@ def diagnose(scene: Scene, optimum: Optimum | None, descends: bool) -> list[Note
         and np.isfinite(inverse).all()
         and (ratio := np.linalg.cond(inverse) ** 2) > _CRAWL
     ):
-        notes.append(_ill_conditioned(scene, ratio))
+        notes.append(_ill_conditioned(scene, point, ratio))
     return notes
 
 
@@ -89,21 +92,43 @@ def _under_resolved(
     return [Note(code="under_resolved", message=message)]
 
 
-def _ill_conditioned(scene: Scene, ratio: float) -> Note:
-    cures = []
-    for name, values in list(scene.problem.features.items())[:8]:
+def _ill_conditioned(scene: Scene, point: Array, ratio: float) -> Note:
+    cures, sample = [], scene.objective.over(slice(None, None, 1 + scene.objective.rows // 20_000))
+    for name, leaf in list(scene.problem.features.items())[:8]:
+        values, text = sample.columns[leaf.value], spell(name)
         mean, deviation = float(values.mean()), float(values.std())
-        if deviation and (abs(mean) > 2 * deviation or not 0.1 < deviation < 10):
-            digits = 3 + int(np.log10(1 + abs(mean) / deviation))
-            centred = f"({spell(name)} {'-' if mean > 0 else '+'} {float(f'{abs(mean):.{digits}g}'):.15g})"
-            cures.append(f"{centred}/{deviation:.3g} for {spell(name)}")
-    cure = (
-        f"Centre and scale the data: write {', '.join(cures)}."
-        if cures
-        else "Rescale the parameters, or use adam."
-    )
+        if 0 < deviation < np.inf and (abs(mean) > 2 * deviation or not 0.1 < deviation < 10):
+            shifts, scales = _absorbs(scene, point, leaf)
+            if shifts:
+                digits = 3 + int(np.log10(1 + abs(mean) / deviation))
+                text = f"({text} {'-' if mean > 0 else '+'} {float(f'{abs(mean):.{digits}g}'):.15g})"
+            if scales:
+                text += f"/{deviation if shifts else np.hypot(mean, deviation):.3g}"
+            cures += [f"{text} for {spell(name)}"] * (shifts or scales)
+    cure = "Rescale the parameters, or use adam."
+    if cures:
+        verbs = "Centre and scale" if any(each.startswith("(") for each in cures) else "Scale"
+        cure = f"{verbs} the data: write {', '.join(cures)}."
     message = (
         f"The loss curves {ratio:.2g} times more steeply across the valley than along it, so plain gradient "
         f"descent crawls. {cure}"
     )
     return Note(code="ill_conditioned", message=message)
+
+
+def _absorbs(scene: Scene, point: Array, leaf: Node) -> list[bool]:
+    """Whether the parameters can make up for a shift of a column, and for a scaling.
+
+    Otherwise that change would make another model: centring x ruins a*x**b. They can where ∂f/∂x, and
+    x·∂f/∂x, lie in the span of the model's derivatives by them.
+    """
+    objective = scene.objective
+    columns = [column[:: 1 + objective.rows // 200] for column in objective.columns]
+    values, x = [*point, *objective.values[len(point) :]], columns[leaf.value]
+    model = rewrite([scene.problem.graph], lambda node: parameter(len(values)) if node is leaf else node)[0]
+    slopes = evaluate(jacobian(model, (*scene.box[1], len(values))), columns, [*values, x])
+    table = np.column_stack(np.broadcast_arrays(x, *slopes, slopes[-1] * x)[1:])
+    table = np.nan_to_num(table / np.linalg.norm(table, axis=0), posinf=0, neginf=0)
+    basis, changes = table[:, :-2], table[:, -2:]
+    left = changes - basis @ np.linalg.lstsq(basis, changes, rcond=1e-15)[0]
+    return (np.linalg.norm(left, axis=0) < 1e-9).tolist()

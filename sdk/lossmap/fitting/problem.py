@@ -29,8 +29,9 @@ class Problem:
     """Each axis's values, where the request gives them."""
     train: Objective
     test: Objective | None
-    features: dict[str, Array]
-    """The columns that the model reads, over the training rows."""
+    graph: Node
+    features: dict[str, Node]
+    """The model, and the columns that it reads."""
     summary: ModelSummary
     weighted: bool
     notes: list[Note]
@@ -94,8 +95,7 @@ def pose(request: Request, table: Table, settings: Settings) -> Problem:
         sigma=sigma,
         classes=selection.classes,
     )
-    seen = {name: train.columns[node.value] for name, node in columns.items()}
-    return Problem(roles, shape, ranges, train, test, seen, summary, bool(weights), selection.notes)
+    return Problem(roles, shape, ranges, train, test, graph, columns, summary, bool(weights), selection.notes)
 
 
 def numbers(
