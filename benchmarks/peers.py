@@ -18,7 +18,9 @@ Timed = Callable[[], Any]
 
 def row_loss(work: Workload, functions: dict[str, Any]) -> Callable[..., Any]:
     """The benchmark's own formula as a function of x, z, y and the parameters."""
-    return eval(f"lambda x, z, y, {', '.join(work.axes)}: {work.term}", dict(functions))
+    names, (value, loss) = dict(functions), work.steps
+    exec(f"def term(x, z, y, {', '.join(work.axes)}):\n t = {value}\n return {loss}", names)
+    return names["term"]
 
 
 def _functions(xp: Any, special: Any, **own: Any) -> dict[str, Any]:

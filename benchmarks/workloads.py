@@ -48,16 +48,16 @@ class Workload:
         }
 
     @property
-    def term(self) -> str:
-        """One row's loss as an expert would write it for a peer."""
-        f, inside = f"({self.formula})", self.formula[self.formula.find("(") :]
+    def steps(self) -> tuple[str, str]:
+        """One row's loss as an expert would write it for a peer: a value t, and the loss in terms of it."""
+        residual, link = f"({self.formula}) - y", self.formula[self.formula.find("(") :]
         return {
-            "mse": f"({f} - y)**2",
-            "mae": f"abs({f} - y)",
-            "huber": f"where(abs(r := {f} - y) < 1, 0.5*r*r, abs(r) - 0.5)",
-            "quantile": f"max(0.5*(r := y - {f}), -0.5*r)",
-            "log_loss": f"max(t := {inside}, 0.0) - y*t + log1p(exp(-abs(t)))",
-            "poisson": f"2*(y*(log(max(y, 1e-30)) - (t := {inside})) + exp(t) - y)",
+            "mse": (residual, "t*t"),
+            "mae": (residual, "abs(t)"),
+            "huber": (residual, "where(abs(t) < 1, 0.5*t*t, abs(t) - 0.5)"),
+            "quantile": (residual, "max(0.5*t, -0.5*t)"),
+            "log_loss": (link, "max(t, 0.0) - y*t + log1p(exp(-abs(t)))"),
+            "poisson": (link, "2*(y*(log(max(y, 1e-30)) - t) + exp(t) - y)"),
         }[self.loss]
 
     def thinned(self, work: float) -> "Workload":

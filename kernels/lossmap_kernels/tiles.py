@@ -60,7 +60,7 @@ def cut(axes: Sequence[Array], tile: Tile) -> list[Array]:
 
 def cells_per_tile(cells: int, seconds: float, workers: int, most: int = MAX_CELLS) -> int:
     """How many cells a tile should hold, where all `cells` take one worker `seconds`."""
-    tile_seconds = min(MAX_SECONDS, max(MIN_SECONDS, seconds / (4 * workers)))
+    tile_seconds = min(MAX_SECONDS, max(4 * MIN_SECONDS, seconds / (4 * workers)))
     return max(1, min(most, int(cells * tile_seconds / max(seconds, 1e-9))))
 
 

@@ -54,6 +54,7 @@ def render(program: Program, target: Target) -> Source:
 class _Nest:
     def __init__(self, program: Program, code: Assembly) -> None:
         self.program, self.code, self.used = program, code, 0
+        self.masks: dict[str, str] = {}
         self.copies = copies_of(program)
         self.width = self.copies * code.lanes
         self.block = min(self.width * RUN, 128 * code.lanes) if program.tall else RUN
@@ -113,7 +114,10 @@ class _Nest:
     def _instructions(self, text: str) -> str:
         results: list[str] = []
         for instruction in text.split(";"):
-            results.append(self.code.let(re.sub(r"\$(\d)", lambda n: results[int(n[1])], instruction)))
+            line = re.sub(r"\$(\d)", lambda n: results[int(n[1])], instruction).strip()
+            results.append(self.masks.get(line) or self.code.let(line))
+            if line.startswith("uitofp"):  # No optimiser runs, so `where` is handed a comparison's own mask.
+                self.masks[f"fcmp une T {results[-1]}, zeroinitializer"] = line.split()[2]
         return results[-1]
 
     def _double(self, pointer: str, *offset: Value | tuple[Value, Value]) -> list[str]:
