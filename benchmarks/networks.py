@@ -73,7 +73,7 @@ def measure() -> list[Row]:
         if (peak := workload.peak_bytes()) > MEMORY_BOUND:
             raise MemoryError(f"{workload.name} took {peak / 1e6:.0f} MB")
         ours, peer = medians(
-            workload.with_lossmap, partial(workload.with_torch, land), runs=REPEATS, budget=30
+            workload.with_lossmap, partial(workload.with_torch, land), runs=REPEATS, budget=12
         )
         name = (
             f"{workload.name}, float32, {ROWS:,} rows, a cell of {POINTS} × {POINTS} (in {peak / 1e6:.0f} MB)"

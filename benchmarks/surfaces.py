@@ -38,7 +38,9 @@ def _scaled(work: Workload, peer, size: float) -> float:
 def compare(work: Workload, everyone: bool = False) -> Row:
     ours, rivals = with_lossmap(work), peers.with_jax(work)
     expected, first = ours(), {}
-    for name, rival in rivals.items():
+    for name, rival in reversed(rivals.items()):
+        if first and min(first.values()) > 5:  # On the largest problems the deepest loop is the fastest.
+            break
         began = time.perf_counter()
         check(work, rival(), expected, name)
         first[name] = time.perf_counter() - began

@@ -42,7 +42,7 @@ def medians(*actions: Callable[[], object], runs: int = 5, budget: float = 2) ->
 
 
 def duration(seconds: float) -> str:
-    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    unit, size = ("s", 1) if seconds >= 0.9995 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 

@@ -22,8 +22,8 @@ _FEW_ROWS = 32
 
 @dataclass(frozen=True)
 class _Schedule:
-    terms: list[tuple[Node, ...]]
-    """Each sum as one node, or as two whose dot product it is."""
+    terms: list[tuple[int, tuple[Node, ...]]]
+    """What to add to each sum, by its number: one node's total, or the dot product of two."""
     leaves: list[Node]
     by_rows: list[Step]
     by_inner: list[Step]
@@ -32,8 +32,12 @@ class _Schedule:
 
 @lru_cache(maxsize=256)
 def _schedule(program: Program) -> _Schedule:
-    terms = [s.args if s.op == "mul" and all(a.has_rows for a in s.args) else (s,) for s in program.sums]
-    factors = [factor for term in terms for factor in term]
+    terms = [
+        (k, part.args if part.op == "mul" and all(arg.has_rows for arg in part.args) else (part,))
+        for k, total in enumerate(program.sums)
+        for part in (total.args if total.op == "add" else (total,))  # Two totals save adding row by row.
+    ]
+    factors = [factor for _, term in terms for factor in term]
     nodes = walk(factors)
     stages: list[list[Node]] = [[], [], []]
     for node in nodes:
@@ -70,7 +74,7 @@ class _NumpyKernel(HostKernel):
             self.schedule,
             (outer.shape[1], inner.shape[1]),
         )
-        sums = np.zeros((len(schedule.terms), outers, inners))
+        sums = np.zeros((len(self.program.sums), outers, inners))
         # With outer points, short blocks leave room for many inner ones, over which hoisting pays.
         rows = min(stop - start, _BLOCK_ROWS // 8 if self.program.outer else _BLOCK_ROWS)
         across = max(1, min(inners, _BLOCK // rows))
@@ -93,8 +97,8 @@ class _NumpyKernel(HostKernel):
                         for node, place in self.outer:
                             values[node] = outer[place, i : i + down].reshape(outer_shape)
                         run(schedule.by_outer, values)
-                        for total, term in zip(sums, schedule.terms, strict=True):
-                            total[i : i + down, j : j + across] += self._sum(term, values, end - row)
+                        for k, term in schedule.terms:
+                            sums[k, i : i + down, j : j + across] += self._sum(term, values, end - row)
         return sums
 
     def _sum(self, term: tuple[Node, ...], values: dict[Node, Any], rows: int) -> Any:

@@ -66,8 +66,9 @@ class Shortcut:
     def extents(self, shape: tuple[int, ...], cells: int, most: int) -> tuple[int, ...]:
         """Whole linear axes where they fit, so that few points are factored twice."""
         others = [k for k in range(len(shape))[::-1] if k not in self.linear]
-        if not others:
-            return fill_extents(shape, cells)
+        if not others:  # A squarer tile shares more of the work on its last axis.
+            last = fill_extents(shape[-1:], min(cells, max(4096, cells // prod(shape[:-1]))))
+            return *fill_extents(shape[:-1], cells // last[0]), *last
         least = min(shape[-1], 32) if others[0] == len(shape) - 1 else 1  # Keeps NumPy's inner loops long.
         linear = fill_extents(shape, most // least, self.linear[::-1])
         points = min(max(least, cells // prod(linear)), most // (self.objective.moving + 1) ** 2 + 1)

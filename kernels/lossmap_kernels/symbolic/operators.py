@@ -105,7 +105,7 @@ OPERATORS: dict[str, Operator] = {
     "relu": Operator(
         1,
         lambda f, u: (apply("sign", f),),
-        lambda u: np.maximum(u, 0),
+        lambda u: np.maximum(u, np.zeros(u.shape[-1:], u.dtype)),  # NumPy does not vectorise a scalar 0.
         "({0} < 0 ? real(0) : {0})",
         "fcmp olt T {0}, zeroinitializer; select B $0, T zeroinitializer, T {0}",
     ),
