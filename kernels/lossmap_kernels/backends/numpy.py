@@ -14,7 +14,7 @@ from lossmap_kernels.backends.program import INNER, OUTER, ROW, Program
 from lossmap_kernels.symbolic.evaluation import Step, run, schedule
 from lossmap_kernels.symbolic.graph import Node, walk
 
-_BLOCK = 1 << 16
+_BLOCK = 1 << 17
 _BLOCK_ROWS = 1 << 13
 _FEW_ROWS = 32
 """Below this the rows go first, so that NumPy's inner loops run along the points and are not short."""
@@ -123,4 +123,7 @@ class NumpyBackend(Backend):
 
 
 def start() -> Backend:
+    # glibc keeps freed memory up to the size of the largest block yet freed. Below a few blocks' worth, it
+    # would hand the temporaries back to the system, and fault them in again, on every turn of the loop.
+    np.empty(16 << 20, np.uint8)
     return NumpyBackend()
