@@ -45,7 +45,7 @@ def compare(work: Workload, everyone: bool = False) -> Row:
         check(work, rival(), expected, name)
         first[name] = time.perf_counter() - began
     # JAX is compiled beforehand, so a long first run already shows its time.
-    close = {name: rivals[name] for name in rivals if first[name] < min(2, 2 * min(first.values()))}
+    close = {name: rivals[name] for name in first if first[name] < min(2, 2 * min(first.values()))}
     for _ in range(30):  # Until `auto` has seen the formula often enough to compile it.
         if seconds_of(ours) > 0.03:
             break
