@@ -235,10 +235,8 @@ def test_the_examples_in_the_manual():
         ("weight-height.csv", "--target weight", {"skiprows": 1, "usecols": (1, 2)}),
     ],
 )
-def test_course_files(name, options, loading):
-    path = ROOT.parent / "shared/data/courses" / name
-    if not path.exists():
-        pytest.skip("the reference data is absent")
+def test_course_files(shared, name, options, loading):
+    path = shared / "courses" / name
     *features, y = np.loadtxt(path, delimiter=",", **loading).T
     expected = np.linalg.lstsq(np.column_stack([np.ones_like(y), *features]), y)[0]
     found = reply(f"{shlex.quote(str(path))} {options}")["optimum"]["params"]

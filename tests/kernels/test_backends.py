@@ -90,6 +90,13 @@ def test_a_cell_on_the_edge_of_a_domain_is_not_moved_over_it_by_fusing(backend, 
     np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-14)
 
 
+@pytest.mark.parametrize("count", [1, 2, 65, 128])
+def test_a_loop_of_divisions_is_right_for_odd_and_even_rows(backend, count):
+    data, axes = rows(count), {"a": np.linspace(0, 1, 3), "b": np.linspace(0, 2, 35)}
+    loss = sweep(surface("x/(a + b*x)", data, axes, backend, chosen=LAYOUTS["hoisted"]))[1]["loss"]
+    np.testing.assert_allclose(loss, references.mse("x/(a + b*x)", data, axes), rtol=1e-13)
+
+
 def test_powers_are_right_for_any_sign_of_base_and_exponent(backend):
     axes = {"a": np.array([-2, -1, 0, 0.5, 1]), "b": np.array([-3, -0.5, 0, 1, 2, 2.5])}
     for x in (0.0, 3.0):
@@ -146,6 +153,14 @@ def test_a_formula_with_more_to_hoist_than_shared_memory_holds(backend):
     data, axes = rows(9), {"a": np.linspace(0, 1, 3), "b": np.linspace(1, 2, 4)}
     loss = sweep(surface(formula, data, axes, backend, chosen=LAYOUTS["hoisted"]))[1]["loss"]
     np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-12)
+
+
+def test_a_very_long_formula_is_compiled_plainly_and_is_right(fast_backend):
+    formula = " + ".join(f"sin({k}*a*x + b)/(2 + tanh(a*b*z))" for k in range(250))
+    data, axes = rows(70), {"a": np.linspace(0, 1, 3), "b": np.linspace(1, 2, 11)}
+    for layout in ("hoisted", "tall"):
+        loss = sweep(surface(formula, data, axes, fast_backend, chosen=LAYOUTS[layout]))[1]["loss"]
+        np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-11)
 
 
 def test_new_data_grids_and_fixed_values_compile_nothing(backend):

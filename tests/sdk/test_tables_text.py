@@ -1,7 +1,6 @@
 """Text files as people save them give the numbers of a clean one, or a message that names the cause."""
 
 import contextlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -204,9 +203,7 @@ def test_any_text_gives_a_table_or_an_input_error(tmp_path_factory, text):
         ("weight-height.csv", ["Height", "Weight"], {"skiprows": 1, "usecols": (1, 2)}),
     ],
 )
-def test_course_files(name, columns, options):
-    path = Path(__file__).parents[3] / "shared/data/courses" / name
-    if not path.exists():
-        pytest.skip("the reference data is absent")
+def test_course_files(shared, name, columns, options):
+    path = shared / "courses" / name
     expected = np.loadtxt(path, delimiter=",", **options).T.tolist()
     assert numbers(read_table(path, SETTINGS)) == dict(zip(columns, expected, strict=True))

@@ -116,7 +116,10 @@ class NumpyBackend(Backend):
     name = "numpy"
     device = "NumPy"
     seconds_per_work = 1.2e-10
-    seconds_per_call = 3e-5
+    seconds_per_call = 2e-5
+
+    def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
+        return super().seconds(program, rows, outer, inner) + 1e-6 * len(program.nodes)  # A call for each.
 
     def bind(self, program: Program, columns: Sequence[Array], scalars: Array) -> Kernel:
         return _NumpyKernel(program, columns, scalars)

@@ -50,7 +50,7 @@ def pose(request: Request, table: Table, settings: Settings) -> Problem:
     ranges = [axis_values(axis) if axis.has_range else None for axis in roles.axes]
     used = [name for name in (target, *model.columns, sigma, weights) if name]
     selection = numbers(table, used, request.missing, target if loss.name == "log_loss" else None)
-    _check_values(selection, loss.name, target, sigma, weights)
+    _check_target(selection, loss.name, target)
 
     arrays = [selection.columns[target]]
 
@@ -63,7 +63,10 @@ def pose(request: Request, table: Table, settings: Settings) -> Problem:
     parameters = {name: parameter(k) for k, name in enumerate([*roles.moving, *fixed])}
     columns = {name: leaf(selection.columns[name]) for name in features}
     graph = model.graph(parameters, columns, None if offset is None else leaf(offset))
-    scaling = [leaf(selection.columns[name]) if name else ONE for name in (sigma, weights)]
+    scaling = [
+        leaf(selection.sizes(field, name)) if name else ONE
+        for field, name in (("sigma", sigma), ("weights", weights))
+    ]
     rows = row_loss(loss.name, loss.delta or loss.alpha, graph, column(0), *scaling)
     # Linear parameters are measured from the value nearest zero, which keeps any cancellation the user wrote.
     reference = [0.0 if axis is None else min(max(0.0, axis.min()), axis.max()) for axis in ranges]
@@ -129,32 +132,19 @@ def _loss(request: Request) -> Loss:
     return loss
 
 
-def _check_values(
-    selection: Selection, loss: str, target: str, sigma: str | None, weights: str | None
-) -> None:
+def _check_target(selection: Selection, loss: str, target: str) -> None:
     if selection.classes is not None and len(selection.classes) != 2:
         raise InputError(
             f"target: log_loss needs exactly two classes, but column {target!r} holds "
             f"{listing(map(repr, selection.classes))}. Choose another column, or use a network."
         )
+    y = selection.columns[target]
     if loss == "log_loss":
-        require_range(selection, "target", target, 0, 1, "log_loss needs labels from 0 to 1")
-    if loss == "poisson":
-        require_range(selection, "target", target, 0, np.inf, "poisson needs counts that are not negative")
-    if sigma:
-        require_range(selection, "sigma", sigma, 5e-324, np.inf, "a standard deviation must be above 0")
-    if weights:
-        require_range(selection, "weights", weights, 0, np.inf, "a weight must not be negative")
-
-
-def require_range(selection: Selection, field: str, name: str, low: float, high: float, rule: str) -> None:
-    values = selection.columns[name]
-    if values.min() < low or values.max() > high:
-        row = int(np.argmax((values < low) | (values > high)))
-        raise InputError(
-            f"{field}: column {name!r} holds {values[row]:g} in row {selection.row_number(row)}, but {rule}. "
-            "Correct it, or choose another column."
+        selection.require(
+            "target", target, (y >= 0) & (y <= 1), "log_loss needs values from 0 to 1. Recode the column."
         )
+    if loss == "poisson":
+        selection.require("target", target, y >= 0, "poisson needs counts that are not negative. Correct it.")
 
 
 def _fold_fixed(model: Model, roles: Roles, selection: Selection) -> tuple[Sequence[str], Array | None]:

@@ -57,7 +57,7 @@ def pose(request: Request, model: Network, table: Table, settings: Settings, bac
             message = "The last layer has no sigmoid, so log_loss reads its output as a logit."
             notes.append(Note(code="logits", message=message))
 
-    sizes = {field: _sizes(selection, columns[field], field) for field in columns if field != "target"}
+    sizes = {field: selection.sizes(field, columns[field]) for field in columns if field != "target"}
     rows = Rows(inputs, targets, sizes.get("weights"), sizes.get("sigma"))
     parts = (
         [rows.subset(index) for index in split_rows(len(rows), request.split)] if request.split else [rows]
@@ -87,13 +87,7 @@ class _Target:
         return bool(((self.values == 0) | (self.values == 1)).all())
 
     def require(self, good: Array, need: str) -> None:
-        if not good.all():
-            row = int(good.reshape(len(good), -1).all(axis=1).argmin())
-            found = listing(f"{value:g}" for value in self.values[row])
-            raise InputError(
-                f"target: column {self.name!r} holds {found} in row {self.selection.row_number(row)}, but "
-                f"{need}"
-            )
+        self.selection.require("target", self.name, good, need)
 
     def require_classes(self, count: int, remedy: str) -> None:
         """Text is numbered in sorted order, so with a class missing the others would take wrong numbers."""
@@ -174,21 +168,6 @@ def _loss(name: str, last: Layer, target: _Target) -> tuple[NetworkLoss, Array]:
     return Squared(scale / last.units if mean else scale, mean, classifies), target.per_output(
         last.units, name
     )
-
-
-def _sizes(selection: Selection, name: str, field: str) -> Array:
-    """The column of `weights` or of `sigma`."""
-    values = selection.columns[name]
-    if values.ndim > 1:
-        raise InputError(f"{field}: column {name!r} is two-dimensional. Give one number for each row.")
-    good, need = (values >= 0, "zero or more") if field == "weights" else (values > 0, "above zero")
-    if not good.all():
-        row = int(good.argmin())
-        raise InputError(
-            f"{field}: column {name!r} holds {values[row]:g} in row {selection.row_number(row)}. Make every "
-            f"value {need}."
-        )
-    return values
 
 
 def _weighed(rows: Rows, part: str) -> Rows:

@@ -28,6 +28,24 @@ class Selection:
         """The number by which the user knows a selected row. The first row of values is 1."""
         return int(index if self.kept is None else self.kept[index]) + 1
 
+    def require(self, field: str, name: str, good: Array, need: str) -> None:
+        """Refuse the first row of a column that is not `good` throughout."""
+        if not good.all():
+            row = int(good.reshape(len(good), -1).all(axis=1).argmin())
+            found = listing(f"{value:g}" for value in np.ravel(self.columns[name][row]))
+            raise InputError(
+                f"{field}: column {name!r} holds {found} in row {self.row_number(row)}, but {need}"
+            )
+
+    def sizes(self, field: str, name: str) -> Array:
+        """The column of `weights` or of `sigma`."""
+        values = self.columns[name]
+        if values.ndim > 1:
+            raise InputError(f"{field}: column {name!r} is two-dimensional. Give one number for each row.")
+        good, need = (values >= 0, "zero or more") if field == "weights" else (values > 0, "above zero")
+        self.require(field, name, good, f"every value must be {need}. Correct it.")
+        return values
+
 
 def select(
     table: Table, names: Iterable[str], *, missing: str = "error", label: str | None = None

@@ -22,6 +22,9 @@ ARGUMENTS = (
     *("ptr %columns", "ptr %scalars", "ptr %outer", "i64 %outers", "ptr %inner", "i64 %inners"),
     *("i64 %start", "i64 %stop", "ptr %sums", "ptr %scratch"),
 )
+_MOST_INLINED = 2000
+"""In a costlier program, written-out functions would take longer to compile than they save."""
+
 _OUTER_BLOCK = 128
 _INNER_BLOCK = 32
 """How many points' values a wide and a tall kernel store at once."""
@@ -54,14 +57,16 @@ def render(program: Program, target: Target) -> Source:
 class _Nest:
     def __init__(self, program: Program, code: Assembly) -> None:
         self.program, self.code, self.used = program, code, 0
+        self.inlines = code.target.has_fma and sum(program.costs) < _MOST_INLINED
         self.masks: dict[str, str] = {}
         self.copies = copies_of(program)
         self.width = self.copies * code.lanes
         self.block = min(self.width * RUN, 128 * code.lanes) if program.tall else RUN
         divisions = [n for n in program.nodes if n.op == "div" and program.level(n) == program.full]
         divider_bound = len(divisions) * OPERATORS["div"].cost > 0.6 * program.costs[program.full]
-        usable = divider_bound and code.target.bits == 512 and code.bits == 64
-        self.multiplied = {node for node in divisions if usable and node not in program.exact}
+        usable = self.inlines and divider_bound and code.target.bits == 512 and code.bits == 64
+        self.divisions = {node for node in divisions if usable and node not in program.exact}
+        self.multiplied: set[Node] = set()
 
     def write(self) -> None:
         code, program = self.code, self.program
@@ -102,7 +107,7 @@ class _Nest:
 
     def _operate(self, node: Node, args: list[list[str]]) -> list[str]:
         code, form, exact = self.code, OPERATORS[node.op].llvm, node in self.program.exact
-        if node.op in INLINED and code.target.has_fma and not (exact and node.op in MAY_OVERSHOOT):
+        if node.op in INLINED and self.inlines and not (exact and node.op in MAY_OVERSHOOT):
             return list(INLINED[node.op](Vectors(code, args[0])).names)
         if node in self.multiplied:
             return list(quotient(*(Vectors(code, arg) for arg in args)).names)
@@ -194,21 +199,31 @@ class _Nest:
         """The innermost loop. Returns each sum's vectors."""
         code, copies, tall = self.code, self.copies, self.program.tall
         parts, is_factor = zip(*self.program.parts, strict=True)
-        with code.loop(0, rows, self.width if tall else 1, ["zeroinitializer"] * len(parts) * copies) as row:
-            self._compute(parts, known, lambda node: fetch(node, row.index))
-            real = [code.below(code.offset(row.index, k * code.lanes), rows) for k in range(copies) if tall]
-            totals = []
-            for place, total in enumerate(row.carried):
-                part, copy = divmod(place, copies)
-                value = known[parts[part]][copy % len(known[parts[part]])]
-                if is_factor[part]:
-                    value = code.let(f"call T @llvm.fmuladd.V(T {total}, T {value}, T {value})")
-                grown = code.let(f"fadd contract T {total}, {value}")
-                totals.append(code.let(f"select B {real[copy]}, T {grown}, T {total}") if tall else grown)
-            row.carried = totals
+        # AMD's divider is nearly as fast as multiplying, so a wide kernel gives it every second row.
+        turns = 2 if self.divisions and not tall and code.target.cpu.startswith("znver") else 1
+        with code.loop(
+            0, rows, self.width if tall else turns, ["zeroinitializer"] * len(parts) * copies
+        ) as loop:
+            for turn in range(turns):
+                row, values = code.offset(loop.index, turn), dict(known)
+                self.multiplied = set() if turn else self.divisions
+                self._compute(parts, values, lambda node, row=row: fetch(node, row))  # type: ignore[misc]
+                real = [
+                    f"B {code.below(code.offset(row, k * code.lanes), rows)}" for k in range(copies) if tall
+                ]
+                real += [f"i1 {code.let(f'icmp slt i64 {row}, {rows}')}"] * copies * turn
+                totals = []
+                for place, total in enumerate(loop.carried):
+                    part, copy = divmod(place, copies)
+                    value = values[parts[part]][copy % len(values[parts[part]])]
+                    if is_factor[part]:
+                        value = code.let(f"call T @llvm.fmuladd.V(T {total}, T {value}, T {value})")
+                    grown = code.let(f"fadd contract T {total}, {value}")
+                    totals.append(code.let(f"select {real[copy]}, T {grown}, T {total}") if real else grown)
+                loop.carried = totals
         sums: list[list[str]] = []
         for part, factor in enumerate(is_factor):
-            vectors = row.carried[part * copies : (part + 1) * copies]
+            vectors = loop.carried[part * copies : (part + 1) * copies]
             if factor:
                 logs = [code.library("log1p", [vector]) for vector in vectors]
                 vectors = [code.let(f"fadd T {a}, {b}") for a, b in zip(sums.pop(), logs, strict=True)]

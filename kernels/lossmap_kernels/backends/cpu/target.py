@@ -8,6 +8,9 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+_MOST_OPTIMISED = 6000
+"""Lines of LLVM text. The time of its good register allocator grows with their square."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -42,7 +45,10 @@ class Target:
         context = llvm.create_context()
         module = llvm.parse_assembly(source, context)
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            cpu=self.cpu, features=self.features, opt=2, jit=True
+            cpu=self.cpu,
+            features=self.features,
+            opt=2 if source.count("\n") < _MOST_OPTIMISED else 0,
+            jit=True,
         )
         engine = llvm.create_mcjit_compiler(module, machine)
         engine.finalize_object()
