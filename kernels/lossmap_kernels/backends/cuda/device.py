@@ -9,9 +9,13 @@ from cupy.cuda import driver, nvrtc, runtime
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends.cuda.launch import CudaBackend, Function
-from lossmap_kernels.errors import UnavailableError
+from lossmap_kernels.errors import LimitError, UnavailableError
 
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
+
+
+class _FullError(LimitError, MemoryError):
+    """A tile that meets it is halved. Where that cannot help, the request is refused and not retried."""
 
 
 def compile_cubin(text: str, architecture: str) -> tuple[bytes, str]:
@@ -60,9 +64,7 @@ class CupyBackend(CudaBackend):
                     yield
                     stream.synchronize()  # What this thread made is now safe for others to read.
         except cupy.cuda.memory.OutOfMemoryError as error:
-            raise UnavailableError(
-                f"backend: the data does not fit on the GPU ({error}). Use 'cpu'."
-            ) from error
+            raise _FullError(f"backend: the work does not fit on the GPU ({error}). Use 'cpu'.") from error
         except _CUDA_ERRORS as error:
             try:
                 runtime.deviceSynchronize()
