@@ -10,7 +10,9 @@ from lossmap_kernels import backends
 from tests.cuda_shim import ShimBackend
 
 # On a bare CUDA image, `pytest -m gpu` runs the kernels' tests alone.
-collect_ignore = [] if find_spec("fastapi") else ["sdk", "service", "cli", "test_docs.py"]
+collect_ignore = (
+    [] if find_spec("fastapi") else ["sdk", "service", "cli", "test_docs.py", "kernels/test_cpu.py"]
+)
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
