@@ -65,7 +65,9 @@ class FormulaComputation:
         plan = self._budget
         if plan.train.moving > _MOST_COMPILED:
             return 0
-        return plan.seconds["surface"] if isinstance(plan.train, Quadratic) else plan.total
+        if isinstance(plan.train, Quadratic):  # Its other stages never touch the rows.
+            return plan.seconds["surface"] + plan.seconds.get("polish", 0)
+        return plan.total
 
     def _bytes(self, settings: Settings) -> int:
         problem, request = self._problem, self._request
