@@ -20,10 +20,10 @@ def repays(formula: Node, numpy_seconds: float, kernels: int) -> bool:
 
     So a lone small request pays for no compile, and a stream of them costs at most twice the least it could.
     """
-    with _lock:
-        spent = _spent.get(formula, 0)
     if numpy_seconds <= _TINY_SECONDS:
         return False
+    with _lock:
+        spent = _spent.get(formula, 0)
     return spent + numpy_seconds > kernels * COMPILE_SECONDS * max(1, len(walk([formula])) / 50)
 
 

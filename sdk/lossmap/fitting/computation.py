@@ -100,9 +100,8 @@ class FormulaComputation:
                 land.descent.append(path)
                 land.notes += notes
                 execution.advance(stages[f"descent[{number}]"])
-            if len(stages) > 1 or isinstance(
-                surface.train, Quadratic
-            ):  # A bare surface pays for no derivatives.
+            # A bare surface pays for no derivatives.
+            if len(stages) > 1 or isinstance(surface.train, Quadratic):
                 land.notes += diagnose(scene, land.optimum, bool(land.descent or land.basins))
         land.run.seconds = time.perf_counter() - started
         return land
@@ -135,8 +134,8 @@ class FormulaComputation:
         if count := summary["counts"].get("unconverged"):
             message = (
                 f"The refit of {listing(roles.profiled)} did not converge in {count:,} of "
-                f"{prod(problem.shape):,} "
-                "cells, whose loss may be too high. Often a parameter runs off to infinity there."
+                f"{self.estimate.cells:,} cells, whose loss may be too high. Often a parameter runs off to "
+                "infinity there."
             )
             notes.append(Note(code="not_converged", message=message))
         profiled = {name: arrays.pop(f"profiled_{k}") for k, name in enumerate(roles.profiled) if arrays}
@@ -182,8 +181,7 @@ class FormulaComputation:
             if count := np.count_nonzero(land.basins.index < 0):
                 message = (
                     f"The runs from {count:,} of {steps.size:,} cells did not converge, and have the "
-                    "index −1. "
-                    "Give basins more steps, another rate or a looser tolerance."
+                    "index −1. Give basins more steps, another rate or a looser tolerance."
                 )
                 land.notes.append(Note(code="not_converged", message=message))
         elif fits:
@@ -199,6 +197,5 @@ class FormulaComputation:
             "basins", TileTask(sweep, sweep.tiling(seconds, execution.workers)), execution, seconds
         )
         steps = arrays.pop("steps")
-        return *settle_ends(
-            surface.train, np.array([end.ravel() for end in arrays.values()]), scene.spans
-        ), steps
+        ends = np.array([end.ravel() for end in arrays.values()])
+        return *settle_ends(surface.train, ends, scene.spans), steps
