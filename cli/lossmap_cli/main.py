@@ -10,6 +10,12 @@ from typing import Annotated, Any
 import typer
 
 from lossmap import LossmapError, __version__
+from lossmap_kernels.symbolic.losses import LOSSES
+
+_LOSS_FORMS = [
+    f"{name}[,{kind.option.name}={kind.option.default}]" if kind.option else name
+    for name, kind in LOSSES.items()
+]
 
 app = typer.Typer(
     add_completion=False,
@@ -88,13 +94,7 @@ def run(
     fixed: Annotated[list[str] | None, _option("NAME=VALUE", "Hold a parameter, for a slice.")] = None,
     profile: Annotated[list[str] | None, _option("NAME", "Refit a parameter at every cell.")] = None,
     guess: Annotated[list[str] | None, _option("NAME=VALUE", "Where a fit starts.")] = None,
-    loss: Annotated[
-        str | None,
-        _option(
-            "NAME",
-            "mse, half_mse, sse, chi2, mae, huber[,delta=1], quantile[,alpha=0.5], log_loss or poisson.",
-        ),
-    ] = None,
+    loss: Annotated[str | None, _option("NAME", f"One of {', '.join(_LOSS_FORMS)}.")] = None,
     sigma: Annotated[str | None, _option("COLUMN", "Standard deviations of the target.")] = None,
     weights: Annotated[str | None, _option("COLUMN", "Row weights.")] = None,
     polish: Annotated[

@@ -28,7 +28,9 @@ def loss(formula, name="mse"):
 
 def programs():
     surfaces = {
-        name: loss("sigmoid(a*x + b*z)" if name == "log_loss" else "a + b*x", name) for name in LOSSES
+        name: loss("sigmoid(a*x + b*z)" if name == "log_loss" else "a + b*x", name)
+        for name, kind in LOSSES.items()
+        if kind.rows
     }
     surfaces |= {text[:20]: loss(text) for text in (PEAK, "sin(a*x + b)", "x/(a + x + b*x*x)", EVERYTHING)}
     for name, rows in surfaces.items():

@@ -1,10 +1,10 @@
-"""Every loss as an expression: a term for one row, and the factor that turns the sum into the loss."""
+"""The one table of losses. The schema, the networks, the plots and the page all read it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import nan
-from typing import Literal
+from typing import Any, Literal
 
 from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant
 
@@ -28,16 +28,28 @@ class RowLoss:
 
 
 @dataclass(frozen=True)
+class Option:
+    name: str
+    default: float
+    meaning: str
+    limits: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
 class LossKind:
-    rows: Callable[[Node, Node, Node, float], RowLoss]
-    """From the model, the target, 1/sigma and the loss's option."""
-    mean: bool = True
-    factor: float = 1
+    name: str
+    caption: str
+    rows: Callable[[Node, Node, Node, float], RowLoss] | None
+    """From the model, the target, 1/sigma and the option. None where a row needs several outputs."""
+    target: Literal["number", "probability", "count", "class"] = "number"
+    """What the target holds. Only a `number` has a residual for sigma to divide."""
     likelihood: Literal["normal", "deviance", "log"] | None = None
     """How the sum relates to a likelihood: squared errors, −2·log or −log of it."""
+    mean: bool = True
+    factor: float = 1
     smooth: bool = True
-    option: float = 0
-    """The option's default."""
+    needs_sigma: bool = False
+    option: Option | None = None
 
 
 def _squared(f: Node, y: Node, scale: Node, _: float) -> RowLoss:
@@ -88,24 +100,30 @@ def _poisson(mean: Node, y: Node, _scale: Node, _: float) -> RowLoss:
     return RowLoss(2 * (y * (log_y - apply("log", mean)) + (mean - y)), mean, 2 * (1 - y / mean), 2 / mean)
 
 
-LOSSES = {
-    "mse": LossKind(_squared, likelihood="normal"),
-    "half_mse": LossKind(_squared, factor=0.5, likelihood="normal"),
-    "sse": LossKind(_squared, mean=False, likelihood="normal"),
-    "chi2": LossKind(_squared, mean=False, likelihood="normal"),
-    "mae": LossKind(_absolute, smooth=False),
-    "quantile": LossKind(_quantile, smooth=False, option=0.5),
-    "huber": LossKind(_huber, option=1.0),
-    "log_loss": LossKind(_log_loss, likelihood="log"),
-    "poisson": LossKind(_poisson, likelihood="deviance"),
-}
+_DELTA = Option("delta", 1, "where it turns from square to linear", {"gt": 0})
+_ALPHA = Option("alpha", 0.5, "which one", {"ge": 0, "le": 1})
+_KINDS = (
+    LossKind("mse", "mean squared error", _squared, likelihood="normal"),
+    LossKind("half_mse", "half mean squared error", _squared, likelihood="normal", factor=0.5),
+    LossKind("sse", "sum of squared errors", _squared, likelihood="normal", mean=False),
+    LossKind("chi2", "χ²", _squared, likelihood="normal", mean=False, needs_sigma=True),
+    LossKind("mae", "mean absolute error", _absolute, smooth=False),
+    LossKind("huber", "Huber loss", _huber, option=_DELTA),
+    LossKind("quantile", "quantile loss", _quantile, smooth=False, option=_ALPHA),
+    LossKind("log_loss", "log loss", _log_loss, "probability", "log"),
+    LossKind("poisson", "mean Poisson deviance", _poisson, "count", "deviance"),
+    LossKind("cross_entropy", "cross-entropy", None, "class", "log"),
+)
+LOSSES = {kind.name: kind for kind in _KINDS}
 
 
 @lru_cache(maxsize=256)
 def row_loss(name: str, option: float | None, model: Node, y: Node, sigma: Node, weight: Node) -> RowLoss:
     """The named loss of one row. `sigma` and `weight` are columns, or `ONE`."""
     kind = LOSSES[name]
-    option = kind.option if option is None else option
+    assert kind.rows is not None
+    if option is None:
+        option = kind.option.default if kind.option else 0
     if kind.likelihood == "normal":  # The weight goes into the residual, so the loss stays a sum of squares.
         return kind.rows(model, y, (weight if weight is ONE else apply("sqrt", weight)) / sigma, option)
     rows = kind.rows(model, y, ONE / sigma, option)

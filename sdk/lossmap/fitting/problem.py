@@ -67,7 +67,7 @@ def pose(request: Request, table: Table, settings: Settings) -> Problem:
         leaf(selection.sizes(field, name)) if name else ONE
         for field, name in (("sigma", sigma), ("weights", weights))
     ]
-    rows = row_loss(loss.name, loss.delta or loss.alpha, graph, column(0), *scaling)
+    rows = row_loss(loss.name, loss.option, graph, column(0), *scaling)
     # Linear parameters are measured from the value nearest zero, which keeps any cancellation the user wrote.
     reference = [0.0 if axis is None else min(max(0.0, axis.min()), axis.max()) for axis in ranges]
     values = np.array([*reference, *[0.0] * len(roles.profiled), *(roles.fixed[name] for name in fixed)])

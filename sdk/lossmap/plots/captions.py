@@ -6,19 +6,8 @@ from math import isfinite
 
 from lossmap.landscape import Landscape
 from lossmap_kernels.errors import listing
+from lossmap_kernels.symbolic.losses import LOSSES
 
-_LOSSES = {
-    "mse": "mean squared error",
-    "half_mse": "half mean squared error",
-    "sse": "sum of squared errors",
-    "chi2": "χ²",
-    "mae": "mean absolute error",
-    "huber": "Huber loss",
-    "quantile": "quantile loss",
-    "log_loss": "log loss",
-    "poisson": "mean Poisson deviance",
-    "cross_entropy": "cross-entropy",
-}
 _DIRECTIONS = {
     "random": "along random directions",
     "checkpoints": "between checkpoints",
@@ -47,7 +36,7 @@ def assignments(params: Mapping[str, float], most: int = 4) -> str:
 
 
 def loss_name(land: Landscape) -> str:
-    return _LOSSES.get(land.model.loss, land.model.loss)
+    return LOSSES[land.model.loss].caption if land.model.loss in LOSSES else land.model.loss
 
 
 def model_line(land: Landscape) -> str:

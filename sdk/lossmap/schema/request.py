@@ -7,9 +7,9 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
-    PositiveFloat,
     PositiveInt,
     Tag,
+    create_model,
     model_validator,
 )
 
@@ -17,6 +17,7 @@ from lossmap.schema.base import Name, RequestPart, Seed
 from lossmap.schema.network import Directions, Network
 from lossmap.schema.runs import Basins, Descent
 from lossmap.settings import BackendName
+from lossmap_kernels.symbolic.losses import LOSSES
 
 
 class Axis(RequestPart):
@@ -76,24 +77,29 @@ Model = Annotated[
     ),
 ]
 
-LossName = Literal[
-    "mse", "half_mse", "sse", "chi2", "mae", "huber", "quantile", "log_loss", "poisson", "cross_entropy"
-]
+LossName: Any = Literal[*LOSSES]
+
+_OPTIONS: dict[str, Any] = {
+    option.name: (
+        Annotated[float, Field(**option.limits)] | None,
+        Field(None, description=f"For `{name}`: {option.meaning}; {option.default} by default."),
+    )
+    for name, kind in LOSSES.items()
+    if (option := kind.option)
+}
 
 
-class Loss(RequestPart):
-    name: LossName
-    delta: PositiveFloat | None = None
-    """For `huber`: where it turns from square to linear; 1 by default."""
-    alpha: Annotated[float, Field(ge=0, le=1)] | None = None
-    """For `quantile`: which one; 0.5 by default."""
-
+class Loss(create_model("Fields", __base__=RequestPart, name=(LossName, ...), **_OPTIONS)):  # type: ignore[misc]
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
-        for option, taker in (("delta", "huber"), ("alpha", "quantile")):
-            if getattr(self, option) is not None and self.name != taker:
-                raise ValueError(f"'{option}' is an option of {taker}, not of {self.name}")
+        for taker, kind in LOSSES.items():
+            if kind.option and getattr(self, kind.option.name) is not None and self.name != taker:
+                raise ValueError(f"'{kind.option.name}' is an option of {taker}, not of {self.name}")
         return self
+
+    @property
+    def option(self) -> float | None:
+        return next((value for name in _OPTIONS if (value := getattr(self, name)) is not None), None)
 
 
 def _named(loss: Any) -> Any:
