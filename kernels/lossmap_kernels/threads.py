@@ -7,11 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from lossmap_kernels.errors import CancelledError
 
 Item = TypeVar("Item")
+Value = TypeVar("Value")
 
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
@@ -104,3 +105,27 @@ def spread(work: Callable[[Item], object], items: Iterable[Item], *, threads: in
         assistant.result()
     if failures:
         raise failures[0]
+
+
+class Once:
+    """A base for objects with `once` properties. Their values are made again where needed, never pickled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        cached = {name for name in vars(self) if isinstance(getattr(type(self), name, None), once)}
+        return {name: value for name, value in vars(self).items() if name not in (*cached, "_lock")}
+
+
+class once(Generic[Value]):
+    """Like `cached_property`, whose lock in Python 3.11 would let one request's rows hold up all others."""
+
+    def __init__(self, make: Callable[[Any], Value]) -> None:
+        self.make = make
+
+    def __get__(self, owner: Once | None, _: type) -> Value:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        known = vars(owner)
+        with known.setdefault("_lock", threading.RLock()):
+            if self.make.__name__ not in known:
+                known[self.make.__name__] = self.make(owner)
+        return known[self.make.__name__]

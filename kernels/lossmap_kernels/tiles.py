@@ -1,5 +1,6 @@
 """Cutting a grid into tiles: boxes of cells, of bounded memory and time."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, DeviceArray
 
 Tile = tuple[slice, ...]
 
@@ -72,3 +73,24 @@ def fill_extents(shape: Sequence[int], cells: int, order: Sequence[int] | None =
         extents[axis] = -(-shape[axis] // pieces)
         cells //= extents[axis]
     return tuple(extents)
+
+
+@dataclass(eq=False)
+class Method(ABC):
+    """A way to fill the tiles of a grid of some shape."""
+
+    shape: tuple[int, ...]
+    seconds: float
+    """For one thread, over the whole grid."""
+
+    @property
+    def name(self) -> str:
+        return "direct"
+
+    @abstractmethod
+    def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
+        """Fresh layers for the tile that has these values along each axis."""
+
+    def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
+        """A tile of at most `most` cells, where the whole sweep takes one worker `seconds`."""
+        return fill_extents(self.shape, cells_per_tile(prod(self.shape), seconds, workers, most))

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from lossmap.formats import load
     from lossmap.landscape import Landscape
     from lossmap.local import compute
-    from lossmap.networks.convert import from_keras, from_torch
     from lossmap.schema.request import Axis
+    from lossmap.weights.convert import from_keras, from_torch
 
 __version__ = "0.1.0"
 
@@ -48,8 +48,8 @@ _HOMES = {
     "Client": "client",
     "Landscape": "landscape",
     "compute": "local",
-    "from_keras": "networks.convert",
-    "from_torch": "networks.convert",
+    "from_keras": "weights.convert",
+    "from_torch": "weights.convert",
     "load": "formats",
 }
 

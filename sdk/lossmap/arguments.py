@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmap.schema.network import Network
+from lossmap.schema.base import RequestPart
 from lossmap.schema.request import Axis, Request
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
@@ -17,8 +17,8 @@ def build_request(model: Any, fields: Mapping[str, Any]) -> tuple[Request, dict[
     if isinstance(given.get("grid"), Mapping):
         given["grid"] = [_axis(name, axis) for name, axis in given["grid"].items()]
     checkpoints: dict[str, Mapping[str, Array]] = {}
-    if isinstance(model, Network) or (isinstance(model, Mapping) and model.get("kind") == "network"):
-        from lossmap.networks.references import with_ids
+    if isinstance(model, Mapping | RequestPart):
+        from lossmap.weights.references import with_ids
 
         given, checkpoints = with_ids(given)
     elif hasattr(model, "state_dict") or hasattr(model, "get_weights"):

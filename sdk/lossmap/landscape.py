@@ -83,7 +83,7 @@ class Landscape(ReplyPart):
 
     def predict(self, data: Any, params: Mapping[str, float] | None = None) -> Array:
         """The model's prediction for each row of `data`, at the best parameters but for those given."""
-        from lossmap.prediction import predict_from
+        from lossmap.engine.prediction import predict_from
 
         return predict_from(self, data, {**self.best_params, **(params or {})})
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lossmap.arguments import build_request
-from lossmap.computation import prepare
+from lossmap.engine.computation import Computation
+from lossmap.engine.model import Sources
 from lossmap.landscape import Landscape
 from lossmap.settings import default_settings
 from lossmap.tables import as_table
@@ -44,7 +45,9 @@ def compute(data: Any, model: Any = None, *, cluster: Any = None, **fields: Any)
         return checkpoints[name]
 
     table = as_table(data, settings)
-    land = prepare(request, table, settings, checkpoint).run(_execution(cluster or settings.scheduler))
+    land = Computation(request, Sources(table, settings, checkpoint)).run(
+        _execution(cluster or settings.scheduler)
+    )
     land._data = table
     return land
 
@@ -52,6 +55,6 @@ def compute(data: Any, model: Any = None, *, cluster: Any = None, **fields: Any)
 def _execution(cluster: Any) -> Execution:
     if cluster is None:
         return Execution()
-    from lossmap.cluster import ClusterExecution
+    from lossmap.engine.cluster import ClusterExecution
 
     return ClusterExecution(cluster)

@@ -9,7 +9,7 @@ from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from lossmap.fitting.formulas import describe
+from lossmap.engine.formula.names import describe
 from lossmap.schema.base import ReplyPart, RequestPart
 from lossmap.tables.table import MAX_COLUMNS
 from lossmap_service.bodies import read_body

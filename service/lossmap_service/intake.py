@@ -3,8 +3,7 @@
 from typing import TypeVar
 
 from lossmap import tables
-from lossmap.computation import Computation, prepare
-from lossmap.schema.network import Network
+from lossmap.engine.computation import Computation
 from lossmap.schema.request import DataSource, Request
 from lossmap.tables import Table
 from lossmap_kernels.errors import InputError
@@ -45,14 +44,13 @@ def read_request(exchange: Exchange, body: Body, kind: type[Source]) -> Steps[tu
             "data: there is none. Give 'data', columns by name, or 'dataset', the id of an upload."
         )
     exchange.lap("parse")
-    if table.rows * len(table.names) > _SMALL_TABLE or isinstance(getattr(request, "model", None), Network):
+    if table.rows * len(table.names) > _SMALL_TABLE or request.checkpoint_ids():
         yield "medium"
         exchange.lap("queue")
     return request, table
 
 
 def plan(exchange: Exchange, request: Request, table: Table) -> Computation:
-    service = exchange.service
-    computation = prepare(request, table, service.settings, service.uploads.tensors)
+    computation = Computation(request, exchange.service.uploads.sources(table))
     exchange.lap("plan")
     return computation

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 import uvicorn
 
-from lossmap.computation import prepare
+from lossmap.engine.computation import Computation
 from lossmap.schema.request import EXAMPLE, Request
 from lossmap.tables import as_table
 from lossmap_kernels.errors import InputError, LossmapError
@@ -89,7 +89,7 @@ def _tune_process(service: Service) -> None:
     with suppress(InputError):  # Limits may be set below even this.
         request = Request.parse(EXAMPLE)
         table = as_table(request.data, service.settings)
-        prepare(request, table, service.settings, service.uploads.tensors).run(Execution()).to_json()
+        Computation(request, service.uploads.sources(table)).run(Execution()).to_json()
     # A full collection stops every thread, for as long as it takes to visit what was imported.
     gc.freeze()
 

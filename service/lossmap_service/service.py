@@ -49,7 +49,7 @@ class Service:
         self.check_device()
         if self.settings.scheduler is None:
             return Execution()
-        from lossmap.cluster import ClusterExecution
+        from lossmap.engine.cluster import ClusterExecution
 
         return ClusterExecution(self.settings.scheduler)
 

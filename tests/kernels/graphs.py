@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from lossmap_kernels.objective import Objective
-from lossmap_kernels.surfaces.planner import Surface, plan
+from lossmap_kernels.models.formula.direct import Direct
+from lossmap_kernels.models.formula.objective import FormulaObjective
+from lossmap_kernels.objective import Parts, Rows
+from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.surfaces.planner import choose_method
+from lossmap_kernels.surfaces.surface import Surface
 from lossmap_kernels.sweep import Execution, TileTask, run_sweep
 from lossmap_kernels.symbolic.formula import CONSTANTS, parse
 from lossmap_kernels.symbolic.graph import ONE, column, parameter
@@ -19,18 +23,21 @@ def graph(text, parameters, columns=("y", "x", "z")):
 
 def objective(text, data, moving, backend, loss="mse", fixed=None):
     fixed, names = fixed or {}, ["y", *(name for name in data if name != "y")]
-    rows = row_loss(loss, None, graph(text, [*moving, *fixed], names), column(0), ONE, ONE)
-    columns = tuple(np.asarray(data[name], float) for name in names)
-    values = np.array([0.0] * len(moving) + list(fixed.values()))
-    return Objective(rows, LOSSES[loss], columns, values, len(moving), 1 / len(columns[0]), backend).on(
-        backend
-    )
+    row = row_loss(loss, None, graph(text, [*moving, *fixed], names), column(0), ONE, ONE)
+    targets, *inputs = (np.asarray(data[name], float) for name in names)
+    rows, held = Rows(tuple(inputs), targets), np.array(list(fixed.values()), float)
+    return FormulaObjective(rows, LOSSES[loss], np.zeros(len(moving)), backend, loss=row, fixed=held)
 
 
 def surface(text, data, axes, backend, loss="mse", dtype="float64", fixed=None, chosen=None):
-    train = objective(text, data, list(axes), backend, loss, fixed)
-    chosen = chosen or plan(train, tuple(map(len, axes.values())), dtype)
-    return Surface(train, None, [np.asarray(values, float) for values in axes.values()], dtype, (chosen,))
+    """By the `direct` method in a chosen layout, or else as the planner likes."""
+    plain = objective(text, data, list(axes), backend, loss, fixed)
+    grid = Grid(plain.on(backend), [np.asarray(values, float) for values in axes.values()])
+    if chosen:
+        method = Direct(grid.shape, 1, plain, plain.loss.scored, dtype, chosen)
+    else:
+        method = choose_method(grid.objective, grid.shape, dtype)
+    return Surface(grid, Parts(grid.objective), dtype, (method,))
 
 
 def sweep(of, tiling=None, execution=None):

@@ -7,8 +7,8 @@ import pytest
 
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.errors import CancelledError
-from lossmap_kernels.surfaces.direct import Layout
-from lossmap_kernels.surfaces.planner import Plan, Surface
+from lossmap_kernels.models.formula.direct import Layout
+from lossmap_kernels.surfaces.surface import Surface
 from lossmap_kernels.symbolic.graph import apply, parameter
 from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
 from lossmap_kernels.threads import cancellable, one_thread
@@ -17,11 +17,11 @@ from tests import references
 from tests.kernels.graphs import objective, surface, sweep
 
 LAYOUTS = {
-    "flat": Plan("direct", 1, layout=Layout((), (0, 1))),
-    "hoisted": Plan("direct", 1, layout=Layout((0,), (1,))),
-    "transposed": Plan("direct", 1, layout=Layout((1,), (0,))),
-    "tall": Plan("direct", 1, layout=Layout((), (0, 1), tall=True)),
-    "tall, hoisted": Plan("direct", 1, layout=Layout((0,), (1,), tall=True)),
+    "flat": Layout((), (0, 1)),
+    "hoisted": Layout((0,), (1,)),
+    "transposed": Layout((1,), (0,)),
+    "tall": Layout((), (0, 1), tall=True),
+    "tall, hoisted": Layout((0,), (1,), tall=True),
 }
 
 
@@ -72,7 +72,7 @@ def test_random_formulas_agree_with_python_whatever_the_method(backend, seed):
     expected = references.mse(formula, data, axes)
     outer = sorted(random.permutation(len(axes))[: len(axes) // 2].tolist())
     layout = Layout(tuple(outer), tuple(k for k in range(len(axes)) if k not in outer), tall=seed % 3 == 0)
-    for chosen in (None, Plan("direct", 1, layout=layout)):
+    for chosen in (None, layout):
         summary, arrays = sweep(surface(formula, data, axes, backend, chosen=chosen))
         np.testing.assert_allclose(arrays["loss"], expected, rtol=1e-10, err_msg=formula)
         assert summary["counts"]["loss"] == np.isnan(expected).sum()
@@ -186,7 +186,7 @@ def test_a_tile_that_runs_out_of_memory_is_done_in_halves(backend):
 
     of = surface("sin(a*x + b)", rows(20), {"a": np.linspace(0, 1, 5), "b": np.linspace(0, 1, 7)}, backend)
     (summary, arrays), (expected, whole) = (
-        sweep(Cramped(of.train, None, of.axes, of.dtype, of.plans)),
+        sweep(Cramped(of.grid, of.parts, of.dtype, of.methods)),
         sweep(of),
     )
     assert summary == expected

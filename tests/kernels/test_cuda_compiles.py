@@ -6,10 +6,10 @@ import pytest
 
 from lossmap_kernels.backends.cuda.source import render
 from lossmap_kernels.backends.program import program
-from lossmap_kernels.objective import _factor_columns, _terms
+from lossmap_kernels.models.formula.factoring import gram_sums
+from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns
 from lossmap_kernels.symbolic.graph import ONE, column
 from lossmap_kernels.symbolic.losses import LOSSES, row_loss
-from lossmap_kernels.triangles import gram_sums
 from tests.kernels.graphs import graph
 
 pytest.importorskip("cupy", reason="CuPy and NVRTC are needed to compile the CUDA kernels")
@@ -39,8 +39,8 @@ def programs():
             yield f"{name} hoisted", program(terms, (0,), (1,))
             yield f"{name} flat float32", program(terms, (), (0, 1), False, "float32")
     for order, name in enumerate(("gradient", "normal", "hessian"), 1):
-        yield name, program(_terms(loss(PEAK), (0, 1), order), (), (0, 1), True)
-    yield "gram", program(gram_sums(_factor_columns(loss("a*exp(-b*x)"), (0,)), 2), (), (0, 1, 2), True)
+        yield name, program(derivative_terms(loss(PEAK), (0, 1), order), (), (0, 1), True)
+    yield "gram", program(gram_sums(factor_columns(loss("a*exp(-b*x)"), (0,)), 2), (), (0, 1, 2), True)
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])

@@ -8,8 +8,8 @@ import pytest
 
 import lossmap
 from lossmap.arguments import build_request
-from lossmap.networks.checkpoints import checkpoint_ids, read_checkpoint, write_checkpoint
 from lossmap.settings import Settings
+from lossmap.weights.checkpoints import read_checkpoint, write_checkpoint
 
 TENSORS = {"0.weight": np.arange(6.0).reshape(3, 2).T, "0.bias": np.array([0.5, -1], np.float32)}
 MODEL = {"kind": "network", "layers": [{"units": 2}]}
@@ -34,7 +34,7 @@ def test_a_file_and_a_dict_are_the_same_checkpoint(save, tmp_path):
     model = {**MODEL, "checkpoint": path, "project": [str(path), dict(reversed(TENSORS.items())), "a" * 64]}
     request, checkpoints = build_request(model, {"directions": {"kind": "given", "checkpoints": ["b" * 64]}})
     assert request.model.project == [name, name, "a" * 64]
-    assert checkpoint_ids(request) == [name, "a" * 64, "b" * 64]
+    assert request.checkpoint_ids() == [name, "a" * 64, "b" * 64]
     np.testing.assert_equal(checkpoints, {name: TENSORS})
 
 

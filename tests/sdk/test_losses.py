@@ -179,3 +179,12 @@ def test_predictions_use_the_optimum_the_fixed_values_and_any_given():
     np.testing.assert_allclose(land.predict({"x": [10]}, {"c": 0}), [20])
     with pytest.raises(lossmap.InputError, match="'k' is not a parameter"):
         land.predict({"x": [1]}, {"k": 0})
+
+
+@pytest.mark.parametrize("fields", [{}, {"split": {"test_size": 0.5, "seed": 1}}])
+def test_a_row_of_no_weight_has_no_effect_even_where_the_model_is_undefined(fields):
+    data = {"x": [0, 1, 2, 3], "y": [9, 0, 1, 2], "w": [0, 1, 1, 3]}
+    land = lossmap.compute(data, "a*log(x)", weights="w", grid={"a": [0, 2]}, **fields)
+    rows = [1] if fields else [1, 2, 3]  # The split trains on rows 0 and 1.
+    x, y, w = (np.take(values, rows) for values in data.values())
+    np.testing.assert_allclose(land.loss, [np.average((a * np.log(x) - y) ** 2, weights=w) for a in (0, 2)])

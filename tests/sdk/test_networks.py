@@ -9,7 +9,10 @@ import pytest
 
 import lossmap
 from lossmap.arguments import build_request
-from lossmap.computation import prepare
+from lossmap.engine.computation import Computation
+from lossmap.engine.model import Sources
+from lossmap.engine.prediction import predict
+from lossmap.schema.request import PredictionRequest
 from lossmap.settings import Settings
 from lossmap.tables import as_table
 from lossmap_kernels.sweep import Execution
@@ -74,7 +77,7 @@ def torch_loop(land, module, score):
 
 def prepared(data, model, **fields):
     request, checkpoints = build_request(model, fields)
-    return prepare(request, as_table(data, Settings()), Settings(), checkpoints.__getitem__)
+    return Computation(request, Sources(as_table(data, Settings()), Settings(), checkpoints.__getitem__))
 
 
 @pytest.mark.parametrize("hidden", HIDDEN)
@@ -341,11 +344,9 @@ def test_predictions_are_the_modules_outputs():
     expected = moved(torch.tensor(data["x"])).detach().numpy()
     np.testing.assert_allclose(land.predict({"x": data["x"]}, {"alpha": 0.5, "beta": -2}), expected, 1e-12)
 
-    from lossmap.networks import predict
-
     request, checkpoints = build_request(lossmap.from_torch(module), {})
-    table = as_table(data, Settings())
-    found = predict(request.model, table, {"alpha": 0.5, "beta": -2}, checkpoints.__getitem__)
+    sources = Sources(as_table(data, Settings()), Settings(), checkpoints.__getitem__)
+    found = predict(PredictionRequest(model=request.model, params={"alpha": 0.5, "beta": -2}), sources)
     np.testing.assert_allclose(found, expected, 1e-12)
     own = module(torch.tensor(data["x"])).detach().numpy()
-    np.testing.assert_allclose(predict(request.model, table, {}, checkpoints.__getitem__), own, 1e-12)
+    np.testing.assert_allclose(predict(PredictionRequest(model=request.model), sources), own, 1e-12)

@@ -33,6 +33,10 @@ ON_A = {"grid": [A], "profile": ["b"]}
         ),
         ({"model": {"kind": "tree"}}, "model: give a formula"),
         ({"model": {"kind": "linear", "features": ["n", "N"]}}, "model.features: column 'n' is listed twice"),
+        (
+            {"model": {"kind": "linear", "features": ["n", "y"]}},
+            "model.features: column 'y' is also the target",
+        ),
         ({"fixed": {"a": 1}}, "fixed: parameter 'a' is in both grid and fixed"),
         ({"fixed": {"c": 1}}, "fixed: the model does not use 'c'"),
         ({"fixed": {"c": float("nan")}}, "fixed.c: .*finite"),

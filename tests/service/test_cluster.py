@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lossmap
-from lossmap.cluster import ClusterExecution
+from lossmap.engine.cluster import ClusterExecution
 from lossmap_kernels.sweep import TileTask, run_sweep
 from lossmap_kernels.threads import cancellable
 from lossmap_kernels.tiles import Tiling

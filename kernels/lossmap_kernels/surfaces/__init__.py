@@ -1,1 +1,1 @@
-"""The methods that evaluate a tile of a grid, and the planner that picks one."""
+"""The sweeps that any objective gets, and the planner that picks the one with the least work."""

@@ -12,31 +12,30 @@ import numpy as np
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective import Free, Objective
-from lossmap_kernels.tiles import Tile, cut, fill_extents, mesh
+from lossmap_kernels.tiles import Method, cells_per_tile, fill_extents, mesh
 from lossmap_kernels.triangles import eliminate
 
 
-@dataclass(frozen=True)
-class Shortcut:
+@dataclass(eq=False)
+class Shortcut(Method):
     objective: Objective
-    axes: list[Array]
     linear: Free
     """The axes that enter linearly. Any profiled parameters do too."""
 
     @property
-    def profiled(self) -> Free:
-        return self.objective.everything[len(self.axes) :]
+    def name(self) -> str:
+        return "quadratic" if len(self.linear) == len(self.shape) else "separable"
 
-    def evaluate(self, tile: Tile) -> tuple[DeviceArray, list[DeviceArray]]:
+    def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         """The loss, and each profiled parameter's value."""
         objective, xp = self.objective, get_backend(self.objective.backend).xp
-        values, reference, count = cut(self.axes, tile), objective.values, len(self.profiled)
-        held = [reference[k : k + 1] if k in self.linear else along for k, along in enumerate(values)]
+        reference, profiled = objective.reference, objective.everything[len(axes) :]
+        held = [reference[k : k + 1] if k in self.linear else along for k, along in enumerate(axes)]
         others = tuple(map(len, held))
-        among = prod(len(along) for k, along in enumerate(self.axes) if k not in self.linear)
-        triangles = objective.triangles(objective.complete(mesh(held)), self.profiled + self.linear, among)
+        among = prod(size for k, size in enumerate(self.shape) if k not in self.linear)
+        triangles = objective.triangles(objective.complete(mesh(held)), profiled + self.linear, among)
         steps = [
-            xp.asarray(values[k] - reference[k]).reshape(-1, *[1] * (len(tile) - k - 1)) for k in self.linear
+            xp.asarray(axes[k] - reference[k]).reshape(-1, *[1] * (len(axes) - k - 1)) for k in self.linear
         ]
 
         def spread_out(matrices: Array) -> DeviceArray:
@@ -50,22 +49,26 @@ class Shortcut:
                 total = total + row[k] * steps[k]
             return total
 
-        fitted = []
-        if count:
-            coefficients, triangles, _ = eliminate(triangles, count)
-            for k, row in zip(self.profiled, spread_out(coefficients), strict=True):
-                fitted.append(float(reference[k]) - times_steps(row, 0))
+        fitted = {}
+        if profiled:
+            coefficients, triangles, _ = eliminate(triangles, len(profiled))
+            for place, row in enumerate(spread_out(coefficients)):
+                fitted[f"profiled_{place}"] = float(reference[profiled[place]]) - times_steps(row, 0)
         rows, loss = spread_out(triangles), 0.0
         for k in range(len(rows))[::-1]:  # From the bottom up, so that only the last row fills the tile.
             term = times_steps(rows[k], k)
             term *= term
             term += loss
             loss = term
-        return loss, fitted
+        return {"loss": loss, **fitted}
 
-    def extents(self, shape: tuple[int, ...], cells: int, most: int) -> tuple[int, ...]:
+    def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
         """Whole linear axes where they fit, so that few points are factored twice."""
+        shape = self.shape
         others = [k for k in range(len(shape))[::-1] if k not in self.linear]
+        if not others:  # The rows are factored once, however many tiles there are.
+            seconds = prod(shape) * get_backend(self.objective.backend).seconds_per_cell
+        cells = cells_per_tile(prod(shape), seconds, workers, most)
         if not others:  # A squarer tile shares more of the work on its last axis.
             last = fill_extents(shape[-1:], min(cells, max(4096, cells // prod(shape[:-1]))))
             return *fill_extents(shape[:-1], cells // last[0]), *last

@@ -26,6 +26,10 @@ class RowLoss:
     sides: tuple[Node, Node] | None = None
     """For a loss with a kink at f = 0, its slopes below and above."""
 
+    @property
+    def scored(self) -> tuple[Node, ...]:
+        return (self.term,) if self.hit is None else (self.term, self.hit)
+
 
 @dataclass(frozen=True)
 class Option:

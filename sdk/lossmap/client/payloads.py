@@ -45,7 +45,7 @@ def data_payload(data: Any) -> Payload:
 
 
 def weights_payload(weights: Mapping[str, Array] | str | PathLike[str]) -> Payload:
-    from lossmap.networks.checkpoints import read_checkpoint, write_checkpoint
+    from lossmap.weights.checkpoints import read_checkpoint, write_checkpoint
 
     tensors = weights if isinstance(weights, Mapping) else read_checkpoint(Path(weights), default_settings())
     return _of_chunks("weights.safetensors", [write_checkpoint(tensors)])

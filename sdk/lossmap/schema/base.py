@@ -25,6 +25,11 @@ class RequestPart(BaseModel):
         except ValidationError as error:
             raise InputError(" ".join(map(cls._describe, error.errors()[:3]))) from None
 
+    def checkpoint_ids(self) -> list[str]:
+        """Every upload of weights that this part, or one within it, names."""
+        parts = (part for part in vars(self).values() if isinstance(part, RequestPart))
+        return list(dict.fromkeys(name for part in parts for name in part.checkpoint_ids()))
+
     @classmethod
     def _describe(cls, problem: Any) -> str:
         # Steps in angle brackets are the tags of unions, which the user never wrote.

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from lossmap.schema.base import Floats, Integers, Name, ReplyPart, RequestPart, Seed
 from lossmap.schema.runs import OptimizerSettings
+from lossmap_kernels.solvers.optimizers import RunSettings
 
 MAX_JSON_WEIGHTS = 10_000
 """Above this, JSON leaves out the tensors, which would dwarf the surface. The npz always has them."""
@@ -29,6 +30,9 @@ class Training(OptimizerSettings):
     """Passes over the training rows."""
     seed: Seed = 0
     """Seeds the order of the mini-batches, and the first weights unless the model has its own seed."""
+
+    def settings(self) -> RunSettings:
+        return RunSettings(self.rule(), self.epochs, None, self.batch_size, self.seed)
 
     @model_validator(mode="before")
     @classmethod
@@ -69,6 +73,9 @@ class DirectionSettings(RequestPart):
                 raise ValueError(f"'{option}' is an option of {', '.join(kinds)}, not of {self.kind}")
         return self
 
+    def checkpoint_ids(self) -> list[str]:
+        return self.checkpoints
+
 
 def _of_kind(directions: Any) -> Any:
     return {"kind": directions} if isinstance(directions, str) else directions
@@ -108,6 +115,9 @@ class Network(RequestPart):
                 "do nothing. Remove it; random directions have a seed of their own"
             )
         return self
+
+    def checkpoint_ids(self) -> list[str]:
+        return [*filter(None, [self.checkpoint]), *self.project, *super().checkpoint_ids()]
 
 
 class Scores(ReplyPart):

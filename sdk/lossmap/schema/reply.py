@@ -86,8 +86,8 @@ class ModelSummary(ReplyPart):
 
     formula: str | None
     """Null for a network."""
-    family: Literal["linear", "logistic"] | None = None
-    """The model's kind, where the formula was written out from one."""
+    family: str | None = None
+    """The model's kind, such as `linear`, where the formula was written out from one."""
     columns: list[str]
     """The columns that the model reads."""
     target: str

@@ -12,6 +12,7 @@ from pydantic import (
     create_model,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from lossmap.schema.base import Name, RequestPart, Seed
 from lossmap.schema.network import Directions, Network
@@ -59,21 +60,40 @@ class LinearModel(RequestPart):
     """By default, the numeric columns that have no other role."""
 
 
-def _model_tag(model: Any) -> str | None:
+class OtherModel(RequestPart):
+    """A kind that is added to the engine's table, and checks its own fields."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: Name
+
+
+def kind_of(model: Any) -> str:
     if isinstance(model, str):
-        return "<formula>"
-    kind = model.get("kind") if isinstance(model, dict) else getattr(model, "kind", None)
-    return {"linear": "<linear>", "logistic": "<linear>", "network": "<network>"}.get(str(kind))
+        return "formula"
+    return str(model.get("kind") if isinstance(model, dict) else getattr(model, "kind", None))
 
 
-Model = Annotated[
+def _model_tag(model: Any) -> str | None:
+    tags = {
+        "linear": "<linear>",
+        "logistic": "<linear>",
+        "network": "<network>",
+        "None": None,
+        "formula": None,
+    }
+    return "<formula>" if isinstance(model, str) else tags.get(kind_of(model), "<other>")
+
+
+ModelField = Annotated[
     Annotated[str, Tag("<formula>")]
     | Annotated[LinearModel, Tag("<linear>")]
-    | Annotated[Network, Tag("<network>")],
+    | Annotated[Network, Tag("<network>")]
+    | Annotated[SkipJsonSchema[OtherModel], Tag("<other>")],
     Discriminator(
         _model_tag,
         custom_error_type="model",
-        custom_error_message="Give a formula, or an object whose 'kind' is linear, logistic or network",
+        custom_error_message="Give a formula, or an object with a 'kind'",
     ),
 ]
 
@@ -139,7 +159,7 @@ class Request(DataSource):
 
     target: Name = "y"
     """The column to predict."""
-    model: Model = LinearModel(kind="linear")
+    model: ModelField = LinearModel(kind="linear")
     """A formula in columns and parameters, or a model of a kind."""
     loss: Annotated[Loss, BeforeValidator(_named, json_schema_input_type=LossName | Loss)] | None = None
     """`mse` by default, but `log_loss` for a logistic model."""
@@ -174,5 +194,5 @@ class Request(DataSource):
 class PredictionRequest(DataSource):
     """A model's predictions for some rows, at given parameters."""
 
-    model: Model = LinearModel(kind="linear")
+    model: ModelField = LinearModel(kind="linear")
     params: dict[Name, float] = {}

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from lossmap.schema.base import Name, RequestPart, Seed
-from lossmap_kernels.optimizers import Optimizer
+from lossmap_kernels.solvers.optimizers import Optimizer, RunSettings
 
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
@@ -46,15 +46,20 @@ class OptimizerSettings(RequestPart):
         return Optimizer(self.optimizer, self.learning_rate, **options)
 
 
-class Basins(OptimizerSettings):
-    """One run's settings, to start from every cell."""
-
+class RunFields(OptimizerSettings):
     steps: Annotated[int, Field(ge=0)] = 200
     tolerance: PositiveFloat | None = None
     """Stop once a Newton step would gain less than this share of the loss."""
 
+    def settings(self) -> RunSettings:
+        return RunSettings(self.rule(), self.steps, self.tolerance, self.batch_size, self.seed)
 
-class Descent(Basins):
+
+class Basins(RunFields):
+    """One run's settings, to start from every cell."""
+
+
+class Descent(RunFields):
     """One run of an optimiser over the grid's parameters."""
 
     start: dict[Name, float] = {}

@@ -37,6 +37,14 @@ class Selection:
                 f"{field}: column {name!r} holds {found} in row {self.row_number(row)}, but {need}"
             )
 
+    def require_flat(self) -> None:
+        for name, values in self.columns.items():
+            if values.ndim > 1:
+                raise InputError(
+                    f"data: column {name!r} has {values.shape[1]} values in each row, which only a network "
+                    "can read. Give each its own column."
+                )
+
     def sizes(self, field: str, name: str) -> Array:
         """The column of `weights` or of `sigma`."""
         values = self.columns[name]

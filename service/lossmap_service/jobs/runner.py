@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from lossmap import tables
 from lossmap.client.resources import Job, Problem
-from lossmap.computation import prepare
+from lossmap.engine.computation import Computation
 from lossmap.schema.request import Request
 from lossmap.tables import Table
 from lossmap_kernels.errors import CancelledError, NotFoundError, UnavailableError
@@ -169,9 +169,7 @@ class Runner:
     def _compute(self, running: _Running, place: Execution) -> None:
         id, home = running.id, self.records.home(running.id)
         backend = self.records.row(id)["backend"]
-        computation = prepare(
-            self._request(id), self.table(id), self._settings, self._uploads.tensors, backend
-        )
+        computation = Computation(self._request(id), self._uploads.sources(self.table(id)), backend)
         workers = self.records.pin_workers(id, place.workers)
         execution = SavingExecution(place, workers, self._folder, home, running.progress, self._metrics)
         running.progress.restart_clock()

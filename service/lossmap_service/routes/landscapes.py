@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
-from lossmap import prediction
+from lossmap.engine import prediction
 from lossmap.landscape import Landscape
 from lossmap.schema.base import Floats, ReplyPart
 from lossmap.schema.reply import Estimate
@@ -93,7 +93,7 @@ async def predict(http: HttpRequest) -> Response:
         service = exchange.service
         request, table = yield from read_request(exchange, body, PredictionRequest)
         exchange.memory.add(table.rows * _PREDICTION_BYTES, "data", "Send fewer rows at a time.")
-        values = prediction.predict(request, table, service.settings, service.uploads.tensors)
+        values = prediction.predict(request, service.uploads.sources(table))
         exchange.lap("compute")
         return json_reply({"predictions": np.ascontiguousarray(values)})
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from lossmap import tables
 from lossmap.client.resources import Checkpoint, Dataset
-from lossmap.networks.checkpoints import checkpoint_ids, read_checkpoint, write_checkpoint
+from lossmap.engine.model import Sources
 from lossmap.schema.request import Request
 from lossmap.settings import Settings
 from lossmap.tables import Table
+from lossmap.weights.checkpoints import read_checkpoint, write_checkpoint
 from lossmap_kernels.arrays import Array
 from lossmap_service.store.folder import Folder
 from lossmap_service.store.shelf import Arrival, Shelf
@@ -34,7 +35,10 @@ class Uploads:
         """A stored data set, memory-mapped, or a table that lately came along with a request."""
         return self.recall(id) or tables.open_table(self.datasets.path(id))
 
-    def tensors(self, id: str) -> Mapping[str, Array]:
+    def sources(self, table: Table) -> Sources:
+        return Sources(table, self._settings, self._tensors)
+
+    def _tensors(self, id: str) -> Mapping[str, Array]:
         return read_checkpoint(self.checkpoints.path(id) / _WEIGHTS, self._settings)
 
     def read_attached(self, arrival: Arrival) -> Table:
@@ -49,7 +53,7 @@ class Uploads:
         """Check that the checkpoints of a request are stored, and its data set too if asked."""
         if dataset:
             self.datasets.path(request.dataset or "")
-        for id in checkpoint_ids(request):
+        for id in request.checkpoint_ids():
             self.checkpoints.path(id)
 
     def delete_dataset(self, id: str) -> None:

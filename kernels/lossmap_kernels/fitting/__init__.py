@@ -1,1 +1,0 @@
-"""Finding minima: descent, refitting, the global search, polish and uncertainty."""

@@ -1,0 +1,1 @@
+"""Chains of dense layers, as batched matrix products on NumPy or CuPy."""

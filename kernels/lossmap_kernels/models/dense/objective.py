@@ -1,0 +1,120 @@
+"""A dense network's loss over some rows, as a function of its flat vector of weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.models.dense.batches import Batch, batch, blocks
+from lossmap_kernels.models.dense.costs import Costs
+from lossmap_kernels.models.dense.layers import DenseNetwork
+from lossmap_kernels.models.dense.losses import NetworkLoss
+from lossmap_kernels.models.dense.plane import DensePlane
+from lossmap_kernels.objective.network import NetworkObjective
+from lossmap_kernels.objective.protocol import as_scores
+from lossmap_kernels.objective.subspace import Subspace
+from lossmap_kernels.threads import Once, check_cancelled, cores, once, spread
+from lossmap_kernels.tiles import Method
+
+_HELD_BYTES = 16 << 20
+"""Rows that take less than this are gathered once, not at every pass."""
+
+
+@dataclass(eq=False, kw_only=True)
+class DenseObjective(NetworkObjective, Once):
+    network: DenseNetwork
+    loss: NetworkLoss
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._costs = Costs(self.backend == "cuda", self.itemsize)
+        self._threads = 1 if self._costs.on_gpu else cores()
+        # The rows in a block fix the order of summation.
+        self._block_rows = (
+            self.network.block_rows(1 << 26)
+            if self._costs.on_gpu
+            else min(8192, self.network.block_rows(1 << 19))
+        )
+
+    @property
+    def _xp(self) -> Any:
+        return get_backend(self.backend).xp
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return ("loss", "accuracy") if self.loss.classifies else ("loss",)
+
+    def scores(self, points: DeviceArray) -> dict[str, Array]:
+        xp = self._xp
+
+        def sums(weights: DeviceArray, rows: Batch) -> Array:
+            outputs = self.network.outputs(xp, weights, rows.inputs)
+            return np.array([float(total) for total in self.loss.sums(xp, outputs, rows)])
+
+        totals = np.array(
+            [self._sum(partial(sums, each)) for each in xp.asarray(points, dtype=self.dtype).T]
+        ).T
+        totals[0] *= self.scale
+        if self.loss.classifies:
+            totals[1] /= self.rows.total_weight()
+        return as_scores(totals)
+
+    def gradient(self, weights: DeviceArray) -> DeviceArray:
+        total = self._sum(lambda rows: self.network.gradient(self._xp, weights, rows, self.loss))
+        total *= self.scale
+        return total
+
+    def hessian_times(self, weights: DeviceArray, vectors: DeviceArray) -> DeviceArray:
+        total = self._sum(
+            lambda rows: self.network.hessian_times(self._xp, weights, rows, self.loss, vectors)
+        )
+        total *= self.scale
+        return total
+
+    @once
+    def _blocks(self) -> tuple[list[slice], dict[int, Batch]]:
+        return blocks(self.rows, self._block_rows), {}
+
+    def _batch(self, number: int) -> Batch:
+        spans, held = self._blocks
+        found = held.get(number) or batch(self._xp, self.rows, spans[number], self.dtype)
+        if len(self.rows) * self.network.layers[0].inputs * self.itemsize <= _HELD_BYTES:
+            held[number] = found
+        return found
+
+    def _sum(self, term: Callable[[Batch], DeviceArray]) -> DeviceArray:
+        """Blocks are worked on a few at a time but added in order, so the threads leave no trace."""
+        check_cancelled()
+        if (count := len(self._blocks[0])) == 1:
+            return term(self._batch(0))
+        terms: dict[int, DeviceArray] = {}
+        at_once, total = max(2, _HELD_BYTES // (self.moving * self.itemsize)), 0.0
+
+        def work(number: int) -> None:
+            terms[number] = term(self._batch(number))
+
+        for start in range(0, count, at_once):
+            numbers = range(count)[start : start + at_once]
+            spread(work, numbers, threads=min(self._threads, len(numbers)))
+            for number in numbers:
+                total += terms.pop(number)
+        return total
+
+    def plane_method(self, plane: Subspace, shape: tuple[int, ...]) -> Method:
+        return DensePlane(shape, 0, self, self.network, self.loss, self._costs, plane)
+
+    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
+        return get_backend().name  # Nothing is compiled, so the fastest is never a loss.
+
+    def pass_seconds(self, rows: int, times: float) -> float:
+        network, costs, count = self.network, self._costs, -(-rows // self._block_rows)
+        work = times * rows * costs.row(network, self.loss.classifies, first_layer=True)
+        work += costs.passes(4 * rows * network.layers[0].inputs + 2 * times * count * self.moving)
+        return work / min(self._threads, count) + costs.calls(count * (10 + 4 * times * len(network.layers)))
+
+    def vector_seconds(self, count: float) -> float:
+        return self._costs.passes(2 * count * self.moving) + self._costs.calls(count)

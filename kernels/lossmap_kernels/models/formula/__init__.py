@@ -1,0 +1,1 @@
+"""Formulas, as sums of graphs over the rows on any back end."""

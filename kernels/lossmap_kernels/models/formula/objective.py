@@ -1,0 +1,202 @@
+"""A formula's loss and its derivatives, each a call of the row-sum primitive."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import sqrt
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends.base import NO_POINTS, Kernel
+from lossmap_kernels.backends.program import Program, program
+from lossmap_kernels.models.formula.compiling import repays
+from lossmap_kernels.models.formula.direct import Direct, best_layout
+from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
+from lossmap_kernels.models.formula.quadratic import Quadratic
+from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, symmetric_places
+from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.objective.protocol import as_scores
+from lossmap_kernels.symbolic.calculus import is_linear, jacobian, linear_subset
+from lossmap_kernels.symbolic.evaluation import evaluate
+from lossmap_kernels.symbolic.graph import Node, mask, walk
+from lossmap_kernels.symbolic.losses import RowLoss
+from lossmap_kernels.threads import Once, once
+from lossmap_kernels.tiles import Method
+
+MAX_FUSED = 10
+"""With more free parameters, their p²/2 sums no longer fit in registers and matrix products take over."""
+
+_MOST_COMPILED = 24
+"""With more moving parameters nearly all the work is such products, which compiling would not speed up."""
+
+_SAMPLE_ROWS = 512
+_HOUSEHOLDER_ROWS = 30_000
+
+
+@dataclass(eq=False, kw_only=True)
+class FormulaObjective(Objective, Once):
+    """Its graph numbers the columns as `columns` lists them, and the parameters as `values` does."""
+
+    loss: RowLoss
+    fixed: Array
+
+    @once
+    def columns(self) -> tuple[Array, ...]:
+        rows = self.rows
+        whole = (rows.targets, *rows.inputs, rows.sigma, rows.weights)
+        return tuple(rows.take(column) for column in whole if column is not None)
+
+    @once
+    def values(self) -> Array:
+        return np.concatenate([self.reference, self.fixed])
+
+    @once
+    def _on_device(self) -> tuple[list[DeviceArray], dict[Program, Kernel]]:
+        return [get_backend(self.backend).to_device(column) for column in self.columns], {}
+
+    def kernel(self, sums: Program) -> Kernel:
+        columns, kernels = self._on_device
+        if sums not in kernels:
+            kernels[sums] = get_backend(self.backend).bind(sums, columns, self.values)
+        return kernels[sums]
+
+    def sums(self, terms: tuple[Node, ...], points: Array) -> Array:
+        """Each term's sum at each point. Further rows of `points` are parameters after the fixed ones."""
+        backend = get_backend(self.backend)
+        with backend.session():
+            kernel = self.kernel(self._program(terms, len(points) - self.moving))
+            return backend.to_host(kernel(NO_POINTS, points))[:, 0]
+
+    def _program(self, terms: tuple[Node, ...], further: int = 0) -> Program:
+        first = len(self.values)
+        return program(terms, (), (*range(self.moving), *range(first, first + further)), True)
+
+    def losses(self, points: Array) -> Array:
+        return self.scale * self.sums((self.loss.term,), points)[0]
+
+    def scores(self, points: Array) -> dict[str, Array]:
+        return as_scores(self.scale * self.sums(self.loss.scored, points))
+
+    def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
+        sums = self.scale * self.sums(derivative_terms(self.loss, free, 1), points)
+        return sums[0], sums[1:]
+
+    def precise_gradient(self, point: Array, free: Free) -> Array:
+        nodes = (self.loss.slope, *jacobian(self.loss.predictor, free))
+        columns = [column.astype(np.longdouble) for column in self.columns]
+        slope, *slopes = evaluate(nodes, columns, np.concatenate([point, self.fixed], dtype=np.longdouble))
+        return np.array([self.scale * np.sum(slope * each) for each in slopes])
+
+    def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
+        size = len(free)
+        if size > MAX_FUSED:
+            return self._dense_normal(points, free, exact)
+        sums = self.scale * self.sums(derivative_terms(self.loss, free, 3 if exact else 2), points)
+        return sums[0], sums[1 : 1 + size], sums[1 + size :].T[:, symmetric_places(size)]
+
+    def _dense_normal(self, points: Array, free: Free, exact: bool) -> tuple[Array, Array, Array]:
+        loss, size, count = self.loss, len(free), points.shape[1]
+        slopes = jacobian(loss.predictor, free)
+        curved = exact and not is_linear(loss.predictor, mask(free))
+        sums, matrices = np.zeros((count, 1 + size)), np.zeros((count, size, size))
+        row_spans, point_spans = blocks(len(self.rows), count, size)
+        for span in point_spans:
+            parameters = [*points[:, span, None], *self.fixed]
+            for rows in row_spans:
+                table = tabulate(
+                    (loss.term, loss.slope, loss.curvature, *slopes), self.columns, parameters, rows
+                )
+                sums[span, 0] += table[:, 0].sum(axis=1)
+                sums[span, 1:] += np.vecdot(table[:, 3:], table[:, 1:2])
+                matrices[span] += (table[:, 3:] * table[:, 2:3]) @ table[:, 3:].mT
+                for j, slope in enumerate(slopes if curved else ()):
+                    second = tabulate(jacobian(slope, free), self.columns, parameters, rows)
+                    matrices[span, j] += np.vecdot(second, table[:, 1:2])
+        return self.scale * sums[:, 0], self.scale * sums[:, 1:].T, self.scale * matrices
+
+    def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
+        nodes = factor_columns(self.loss, free)
+        triangles, todo = np.empty((points.shape[1], len(nodes), len(nodes))), np.arange(points.shape[1])
+        if self._by_gram(free, among or len(todo)):
+            terms = gram_sums(nodes, len(self.values))
+            passes = partial(self._sample.sums, terms), partial(self.sums, terms)
+            triangles, todo = by_gram(len(nodes), points, *passes)
+        if len(todo):
+            triangles[todo] = householder(nodes, self.columns, self.values, points[:, todo])
+        return sqrt(self.scale) * triangles
+
+    def _by_gram(self, free: Free, points: int) -> bool:
+        return len(free) <= MAX_FUSED and (points > 8 or len(self.rows) > _HOUSEHOLDER_ROWS)
+
+    @once
+    def _sample(self) -> FormulaObjective:
+        return replace(self, rows=self.rows.subset(slice(None, None, max(1, len(self.rows) // _SAMPLE_ROWS))))
+
+    def kinks(self, point: Array, free: Free) -> Iterator[Array]:
+        assert self.loss.sides is not None
+        nodes = (self.loss.predictor, *self.loss.sides, *jacobian(self.loss.predictor, free))
+        for rows in blocks(len(self.rows), 1, len(nodes))[0]:
+            yield tabulate(nodes, self.columns, [*point[:, None, None], *self.fixed], rows)[0]
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return ("loss", "accuracy")[: len(self.loss.scored)]
+
+    def is_convex(self, free: Free) -> bool:
+        return is_linear(self.loss.predictor, mask(free))  # Every loss is convex in its predictor.
+
+    def linear_subset(self, candidates: Sequence[int], given: Free = ()) -> Free:
+        return () if self.loss.residual is None else linear_subset(self.loss.residual, candidates, given)
+
+    def is_quadratic(self, free: Free) -> bool:
+        return self.loss.residual is not None and self.is_convex(free)
+
+    def columns_read(self) -> list[Array]:
+        used = [node.value for node in walk([self.loss.predictor]) if node.op == "column"]
+        return [self.columns[k] for k in used or [0]]
+
+    def on(self, backend: str) -> Objective:
+        source = self if backend == self.backend else replace(self, backend=backend)
+        if self.is_quadratic(self.everything):
+            return Quadratic(self.rows, self.kind, self.reference, backend, self.scale, source=source)
+        return source
+
+    def by_rows(self) -> Objective:
+        """A few points are not worth compiling for."""
+        compiles = self.backend != "numpy" and len(self.rows) <= _HOUSEHOLDER_ROWS
+        return replace(self, backend="numpy") if compiles else self
+
+    def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method:
+        seconds, layout = best_layout(self.loss.scored, shape, len(self.rows), self.backend, dtype)
+        return Direct(shape, seconds, self, self.loss.scored, dtype, layout)
+
+    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
+        return (
+            "auto"
+            if self.moving <= _MOST_COMPILED and repays(self.loss.term, numpy_seconds, stages)
+            else "numpy"
+        )
+
+    def _seconds(self, sums: Program, points: int, more_rows: int = 0) -> float:
+        return get_backend(self.backend).seconds(sums, len(self.rows) + more_rows, 1, points)
+
+    def step_seconds(self, free: Free, points: int) -> float:
+        return self._seconds(self._program(derivative_terms(self.loss, free[:MAX_FUSED], 1)), points)
+
+    def normal_seconds(self, free: Free, points: int) -> float:
+        size = len(free)
+        solving = 2e-4 + points * (2e-7 + 2e-8 * size**2)
+        if size > MAX_FUSED:
+            return solving + points * len(self.rows) * size * (3e-9 + 5e-11 * size)
+        return solving + self._seconds(self._program(derivative_terms(self.loss, free, 2)), points)
+
+    def factor_seconds(self, free: Free, points: int) -> float:
+        size, rows = len(free) + 1, len(self.rows)
+        if not self._by_gram(free, points):
+            return 5e-5 + points * rows * size * (4e-9 + 1e-10 * size)
+        sums = self._program(gram_sums(factor_columns(self.loss, free), len(self.values)), size**2)
+        return 3e-4 + points * 4e-8 * size**2 + self._seconds(sums, points, min(rows, _SAMPLE_ROWS))

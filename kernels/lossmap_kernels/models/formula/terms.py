@@ -1,0 +1,43 @@
+"""The expressions to sum over the rows for a loss's derivatives."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.objective import Free
+from lossmap_kernels.symbolic.calculus import derivative, is_linear, jacobian
+from lossmap_kernels.symbolic.graph import Node, apply, mask
+from lossmap_kernels.symbolic.losses import RowLoss
+
+
+@lru_cache(maxsize=256)
+def derivative_terms(loss: RowLoss, free: Free, order: int) -> tuple[Node, ...]:
+    """The loss and its gradient; from order 2 an upper triangle: Gauss-Newton's, or at 3 the Hessian's."""
+    slopes = jacobian(loss.predictor, free)
+    gradient = [loss.slope * slope for slope in slopes]
+    pairs = list(zip(*np.triu_indices(len(free) if order > 1 else 0), strict=True))
+    if order == 3:
+        matrix = [apply("nan_to_zero", derivative(gradient[j], free[k])) for j, k in pairs]
+    else:
+        matrix = [loss.curvature * slopes[j] * slopes[k] for j, k in pairs]
+    return loss.term, *gradient, *matrix
+
+
+@lru_cache(maxsize=64)
+def symmetric_places(size: int) -> Array:
+    """For each entry of a symmetric matrix, its place in the upper triangle."""
+    places = np.zeros((size, size), int)
+    places[np.triu_indices(size)] = range(size * (size + 1) // 2)
+    return np.maximum(places, places.T)
+
+
+@lru_cache(maxsize=256)
+def factor_columns(loss: RowLoss, free: Free) -> tuple[Node, ...]:
+    """The columns whose triangle is Gauss-Newton's model of the loss."""
+    if loss.residual is None:
+        root = apply("sqrt", 0.5 * loss.curvature + 1e-300)
+        return *(root * slope for slope in jacobian(loss.predictor, free)), 0.5 * loss.slope / root
+    if is_linear(loss.residual, mask(free)):  # Then a NaN in a slope is the model's own, and stays.
+        return *(derivative(loss.residual, k) for k in free), loss.residual
+    return *jacobian(loss.residual, free), loss.residual

@@ -1,0 +1,7 @@
+"""What stands between the models and the solvers."""
+
+from lossmap_kernels.objective.bounds import Bounds, Free
+from lossmap_kernels.objective.protocol import Objective, Parts
+from lossmap_kernels.objective.rows import Rows
+
+__all__ = ["Bounds", "Free", "Objective", "Parts", "Rows"]

@@ -1,0 +1,79 @@
+"""The loss of any network: in all its weights, and on a line or plane through them."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.objective.protocol import Objective
+from lossmap_kernels.objective.subspace import Subspace
+from lossmap_kernels.tiles import Method
+
+
+@dataclass(eq=False, kw_only=True)
+class NetworkObjective(Objective):
+    """A point is the flat vector of weights. They are too many for a matrix, so the Hessian only multiplies.
+
+    Vectors go in and come out as arrays of the back end, in `dtype`.
+    """
+
+    dtype: str
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    def losses(self, points: DeviceArray) -> Array:
+        return self.scores(points)["loss"]
+
+    def over(self, which: Array | slice) -> Self:
+        """A mini-batch has its own mean or sum, as in PyTorch."""
+        return replace(self, rows=self.rows.subset(which), scale=0)
+
+    @abstractmethod
+    def gradient(self, weights: DeviceArray) -> DeviceArray: ...
+
+    @abstractmethod
+    def hessian_times(self, weights: DeviceArray, vectors: DeviceArray) -> DeviceArray: ...
+
+    @abstractmethod
+    def pass_seconds(self, rows: int, times: float) -> float:
+        """Wall seconds to take some rows forward (`times` is 1) or forward and back (3, or more)."""
+
+    @abstractmethod
+    def vector_seconds(self, count: float) -> float:
+        """For so many additions of two vectors of weights."""
+
+    def plane_method(self, plane: Subspace, shape: tuple[int, ...]) -> Method | None:
+        """A way to score a plane that is faster than setting the weights of each cell."""
+        return None
+
+
+@dataclass(eq=False, kw_only=True)
+class OnPlane(Objective):
+    """A point is the coordinates along the directions of a subspace."""
+
+    network: NetworkObjective
+    plane: Subspace
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return self.network.score_names
+
+    def scores(self, points: Array) -> dict[str, Array]:
+        found = [self.network.scores(self.plane.at(point)[:, None]) for point in points.T]
+        return {name: np.concatenate([each[name] for each in found]) for name in self.score_names}
+
+    def losses(self, points: Array) -> Array:
+        return self.scores(points)["loss"]
+
+    def on(self, backend: str) -> Objective:
+        return replace(self, backend=backend, network=replace(self.network, backend=backend))
+
+    def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method | None:
+        return self.network.plane_method(self.plane, shape)
+
+    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
+        return self.network.choose_backend(numpy_seconds, stages)

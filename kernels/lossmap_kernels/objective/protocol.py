@@ -1,0 +1,240 @@
+"""A loss over some rows as a function of the moving parameters: all that a solver knows of a model.
+
+*Points* are an array with a row for each moving parameter and a column for each point. `free` names the
+parameters to differentiate by. A matrix for each point has the points as its first dimension.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.objective.bounds import Free
+from lossmap_kernels.objective.rows import Rows
+from lossmap_kernels.symbolic.losses import LossKind
+from lossmap_kernels.tiles import Method
+from lossmap_kernels.triangles import eliminate, upper_factor
+
+
+@dataclass(eq=False)
+class Objective(ABC):
+    """Only `losses` is required. The rest falls back on it, and a model overrides what it can do better."""
+
+    rows: Rows
+    kind: LossKind
+    reference: Array
+    """A point to measure steps from: the axes first, then the profiled parameters."""
+    backend: str = "numpy"
+    scale: float = 0
+    """What turns the weighted sum over the rows into the loss; by default as its kind says."""
+
+    reads_rows = True
+    """False where the rows have been reduced once and for all, so that a point costs next to nothing."""
+
+    def __post_init__(self) -> None:
+        if not self.scale:
+            self.scale, outputs = self.kind.factor, self.rows.targets[0].size
+            if self.kind.mean:
+                self.scale = self.scale / outputs / self.rows.total_weight()
+
+    @property
+    def moving(self) -> int:
+        return len(self.reference)
+
+    @property
+    def everything(self) -> Free:
+        return tuple(range(len(self.reference)))
+
+    def complete(self, cells: Array, rest: Array | None = None) -> Array:
+        """Points from the axes' values and the profiled parameters', which default to the reference."""
+        points = np.empty((self.moving, cells.shape[1]))
+        points[: len(cells)] = cells
+        points[len(cells) :] = self.reference[len(cells) :, None] if rest is None else rest
+        return points
+
+    # Values and derivatives.
+
+    @abstractmethod
+    def losses(self, points: Array) -> Array: ...
+
+    def scores(self, points: Array) -> dict[str, Array]:
+        """Each of `score_names`."""
+        return {"loss": self.losses(points)}
+
+    def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
+        """The loss and its gradient."""
+        return self.losses(points), _differences(self.losses, points, free, 6e-6)
+
+    def gradient_alone(self, free: Free) -> Callable[[Array], Array] | None:
+        """A function for the gradient, where it comes much cheaper without the loss."""
+        return None
+
+    def precise_gradient(self, point: Array, free: Free) -> Array:
+        """At one point, with as little rounding as can be."""
+        return self.slopes(point[:, None].astype(np.float64), free)[1][:, 0]
+
+    def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
+        """The loss, its gradient, and the Hessian if `exact`, or else a stand-in that never curves down."""
+        hessians = _differences(lambda moved: self.slopes(moved, free)[1], points, free, 1e-4).T
+        hessians = (hessians + hessians.mT) / 2
+        if not exact:
+            roots = _roots(hessians)
+            hessians = roots.mT @ roots
+        return *self.slopes(points, free), hessians
+
+    def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
+        """At each point the R for which the loss, a step d away, is ‖R·(d, 1)‖² up to a constant.
+
+        That is Gauss-Newton's model of it. For a squared loss that is linear in `free` it is exact.
+        Points that are a tile's part of `among` in all are treated alike whatever the tile's size.
+        """
+        _, gradient, hessians = self.normal(points, free, exact=True)
+        table = np.zeros((len(hessians), len(free) + 1, len(free) + 1))
+        table[:, :-1, :-1] = roots = _roots(hessians / 2)
+        table[:, :-1, -1:] = np.linalg.pinv(np.nan_to_num(roots.mT)) @ gradient.T[:, :, None] / 2
+        return upper_factor(table)
+
+    def newton(self, points: Array, free: Free) -> tuple[Array, Array]:
+        """The Gauss-Newton step and what it should gain, accurate however ill-conditioned the problem."""
+        triangles = self.triangles(points, free)
+        coefficients = eliminate(triangles, len(free))[0]
+        explained = triangles[:, :, :-1] @ coefficients
+        return -coefficients[:, :, 0].T, (explained * explained).sum(axis=(1, 2))
+
+    def kinks(self, point: Array, free: Free) -> Iterator[Array]:
+        """For a loss that has them, a block of rows at a time.
+
+        A block has lines for the residual, the loss's slope below and above the kink, and the Jacobian.
+        """
+        return iter(())
+
+    # Structure.
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        """`loss` and, for a classifier, `accuracy`."""
+        return ("loss",)
+
+    def is_convex(self, free: Free) -> bool:
+        """Whether there is certainly only one basin."""
+        return False
+
+    def linear_subset(self, candidates: Sequence[int], given: Free = ()) -> Free:
+        """As many candidates as leave the loss quadratic along with `given`, preferring earlier ones."""
+        return ()
+
+    def is_quadratic(self, free: Free) -> bool:
+        return self.linear_subset(free) == free
+
+    def columns_read(self) -> list[Array]:
+        """The values that a parameter may take its scale from."""
+        return [self.rows.take(column) for column in (*self.rows.inputs, self.rows.targets)]
+
+    # The same loss in other forms.
+
+    def on(self, backend: str) -> Objective:
+        """On a back end, in the form that takes the fewest passes over the rows."""
+        return replace(self, backend=backend)
+
+    def by_rows(self) -> Objective:
+        """Without shortcuts, for a few points that must be right to the last digit."""
+        return self
+
+    def over(self, which: Array | slice) -> Self:
+        """An unbiased estimate from some of the rows."""
+        rows = self.rows.subset(which)
+        return replace(self, rows=rows, scale=self.scale * len(self.rows) / len(rows))
+
+    def thinned(self, rows: int) -> Self:
+        """The estimate from at most this many rows, drawn the same way each time."""
+        if len(self.rows) <= rows:
+            return self
+        return self.over(np.sort(np.random.default_rng(0).choice(len(self.rows), rows, replace=False)))
+
+    def epoch(self, size: int, shuffle: Callable[[int], Array]) -> Iterator[Self]:
+        """The estimates from the rows in a fresh order, cut into batches, the last of which may be short."""
+        if size >= len(self.rows):
+            return iter([self])
+        order = shuffle(len(self.rows))
+        return (self.over(order[first : first + size]) for first in range(0, len(order), size))
+
+    # Speed. Seconds are those of one thread.
+
+    def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method | None:
+        """A way to score a grid that is faster than listing its cells as points."""
+        return None
+
+    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
+        """Where `auto` should run stages that would take NumPy so long in all."""
+        return "numpy"
+
+    def prepare(self) -> None:  # noqa: B027
+        """Do now, on every core, what all the tiles would otherwise wait for."""
+
+    def step_seconds(self, free: Free, points: int) -> float:
+        """For `slopes`."""
+        return (1 + 2 * len(free)) * (2e-5 + 1e-8 * len(self.rows) * points)
+
+    def normal_seconds(self, free: Free, points: int) -> float:
+        """For `normal`, with the solve that follows it."""
+        return (1 + 2 * len(free)) * self.step_seconds(free, points)
+
+    def factor_seconds(self, free: Free, points: int) -> float:
+        """For `triangles`."""
+        return self.normal_seconds(free, points)
+
+
+class Parts(NamedTuple):
+    """One loss over the training rows, and over any test rows."""
+
+    train: Objective
+    test: Objective | None = None
+
+    @property
+    def by_prefix(self) -> dict[str, Objective]:
+        """Under the prefix of their scores' names."""
+        return {"": self.train} if self.test is None else {"": self.train, "test_": self.test}
+
+    @property
+    def score_names(self) -> list[str]:
+        return [prefix + name for prefix in self.by_prefix for name in self.train.score_names]
+
+    def at(self, point: DeviceArray) -> dict[str, float]:
+        """Every score at one point."""
+        return {
+            prefix + name: float(values[0])
+            for prefix, part in self.by_prefix.items()
+            for name, values in part.scores(point[:, None]).items()
+        }
+
+    def map(self, change: Callable[[Objective], Objective]) -> Parts:
+        return Parts(*map(change, self.by_prefix.values()))
+
+
+def as_scores(means: DeviceArray) -> dict[str, DeviceArray]:
+    """A stack of the loss and any accuracy, by name. There is no accuracy where the loss is not finite."""
+    if len(means) > 1:
+        means[1][~np.isfinite(means[0])] = np.nan
+    return dict(zip(("loss", "accuracy"), means, strict=False))
+
+
+def _differences(function: Callable[[Array], Array], points: Array, free: Free, share: float) -> Array:
+    """Central differences, over this share of each parameter's size."""
+    slopes = []
+    for k in free:
+        step = np.zeros(points.shape)
+        step[k] = share * np.maximum(np.abs(points[k]), 1e-2)
+        slopes.append((function(points + step) - function(points - step)) / (2 * step[k]))
+    return np.array(slopes)
+
+
+def _roots(hessians: Array) -> Array:
+    """S such that SᵀS has the matrices' eigenvectors, and the sizes of their eigenvalues."""
+    values, vectors = np.linalg.eigh(np.nan_to_num(hessians))
+    values[~np.isfinite(hessians).all(axis=(1, 2))] = np.nan
+    return np.sqrt(np.abs(values))[:, :, None] * vectors.mT

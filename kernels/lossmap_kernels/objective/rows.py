@@ -1,0 +1,35 @@
+"""The rows that a loss is taken over."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a table. Nothing is gathered until it is used, so the data is never held twice."""
+
+    inputs: tuple[Array, ...]
+    """What the model reads. Like the arrays below, each has an entry for every row of the table."""
+    targets: Array
+    weights: Array | None = None
+    sigma: Array | None = None
+    index: Array | None = None
+    """Which of the table's rows these are; all of them if None."""
+
+    def __len__(self) -> int:
+        return len(self.targets if self.index is None else self.index)
+
+    def take(self, column: Array, which: slice | Array = slice(None)) -> Array:
+        """A column's values in these rows, or in some of them."""
+        return column[which if self.index is None else self.index[which]]
+
+    def subset(self, which: slice | Array) -> "Rows":
+        which = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which
+        index = which if self.index is None else self.index[which]
+        return Rows(self.inputs, self.targets, self.weights, self.sigma, index)
+
+    def total_weight(self) -> float:
+        return len(self) if self.weights is None else float(self.take(self.weights).sum())

@@ -1,0 +1,49 @@
+"""Telling that a run has arrived. Small steps never count: a thin valley makes them far from its end."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, dots
+from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.solvers.refit import damped_step, rounding_floor
+
+
+def newton_gain(objective: Objective, points: Array, free: Free) -> tuple[Array, Array]:
+    """What a Newton step from each point would gain, and the gain below which rounding rules."""
+    _, gradient, hessians = objective.normal(points, free, exact=True)
+    scales = np.einsum("mkk->mk", hessians) ** -0.5
+    scaled = hessians * scales[:, :, None] * scales[:, None, :]
+    sound = np.isfinite(scaled).all(axis=(1, 2))
+    sound[sound] = np.linalg.eigvalsh(scaled[sound])[:, 0] > 1e-10
+    gain = np.empty(len(sound))
+    gain[sound] = -0.5 * dots(gradient[:, sound], damped_step(gradient[:, sound], hessians[sound]))
+    if not sound.all():  # Not a bowl, or a valley too thin for the Hessian to show: ask Gauss-Newton, by QR.
+        gain[~sound] = objective.newton(points[:, ~sound], free)[1]
+    return gain, rounding_floor(points[list(free)], hessians)
+
+
+def has_converged(
+    objective: Objective, points: Array, loss: Array, tolerance: float, free: Free = ()
+) -> Array:
+    """Whether a Newton step would gain less than `tolerance` × loss. A loss with kinks has no such step."""
+    if not objective.kind.smooth:
+        return np.zeros(points.shape[1], bool)
+    gain, floor = newton_gain(objective, points, free or objective.everything)
+    return np.isfinite(loss) & (gain <= tolerance * loss + floor)
+
+
+def first_converged(path: Array, losses: Array, test: Callable[[Array, Array, Array], Array]) -> Array:
+    """For each run, the step of a stretch by which it had converged, or the stretch's length.
+
+    `test` takes points, their losses and the runs that they belong to. Only runs that end converged are
+    searched, by bisection.
+    """
+    length, runs = len(path), np.arange(path.shape[2])
+    found = np.where(test(path[-1], losses[-1], runs), length - 1, length)
+    runs = runs[found < length]
+    for stride in 2 ** np.arange((length - 1).bit_length())[::-1]:
+        if len(early := runs[found[runs] >= stride]):
+            steps = found[early] - stride
+            found[early] -= stride * test(path[steps, :, early].T, losses[steps, early], early)
+    return found

@@ -1,0 +1,51 @@
+"""An objective with values along some of its parameters, which are the axes. The rest are profiled."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.solvers.profile import Starts, refit_cells
+
+
+@dataclass(frozen=True)
+class Grid:
+    objective: Objective
+    axes: list[Array]
+    starts: Starts | None = None
+    """For profiled parameters that have to be refitted by steps."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes))
+
+    @property
+    def swept(self) -> Free:
+        return tuple(range(len(self.axes)))
+
+    @property
+    def profiled(self) -> Free:
+        return self.objective.everything[len(self.axes) :]
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        return Bounds.of(self.objective.moving, self.axes)
+
+    @cached_property
+    def free(self) -> Free:
+        """All but the axes that have a single value."""
+        return self.bounds.free
+
+    @cached_property
+    def spans(self) -> Array:
+        """Each axis's length or, for one with a single value, a length in keeping with that."""
+        low, high = (end[: len(self.axes)] for end in self.bounds)
+        return np.where(low < high, high - low, np.maximum(np.abs(low), 1))
+
+    def points_at(self, cells: Array) -> Array:
+        """Points from values of the axes, with profiled parameters from which a refit finds the surface."""
+        if self.starts is None:
+            return self.objective.complete(cells)
+        return refit_cells(self.objective, self.starts, cells).points

@@ -1,0 +1,98 @@
+"""Refining one point to full precision."""
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.solvers.kinks import polish_kinked
+from lossmap_kernels.solvers.refit import rounding_floor
+from lossmap_kernels.threads import check_cancelled
+from lossmap_kernels.triangles import eliminate
+
+_EXTENDED_VALUES = 200_000
+"""The largest Jacobian that is worth evaluating in extended precision."""
+
+
+def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Array:
+    """The minimum near a point that `refit` has already brought close."""
+    if not free:
+        return point
+    objective = objective.by_rows()
+    if not objective.kind.smooth:
+        return polish_kinked(objective, point, free, bounds)
+    point, triangle = _gauss_newton(objective, point, free, bounds)
+    inside = bounds.inside(point, free)
+    small = len(objective.rows) * len(free) <= _EXTENDED_VALUES
+    if inside and small and np.isfinite(triangle).all() and not eliminate(triangle[None], len(free))[2].any():
+        refined = np.clip(_refine(objective, point, free, triangle[:-1, :-1]), *bounds)
+        before, after = objective.losses(np.column_stack([point, refined]))
+        if after <= before + _noise(before, point[list(free)], triangle):
+            return refined
+    return point
+
+
+def _noise(loss: float, values: Array, triangle: Array) -> float:
+    """How far rounding alone can move the computed loss."""
+    floor = rounding_floor(values[:, None], (triangle[:, :-1].T @ triangle[:, :-1])[None])[0]
+    return 1e-14 * loss + np.sqrt(floor * loss) + floor
+
+
+def _gauss_newton(objective: Objective, point: Array, free: Free, bounds: Bounds) -> tuple[Array, Array]:
+    """Steps by QR, for as long as they shrink: that goes on well after the loss has stopped falling."""
+    rows, previous = list(free), np.inf
+    loss = objective.losses(point[:, None])[0]
+    for _ in range(100):
+        check_cancelled()
+        triangle = objective.triangles(point[:, None], free)[0]
+        if not np.isfinite(triangle).all():
+            break
+        step = _bounded_step(triangle, bounds.low[rows] - point[rows], bounds.high[rows] - point[rows])
+        size = np.sum((triangle[:, :-1] @ step) ** 2)
+        noise = _noise(loss, point[rows], triangle)
+        if size <= _noise(0, point[rows], triangle) / 256 or previous <= size < noise:
+            break
+        for length in 0.5 ** np.arange(12):
+            trial = point.copy()
+            trial[rows] += length * step
+            trial = bounds.snap(trial)
+            if (trial_loss := objective.losses(trial[:, None])[0]) <= loss + noise:
+                point, loss, previous = trial, trial_loss, size
+                break
+        else:
+            break
+    return point, triangle
+
+
+def _bounded_step(triangle: Array, low: Array, high: Array) -> Array:
+    step = -eliminate(triangle[None], len(low))[0][0, :, 0]
+    if ((low <= step) & (step <= high)).all():
+        return step
+    from scipy.optimize import lsq_linear
+
+    lengths = np.linalg.norm(triangle[:, :-1], axis=0)
+    unit = np.linalg.norm(triangle[:, -1]) or 1
+    scales = unit / np.where(lengths > 0, lengths, 1)
+    found = lsq_linear(
+        triangle[:, :-1] * scales / unit,
+        -triangle[:, -1] / unit,
+        (low / scales, high / scales),
+        "bvls",
+        tol=1e-15,
+    )
+    return np.where(found.active_mask < 0, low, np.where(found.active_mask > 0, high, found.x * scales))
+
+
+def _refine(objective: Objective, point: Array, free: Free, triangle: Array) -> Array:
+    """Iterative refinement with the gradient in extended precision (Björck's corrected seminormal equations).
+
+    It recovers the digits that large residuals cost an ill-conditioned fit.
+    """
+    values = point.astype(np.longdouble)
+    inverse, best, least = np.linalg.inv(triangle), point, np.inf
+    for _ in range(4):
+        half = inverse.T @ objective.precise_gradient(values, free) / 2
+        if not (size := float(half @ half)) < least:
+            break
+        best, least = values.astype(np.float64), size
+        values[list(free)] -= inverse @ half
+    return best

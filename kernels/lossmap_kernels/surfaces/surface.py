@@ -1,0 +1,69 @@
+"""The sweep of a loss over a grid, with the test loss and the accuracies where they apply."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.objective import Parts
+from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.profile import refit_cells
+from lossmap_kernels.tiles import Method, Tile, Tiling, cut, mesh
+
+
+@dataclass(frozen=True)
+class Surface:
+    grid: Grid
+    parts: Parts
+    dtype: str
+    methods: tuple[Method, ...]
+    """For the training rows and, unless parameters are profiled, for any test rows."""
+
+    @property
+    def backend(self) -> str:
+        return self.parts.train.backend
+
+    @cached_property
+    def layers(self) -> dict[str, str]:
+        layers = dict.fromkeys(self.parts.score_names, self.dtype)
+        layers |= {f"profiled_{k}": "float64" for k in range(len(self.grid.profiled))}
+        return layers | ({"unconverged": "bool"} if self.grid.starts else {})
+
+    def tiling(self, workers: int) -> Tiling:
+        values_per_cell = self.parts.train.moving**2 if self.grid.starts else len(self.layers)
+        most = max(1, get_backend(self.backend).tile_cells // values_per_cell)
+        seconds = sum(method.seconds for method in self.methods)
+        return Tiling(self.grid.shape, self.methods[0].extents(seconds, workers, most))
+
+    def evaluate(self, tile: Tile) -> dict[str, DeviceArray]:
+        axes = cut(self.grid.axes, tile)
+        layers = self._profile(axes) if self.grid.profiled else self._slice(axes)
+        return {name: layer.astype(self.layers[name], copy=False) for name, layer in layers.items()}
+
+    def _slice(self, axes: list[Array]) -> dict[str, DeviceArray]:
+        methods = zip(self.parts.by_prefix, self.methods, strict=True)
+        return {
+            prefix + name: layer
+            for prefix, method in methods
+            for name, layer in method.evaluate(axes).items()
+        }
+
+    def _profile(self, axes: list[Array]) -> dict[str, DeviceArray]:
+        backend, train, cells = get_backend(self.backend), self.parts.train, mesh(axes)
+        if self.grid.starts:
+            points, loss, converged = refit_cells(train, self.grid.starts, cells)
+            layers = {"loss": loss, "unconverged": ~converged & np.isfinite(loss)}
+        else:
+            loss, *fitted = (
+                backend.to_host(each).ravel() for each in self.methods[0].evaluate(axes).values()
+            )
+            points, layers = train.complete(cells, np.array(fitted)), {"loss": loss}
+        undefined = ~(np.isfinite(loss) & np.isfinite(points).all(axis=0))
+        points[len(axes) :, undefined] = loss[undefined] = np.nan
+        layers |= {f"profiled_{k}": row for k, row in enumerate(points[len(axes) :])}
+        for prefix, objective in self.parts.by_prefix.items():
+            if any(prefix + name not in layers for name in objective.score_names):
+                layers |= {prefix + name: layer for name, layer in objective.scores(points).items()}
+        return {name: backend.xp.asarray(layer.reshape(*map(len, axes))) for name, layer in layers.items()}

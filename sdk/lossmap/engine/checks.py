@@ -1,0 +1,130 @@
+"""Checking a request against its data, the same way whatever the model."""
+
+import numpy as np
+
+from lossmap.engine.grids import axis_values, grid_shape
+from lossmap.engine.kinds import find_kind
+from lossmap.engine.model import Problem, Sources
+from lossmap.engine.roles import Roles
+from lossmap.schema.reply import ModelSummary
+from lossmap.schema.request import Request, kind_of
+from lossmap.schema.runs import RunFields
+from lossmap.settings import Settings
+from lossmap.tables import Selection, require_column, select, split_rows
+from lossmap_kernels.errors import InputError, LimitError, listing
+from lossmap_kernels.objective import Parts, Rows
+from lossmap_kernels.symbolic.losses import LOSSES, LossKind
+
+
+def pose(request: Request, sources: Sources) -> Problem:
+    """The objectives that result are on the `numpy` back end."""
+    table, given = (
+        sources.table,
+        {"target": request.target, "sigma": request.sigma, "weights": request.weights},
+    )
+    taken = {field: require_column(table, name, field) for field, name in given.items() if name}
+    model, target = find_kind(kind_of(request.model))(request, sources, taken), taken["target"]
+    roles, shape = model.roles, grid_shape(model.roles.axes, request.surface, sources.settings)
+    ranges = [axis_values(axis) if axis.has_range else None for axis in roles.axes]
+
+    loss = model.choose_loss(table.column(target))
+    kind = LOSSES[loss.name]
+    _check_loss(kind, request, roles.profiled)
+    _check_runs(request, kind, roles, sources.settings)
+    label = target if model.takes_labels(kind) else None
+    selection = select(table, [target, *model.columns, *taken.values()], missing=request.missing, label=label)
+    _check_target(selection, kind, target)
+
+    sizes = {field: selection.sizes(field, name) for field, name in taken.items() if field != "target"}
+    rows = Rows(*model.arrays(selection, kind), sizes.get("weights"), sizes.get("sigma"))
+    split = {"rows": rows}
+    if request.split:
+        split = dict(
+            zip(
+                ("training rows", "test rows"),
+                map(rows.subset, split_rows(len(rows), request.split)),
+                strict=True,
+            )
+        )
+    # Linear parameters are measured from the value nearest zero, which keeps any cancellation the user wrote.
+    nearest = [0.0 if values is None else min(max(0.0, values.min()), values.max()) for values in ranges]
+    reference = np.array([*nearest, *[0.0] * len(roles.profiled)])
+    parts = Parts(*(model.objective(_weighed(part, words), loss, reference) for words, part in split.items()))
+    summary = ModelSummary(
+        formula=model.formula,
+        family=model.family,
+        columns=list(model.columns),
+        target=target,
+        loss=loss.name,
+        fixed=roles.fixed,
+        profile=roles.profiled,
+        sigma=taken.get("sigma"),
+        classes=selection.classes,
+    )
+    return Problem(model, shape, ranges, parts, [*map(len, split.values())], summary, selection.notes)
+
+
+def _check_loss(kind: LossKind, request: Request, profiled: list[str]) -> None:
+    if kind.needs_sigma and not request.sigma:
+        raise InputError(f"sigma: {kind.name} needs a column of standard deviations. Name one.")
+    if request.sigma and kind.target != "number":
+        raise InputError(f"sigma: {kind.name} has no residuals to divide. Remove it, or use weights.")
+    if profiled and not kind.smooth:
+        raise InputError(
+            f"profile: {kind.name} has kinks, so {listing(profiled)} cannot be refitted at every cell. Put "
+            "each in grid or fixed, or use huber."
+        )
+
+
+def _check_runs(request: Request, kind: LossKind, roles: Roles, settings: Settings) -> None:
+    runs: dict[str, RunFields] = {
+        f"descent[{number}]": run for number, run in enumerate(request.descent or ())
+    }
+    runs |= {"basins": request.basins} if request.basins else {}
+    for field, run in runs.items():
+        if run.steps > settings.max_steps:
+            raise LimitError(
+                f"{field}.steps: {run.steps:,} is over the limit of {settings.max_steps:,} "
+                "(LOSSMAP_MAX_STEPS). Take fewer."
+            )
+        if not kind.smooth and (run.tolerance or field == "basins"):
+            raise InputError(
+                f"{field}: {kind.name} has kinks, so no Newton step can tell that a run has "
+                f"converged. Remove {'basins' if field == 'basins' else 'tolerance'}, or use huber."
+            )
+        if run.batch_size and run.rule().rate is None:
+            raise InputError(f"{field}: backtracking needs every row at each step. Give a learning_rate.")
+        if run.batch_size and roles.profiled:
+            raise InputError(
+                f"{field}: a profile is refitted to every row at each step, so it has no mini-batches. "
+                "Remove batch_size, or fix the profiled parameters."
+            )
+    if request.basins and not request.surface:
+        raise InputError("basins: its result is a map of the whole grid. Set surface to true.")
+
+
+def _check_target(selection: Selection, kind: LossKind, target: str) -> None:
+    values = selection.columns[target]
+    if selection.classes is not None and len(selection.classes) != 2 and kind.target != "class":
+        raise InputError(
+            f"target: {kind.name} needs exactly two classes, but column {target!r} holds "
+            f"{listing(map(repr, selection.classes))}. Choose another column, or use cross_entropy and a "
+            "network with a unit for each class."
+        )
+    if kind.target == "probability":
+        need = f"{kind.name} needs values from 0 to 1. Recode the column."
+        selection.require("target", target, (values >= 0) & (values <= 1), need)
+    if kind.target == "count":
+        selection.require(
+            "target", target, values >= 0, f"{kind.name} needs counts that are not negative. Correct it."
+        )
+
+
+def _weighed(rows: Rows, words: str) -> Rows:
+    """Without the rows of no weight, where the model need not even be defined."""
+    if rows.weights is None:
+        return rows
+    if not 0 < (total := rows.total_weight()) < np.inf:
+        raise InputError(f"weights: they sum to {total:g} over the {words}. Rescale or replace them.")
+    weights = rows.take(rows.weights)
+    return rows if weights.all() else rows.subset(np.flatnonzero(weights))

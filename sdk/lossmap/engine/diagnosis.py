@@ -1,0 +1,70 @@
+"""Notes on the shape of the valley."""
+
+import numpy as np
+
+from lossmap.engine.findings import range_text
+from lossmap.engine.model import Problem
+from lossmap.schema.reply import Note, Optimum
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import listing
+from lossmap_kernels.solvers.curvature import Coarseness, Flat, coarseness, valley
+from lossmap_kernels.solvers.grid import Grid
+
+_CRAWL = 1000
+"""From this condition number on, plain gradient descent needs thousands of steps."""
+
+
+def diagnose(
+    problem: Problem, grid: Grid, argmin: Array, optimum: Optimum | None, descends: bool
+) -> list[Note]:
+    names, axes = problem.model.roles.moving, [k for k in grid.free if k in grid.swept]
+    point = argmin if optimum is None else np.array(list(optimum.params.values()))
+    if not grid.objective.kind.smooth or not axes or (shape := valley(grid, point)) is None:
+        return []
+    if isinstance(shape, Flat):
+        return [_flat(names[shape.parameter], [names[k] for k in shape.partners])]
+    notes, bowl = [], shape._replace(floor=point) if optimum else shape
+    errors = np.array(list(optimum.stderr.values())) if optimum and optimum.stderr else None
+    if coarse := coarseness(grid, bowl, argmin, errors):
+        notes.append(_under_resolved({names[k]: bowl.floor[k] for k in axes}, coarse))
+    ratio = (
+        np.linalg.cond(bowl.inverse) ** 2 if (descends or optimum) and np.isfinite(bowl.inverse).all() else 0
+    )
+    if ratio > _CRAWL:
+        notes.append(_ill_conditioned(ratio, problem.model.rescalings(grid, point)))
+    return notes
+
+
+def _flat(name: str, partners: list[str]) -> Note:
+    effect = f"can be undone by changing {listing(partners)}" if partners else "has no effect"
+    message = (
+        f"The valley has a flat direction: at the best fit, a change of {name} {effect}, so the data do not "
+        f"settle its value. Fix {name}, or rewrite the model without it."
+    )
+    return Note(code="flat_direction", message=message)
+
+
+def _under_resolved(floor: dict[str, float], coarse: Coarseness) -> Note:
+    ranges = (
+        range_text(name, at - half, at + half)
+        for (name, at), half in zip(floor.items(), coarse.halves, strict=True)
+    )
+    sign = "the 68% region is narrower than a cell"
+    if coarse.losses:
+        sign = "the loss falls to {:.6g} between the cells, where the best cell has {:.6g}".format(
+            *coarse.losses
+        )
+    message = f"The grid is too coarse for the valley: {sign}. Try {' and '.join(ranges)}."
+    return Note(code="under_resolved", message=message)
+
+
+def _ill_conditioned(ratio: float, cures: list[str]) -> Note:
+    cure = "Rescale the parameters, or use adam."
+    if cures:
+        verbs = "Centre and scale" if any(each.startswith("(") for each in cures) else "Scale"
+        cure = f"{verbs} the data: write {', '.join(cures)}."
+    message = (
+        f"The loss curves {ratio:.2g} times more steeply across the valley than along it, so plain gradient "
+        f"descent crawls. {cure}"
+    )
+    return Note(code="ill_conditioned", message=message)

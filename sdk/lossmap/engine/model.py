@@ -1,0 +1,129 @@
+"""What a kind of model tells the pipeline, and the checked problem that results."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lossmap.engine.roles import Roles
+from lossmap.landscape import Landscape
+from lossmap.schema.reply import ModelSummary, Note
+from lossmap.schema.request import Loss, Request
+from lossmap.settings import Settings
+from lossmap.tables import Selection, Table
+from lossmap.tables.column import Column
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError
+from lossmap_kernels.objective import Objective, Parts, Rows
+from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.sweep import Execution
+from lossmap_kernels.symbolic.losses import LOSSES, LossKind
+
+Checkpoints = Callable[[str], Mapping[str, Array]]
+"""Gives the tensors of the checkpoint with an id."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a request's names refer to."""
+
+    table: Table
+    settings: Settings
+    checkpoints: Checkpoints
+
+
+class Model(ABC):
+    """A request's model, read against its data. A kind sets `columns` and `roles`, and makes an objective."""
+
+    columns: Sequence[str]
+    roles: Roles
+    formula: str | None = None
+    family: str | None = None
+    is_fitted = True
+    """Whether the lowest point of the grid is worth searching for, descending to and explaining."""
+
+    def __init__(self, request: Request, sources: Sources, taken: Mapping[str, str]) -> None:
+        """`taken` has the column that each of target, sigma and weights names."""
+        self.request, self.sources, self.taken = request, sources, taken
+
+    @abstractmethod
+    def objective(self, rows: Rows, loss: Loss, reference: Array) -> Objective:
+        """The loss over some rows, as a function of `roles.moving`."""
+
+    @property
+    def size(self) -> int:
+        """How many parameters it has in all."""
+        return len(self.roles.moving) + len(self.roles.fixed)
+
+    def choose_loss(self, target: Column) -> Loss:
+        if self.request.directions:
+            raise InputError("directions: they choose a plane through a network's weights. Remove them.")
+        loss = self.request.loss or Loss(name="log_loss" if self.family == "logistic" else "mse")
+        if LOSSES[loss.name].target == "class":
+            raise InputError(
+                f"loss: {loss.name} needs a logit for each class, which only a network gives. For two "
+                "classes, use log_loss."
+            )
+        return loss
+
+    def takes_labels(self, kind: LossKind) -> bool:
+        """Whether the target may be text."""
+        return kind.target in ("probability", "class")
+
+    def arrays(self, selection: Selection, kind: LossKind) -> tuple[tuple[Array, ...], Array]:
+        """The inputs and the targets, as the objective takes them."""
+        selection.require_flat()
+        return tuple(selection.columns[name] for name in self.columns), selection.columns[
+            self.taken["target"]
+        ]
+
+    def own_costs(self, parts: Parts) -> tuple[dict[str, float], int]:
+        """The seconds of each stage of `lay_out`, and the bytes that it adds to the reply."""
+        return {}, 0
+
+    def lay_out(self, problem: Problem, execution: Execution) -> Problem:
+        """Whatever must be computed before there is a grid to sweep."""
+        return problem
+
+    def rescalings(self, grid: Grid, point: Array) -> list[str]:
+        """Centred or scaled forms of its columns that would leave it the same model."""
+        return []
+
+    @classmethod
+    def predict(cls, model: Any, params: Mapping[str, float], sources: Sources) -> Array:
+        raise InputError("model: this kind makes no predictions.")
+
+    @classmethod
+    def restore(cls, land: Landscape, params: Mapping[str, float]) -> tuple[Any, Mapping[str, Any]]:
+        """A request's `model` that predicts as a landscape's does, and the weights that it names."""
+        return {"kind": land.model.family}, {}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A request that has been checked against its data."""
+
+    model: Model
+    shape: tuple[int, ...]
+    ranges: list[Array | None]
+    """Each axis's values, where they are known."""
+    parts: Parts
+    row_counts: list[int]
+    """Of the training and any test rows, those of no weight included."""
+    summary: ModelSummary
+    notes: list[Note]
+    findings: dict[str, Any] = field(default_factory=dict)
+    """Fields of the reply that the model fills."""
+
+    def named(self, point: Array) -> dict[str, float]:
+        return dict(zip(self.model.roles.moving, point.tolist(), strict=True))
+
+    def test_losses(self, points: Array) -> Array | None:
+        if self.parts.test is None:
+            return None
+        losses = self.parts.test.losses(points)
+        return np.where(np.isfinite(losses), losses, np.nan)

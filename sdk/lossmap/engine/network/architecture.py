@@ -1,0 +1,96 @@
+"""From a model's layers to a network, and from checkpoints and columns to what it takes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lossmap.engine.model import Sources
+from lossmap.schema.network import Layer
+from lossmap.weights.checkpoints import check_size
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.models.dense.layers import Dense, DenseNetwork
+
+_JOINED_BYTES = 64 << 20
+
+
+def input_matrices(columns: Sequence[Array]) -> tuple[Array, ...]:
+    """The columns as matrices; joined where that is cheap, since a batch of one is gathered fastest."""
+    matrices = tuple(column.reshape(len(column), -1) for column in columns)
+    if len(matrices) > 1 and 8 * sum(matrix.size for matrix in matrices) <= _JOINED_BYTES:
+        return (np.concatenate(matrices, axis=1),)
+    return matrices
+
+
+def build_network(layers: Sequence[Layer], features: Sequence[str], sources: Sources) -> DenseNetwork:
+    """The network up to any closing softmax, which belongs to the loss and to predictions."""
+    inputs = sum(sources.table.column(name).values[0].size for name in features)
+    widths = [inputs, *(layer.units for layer in layers)]
+    network = DenseNetwork(
+        tuple(
+            Dense(k, widths[k], layer.units, layer.activation.replace("softmax", "linear"), layer.bias)
+            for k, layer in enumerate(layers)
+        )
+    )
+    check_size(network.tensors.size, "model.layers", sources.settings)
+    return network
+
+
+def without_last_activation(network: DenseNetwork) -> DenseNetwork:
+    return DenseNetwork((*network.layers[:-1], replace(network.layers[-1], activation="linear")))
+
+
+def flat_weights(
+    network: DenseNetwork, tensors: Mapping[str, Array], field: str, features: Sequence[str]
+) -> Array:
+    """A checkpoint as the network's vector of weights, if it has just the tensors of its layers."""
+    named, shapes = _renumbered(tensors, len(network.layers)), network.tensors.shapes
+    for layer in network.layers:
+        for name, shape in layer.shapes.items():
+            if name not in named:
+                no_bias = name == layer.bias and layer.weight in named
+                raise InputError(
+                    f"{field}: layer {layer.number} needs a tensor {name!r} of shape {shape}, but the "
+                    f"checkpoint has {listing(tensors)}. "
+                    + ("Add it, or give the layer 'bias': false." if no_bias else _NAMING)
+                )
+            if (found := named[name].shape) != shape:
+                raise InputError(
+                    f"{field}: layer {layer.number} needs {name!r} of shape {shape}, but the checkpoint's "
+                    f"has shape {found}. {_shape_remedy(layer, shape, found, features)}"
+                )
+    if extra := [name for name in named if name not in shapes]:
+        raise InputError(
+            f"{field}: the model's layers have no place for {listing(extra)}. Make the layers match the "
+            "checkpoint, or remove those tensors."
+        )
+    return network.tensors.flatten(named)
+
+
+_NAMING = "Name them 0.weight, 0.bias, 1.weight and so on by dense layer, as lossmap.from_torch does."
+
+
+def _renumbered(tensors: Mapping[str, Array], layers: int) -> Mapping[str, Array]:
+    """The state of a PyTorch `Sequential` counts its activations too: 0, 2, 4 are the layers 0, 1, 2."""
+    parts = [
+        match for name in tensors if (match := re.fullmatch(r"(0|[1-9][0-9]{0,5})(\.weight|\.bias)", name))
+    ]
+    numbers = sorted({int(match[1]) for match in parts})
+    if len(parts) < len(tensors) or len(numbers) != layers:
+        return tensors
+    return {f"{numbers.index(int(match[1]))}{match[2]}": tensors[match[0]] for match in parts}
+
+
+def _shape_remedy(
+    layer: Dense, needed: tuple[int, ...], found: tuple[int, ...], features: Sequence[str]
+) -> str:
+    if found == needed[::-1]:
+        return "A weight is outputs × inputs: transpose it."
+    if layer.number == 0 and len(found) == 2 == len(needed) and found[0] == needed[0]:
+        return (
+            f"The features ({listing(features)}) give {layer.inputs:,} inputs: list in model.features the "
+            "columns that the network was trained on, in order."
+        )
+    return "Make the layers' units match the checkpoint."

@@ -1,0 +1,45 @@
+"""A run of descent as the reply tells it."""
+
+import numpy as np
+
+from lossmap.engine.model import Problem
+from lossmap.schema.reply import DescentPath, Note
+from lossmap.schema.runs import Descent
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError
+from lossmap_kernels.solvers.curvature import stable_rate
+from lossmap_kernels.solvers.descent import default_start, descend, working_rate
+from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.optimizers import RunSettings
+
+
+def follow(
+    problem: Problem, grid: Grid, argmin: Array, run: Descent, field: str
+) -> tuple[DescentPath, list[Note]]:
+    roles, count, settings = problem.model.roles, len(grid.axes), run.settings()
+    start = np.zeros(count) if len(run.start) == count else default_start(grid, argmin)
+    start = np.array([run.start.get(axis.name, at) for axis, at in zip(roles.axes, start, strict=True)])
+    path = descend(grid, settings, grid.points_at(start[:, None])[:, 0])
+    if not np.isfinite(path.loss[0]):
+        raise InputError(f"{field}.start: the loss is not finite there. Start where the model is defined.")
+    reply = DescentPath(
+        optimizer=run.optimizer,
+        status=path.status,
+        params=problem.named(path.points[:, -1]),
+        path=np.ascontiguousarray(path.points[:count].T),
+        loss=path.loss.copy(),
+        step=path.step,
+        test_loss=problem.test_losses(path.points),
+        profiled=dict(zip(roles.profiled, path.points[count:].copy(), strict=True)) or None,
+    )
+    return reply, [_diverged(grid, settings, path.points[:, 0], field)] if path.status == "diverged" else []
+
+
+def _diverged(grid: Grid, settings: RunSettings, start: Array, field: str) -> Note:
+    rule = settings.rule
+    message = f"{field} ({rule.name}) diverged at a learning rate of {rule.rate:g}."
+    if rule.name == "gd" and not settings.batch_size and (limit := stable_rate(grid)):
+        message += f" On this problem it is stable below 2/λmax = {limit:.6g}."
+    rate = working_rate(grid, settings, start)
+    advice = f" Try a learning rate of {rate:g}." if rate else " Leave out the rate, so that gd backtracks."
+    return Note(code="diverged", message=message + advice)

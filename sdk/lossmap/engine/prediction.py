@@ -1,0 +1,24 @@
+"""A model's predictions for some rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lossmap.engine.kinds import find_kind
+from lossmap.engine.model import Sources
+from lossmap.landscape import Landscape
+from lossmap.schema.request import PredictionRequest, kind_of
+from lossmap.settings import default_settings
+from lossmap.tables import as_table
+from lossmap_kernels.arrays import Array
+
+
+def predict(request: PredictionRequest, sources: Sources) -> Array:
+    return find_kind(kind_of(request.model)).predict(request.model, request.params, sources)
+
+
+def predict_from(land: Landscape, data: Any, params: Mapping[str, float]) -> Array:
+    settings, summary = default_settings(), land.model
+    kind = find_kind(summary.family or ("formula" if summary.formula else "network"))
+    model, checkpoints = kind.restore(land, params)
+    request = PredictionRequest.parse({"model": model, "params": params})
+    return predict(request, Sources(as_table(data, settings), settings, checkpoints.__getitem__))

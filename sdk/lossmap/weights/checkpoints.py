@@ -1,0 +1,132 @@
+"""A network's weights as a file: safetensors or npz, and never pickle, which can run code."""
+
+import zlib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from lossmap.settings import Settings
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError, LimitError
+
+_REMEDY = (
+    "Save the weights as safetensors or npz, named 0.weight, 0.bias, 1.weight and so on, or convert the "
+    "model with lossmap.from_torch or lossmap.from_keras."
+)
+_HEADER_BYTES = 1 << 20
+_STORED = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"} | {
+    f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)
+}
+
+
+def read_checkpoint(
+    path: str | PathLike[str], settings: Settings, field: str = "checkpoint"
+) -> dict[str, Array]:
+    """The tensors of a file, whose format is told by its content."""
+    path = Path(path).expanduser()
+    try:
+        with path.open("rb") as file:
+            start = file.read(9)
+        if start[8:] == b"{" and not start.startswith(b"PK\3\4"):
+            tensors = _read_safetensors(path, settings, field)
+        elif start.startswith(b"PK"):
+            tensors = _read_npz(path, settings, field)
+        else:
+            found = (
+                "a pickle, which could run code" if start[:1] == b"\x80" else "neither safetensors nor npz"
+            )
+            raise InputError(f"{field}: the file is {found}. {_REMEDY}")
+    except OSError as error:
+        raise InputError(f"{field}: cannot read {path.name!r}: {error.strerror}. Check the path.") from None
+    checked = as_tensors(tensors, field)
+    check_size(sum(tensor.size for tensor in checked.values()), field, settings)
+    return checked
+
+
+def write_checkpoint(tensors: Mapping[str, Array]) -> bytes:
+    """A safetensors file. The same tensors give the same bytes, in whatever order they come."""
+    return safetensors.numpy.save(as_tensors(tensors, "checkpoint"))
+
+
+def as_tensors(values: Mapping[str, Any], field: str) -> dict[str, Array]:
+    """Finite, contiguous arrays of float32 or float64, from arrays, lists or PyTorch's tensors."""
+    if not values:
+        raise InputError(f"{field}: there are no tensors. {_REMEDY}")
+    tensors = {}
+    for name, value in values.items():
+        if hasattr(value, "detach"):  # NumPy has no bfloat16, so anything narrow is widened first.
+            value = (value if value.element_size() == 8 else value.float()).detach().cpu().numpy()
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            array = np.array(None)
+        if not isinstance(name, str) or not array.ndim or not np.can_cast(array.dtype, np.float64):
+            raise InputError(f"{field}: {name!r} is not a tensor of real numbers. {_REMEDY}")
+        array = np.ascontiguousarray(
+            array, np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+        )
+        if not np.isfinite(array).all():
+            raise InputError(
+                f"{field}: tensor {name!r} holds NaN or infinity. Use a checkpoint from before the training "
+                "diverged."
+            )
+        tensors[name] = array
+    return tensors
+
+
+def check_size(weights: int, field: str, settings: Settings) -> None:
+    if weights > settings.max_weights:
+        raise LimitError(
+            f"{field}: {weights:,} weights are over the limit of {settings.max_weights:,} "
+            "(LOSSMAP_MAX_WEIGHTS). Use a smaller network."
+        )
+
+
+def _check_bytes(size: int, settings: Settings, field: str) -> None:
+    if size > 8 * settings.max_weights + _HEADER_BYTES:
+        raise LimitError(
+            f"{field}: {size:,} bytes of tensors are over the limit of {settings.max_weights:,} weights "
+            "(LOSSMAP_MAX_WEIGHTS). Use a smaller network."
+        )
+
+
+def _read_safetensors(path: Path, settings: Settings, field: str) -> dict[str, Array]:
+    _check_bytes(path.stat().st_size, settings, field)
+    try:
+        stored = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{field}: the safetensors file is damaged ({error}). Save it again.") from None
+    tensors = {}
+    for name, tensor in sorted(stored, key=lambda item: item[0]):
+        if tensor["dtype"] not in _STORED:
+            raise InputError(f"{field}: tensor {name!r} has the type {tensor['dtype']}. Save it as float32.")
+        values = np.frombuffer(tensor["data"], _STORED[tensor["dtype"]]).reshape(tensor["shape"])
+        # A bfloat16 is the upper half of a float32.
+        tensors[name] = (
+            (values.astype(np.uint32) << 16).view(np.float32) if tensor["dtype"] == "BF16" else values
+        )
+    return tensors
+
+
+def _read_npz(path: Path, settings: Settings, field: str) -> dict[str, Array]:
+    try:
+        with ZipFile(path) as archive:
+            members = archive.infolist()
+        if stray := next(
+            (member.filename for member in members if not member.filename.endswith(".npy")), None
+        ):
+            found = "a PyTorch pickle, which could run code" if stray.endswith(".pkl") else "a zip but no npz"
+            raise InputError(f"{field}: the file is {found} (it holds {stray!r}). {_REMEDY}")
+        _check_bytes(sum(member.file_size for member in members), settings, field)
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except InputError:
+        raise
+    except (BadZipFile, EOFError, MemoryError, RuntimeError, ValueError, zlib.error) as error:
+        raise InputError(f"{field}: the npz file cannot be read ({error}). {_REMEDY}") from None
