@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from lossmap_kernels.errors import InputError
+from lossmap_kernels.errors import InputError, LimitError
 
 BackendName = Literal["auto", "cuda", "cpu", "numpy"]
 
@@ -40,6 +40,12 @@ class Settings(BaseSettings):
     """Features of a `linear` or `logistic` model."""
     max_weights: PositiveInt = 20_000_000
     """Weights in a network or a checkpoint."""
+
+    def check(self, limit: str, amount: int, what: str, remedy: str) -> None:
+        """Refuse an amount over the limit of that name. `what` gives the field, and has {} for the amount."""
+        if amount > (most := getattr(self, limit)):
+            cause = what.format(f"{amount:,}")
+            raise LimitError(f"{cause}, over the limit of {most:,} (LOSSMAP_{limit.upper()}). {remedy}.")
 
     @classmethod
     def from_environment(cls) -> Self:

@@ -64,8 +64,8 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(save, tmp_path):
         (lambda file: np.savez(file, names=np.array(["a"])), "'names' is not a tensor of real numbers"),
         (lambda file: np.savez(file), "no tensors"),
         (lambda file: file.write(b"x,y\n1,2\n"), "neither safetensors nor npz"),
-        (lambda file: np.savez_compressed(file, a=np.zeros(10**6)), "bytes of tensors are over the limit"),
-        (lambda file: np.savez(file, a=np.zeros(101)), "101 weights are over the limit"),
+        (lambda file: np.savez_compressed(file, a=np.zeros(10**6)), "weights or more, over the limit"),
+        (lambda file: np.savez(file, a=np.zeros(101)), "101 weights, over the limit"),
     ],
 )
 def test_refused_files(save, message, tmp_path):

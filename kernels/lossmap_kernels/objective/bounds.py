@@ -42,6 +42,5 @@ class Bounds(NamedTuple):
     def snap(self, point: Array) -> Array:
         """The point within the bounds. A step to one lands on it exactly, whatever the rounding."""
         margin = 4 * np.spacing(np.abs(point))
-        return np.where(
-            point <= self.low + margin, self.low, np.where(point >= self.high - margin, self.high, point)
-        )
+        at_low, at_high = point <= self.low + margin, point >= self.high - margin
+        return np.where(at_low, self.low, np.where(at_high, self.high, point))

@@ -76,9 +76,8 @@ class Walkers:
             check_cancelled()
             points, loss, gradient, rates = self.at
             rates = 1 / np.maximum(0.8 / rates, np.maximum.reduce(np.abs(gradient) / self.reach))
-            self.at = _BACKTRACKING.step(
-                attempt, Footing(points, loss, gradient, rates), dots(gradient, gradient)
-            )
+            start = Footing(points, loss, gradient, rates)
+            self.at = _BACKTRACKING.step(attempt, start, dots(gradient, gradient))
             path.append(self.at)
         return np.array([each.points for each in path]), np.array([each.loss for each in path])
 
@@ -93,9 +92,9 @@ class Walkers:
                 loss, gradient = self.objective.slopes(points, self.axes)
                 losses.append(loss)
         self.at = Footing(points, loss, gradient, rates)
-        return np.array(path), self.objective.losses(np.hstack(path)).reshape(
-            steps, -1
-        ) if alone else np.array(losses)
+        if alone:  # One call for all the steps.
+            return np.array(path), self.objective.losses(np.hstack(path)).reshape(steps, -1)
+        return np.array(path), np.array(losses)
 
 
 def step_seconds(objective: Objective, axes: int, settings: RunSettings, points: int = 1) -> float:
@@ -144,9 +143,8 @@ def descend(grid: Grid, settings: RunSettings, start: Array) -> Path:
         return has_converged(grid.objective, points, loss, tolerance)
 
     while finite and not converged and walkers.step < settings.steps:
-        length = min(
-            settings.steps - walkers.step, max(16, min(walkers.step, 64)) if settings.tolerance else 256
-        )
+        length = max(16, min(walkers.step, 64)) if settings.tolerance else 256
+        length = min(length, settings.steps - walkers.step)
         stretch, losses = walkers.advance(length)
         rows = np.column_stack([np.arange(walkers.step - length, walkers.step) + 1, losses, stretch[:, :, 0]])
         end = int(np.argmin(np.append(np.isfinite(rows).all(axis=1), False)))
@@ -172,9 +170,9 @@ def _blew_up(grid: Grid, settings: RunSettings, path: Path) -> bool:
         return False
     if rule.name == "gd" and not settings.batch_size:  # A stable run never rises.
         limit = stable_rate(grid)
-        return bool(
-            loss[-1] > loss[0] * (1 + 1e-9) if limit is None else rule.rate > limit and loss[-1] > loss[-2]
-        )
+        if limit is None:
+            return bool(loss[-1] > loss[0] * (1 + 1e-9))
+        return bool(rule.rate > limit and loss[-1] > loss[-2])
     # The others jitter, so it takes ending far higher and far off the grid.
     far = np.abs(path.points[:, -1] - path.points[:, 0])[: len(grid.axes)] > 2 * grid.spans
     return bool(loss[-1] > 100 * loss[0] and far.any())
@@ -185,9 +183,8 @@ def working_rate(grid: Grid, settings: RunSettings, start: Array) -> float | Non
     rate = min((settings.rule.rate or 1) / 2, 1 / (steepest_curvature(grid, start) + 1e-300))
     for _ in range(12):
         rate = float(f"{rate:.1g}")
-        trial = replace(
-            settings, rule=replace(settings.rule, learning_rate=rate), steps=min(settings.steps, 1000)
-        )
+        rule = replace(settings.rule, learning_rate=rate)
+        trial = replace(settings, rule=rule, steps=min(settings.steps, 1000))
         path = descend(grid, trial, start)
         if path.status != "diverged" and path.loss[-1] <= path.loss[0]:
             return rate

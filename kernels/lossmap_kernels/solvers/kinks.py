@@ -65,10 +65,8 @@ def _best_step(
     gradient = gradient + np.where(residuals < 0, below, above)[stays] @ slopes[stays]
     if stays.all():
         return np.where(gradient > 0, low, high * (gradient < 0))
-    costs, identity = (
-        np.concatenate([gradient, above[~stays], -below[~stays]]),
-        sparse.identity((~stays).sum()),
-    )
+    costs = np.concatenate([gradient, above[~stays], -below[~stays]])
+    identity = sparse.identity((~stays).sum())
     if not np.isfinite(costs.sum() + slopes.sum()):
         return np.zeros(len(low))
     found = linprog(

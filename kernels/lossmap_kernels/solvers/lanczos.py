@@ -52,9 +52,9 @@ def top_eigenpairs(
         del fresh  # At millions of weights, every vector counts against the memory.
         if used == start:
             break
-        images[start:used] = backend.to_host(
-            network.hessian_times(weights, backend.xp.asarray(basis[start:used]))
-        )
+        products = network.hessian_times(weights, backend.xp.asarray(basis[start:used]))
+        images[start:used] = backend.to_host(products)
+        del products
         advance(next(shares, 0))
         projected = (basis[:used] @ images[:used].T).astype(np.float64)
         if not np.isfinite(projected).all():
@@ -78,9 +78,8 @@ def top_eigenpairs(
     vectors = best.astype(dtype) @ basis[:used]
     for vector in vectors:
         vector *= np.sign(vector.max() + vector.min()) or 1
-    return Eigenpairs(
-        values[:count], vectors, float(residuals.max()), bool(residuals.max() <= 10 * tolerance)
-    )
+    worst = float(residuals.max())
+    return Eigenpairs(values[:count], vectors, worst, worst <= 10 * tolerance)
 
 
 def _extend(basis: Array, used: int, fresh: Array) -> int:

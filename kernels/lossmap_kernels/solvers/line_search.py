@@ -43,9 +43,8 @@ class Backtracking:
             hopeful = (promised > self.rounding * start.loss) & (promised < np.inf)
             start = start._replace(rates=np.where(hopeful, self.cut * start.rates, start.rates))
             if np.count_nonzero(good):
-                for whole, part in zip(
-                    landed, self.step(attempt, start.of(~good), steepness[~good]), strict=True
-                ):
+                rest = self.step(attempt, start.of(~good), steepness[~good])
+                for whole, part in zip(landed, rest, strict=True):
                     whole[..., ~good] = part
                 return landed
             if not np.count_nonzero(hopeful):

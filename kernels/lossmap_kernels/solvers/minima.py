@@ -63,16 +63,14 @@ def distinct_minima(grid: Grid, fit: Fit) -> tuple[list[int], Array]:
         best, point = left[0], fit.points[:, left[:1]]
         floor = rounding_floor(point, objective.normal(point, objective.everything)[2])[0]
         slack = closeness * fit.loss[best] + (np.nan_to_num(1e4 * floor) if objective.kind.smooth else 0)
-        same = (np.abs(fit.points[: len(spans), left] - point[: len(spans)]) <= 1e-4 * spans[:, None]).all(
-            axis=0
-        )
+        apart = np.abs(fit.points[: len(spans), left] - point[: len(spans)])
+        same = (apart <= 1e-4 * spans[:, None]).all(axis=0)
         level = ~same & (fit.loss[left] <= fit.loss[best] + slack)
         if level.any():
             between = [point + share * (fit.points[:, left[level]] - point) for share in (0.21, 0.5, 0.83)]
             highest = objective.losses(np.hstack(between)).reshape(3, -1).max(axis=0)
-            same[level] = (
-                is_flat(objective, point, objective.everything)[0] or highest <= fit.loss[best] + 2 * slack
-            )
+            flat = is_flat(objective, point, objective.everything)[0]
+            same[level] = flat or highest <= fit.loss[best] + 2 * slack
         same[0] = True
         basins[left[same]], left = len(leaders), left[~same]
         leaders.append(best)

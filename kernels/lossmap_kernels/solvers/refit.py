@@ -113,11 +113,8 @@ class _Runs:
 
     def _step(self, damping: Array | float, chosen: Array | slice = slice(None)) -> tuple[Array, Array]:
         """A step within the bounds, and the gain that it promises."""
-        gradient, matrices, at = (
-            self.gradient[:, chosen],
-            self.matrices[chosen],
-            self.points[self.rows][:, chosen],
-        )
+        gradient, matrices = self.gradient[:, chosen], self.matrices[chosen]
+        at = self.points[self.rows][:, chosen]
         if not self.bounded:
             step = damped_step(gradient, matrices, damping)
             return step, _gain(gradient, matrices, step)

@@ -35,9 +35,8 @@ def kept_epochs(network: NetworkObjective, epochs: int) -> set[int]:
 
 
 def epoch_seconds(network: NetworkObjective, run: RunSettings) -> float:
-    step = network.pass_seconds(
-        min(len(network.rows), run.batch_size or len(network.rows)), 3 if run.rule.rate else 6
-    )
+    rows = min(len(network.rows), run.batch_size or len(network.rows))
+    step = network.pass_seconds(rows, 3 if run.rule.rate else 6)
     step += network.vector_seconds({"gd": 3, "momentum": 5, "nesterov": 7}.get(run.rule.name, 20))
     return batch_count(network, run) * step
 
@@ -117,11 +116,8 @@ def _backtrack(
         return start._replace(points=moved, loss=batch.losses(moved))
 
     search = Backtracking(enough=0.5, cut=0.5, rounding=float(np.finfo(point.dtype).eps))
-    start, steepness = (
-        Footing(point, batch.losses(point), gradient, np.array([rate])),
-        float(gradient @ gradient),
-    )
-    end = search.step(attempt, start, np.array([steepness]))
+    start = Footing(point, batch.losses(point), gradient, np.array([rate]))
+    end = search.step(attempt, start, np.array([float(gradient @ gradient)]))
     # Where no step helps, or there is no slope, the rate must not go on growing.
     rate = float(end.rates[0])
     return end.points[:, 0], rate if end.loss[0] < start.loss[0] else min(rate, 1.0)

@@ -55,9 +55,8 @@ def intervals(
     steps = np.outer(np.sqrt(rises * variance), [-1, 1]).ravel()
     limits = np.tile([point[axis] - bounds.low[axis], bounds.high[axis] - point[axis]], len(rises))
     others = tuple(k for k in bounds.free if k != axis)
-    return point[axis] + reach(objective, point, axis, others, steps, np.repeat(rises, 2), limits).reshape(
-        -1, 2
-    )
+    shifts = reach(objective, point, axis, others, steps, np.repeat(rises, 2), limits)
+    return point[axis] + shifts.reshape(-1, 2)
 
 
 def reach(
@@ -85,15 +84,11 @@ def reach(
         trial[axis] = point[axis] + np.sign(steps[going]) * distance[going]
         fit = refit(objective, trial, others)
         # On this scale a parabola is a straight line that crosses 1.
-        height = np.nan_to_num(
-            np.sqrt(np.maximum(fit.loss - lowest, 0) / rises[going]), nan=np.inf, posinf=np.inf
-        )
+        height = np.sqrt(np.maximum(fit.loss - lowest, 0) / rises[going])
+        height[np.isnan(height)] = np.inf
         under, over = going[height < 1], going[height >= 1]
-        near[under], near_height[under], inside[:, under] = (
-            distance[under],
-            height[height < 1],
-            fit.points[:, height < 1],
-        )
+        near[under], near_height[under] = distance[under], height[height < 1]
+        inside[:, under] = fit.points[:, height < 1]
         far[over], far_height[over] = distance[over], height[height >= 1]
         found = (np.abs(height - 1) < precision) | (far[going] - near[going] < precision * near[going])
         distance[going[~found & (near[going] >= limits[going])]] = np.nan

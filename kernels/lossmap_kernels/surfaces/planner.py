@@ -35,8 +35,7 @@ def choose_method(objective: Objective, shape: tuple[int, ...], dtype: str) -> M
         shortcut = Shortcut(shape, seconds + storing, objective, linear)
         if profiled or len(linear) == len(shape):
             return shortcut
-    direct = objective.grid_method(shape, dtype) or CellByCell(
-        shape, objective.step_seconds((), cells), objective
-    )
+    direct = objective.grid_method(shape, dtype)
+    direct = direct or CellByCell(shape, objective.step_seconds((), cells), objective)
     direct.seconds += storing
     return shortcut if shortcut and shortcut.seconds < max(direct.seconds, _NOTICEABLE) else direct

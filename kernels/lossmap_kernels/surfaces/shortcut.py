@@ -39,9 +39,8 @@ class Shortcut(Method):
         ]
 
         def spread_out(matrices: Array) -> DeviceArray:
-            return xp.asarray(np.ascontiguousarray(matrices.transpose(1, 2, 0))).reshape(
-                *matrices.shape[1:], *others
-            )
+            entries_first = np.ascontiguousarray(matrices.transpose(1, 2, 0))
+            return xp.asarray(entries_first).reshape(*matrices.shape[1:], *others)
 
         def times_steps(row: DeviceArray, first: int) -> DeviceArray:
             total = row[-1]

@@ -56,9 +56,8 @@ class Surface:
             points, loss, converged = refit_cells(train, self.grid.starts, cells)
             layers = {"loss": loss, "unconverged": ~converged & np.isfinite(loss)}
         else:
-            loss, *fitted = (
-                backend.to_host(each).ravel() for each in self.methods[0].evaluate(axes).values()
-            )
+            solved = self.methods[0].evaluate(axes).values()
+            loss, *fitted = (backend.to_host(each).ravel() for each in solved)
             points, layers = train.complete(cells, np.array(fitted)), {"loss": loss}
         undefined = ~(np.isfinite(loss) & np.isfinite(points).all(axis=0))
         points[len(axes) :, undefined] = loss[undefined] = np.nan

@@ -8,20 +8,16 @@ from lossmap.engine.model import Problem, Sources
 from lossmap.engine.roles import Roles
 from lossmap.schema.reply import ModelSummary
 from lossmap.schema.request import Request, kind_of
-from lossmap.schema.runs import RunFields
 from lossmap.settings import Settings
 from lossmap.tables import Selection, require_column, select, split_rows
-from lossmap_kernels.errors import InputError, LimitError, listing
+from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.objective import Parts, Rows
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
 
 
 def pose(request: Request, sources: Sources) -> Problem:
     """The objectives that result are on the `numpy` back end."""
-    table, given = (
-        sources.table,
-        {"target": request.target, "sigma": request.sigma, "weights": request.weights},
-    )
+    table, given = sources.table, {field: getattr(request, field) for field in ("target", "sigma", "weights")}
     taken = {field: require_column(table, name, field) for field, name in given.items() if name}
     model, target = find_kind(kind_of(request.model))(request, sources, taken), taken["target"]
     roles, shape = model.roles, grid_shape(model.roles.axes, request.surface, sources.settings)
@@ -39,13 +35,8 @@ def pose(request: Request, sources: Sources) -> Problem:
     rows = Rows(*model.arrays(selection, kind), sizes.get("weights"), sizes.get("sigma"))
     split = {"rows": rows}
     if request.split:
-        split = dict(
-            zip(
-                ("training rows", "test rows"),
-                map(rows.subset, split_rows(len(rows), request.split)),
-                strict=True,
-            )
-        )
+        training, test = split_rows(len(rows), request.split)
+        split = {"training rows": rows.subset(training), "test rows": rows.subset(test)}
     # Linear parameters are measured from the value nearest zero, which keeps any cancellation the user wrote.
     nearest = [0.0 if values is None else min(max(0.0, values.min()), values.max()) for values in ranges]
     reference = np.array([*nearest, *[0.0] * len(roles.profiled)])
@@ -77,16 +68,10 @@ def _check_loss(kind: LossKind, request: Request, profiled: list[str]) -> None:
 
 
 def _check_runs(request: Request, kind: LossKind, roles: Roles, settings: Settings) -> None:
-    runs: dict[str, RunFields] = {
-        f"descent[{number}]": run for number, run in enumerate(request.descent or ())
-    }
-    runs |= {"basins": request.basins} if request.basins else {}
-    for field, run in runs.items():
-        if run.steps > settings.max_steps:
-            raise LimitError(
-                f"{field}.steps: {run.steps:,} is over the limit of {settings.max_steps:,} "
-                "(LOSSMAP_MAX_STEPS). Take fewer."
-            )
+    for field, run in {**request.descents(), "basins": request.basins}.items():
+        if run is None:
+            continue
+        settings.check("max_steps", run.steps, field + ".steps: it is {}", "Take fewer")
         if not kind.smooth and (run.tolerance or field == "basins"):
             raise InputError(
                 f"{field}: {kind.name} has kinks, so no Newton step can tell that a run has "
@@ -115,9 +100,8 @@ def _check_target(selection: Selection, kind: LossKind, target: str) -> None:
         need = f"{kind.name} needs values from 0 to 1. Recode the column."
         selection.require("target", target, (values >= 0) & (values <= 1), need)
     if kind.target == "count":
-        selection.require(
-            "target", target, values >= 0, f"{kind.name} needs counts that are not negative. Correct it."
-        )
+        need = f"{kind.name} needs counts that are not negative. Correct it."
+        selection.require("target", target, values >= 0, need)
 
 
 def _weighed(rows: Rows, words: str) -> Rows:

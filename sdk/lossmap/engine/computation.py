@@ -57,9 +57,7 @@ def _run(plan: Plan, execution: Execution) -> Landscape:
     for objective in problem.parts.by_prefix.values():
         objective.prepare()
     surface = Surface(grid, problem.parts, request.dtype, plan.methods)
-    task = TileTask(
-        surface, surface.tiling(execution.workers), request.surface, find_hollows="polish" in stages
-    )
+    task = TileTask(surface, surface.tiling(execution.workers), request.surface, "polish" in stages)
     summary, arrays = run_sweep("surface", task, execution, stages["surface"])
     land = first_landscape(problem, grid, plan.methods[0].name, summary, arrays)
     argmin, minima = np.array(list(land.argmin.params.values())), []
@@ -101,9 +99,8 @@ def _find_grid(plan: Plan, execution: Execution) -> tuple[Grid, Array | None]:
             "defined for every row, and give a guess or ranges."
         )
     wanted = [k for k in range(len(roles.axes)) if k not in axes]
-    for k, half in zip(
-        wanted, half_widths(objective, searched, bounds.free, len(roles.axes), wanted), strict=False
-    ):
+    halves = half_widths(objective, searched, bounds.free, len(roles.axes), wanted)
+    for k, half in zip(wanted, halves, strict=False):
         axis = roles.axes[k]
         axes[k] = values_around(searched[k], half, problem.shape[k], axis.scale == "log")
         if not np.isfinite(axes[k]).all():

@@ -27,10 +27,8 @@ def diagnose(
     errors = np.array(list(optimum.stderr.values())) if optimum and optimum.stderr else None
     if coarse := coarseness(grid, bowl, argmin, errors):
         notes.append(_under_resolved({names[k]: bowl.floor[k] for k in axes}, coarse))
-    ratio = (
-        np.linalg.cond(bowl.inverse) ** 2 if (descends or optimum) and np.isfinite(bowl.inverse).all() else 0
-    )
-    if ratio > _CRAWL:
+    ratio = np.linalg.cond(bowl.inverse) ** 2 if np.isfinite(bowl.inverse).all() else 0
+    if (descends or optimum) and ratio > _CRAWL:
         notes.append(_ill_conditioned(ratio, problem.model.rescalings(grid, point)))
     return notes
 
@@ -45,15 +43,12 @@ def _flat(name: str, partners: list[str]) -> Note:
 
 
 def _under_resolved(floor: dict[str, float], coarse: Coarseness) -> Note:
-    ranges = (
-        range_text(name, at - half, at + half)
-        for (name, at), half in zip(floor.items(), coarse.halves, strict=True)
-    )
+    sides = zip(floor.items(), coarse.halves, strict=True)
+    ranges = (range_text(name, at - half, at + half) for (name, at), half in sides)
     sign = "the 68% region is narrower than a cell"
     if coarse.losses:
-        sign = "the loss falls to {:.6g} between the cells, where the best cell has {:.6g}".format(
-            *coarse.losses
-        )
+        best, lowest = coarse.losses
+        sign = f"the loss falls to {best:.6g} between the cells, where the best cell has {lowest:.6g}"
     message = f"The grid is too coarse for the valley: {sign}. Try {' and '.join(ranges)}."
     return Note(code="under_resolved", message=message)
 

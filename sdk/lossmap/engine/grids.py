@@ -8,7 +8,7 @@ import numpy as np
 from lossmap.schema.request import Axis
 from lossmap.settings import Settings
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError, LimitError
+from lossmap_kernels.errors import InputError
 
 # Points along an axis that gives no number, by the number of axes. Odd, so one lies at the centre.
 _DEFAULT_POINTS = (201, 101, 31, 15, 9, 7, 5, 5)
@@ -17,18 +17,10 @@ _DEFAULT_POINTS = (201, 101, 31, 15, 9, 7, 5, 5)
 def grid_shape(axes: Sequence[Axis], surface: bool, settings: Settings) -> tuple[int, ...]:
     """The grid's shape, refused before anything is allocated if it is over a limit."""
     shape = tuple(len(a.values) if a.values else a.num or _DEFAULT_POINTS[len(axes) - 1] for a in axes)
-    cells, setting = prod(shape), "max_cells" if surface else "max_streamed_cells"
-    if cells > (limit := getattr(settings, setting)):
-        remedy = ", or set surface to false to get the argmin alone" if surface else ""
-        raise LimitError(
-            f"grid: {' × '.join(f'{size:,}' for size in shape)} is {cells:,} cells, over the limit of "
-            f"{limit:,} (LOSSMAP_{setting.upper()}). Use fewer points{remedy}."
-        )
-    if max(shape) > settings.max_axis_points:
-        raise LimitError(
-            f"grid: an axis of {max(shape):,} points is over the limit of {settings.max_axis_points:,} "
-            "(LOSSMAP_MAX_AXIS_POINTS). Use fewer points."
-        )
+    what, remedy = f"grid: {' × '.join(f'{size:,}' for size in shape)} is {{}} cells", "Use fewer points"
+    instead = ", or set surface to false to get the argmin alone" if surface else ""
+    settings.check("max_cells" if surface else "max_streamed_cells", prod(shape), what, remedy + instead)
+    settings.check("max_axis_points", max(shape), "grid: an axis has {} points", remedy)
     return shape
 
 

@@ -77,9 +77,8 @@ class Model(ABC):
     def arrays(self, selection: Selection, kind: LossKind) -> tuple[tuple[Array, ...], Array]:
         """The inputs and the targets, as the objective takes them."""
         selection.require_flat()
-        return tuple(selection.columns[name] for name in self.columns), selection.columns[
-            self.taken["target"]
-        ]
+        columns = selection.columns
+        return tuple(columns[name] for name in self.columns), columns[self.taken["target"]]
 
     def own_costs(self, parts: Parts) -> tuple[dict[str, float], int]:
         """The seconds of each stage of `lay_out`, and the bytes that it adds to the reply."""

@@ -59,9 +59,8 @@ class Plan:
             )
         surfaces = request.surface * cells * (scores * np.dtype(request.dtype).itemsize + 8 * others)
         size = surfaces + 8 * sum(problem.shape) + self.own_bytes
-        return Estimate(
-            cells=cells, method=self.methods[0].name, bytes=size, seconds=sum(self.stages.values())
-        )
+        seconds = sum(self.stages.values())
+        return Estimate(cells=cells, method=self.methods[0].name, bytes=size, seconds=seconds)
 
 
 def make_plan(problem: Problem, backend: str) -> Plan:
@@ -91,13 +90,10 @@ def make_plan(problem: Problem, backend: str) -> Plan:
         step = shared(step_seconds(train, len(shape), request.basins.settings(), cells))
         stages["basins"] = _BEFORE_CONVERGING * request.basins.steps * step
 
-    runs = {f"descent[{number}]": run for number, run in enumerate(request.descent or ())}
+    runs = request.descents()
     if request.descent is None and model.is_fitted:
-        allowed = (
-            max(sum(stages.values()), _SLOW_SECONDS)
-            / 4
-            / step_seconds(train, len(shape), Descent().settings())
-        )
+        step = step_seconds(train, len(shape), Descent().settings())
+        allowed = max(sum(stages.values()), _SLOW_SECONDS) / 4 / step
         runs = {"descent[0]": Descent(steps=max(1, int(min(200, allowed))), tolerance=DEFAULT_TOLERANCE)}
     for stage, run in runs.items():
         steps = run.steps * (_BEFORE_CONVERGING if run.tolerance else 1)

@@ -41,8 +41,8 @@ def assign_roles(request: Request, parameters: Sequence[str]) -> Roles:
     roles = Roles(axes, [*request.profile, *free[2:]], request.fixed)
     rangeless = [axis.name for axis in axes if not axis.has_range]
     check_names("guess", request.guess, [*rangeless, *roles.profiled], "profiled or an axis with no range")
-    for number, run in enumerate(request.descent or ()):
-        check_names(f"descent[{number}].start", run.start, [axis.name for axis in axes], "an axis")
+    for field, run in request.descents().items():
+        check_names(f"{field}.start", run.start, [axis.name for axis in axes], "an axis")
     return roles
 
 
@@ -60,11 +60,7 @@ def declared_names(request: Request) -> dict[str, str]:
     for field, names in (("grid", grid), ("profile", request.profile), ("fixed", request.fixed)):
         for name in names:
             if name in declared:
-                where = (
-                    f"twice in {field}"
-                    if declared[name] == field
-                    else f"in both {declared[name]} and {field}"
-                )
-                raise InputError(f"{field}: parameter {name!r} is {where}. Give it one role.")
+                where = f"in both {declared[name]} and" if declared[name] != field else "twice in"
+                raise InputError(f"{field}: parameter {name!r} is {where} {field}. Give it one role.")
             declared[name] = field
     return declared

@@ -1,9 +1,18 @@
 """What the parts of the request and of the reply have in common."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, did_you_mean
@@ -25,6 +34,13 @@ class RequestPart(BaseModel):
         except ValidationError as error:
             raise InputError(" ".join(map(cls._describe, error.errors()[:3]))) from None
 
+    def _refuse_options(self, kind: str, takers: Mapping[str, Sequence[str]]) -> Self:
+        """`takers` lists the kinds that each option belongs to."""
+        for option, kinds in takers.items():
+            if kind not in kinds and getattr(self, option) != type(self).model_fields[option].default:
+                raise ValueError(f"'{option}' is an option of {', '.join(kinds)}, not of {kind}")
+        return self
+
     def checkpoint_ids(self) -> list[str]:
         """Every upload of weights that this part, or one within it, names."""
         parts = (part for part in vars(self).values() if isinstance(part, RequestPart))
@@ -41,6 +57,11 @@ class RequestPart(BaseModel):
             return f"{place}: unknown field.{did_you_mean(str(steps[-1]), known)}"
         message = problem["msg"].removeprefix("Value error, ")
         return f"{place}: {message[0].lower()}{message[1:]}."
+
+
+def short_for(field: str, either: Any) -> BeforeValidator:
+    """Lets a bare word stand for an object with this one field."""
+    return BeforeValidator(lambda given: {field: given} if isinstance(given, str) else given, either)
 
 
 def _parts(base: type[RequestPart]) -> list[type[RequestPart]]:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
-from lossmap.schema.base import Floats, Integers, Name, ReplyPart, RequestPart, Seed
+from lossmap.schema.base import Floats, Integers, Name, ReplyPart, RequestPart, Seed, short_for
 from lossmap.schema.runs import OptimizerSettings
 from lossmap_kernels.solvers.optimizers import RunSettings
 
@@ -63,27 +63,15 @@ class DirectionSettings(RequestPart):
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
-        takers = {
-            "seed": ("random", "hessian"),
-            "normalize": ("random",),
-            "checkpoints": ("checkpoints", "pca", "given"),
-        }
-        for option, kinds in takers.items():
-            if getattr(self, option) != type(self).model_fields[option].default and self.kind not in kinds:
-                raise ValueError(f"'{option}' is an option of {', '.join(kinds)}, not of {self.kind}")
-        return self
+        listing = ("checkpoints", "pca", "given")
+        takers = {"seed": ("random", "hessian"), "normalize": ("random",), "checkpoints": listing}
+        return self._refuse_options(self.kind, takers)
 
     def checkpoint_ids(self) -> list[str]:
         return self.checkpoints
 
 
-def _of_kind(directions: Any) -> Any:
-    return {"kind": directions} if isinstance(directions, str) else directions
-
-
-Directions = Annotated[
-    DirectionSettings, BeforeValidator(_of_kind, json_schema_input_type=DirectionKind | DirectionSettings)
-]
+Directions = Annotated[DirectionSettings, short_for("kind", DirectionKind | DirectionSettings)]
 
 
 class Network(RequestPart):

@@ -3,7 +3,6 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     ConfigDict,
     Discriminator,
     Field,
@@ -14,7 +13,7 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from lossmap.schema.base import Name, RequestPart, Seed
+from lossmap.schema.base import Name, RequestPart, Seed, short_for
 from lossmap.schema.network import Directions, Network
 from lossmap.schema.runs import Basins, Descent
 from lossmap.settings import BackendName
@@ -74,15 +73,13 @@ def kind_of(model: Any) -> str:
     return str(model.get("kind") if isinstance(model, dict) else getattr(model, "kind", None))
 
 
+_TAGS = {"linear": "<linear>", "logistic": "<linear>", "network": "<network>", "formula": None, "None": None}
+
+
 def _model_tag(model: Any) -> str | None:
-    tags = {
-        "linear": "<linear>",
-        "logistic": "<linear>",
-        "network": "<network>",
-        "None": None,
-        "formula": None,
-    }
-    return "<formula>" if isinstance(model, str) else tags.get(kind_of(model), "<other>")
+    if isinstance(model, str):
+        return "<formula>"
+    return _TAGS.get(kind_of(model), "<other>")
 
 
 ModelField = Annotated[
@@ -99,6 +96,7 @@ ModelField = Annotated[
 
 LossName: Any = Literal[*LOSSES]
 
+_TAKERS = {kind.option.name: [name] for name, kind in LOSSES.items() if kind.option}
 _OPTIONS: dict[str, Any] = {
     option.name: (
         Annotated[float, Field(**option.limits)] | None,
@@ -112,18 +110,11 @@ _OPTIONS: dict[str, Any] = {
 class Loss(create_model("Fields", __base__=RequestPart, name=(LossName, ...), **_OPTIONS)):  # type: ignore[misc]
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
-        for taker, kind in LOSSES.items():
-            if kind.option and getattr(self, kind.option.name) is not None and self.name != taker:
-                raise ValueError(f"'{kind.option.name}' is an option of {taker}, not of {self.name}")
-        return self
+        return self._refuse_options(self.name, _TAKERS)
 
     @property
     def option(self) -> float | None:
         return next((value for name in _OPTIONS if (value := getattr(self, name)) is not None), None)
-
-
-def _named(loss: Any) -> Any:
-    return {"name": loss} if isinstance(loss, str) else loss
 
 
 class Split(RequestPart):
@@ -161,7 +152,7 @@ class Request(DataSource):
     """The column to predict."""
     model: ModelField = LinearModel(kind="linear")
     """A formula in columns and parameters, or a model of a kind."""
-    loss: Annotated[Loss, BeforeValidator(_named, json_schema_input_type=LossName | Loss)] | None = None
+    loss: Annotated[Loss, short_for("name", LossName | Loss)] | None = None
     """`mse` by default, but `log_loss` for a logistic model."""
     sigma: Name | None = None
     """A column of standard deviations, which divide the residuals."""
@@ -189,6 +180,10 @@ class Request(DataSource):
     """`false` returns everything but the arrays, and never holds them."""
     dtype: Literal["float64", "float32"] = "float64"
     backend: BackendName = "auto"
+
+    def descents(self) -> dict[str, Descent]:
+        """Each by the field that a message calls it."""
+        return {f"descent[{number}]": run for number, run in enumerate(self.descent or ())}
 
 
 class PredictionRequest(DataSource):

@@ -36,10 +36,7 @@ class OptimizerSettings(RequestPart):
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
-        for option, takers in _TAKERS.items():
-            if getattr(self, option) is not None and self.optimizer not in takers:
-                raise ValueError(f"'{option}' is an option of {', '.join(takers)}, not of {self.optimizer}")
-        return self
+        return self._refuse_options(self.optimizer, _TAKERS)
 
     def rule(self) -> Optimizer:
         options = {option: value for option in _TAKERS if (value := getattr(self, option)) is not None}

@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from lossmap.settings import Settings
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError, LimitError
+from lossmap_kernels.errors import InputError
 
 _REMEDY = (
     "Save the weights as safetensors or npz, named 0.weight, 0.bias, 1.weight and so on, or convert the "
@@ -81,19 +81,12 @@ def as_tensors(values: Mapping[str, Any], field: str) -> dict[str, Array]:
 
 
 def check_size(weights: int, field: str, settings: Settings) -> None:
-    if weights > settings.max_weights:
-        raise LimitError(
-            f"{field}: {weights:,} weights are over the limit of {settings.max_weights:,} "
-            "(LOSSMAP_MAX_WEIGHTS). Use a smaller network."
-        )
+    settings.check("max_weights", weights, field + ": it has {} weights", "Use a smaller network")
 
 
 def _check_bytes(size: int, settings: Settings, field: str) -> None:
-    if size > 8 * settings.max_weights + _HEADER_BYTES:
-        raise LimitError(
-            f"{field}: {size:,} bytes of tensors are over the limit of {settings.max_weights:,} weights "
-            "(LOSSMAP_MAX_WEIGHTS). Use a smaller network."
-        )
+    what = field + ": its size is that of {} weights or more"
+    settings.check("max_weights", (size - _HEADER_BYTES) // 8, what, "Use a smaller network")
 
 
 def _read_safetensors(path: Path, settings: Settings, field: str) -> dict[str, Array]:

@@ -1,7 +1,7 @@
 """Dense layers at one set of weights: outputs, gradient and Hessian-vector products."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -69,6 +69,9 @@ class DenseNetwork:
     def units(self) -> int:
         return sum(layer.units for layer in self.layers)
 
+    def without_last_activation(self) -> "DenseNetwork":
+        return DenseNetwork((*self.layers[:-1], replace(self.layers[-1], activation="linear")))
+
     def block_rows(self, values: int) -> int:
         """The rows that have about so many inputs and activations; more, within reason, if that is too few
         for a matrix product to run well."""
@@ -100,7 +103,7 @@ class DenseNetwork:
             hs.append(ACTIVATIONS[layer.activation].apply(xp, zs[-1].copy()))
         return zs, hs
 
-    def gradient(self, xp: Any, weights: DeviceArray, batch: Batch, loss: NetworkLoss) -> DeviceArray:
+    def gradient(self, xp: Any, weights: DeviceArray, loss: NetworkLoss, batch: Batch) -> DeviceArray:
         """Of the weighted sum of the rows' losses."""
         tensors, gradient = self.tensors.split(weights), xp.empty_like(weights)
         into = self.tensors.split(gradient)
@@ -115,7 +118,7 @@ class DenseNetwork:
         return gradient
 
     def hessian_times(
-        self, xp: Any, weights: DeviceArray, batch: Batch, loss: NetworkLoss, vectors: DeviceArray
+        self, xp: Any, weights: DeviceArray, loss: NetworkLoss, vectors: DeviceArray, batch: Batch
     ) -> DeviceArray:
         """The derivative of `gradient` along each of a stack of vectors (Pearlmutter's method).
 
@@ -146,9 +149,8 @@ class DenseNetwork:
             if k:
                 into[layer.weight] += delta @ d_hs[k].swapaxes(-1, -2)
                 upstream = tensors[layer.weight].T @ delta
-                d_upstream = (
-                    tensors[layer.weight].T @ d_delta + d_tensors[layer.weight].swapaxes(-1, -2) @ delta
-                )
+                d_upstream = tensors[layer.weight].T @ d_delta
+                d_upstream += d_tensors[layer.weight].swapaxes(-1, -2) @ delta
         return products
 
 

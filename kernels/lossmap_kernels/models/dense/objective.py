@@ -12,11 +12,13 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.models.dense.batches import Batch, batch, blocks
 from lossmap_kernels.models.dense.costs import Costs
 from lossmap_kernels.models.dense.layers import DenseNetwork
-from lossmap_kernels.models.dense.losses import NetworkLoss
+from lossmap_kernels.models.dense.losses import NetworkLoss, form_of
 from lossmap_kernels.models.dense.plane import DensePlane
+from lossmap_kernels.objective import Rows
 from lossmap_kernels.objective.network import NetworkObjective
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.objective.subspace import Subspace
+from lossmap_kernels.symbolic.losses import LossKind
 from lossmap_kernels.threads import Once, check_cancelled, cores, once, spread
 from lossmap_kernels.tiles import Method
 
@@ -34,11 +36,8 @@ class DenseObjective(NetworkObjective, Once):
         self._costs = Costs(self.backend == "cuda", self.itemsize)
         self._threads = 1 if self._costs.on_gpu else cores()
         # The rows in a block fix the order of summation.
-        self._block_rows = (
-            self.network.block_rows(1 << 26)
-            if self._costs.on_gpu
-            else min(8192, self.network.block_rows(1 << 19))
-        )
+        values, most = (1 << 26, 1 << 26) if self._costs.on_gpu else (1 << 19, 8192)
+        self._block_rows = min(most, self.network.block_rows(values))
 
     @property
     def _xp(self) -> Any:
@@ -55,23 +54,20 @@ class DenseObjective(NetworkObjective, Once):
             outputs = self.network.outputs(xp, weights, rows.inputs)
             return np.array([float(total) for total in self.loss.sums(xp, outputs, rows)])
 
-        totals = np.array(
-            [self._sum(partial(sums, each)) for each in xp.asarray(points, dtype=self.dtype).T]
-        ).T
+        weights = xp.asarray(points, dtype=self.dtype).T
+        totals = np.column_stack([self._sum(partial(sums, each)) for each in weights])
         totals[0] *= self.scale
         if self.loss.classifies:
             totals[1] /= self.rows.total_weight()
         return as_scores(totals)
 
     def gradient(self, weights: DeviceArray) -> DeviceArray:
-        total = self._sum(lambda rows: self.network.gradient(self._xp, weights, rows, self.loss))
+        total = self._sum(partial(self.network.gradient, self._xp, weights, self.loss))
         total *= self.scale
         return total
 
     def hessian_times(self, weights: DeviceArray, vectors: DeviceArray) -> DeviceArray:
-        total = self._sum(
-            lambda rows: self.network.hessian_times(self._xp, weights, rows, self.loss, vectors)
-        )
+        total = self._sum(partial(self.network.hessian_times, self._xp, weights, self.loss, vectors))
         total *= self.scale
         return total
 
@@ -118,3 +114,13 @@ class DenseObjective(NetworkObjective, Once):
 
     def vector_seconds(self, count: float) -> float:
         return self._costs.passes(2 * count * self.moving) + self._costs.calls(count)
+
+
+def dense_objective(network: DenseNetwork, rows: Rows, kind: LossKind, dtype: str) -> DenseObjective:
+    gives_chances = kind.target == "probability" or network.layers[-1].activation == "sigmoid"
+    classifies = kind.target == "class" or (gives_chances and bool(np.isin(rows.targets, (0, 1)).all()))
+    if kind.target == "probability":  # The loss is taken from the logits.
+        network = network.without_last_activation()
+    form, zeros = form_of(kind), np.broadcast_to(0.0, network.tensors.size)
+    assert form is not None
+    return DenseObjective(rows, kind, zeros, dtype=dtype, network=network, loss=form(classifies))

@@ -73,9 +73,8 @@ class Direct(Method):
 
     def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
         cells = cells_per_tile(prod(self.shape), seconds, workers, most)
-        return self.layout.extents(
-            self.shape, cells, get_backend(self.objective.backend).lanes(self._program)
-        )
+        lanes = get_backend(self.objective.backend).lanes(self._program)
+        return self.layout.extents(self.shape, cells, lanes)
 
 
 @lru_cache(maxsize=256)

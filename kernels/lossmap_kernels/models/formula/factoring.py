@@ -24,10 +24,8 @@ def blocks(rows: int, points: int, columns: int) -> tuple[list[slice], list[slic
     """Spans of rows and of points, such that all the columns over one of each fit in the cache."""
     down = min(rows, max(4096, 4 * columns))
     across = max(1, _BLOCK // (down * columns))
-    return (
-        [slice(row, min(row + down, rows)) for row in range(0, rows, down)],
-        [slice(point, point + across) for point in range(0, points, across)],
-    )
+    row_spans = [slice(row, min(row + down, rows)) for row in range(0, rows, down)]
+    return row_spans, [slice(point, point + across) for point in range(0, points, across)]
 
 
 def tabulate(

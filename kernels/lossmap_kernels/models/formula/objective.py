@@ -101,15 +101,14 @@ class FormulaObjective(Objective, Once):
     def _dense_normal(self, points: Array, free: Free, exact: bool) -> tuple[Array, Array, Array]:
         loss, size, count = self.loss, len(free), points.shape[1]
         slopes = jacobian(loss.predictor, free)
+        nodes = (loss.term, loss.slope, loss.curvature, *slopes)
         curved = exact and not is_linear(loss.predictor, mask(free))
         sums, matrices = np.zeros((count, 1 + size)), np.zeros((count, size, size))
         row_spans, point_spans = blocks(len(self.rows), count, size)
         for span in point_spans:
             parameters = [*points[:, span, None], *self.fixed]
             for rows in row_spans:
-                table = tabulate(
-                    (loss.term, loss.slope, loss.curvature, *slopes), self.columns, parameters, rows
-                )
+                table = tabulate(nodes, self.columns, parameters, rows)
                 sums[span, 0] += table[:, 0].sum(axis=1)
                 sums[span, 1:] += np.vecdot(table[:, 3:], table[:, 1:2])
                 matrices[span] += (table[:, 3:] * table[:, 2:3]) @ table[:, 3:].mT
@@ -175,11 +174,8 @@ class FormulaObjective(Objective, Once):
         return Direct(shape, seconds, self, self.loss.scored, dtype, layout)
 
     def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        return (
-            "auto"
-            if self.moving <= _MOST_COMPILED and repays(self.loss.term, numpy_seconds, stages)
-            else "numpy"
-        )
+        compiles = self.moving <= _MOST_COMPILED and repays(self.loss.term, numpy_seconds, stages)
+        return "auto" if compiles else "numpy"
 
     def _seconds(self, sums: Program, points: int, more_rows: int = 0) -> float:
         return get_backend(self.backend).seconds(sums, len(self.rows) + more_rows, 1, points)

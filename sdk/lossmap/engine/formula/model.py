@@ -47,15 +47,12 @@ class FormulaModel(Model):
         unfolded = [name for name in self.columns if name not in self._folded]
         self._leaves = {name: column(k) for k, name in enumerate(unfolded, start=1)}
         parameters = {name: parameter(k) for k, name in enumerate([*roles.moving, *self._fixed])}
-        self._graph = reading.graph(
-            parameters, self._leaves, column(len(unfolded) + 1) if self._folded else None
-        )
+        offset = column(len(unfolded) + 1) if self._folded else None
+        self._graph = reading.graph(parameters, self._leaves, offset)
 
     def arrays(self, selection: Selection, kind: LossKind) -> tuple[tuple[Array, ...], Array]:
-        targets, inputs = (
-            super().arrays(selection, kind)[1],
-            [selection.columns[name] for name in self._leaves],
-        )
+        _, targets = super().arrays(selection, kind)
+        inputs = [selection.columns[name] for name in self._leaves]
         if self._folded:
             with np.errstate(all="ignore"):
                 terms = (self.roles.fixed[weight(name)] * selection.columns[name] for name in self._folded)
@@ -63,10 +60,8 @@ class FormulaModel(Model):
         return tuple(inputs), targets
 
     def objective(self, rows: Rows, loss: Loss, reference: Array) -> Objective:
-        further = iter(range(1 + len(rows.inputs), 3 + len(rows.inputs)))
-        sigma, weights = (
-            ONE if values is None else column(next(further)) for values in (rows.sigma, rows.weights)
-        )
+        sigma = ONE if rows.sigma is None else column(1 + len(rows.inputs))
+        weights = ONE if rows.weights is None else column(1 + len(rows.inputs) + (sigma is not ONE))
         row = row_loss(loss.name, loss.option, self._graph, column(0), sigma, weights)
         fixed = np.array([self.roles.fixed[name] for name in self._fixed])
         return FormulaObjective(rows, LOSSES[loss.name], reference, loss=row, fixed=fixed)

@@ -9,7 +9,7 @@ from lossmap.engine.features import feature_names
 from lossmap.schema.request import LinearModel
 from lossmap.settings import Settings
 from lossmap.tables import Table, find_column
-from lossmap_kernels.errors import InputError, LimitError, did_you_mean, listing
+from lossmap_kernels.errors import InputError, did_you_mean, listing
 from lossmap_kernels.symbolic.formula import CONSTANTS, Formula, parse, spell
 from lossmap_kernels.symbolic.graph import Node, apply, total
 
@@ -46,11 +46,7 @@ def weight(feature: str) -> str:
 
 def read_linear(model: LinearModel, table: Table, taken: Mapping[str, str], settings: Settings) -> Reading:
     features = feature_names(model.features, table, taken)
-    if len(features) > settings.max_features:
-        raise LimitError(
-            f"model: {len(features):,} features are over the limit of {settings.max_features:,} "
-            "(LOSSMAP_MAX_FEATURES). List fewer in 'features'."
-        )
+    settings.check("max_features", len(features), "model: it has {} features", "List fewer in 'features'")
     text = " + ".join(["intercept", *(f"{spell(weight(name))}*{spell(name)}" for name in features)])
     text = f"sigmoid({text})" if model.kind == "logistic" else text
     return Reading(text, ("intercept", *map(weight, features)), tuple(features), family=model.kind)

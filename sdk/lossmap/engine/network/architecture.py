@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from lossmap.engine.features import feature_names
 from lossmap.engine.model import Sources
-from lossmap.schema.network import Layer
+from lossmap.schema.network import Network
+from lossmap.tables import Selection
 from lossmap.weights.checkpoints import check_size
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, listing
@@ -16,34 +17,40 @@ from lossmap_kernels.models.dense.layers import Dense, DenseNetwork
 _JOINED_BYTES = 64 << 20
 
 
-def input_matrices(columns: Sequence[Array]) -> tuple[Array, ...]:
-    """The columns as matrices; joined where that is cheap, since a batch of one is gathered fastest."""
-    matrices = tuple(column.reshape(len(column), -1) for column in columns)
-    if len(matrices) > 1 and 8 * sum(matrix.size for matrix in matrices) <= _JOINED_BYTES:
-        return (np.concatenate(matrices, axis=1),)
-    return matrices
-
-
-def build_network(layers: Sequence[Layer], features: Sequence[str], sources: Sources) -> DenseNetwork:
+class Architecture:
     """The network up to any closing softmax, which belongs to the loss and to predictions."""
-    inputs = sum(sources.table.column(name).values[0].size for name in features)
-    widths = [inputs, *(layer.units for layer in layers)]
-    network = DenseNetwork(
-        tuple(
-            Dense(k, widths[k], layer.units, layer.activation.replace("softmax", "linear"), layer.bias)
-            for k, layer in enumerate(layers)
-        )
-    )
-    check_size(network.tensors.size, "model.layers", sources.settings)
-    return network
+
+    def __init__(self, given: Network, taken: Mapping[str, str], sources: Sources) -> None:
+        self.given, self.sources, table = given, sources, sources.table
+        self.features = feature_names(given.features, table, taken)
+        inputs, layers = sum(table.column(name).values[0].size for name in self.features), []
+        for k, layer in enumerate(given.layers):
+            activation = layer.activation.replace("softmax", "linear")
+            layers.append(Dense(k, inputs, layer.units, activation, layer.bias))
+            inputs = layer.units
+        self.network = DenseNetwork(tuple(layers))
+        self.size = self.network.tensors.size
+        check_size(self.size, "model.layers", sources.settings)
+
+    def inputs(self, selection: Selection) -> tuple[Array, ...]:
+        """The features as matrices; joined where that is cheap, since a batch of one is gathered fastest."""
+        matrices = tuple(np.atleast_2d(selection.columns[name].T).T for name in self.features)
+        if len(matrices) > 1 and 8 * sum(matrix.size for matrix in matrices) <= _JOINED_BYTES:
+            return (np.concatenate(matrices, axis=1),)
+        return matrices
+
+    def load(self, checkpoint: str, field: str) -> Array:
+        return _flat_weights(self.network, self.sources.checkpoints(checkpoint), field, self.features)
+
+    def load_own(self) -> Array | None:
+        return self.load(self.given.checkpoint, "model.checkpoint") if self.given.checkpoint else None
+
+    def load_each(self, checkpoints: Sequence[str], field: str) -> dict[str, Array]:
+        return {f"{field}[{k}]": self.load(name, f"{field}[{k}]") for k, name in enumerate(checkpoints)}
 
 
-def without_last_activation(network: DenseNetwork) -> DenseNetwork:
-    return DenseNetwork((*network.layers[:-1], replace(network.layers[-1], activation="linear")))
-
-
-def flat_weights(
-    network: DenseNetwork, tensors: Mapping[str, Array], field: str, features: Sequence[str]
+def _flat_weights(
+    network: DenseNetwork, tensors: Mapping[str, Array], field: str, features: list[str]
 ) -> Array:
     """A checkpoint as the network's vector of weights, if it has just the tensors of its layers."""
     named, shapes = _renumbered(tensors, len(network.layers)), network.tensors.shapes
@@ -83,9 +90,7 @@ def _renumbered(tensors: Mapping[str, Array], layers: int) -> Mapping[str, Array
     return {f"{numbers.index(int(match[1]))}{match[2]}": tensors[match[0]] for match in parts}
 
 
-def _shape_remedy(
-    layer: Dense, needed: tuple[int, ...], found: tuple[int, ...], features: Sequence[str]
-) -> str:
+def _shape_remedy(layer: Dense, needed: tuple[int, ...], found: tuple[int, ...], features: list[str]) -> str:
     if found == needed[::-1]:
         return "A weight is outputs × inputs: transpose it."
     if layer.number == 0 and len(found) == 2 == len(needed) and found[0] == needed[0]:

@@ -1,12 +1,14 @@
 """The axes of a network's landscape, and their ranges where the request gives none."""
 
-from math import sqrt
+from math import isfinite, sqrt
 
 import numpy as np
 
+from lossmap.schema.network import NetworkResult
 from lossmap.schema.request import Axis, Request
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
+from lossmap_kernels.objective.network import NetworkObjective
 
 COORDINATES = ("alpha", "beta")
 """The coordinate along the first direction, and along the second."""
@@ -43,14 +45,17 @@ def grid_axes(request: Request, count: int, work: float) -> list[Axis]:
     return [axis if axis.has_range or axis.num else axis.model_copy(update={"num": points}) for axis in axes]
 
 
-def reach_of_curvature(eigenvalue: float, rise: float) -> float:
-    """How far along a unit eigenvector a parabola of that curvature has risen by `rise`."""
-    return sqrt(2 * rise / eigenvalue) if eigenvalue > 0 and 0 < rise / eigenvalue < np.inf else 1.0
-
-
-def values_of(axis: Axis, reach: float, marks: Array) -> Array:
-    """A range over ±reach and, with a margin, the marked coordinates."""
+def default_values(axis: Axis, found: NetworkResult, network: NetworkObjective) -> Array:
+    """A range that suits the kind of directions and, with a margin, holds every point that is marked."""
     assert axis.num is not None
+    place, reach = COORDINATES.index(axis.name), float(found.kind not in ("checkpoints", "pca"))
+    if found.eigenvalues is not None:
+        # As far as the curvature alone makes the loss "as bad as knowing nothing", which no weights do.
+        losses = found.centre.loss or 0, network.losses(np.zeros((found.size, 1), network.dtype))[0]
+        rise, curvature = max(filter(isfinite, losses)), found.eigenvalues[place]
+        reach = sqrt(2 * rise / curvature) if curvature > 0 and 0 < rise / curvature < np.inf else 1.0
+    marks = np.array([point.params[axis.name] for point in found.points])
+    marks = np.append(marks, found.training.path[:, place] if found.training else [])
     low, high = marks.min(initial=0), marks.max(initial=0)
     low, high = min(-reach, low - (high - low) / 4), max(reach, high + (high - low) / 4)
     step = (high - low or 2) / max(1, axis.num - 1)

@@ -1,24 +1,20 @@
 """The kind `network`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from lossmap.engine.features import feature_names
 from lossmap.engine.model import Model, Problem, Sources
 from lossmap.engine.network import prediction
-from lossmap.engine.network.architecture import (
-    build_network,
-    flat_weights,
-    input_matrices,
-    without_last_activation,
-)
-from lossmap.engine.network.axes import COORDINATES, grid_axes, values_of
+from lossmap.engine.network.architecture import Architecture
+from lossmap.engine.network.axes import COORDINATES, default_values, grid_axes
 from lossmap.engine.network.directions import natural_count
 from lossmap.engine.network.finder import PlaneFinder
+from lossmap.engine.network.report import as_descent
 from lossmap.engine.network.targets import suited_loss, targets_for
 from lossmap.engine.roles import Roles
 from lossmap.schema.network import DirectionSettings, Network
@@ -30,14 +26,16 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.models.dense.losses import form_of
-from lossmap_kernels.models.dense.objective import DenseObjective
+from lossmap_kernels.models.dense.objective import dense_objective
 from lossmap_kernels.objective import Objective, Parts, Rows
-from lossmap_kernels.objective.network import OnPlane
+from lossmap_kernels.objective.network import NetworkObjective, OnPlane
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
 from lossmap_kernels.threads import Once, once
+
+_NO_PLANE_YET = Subspace(np.empty((0, 0)))
+_in_weights: Callable[[Objective], NetworkObjective] = attrgetter("network")
 
 _NOT_FOR_NETWORKS = {
     "profile": "refitting a network at every cell would be a training run each. Remove it, or hold an axis "
@@ -67,9 +65,8 @@ class NetworkModel(Model, Once):
                 raise InputError(f"{field}: this does not apply to a network: {reason}.")
         if given.directions and request.directions:
             raise InputError("directions: they are given both in the model and beside it. Give them once.")
-        self.columns = feature_names(given.features, sources.table, taken)
-        self._network = build_network(given.layers, self.columns, sources)
-
+        self._architecture = Architecture(given, taken, sources)
+        self.columns = self._architecture.features
         self._directions = given.directions or request.directions or DirectionSettings()
         rows = sources.table.rows * (1 - request.split.test_size if request.split else 1)
         axes = grid_axes(request, natural_count(self._directions, given, self.size), rows * self.size)
@@ -77,7 +74,7 @@ class NetworkModel(Model, Once):
 
     @property
     def size(self) -> int:
-        return self._network.tensors.size
+        return self._architecture.size
 
     def choose_loss(self, target: Column) -> Loss:
         return suited_loss(self.request.loss, self._given.layers[-1], target)
@@ -90,52 +87,37 @@ class NetworkModel(Model, Once):
         if kind.target == "probability" and last.activation == "linear":
             message = f"The last layer has no sigmoid, so {kind.name} reads its output as a logit."
             selection.notes.append(Note(code="logits", message=message))
-        inputs = input_matrices([selection.columns[name] for name in self.columns])
-        return inputs, targets_for(kind, last.units, selection, self.taken["target"])
+        targets = targets_for(kind, last.units, selection, self.taken["target"])
+        return self._architecture.inputs(selection), targets
 
     def objective(self, rows: Rows, loss: Loss, reference: Array) -> Objective:
-        kind, network = LOSSES[loss.name], self._network
-        gives_chances = kind.target == "probability" or network.layers[-1].activation == "sigmoid"
-        classifies = kind.target == "class" or (gives_chances and bool(np.isin(rows.targets, (0, 1)).all()))
-        if kind.target == "probability":
-            network = without_last_activation(network)
-        form, dtype = form_of(kind), self.request.dtype
-        assert form is not None
-        dense = DenseObjective(
-            rows, kind, np.broadcast_to(0.0, self.size), dtype=dtype, network=network, loss=form(classifies)
-        )
-        return OnPlane(
-            rows, kind, reference, network=dense, plane=Subspace(np.empty((0, 0)))
-        )  # See `lay_out`.
+        kind, network = LOSSES[loss.name], self._architecture.network
+        dense = dense_objective(network, rows, kind, self.request.dtype)
+        return OnPlane(rows, kind, reference, network=dense, plane=_NO_PLANE_YET)
 
     @once
     def _finder(self) -> PlaneFinder:
         """Made last, since reading checkpoints is the slowest check."""
-
-        def load(checkpoint: str, field: str) -> Array:
-            return flat_weights(self._network, self.sources.checkpoints(checkpoint), field, self.columns)
-
-        count = len(self.roles.axes) + len(self.roles.fixed)
-        return PlaneFinder(self._given, self._directions, count, self._network, load, self.sources.settings)
+        return PlaneFinder(self._architecture, self._directions, len(self.roles.axes) + len(self.roles.fixed))
 
     def own_costs(self, parts: Parts) -> tuple[dict[str, float], int]:
-        return self._finder.costs(parts.map(attrgetter("network")))
+        return self._finder.costs(_in_weights(parts.train), parts)
 
     def lay_out(self, problem: Problem, execution: Execution) -> Problem:
-        with one_blas_thread(), get_backend(problem.parts.train.backend).session():
-            report, plane, reaches = self._finder.find(problem.parts.map(attrgetter("network")), execution)
-        places, ranges = [COORDINATES.index(name) for name in self.roles.moving], list(problem.ranges)
-        for k, (axis, place) in enumerate(zip(self.roles.axes, places, strict=True)):
-            if ranges[k] is None:
-                ranges[k] = values_of(axis, reaches[place], report.coordinates()[:, place])
-        if places != list(range(len(reaches))):  # The axes are swapped, or one coordinate is held.
-            origin = plane.at([self.roles.fixed.get(name, 0) for name in COORDINATES[: len(reaches)]])
-            plane = Subspace.of(origin, plane.directions[places], self.request.dtype)
-        findings = {
-            "descent": report.descent(self._given, self.roles.moving),
-            "network": report.result(self._given, self._network.tensors, self._directions.kind),
-        }
-        placed = problem.parts.map(lambda part: replace(part, plane=plane))  # type: ignore[call-arg]
-        return replace(
-            problem, parts=placed, ranges=ranges, notes=problem.notes + report.notes(), findings=findings
-        )
+        network, roles = _in_weights(problem.parts.train), self.roles
+        with one_blas_thread(), get_backend(network.backend).session():
+            plane, found, notes = self._finder.find(network, problem.parts.map(_in_weights), execution)
+            ranges: list[Array | None] = [
+                default_values(axis, found, network) if values is None else values
+                for axis, values in zip(roles.axes, problem.ranges, strict=True)
+            ]
+        coordinates = COORDINATES[: len(plane.directions)]
+        if tuple(roles.moving) != coordinates:  # The axes are swapped, or one coordinate is held.
+            origin = plane.at([roles.fixed.get(name, 0) for name in coordinates])
+            along = plane.directions[[coordinates.index(name) for name in roles.moving]]
+            plane = Subspace.of(origin, along, network.dtype)
+        findings: dict[str, Any] = {"network": found}
+        if found.training and self._given.train:
+            findings["descent"] = [as_descent(found.training, self._given.train.optimizer, roles.moving)]
+        parts = problem.parts.map(partial(replace, plane=plane))
+        return replace(problem, parts=parts, ranges=ranges, notes=problem.notes + notes, findings=findings)

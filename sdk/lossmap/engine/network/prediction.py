@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from lossmap.engine.features import feature_names
 from lossmap.engine.model import Sources
-from lossmap.engine.network.architecture import build_network, flat_weights, input_matrices
+from lossmap.engine.network.architecture import Architecture
 from lossmap.engine.network.axes import COORDINATES, check_coordinates
-from lossmap.engine.network.directions import natural_count, plan_directions
+from lossmap.engine.network.directions import check_directions, natural_count, plane_of
 from lossmap.landscape import Landscape
 from lossmap.schema.network import DirectionSettings, Network
 from lossmap.tables import select
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError, LimitError
+from lossmap_kernels.errors import InputError
 from lossmap_kernels.models.dense.activations import softmax
 from lossmap_kernels.models.dense.batches import side_by_side
 from lossmap_kernels.models.dense.layers import DenseNetwork
@@ -31,26 +30,17 @@ def predict(model: Network, params: Mapping[str, float], sources: Sources) -> Ar
             f"model.{field}: that needs the training rows, which a prediction lacks. Upload the {what} that "
             f"the landscape returned, and name them as {'the checkpoint' if model.train else 'given ones'}."
         )
-    features = feature_names(model.features, sources.table, {} if model.features else {"target": "y"})
-    columns, network = select(sources.table, features).columns, build_network(model.layers, features, sources)
-    if (values := sources.table.rows * model.layers[-1].units) > (limit := sources.settings.max_cells):
-        raise LimitError(
-            f"data: {values:,} predicted values are over the limit of {limit:,} (LOSSMAP_MAX_CELLS). Predict "
-            "fewer rows at a time."
-        )
-
-    def load(checkpoint: str, field: str) -> Array:
-        return flat_weights(network, sources.checkpoints(checkpoint), field, features)
-
-    weights = load(model.checkpoint, "model.checkpoint") if model.checkpoint else None
+    architecture = Architecture(model, {} if model.features else {"target": "y"}, sources)
+    network, inputs = architecture.network, architecture.inputs(select(sources.table, architecture.features))
+    values, what = sources.table.rows * model.layers[-1].units, "data: it would get {} predicted values"
+    sources.settings.check("max_cells", values, what, "Predict fewer rows at a time")
+    weights = architecture.load_own()
     if params or weights is None:
-        size = network.tensors.size
-        count = 2 if "beta" in params else natural_count(settings, model, size)
-        plane, _ = plan_directions(settings, count, model, size, load).subspace(
-            network.tensors, weights, [], "float64"
-        )
+        count = 2 if "beta" in params else natural_count(settings, model, architecture.size)
+        check_directions(settings, count, model, architecture.size)
+        listed = list(architecture.load_each(settings.checkpoints, "directions.checkpoints").values())
+        plane, _ = plane_of(settings, count, network.tensors, weights, listed, "float64")
         weights = plane.at([params.get(name, 0) for name in COORDINATES[:count]])
-    inputs = input_matrices([columns[name] for name in features])
     return _outputs(network, weights.astype(np.float64, copy=False), inputs, model.layers[-1].activation)
 
 
