@@ -5,13 +5,14 @@ from pathlib import Path
 from fastapi import APIRouter, FastAPI
 from pydantic import Field
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from lossmap.engine.formula.names import describe
 from lossmap.schema.base import ReplyPart, RequestPart
 from lossmap.tables.table import MAX_COLUMNS
+from lossmap_kernels.symbolic.losses import LOSSES
 from lossmap_service.bodies import read_body
 from lossmap_service.exchange import Exchange
 from lossmap_service.lanes import Steps
@@ -70,7 +71,14 @@ async def describe_formula(http: Request) -> FormulaNames:
 @router.get("/", include_in_schema=False)
 def explorer_page() -> Response:
     headers = {"Content-Security-Policy": _POLICY, "Cache-Control": "no-cache"}
-    return FileResponse(_STATIC / "index.html", headers=headers)
+    losses = "".join(
+        f'<option value="{kind.name}" data-smooth="{kind.smooth:d}" data-needs_sigma="{kind.needs_sigma:d}">'
+        f"{kind.caption}</option>"
+        for kind in LOSSES.values()
+        if kind.rows is not None
+    )
+    page = (_STATIC / "index.html").read_text("utf-8")
+    return HTMLResponse(page.replace("<!-- losses -->", losses), headers=headers)
 
 
 class _Revalidated(StaticFiles):

@@ -9,19 +9,21 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response, StreamingResponse
 
-from lossmap import formats
+from lossmap import formats, plots
 from lossmap.landscape import Landscape
+from lossmap.plots.charts import explorer_json
 from lossmap.tables import Table
 
-Format = Literal["json", "npz", "png", "html"]
+Format = Literal["json", "npz", "png", "html", "chart"]
 
 MEDIA_TYPES: dict[Format, str] = {
     "json": "application/json",
     "npz": "application/x-npz",
     "png": "image/png",
     "html": "text/html",
+    "chart": "application/vnd.lossmap.chart+json",
 }
-PICTURES = ("png", "html")
+PICTURES = ("png", "html", "chart")
 
 _PIECE = 1 << 20
 # The page shows the user's names. It may run its script, but not as the server's origin.
@@ -61,13 +63,14 @@ def json_reply(content: Any) -> Response:
 def landscape_reply(land: Landscape, format: Format, data: Table | None) -> Response:
     """A large reply is encoded while it is sent, so it is never held whole."""
     media_type = MEDIA_TYPES[format]
-    if format in PICTURES:
-        from lossmap import plots
-
-        if format == "png":
-            return Response(plots.png_bytes(land, data=data), media_type=media_type)
+    if format == "png":
+        return Response(plots.png_bytes(land, data=data), media_type=media_type)
+    if format == "html":
         return Response(plots.html_text(land, data=data), headers=_SANDBOX, media_type=media_type)
-    pieces = _even(formats.npz_chunks(land) if format == "npz" else formats.json_chunks(land))
+    chunks = formats.npz_chunks(land) if format == "npz" else formats.json_chunks(land)
+    if format == "chart":
+        chunks = chain([b'{"chart":', explorer_json(land, data), b',"landscape":'], chunks, [b"}"])
+    pieces = _even(chunks)
     first = next(pieces)
     if len(first) < _PIECE:
         return Response(first, media_type=media_type)

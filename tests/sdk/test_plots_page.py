@@ -6,7 +6,6 @@ import pytest
 import lossmap
 from lossmap.plots import save_plot
 from lossmap.plots.captions import number
-from lossmap.plots.levels import band_position, contour_levels, height_scale
 from tests.browsers import drag, running_browser, traces, watched_page
 
 expect = pytest.importorskip("playwright.sync_api", reason="playwright is not installed").expect
@@ -49,19 +48,12 @@ def test_the_file_draws_every_pair_with_names_as_text(page):
     expect(page.locator("#landscape .ytitle")).to_have_text("c")
 
 
-def test_the_browser_chooses_the_levels_and_digits_that_python_does(page):
-    script = """async (cells) => {
-        const { bandPosition, contourLevels, heightScale } = await import("charts/levels.js");
+def test_the_browser_writes_a_hovered_number_as_python_does(page):
+    script = """async (values) => {
         const { number } = await import("charts/words.js");
-        const levels = contourLevels(cells);
-        const texts = cells.map((cell) => number(cell));
-        return [levels, cells.map(bandPosition(levels)), heightScale(cells), texts];
+        return values.map((value) => number(value));
     }"""
     random = np.random.default_rng(0)
     for decades, offset in [(0, 0), (0, 5), (0.1, 1e4), (1, 0), (3, 0), (12, 0), (100, 0)]:
-        cells = offset + 10 ** (decades * random.normal(size=200).clip(-2, 2))
-        levels, positions, height, texts = page.evaluate(script, cells.tolist())
-        np.testing.assert_allclose(levels, contour_levels(cells), rtol=1e-14)
-        np.testing.assert_allclose(positions, band_position(cells, contour_levels(cells)), atol=1e-9)
-        assert height == vars(height_scale(cells))
-        assert texts == [number(cell) for cell in cells]
+        values = offset + 10 ** (decades * random.normal(size=200).clip(-2, 2))
+        assert page.evaluate(script, values.tolist()) == [number(value) for value in values]

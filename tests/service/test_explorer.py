@@ -50,7 +50,13 @@ class computed:
     """Wait for the landscape that the block asks for to be drawn, and keep its request and reply."""
 
     def __init__(self, page):
-        self.page, self.waiting = page, page.expect_response("**/v1/landscapes?format=json")
+        self.page, self.waiting = page, page.expect_response(self.is_landscape)
+
+    @staticmethod
+    def is_landscape(reply):
+        """The preview of a network's cell asks for no surface."""
+        asks_for_chart = reply.url.endswith("/v1/landscapes?format=chart")
+        return asks_for_chart and "surface" not in reply.request.post_data_json
 
     def __enter__(self):
         self.event = self.waiting.__enter__()
@@ -59,7 +65,8 @@ class computed:
     def __exit__(self, *failure):
         self.waiting.__exit__(*failure)
         if failure[0] is None:
-            self.request, self.land = self.event.value.request.post_data_json, self.event.value.json()
+            self.request = self.event.value.request.post_data_json
+            self.land = self.event.value.json()["landscape"]
             expect(self.page.locator("#board")).to_have_attribute("aria-busy", "false")
 
 
@@ -134,6 +141,28 @@ def test_hovering_draws_the_cell_and_a_click_descends_from_it(page):
     assert shown_range(page) == [-4, 6]
 
 
+def test_hovering_draws_the_network_of_the_cell_and_stores_nothing(page, server):
+    def stored():
+        return [server.http.get(f"/v1/{kind}").json() for kind in ("datasets", "checkpoints", "jobs")]
+
+    before = stored()
+    with computed(page) as result:
+        page.select_option("#example", label="A small network")
+    page.mouse.move(*chart_point(page, 0.9, 0.2))  # Of 71 × 71 cells.
+    loss = result.land["loss"][63][14]
+    expect(page.locator("#fit .legend")).to_contain_text(f"This cell, loss {loss:.4g}")
+    alpha, beta = (axis["values"][k] for axis, k in zip(result.land["axes"], (63, 14), strict=True))
+    centre, (first, second) = result.land["network"]["weights"], result.land["network"]["directions"]
+    w = {
+        name: centre[name] + alpha * np.array(first[name]) + beta * np.array(second[name]) for name in centre
+    }
+    curve = traces(page, "fit")[-1]
+    hidden = np.tanh(np.outer(curve["x"], w["0.weight"]) + w["0.bias"])
+    np.testing.assert_allclose(curve["y"], hidden @ w["1.weight"][0] + w["1.bias"], atol=1e-12)
+    assert stored() == before
+    page.mouse.move(0, 0)
+
+
 def test_zooming_recomputes_the_visible_range(page):
     with computed(page) as result:
         drag(page, (0.4, 0.3), (0.7, 0.6))
@@ -153,7 +182,7 @@ def test_a_late_reply_does_not_overwrite_a_newer_one(page):
         const read = Response.prototype.json;
         Response.prototype.json = async function () {
             const content = await read.call(this);
-            if (content.axes && !window.release) await new Promise((resolve) => (window.release = resolve));
+            if (content.chart && !window.release) await new Promise((resolve) => (window.release = resolve));
             return content;
         };
     }""")
@@ -201,6 +230,25 @@ def test_a_dropped_file_with_a_text_target_is_classified(page):
     expect(page.locator("#data-messages .note")).to_contain_text("pass")
 
 
+def test_two_columns_give_a_boundary_for_classes_and_else_predicted_by_observed(page):
+    u = np.resize([0.0, 2, 1, 3, 1], 13)
+    upload(page, table_file(["x", "u", "y"], X, u, np.resize([0, 1, 1, 0], 13)))
+    with computed(page):
+        type_formula(page, "a*x + b*u")
+    expect(page.locator("#fit .ytitle")).to_have_text("predicted y")
+    fit, columns = traces(page, "fit")[1], np.column_stack([X, u])
+    np.testing.assert_allclose(fit["y"], columns @ np.linalg.lstsq(columns, fit["x"])[0])
+
+    with computed(page):
+        type_formula(page, "sigmoid(a*x + b*u)")
+    with computed(page) as result:
+        page.select_option("#loss", "log_loss")
+    expect(page.locator("#fit .legend")).to_contain_text("y = 1")
+    fit, best = traces(page, "fit")[1], result.land["optimum"]["params"]
+    logits = np.add.outer(best["b"] * np.array(fit["y"]), best["a"] * np.array(fit["x"]))
+    np.testing.assert_allclose(fit["z"], 1 / (1 + np.exp(-logits)))
+
+
 def test_errors_appear_beside_their_fields_and_go_once_mended(page):
     type_formula(page, "a + b*expp(x)")
     expect(page.locator("#model-messages")).to_contain_text("Did you mean 'exp'?")
@@ -222,6 +270,8 @@ def test_every_loss_works_and_a_start_that_became_undefined_is_given_up(page):
         with computed(page) as result:
             page.select_option("#loss", loss)
         assert result.land["model"]["loss"] == loss
+        assert ("tolerance" in result.request["descent"][0]) == (loss in ("huber", "sse"))
+        expect(page.locator("#sigma-field")).to_be_hidden()
     with computed(page):
         type_formula(page, "sqrt(a + c) + b*x")
     with computed(page):
@@ -233,6 +283,18 @@ def test_every_loss_works_and_a_start_that_became_undefined_is_given_up(page):
     page.get_by_label("c value").fill("0")
     expect(page.locator("#landscape .legend")).to_contain_text("Loss not finite")
     expect(page.locator(".messages .error")).to_have_count(0)
+
+
+def test_the_menu_has_the_losses_of_formulas_and_asks_for_sigma_where_one_needs_it(page):
+    captions = page.locator("#loss option").all_text_contents()
+    assert len(captions) == 9
+    assert "cross-entropy" not in captions
+    upload(page, table_file(["x", "error", "y"], X, X / 10, Y))
+    with computed(page) as result:
+        page.select_option("#loss", label="χ²")
+    expect(page.locator("#sigma-field")).to_be_visible()
+    assert result.request["sigma"] == "error"
+    expect(page.locator("#steps .ytitle")).to_have_text("χ²")
 
 
 def test_downloads_and_copies_give_the_landscape_on_the_screen(page, server):

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from math import isfinite
+from typing import Any
 
 from lossmap.landscape import Landscape
+from lossmap.schema.reply import Argmin, Minimum
 from lossmap_kernels.errors import listing
 from lossmap_kernels.symbolic.losses import LOSSES
 
@@ -27,12 +29,35 @@ def number(value: float, digits: int = 4) -> str:
     return (short if extreme and len(short) < len(plain) else plain).replace("-", "−")
 
 
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
 def percent(probability: float) -> str:
     return f"{100 * probability:.{3 if probability > 0.99 else 2}g}%"
 
 
-def assignments(params: Mapping[str, float], most: int = 4) -> str:
-    return listing((f"{name} = {number(value)}" for name, value in params.items()), most)
+def assignments(
+    params: Mapping[str, float], most: int = 4, digits: int = 4, errors: Mapping[str, float] | None = None
+) -> str:
+    spreads = {name: f" ± {number(error, 2)}" for name, error in (errors or {}).items()}
+    parts = (f"{name} = {number(value, digits)}{spreads.get(name, '')}" for name, value in params.items())
+    return listing(parts, most)
+
+
+def best_label(land: Landscape, best: Argmin | Minimum, names: Sequence[str], **options: Any) -> str:
+    """`options` are those of `assignments`."""
+    values = assignments({name: best.params[name] for name in names}, **options)
+    return f"{'Optimum' if best is land.optimum else 'Lowest cell'}: {values}, loss {number(best.loss)}"
+
+
+def fit_label(land: Landscape) -> str:
+    best = land.optimum or land.argmin
+    return f"{'Best fit' if land.optimum else 'Lowest cell'}, loss {number(best.loss)}"
+
+
+def agreement_labels(land: Landscape) -> tuple[str, str]:
+    return f"observed {land.model.target}", f"predicted {land.model.target}"
 
 
 def loss_name(land: Landscape) -> str:

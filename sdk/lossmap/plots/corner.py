@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import kind_line, loss_name, model_line
+from lossmap.plots.captions import best_label, kind_line, loss_name, model_line
 from lossmap.plots.curves import trace_curve
 from lossmap.plots.levels import contour_levels
 from lossmap.plots.maps import fill, loss_bar, mark_all
-from lossmap.plots.marks import best_label
 from lossmap.plots.style import LEGEND, heading, literal
 from lossmap.plots.tracks import tracks
 from lossmap.plots.views import lowest_view

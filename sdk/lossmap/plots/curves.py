@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import kind_line, loss_name, model_line, number, percent
+from lossmap.plots.captions import kind_line, loss_name, model_line, number
+from lossmap.plots.confidence import intervals
 from lossmap.plots.levels import Height, height_scale
 from lossmap.plots.marks import mark_best, mark_checkpoints, mark_path
 from lossmap.plots.style import ACCENT, BLANK, MUTED, dress, heading, legend, literal, loss_range, span
@@ -41,13 +42,8 @@ def trace_curve(ax: Axes, land: Landscape, view: View, test: View | None = None)
     if (blank := np.isnan(view.cells)).any():
         band = {"transform": ax.get_xaxis_transform(), "color": BLANK, "label": "Loss not finite"}
         entries.append(ax.fill_between(points, 0, 1, where=blank, **band))  # type: ignore[arg-type]
-    for level in land.confidence or ():
-        if level.interval is not None:
-            low, high = level.interval
-            ends = [points[0] if low is None else low, points[-1] if high is None else high]
-            words = " to ".join("beyond the grid" if end is None else number(end) for end in level.interval)
-            label = f"{percent(level.probability)} confidence: {words}"
-            entries.append(ax.axvspan(*ends, color=ACCENT, alpha=0.12, linewidth=0, label=label))
+    for label, ends in intervals(land, view):
+        entries.append(ax.axvspan(*ends, color=ACCENT, alpha=0.12, linewidth=0, label=label))
     return entries
 
 

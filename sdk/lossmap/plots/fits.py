@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_hex
 
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import assignments, model_line, number
+from lossmap.plots.captions import agreement_labels, assignments, fit_label, model_line, number
 from lossmap.plots.maps import BASIN_COLOURS
 from lossmap.plots.samples import Sample, cell_params
 from lossmap.plots.style import ACCENT, COLOUR_MAP, INK, MUTED, dress, heading, legend, literal
@@ -30,10 +30,7 @@ class Candidate:
 
 
 def best_fit(land: Landscape) -> Candidate:
-    best = land.optimum or land.argmin
-    return Candidate(
-        f"{'Best fit' if land.optimum else 'Lowest cell'}, loss {number(best.loss)}", INK, best.params
-    )
+    return Candidate(fit_label(land), INK, (land.optimum or land.argmin).params)
 
 
 def descent_stages(land: Landscape) -> list[Candidate]:
@@ -72,15 +69,11 @@ def draw_fit(
     steady: bool = False,
 ) -> None:
     """Where only one candidate can be shown, it is the last. `steady` limits suit an animation."""
-    subtitle = f"{sample.rows:,} rows"
-    if len(sample.target) < sample.rows:
-        subtitle = f"{len(sample.target):,} of {subtitle}"
+    subtitle = sample.caption
     if sample.has_curve:
         entries = _curves(ax, sample, candidates, roomy=not steady)
     else:
-        draw = _agreement
-        if sample.has_classes:
-            draw = _regions if sample.dimensions == len(sample.inputs) == 2 else _confusion
+        draw = _regions if sample.has_plane else _confusion if sample.has_classes else _agreement
         entries = draw(ax, sample, candidates[-1])
         subtitle += f". {candidates[-1].label}"
     heading(ax, title or model_line(sample.land), subtitle, 52)
@@ -125,7 +118,7 @@ def _agreement(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
     line = ax.plot(ends, ends, color=INK, linewidth=1, linestyle=":", label="A perfect fit")
     _hold_limits(ax)
     _dots(ax, sample.target.ravel(), sample.predict(candidate.params).ravel(), ACCENT)
-    dress(ax, f"observed {sample.land.model.target}", f"predicted {sample.land.model.target}")
+    dress(ax, *agreement_labels(sample.land))
     return [*line]
 
 
@@ -168,5 +161,5 @@ def _confusion(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if count > counts.max() / 2 else INK
             ax.text(column, row, f"{count:,}" if count else "", ha="center", va="center", c=colour, size=9)
-    dress(ax, f"predicted {sample.land.model.target}", f"observed {sample.land.model.target}", framed=True)
+    dress(ax, *reversed(agreement_labels(sample.land)), framed=True)
     return []

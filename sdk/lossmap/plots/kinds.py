@@ -14,12 +14,14 @@ from lossmap.plots.curves import draw_curve, draw_steps
 from lossmap.plots.fits import descent_stages, draw_fit, sweep_candidates
 from lossmap.plots.maps import draw_accuracy, draw_basins, draw_contour, draw_train_test
 from lossmap.plots.relief import draw_surface
-from lossmap.plots.samples import take_sample
+from lossmap.plots.samples import CLASS_TARGETS, take_sample
 from lossmap.plots.tracks import tracks
 from lossmap_kernels.errors import InputError, did_you_mean, listing
+from lossmap_kernels.symbolic.losses import LOSSES
 
 KINDS = ("contour", "surface", "curve", "steps", "fit", "train_test", "accuracy", "basins", "corner")
 
+_CLASS_LOSSES = " or ".join(name for name, kind in LOSSES.items() if kind.target in CLASS_TARGETS)
 _MAPS = {"contour": draw_contour, "surface": draw_surface, "accuracy": draw_accuracy, "basins": draw_basins}
 
 
@@ -111,7 +113,7 @@ def choose(
         "a descent. Compute one with descent": kind == "steps" and not tracks(land),
         "the data, which a saved landscape does not hold. Pass data": kind == "fit" and not has_data,
         "test rows. Compute them with split": kind == "train_test" and land.test_argmin is None,
-        "a model of classes, with log_loss or cross_entropy": kind == "accuracy" and land.accuracy is None,
+        f"a model of classes, with {_CLASS_LOSSES}": kind == "accuracy" and land.accuracy is None,
         "a basin map. Compute one with basins": kind == "basins" and land.basins is None,
     }
     for what, lacking in lacks.items():

@@ -1,10 +1,12 @@
-"""How loss becomes colour and height. `web/levels.js` applies the same rules in a browser."""
+"""How loss becomes colour and height."""
 
 from dataclasses import dataclass
 from math import floor, log10
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from lossmap.plots.captions import number
 from lossmap_kernels.arrays import Array
 
 BANDS = 18
@@ -36,6 +38,12 @@ def _rounded(value: float, step: float) -> float:
     return float(f"{floor(value / unit + 0.5) * unit:.15g}")
 
 
+def level_ticks(levels: Array) -> dict[int, str]:
+    """The levels that a colour bar names, by their index."""
+    ticks = range(1, len(levels) - 1, 2 if len(levels) > 10 else 1) or range(1)
+    return {k: number(levels[k], 15 if k else 4) for k in ticks}
+
+
 def band_position(cells: Array, levels: Array) -> Array:
     """The loss counted in bands: k at `levels[k]`. Between levels it follows the root of the excess loss,
     which is straight on the side of a bowl, so contours stay smooth on a coarse grid."""
@@ -51,6 +59,16 @@ class Height:
     high: float
     log: bool
 
+    def lift(self, loss: ArrayLike) -> Array:
+        """The height at which a loss is drawn."""
+        clipped = np.clip(loss, self.low, self.high)
+        return np.log10(clipped) if self.log else clipped
+
+    def relief(self, cells: Array) -> Array:
+        """Heights from 0 to 1."""
+        bottom, top = self.lift([self.low, self.high])
+        return np.nan_to_num((self.lift(cells) - bottom) / (top - bottom))
+
 
 def height_scale(losses: Array) -> Height:
     """Linear while that shows the valley; else logarithmic, stopping short of any blow-up."""
@@ -65,3 +83,9 @@ def height_scale(losses: Array) -> Height:
     # An exact fit leaves a loss of zero or of rounding noise. It is drawn well below the rest, and no lower.
     bottom = max(low, min(float(above[0]) / 100, lower * 1e-6))
     return Height(bottom, min(high, middle * 1e8), True)
+
+
+def lowest_quarter(relief: Array) -> tuple[int, int]:
+    """Its half of each axis. A camera looks in over it, so that no wall hides the valley."""
+    means = [[part.mean() for part in np.array_split(half, 2, axis=1)] for half in np.array_split(relief, 2)]
+    return divmod(int(np.round(means, 3).argmin()), 2)  # Rounded, so that noise breaks no tie.

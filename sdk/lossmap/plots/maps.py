@@ -12,16 +12,9 @@ from matplotlib.colors import to_rgb, to_rgba_array
 from matplotlib.patches import Patch
 
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import assignments, kind_line, loss_name, model_line, number
-from lossmap.plots.levels import contour_levels
-from lossmap.plots.marks import (
-    best_label,
-    mark_best,
-    mark_checkpoints,
-    mark_confidence,
-    mark_path,
-    mark_point,
-)
+from lossmap.plots.captions import assignments, best_label, kind_line, loss_name, model_line, number
+from lossmap.plots.levels import contour_levels, level_ticks
+from lossmap.plots.marks import mark_best, mark_checkpoints, mark_confidence, mark_path, mark_point
 from lossmap.plots.style import BLANK, COLOUR_MAP, INK, MUTED, RULE, dress, heading, legend, literal, span
 from lossmap.plots.tracks import Track, tracks
 from lossmap.plots.views import View, lowest_view, sampled_view
@@ -116,11 +109,9 @@ def fill(ax: Axes, view: View, levels: Array) -> ScalarMappable:
 
 
 def loss_bar(ax: Axes, colours: ScalarMappable, levels: Array, label: str, inside: bool = False) -> None:
-    bar = _bar(ax, colours, label, inside)
-    ticks = range(1, len(levels) - 1, 2 if len(levels) > 10 else 1) or range(1)
-    bar.set_ticks(
-        np.sqrt(levels[ticks] - levels[0]).tolist(), labels=[number(levels[k], 15 if k else 4) for k in ticks]
-    )
+    ticks = level_ticks(levels)
+    places = np.sqrt(levels[list(ticks)] - levels[0]).tolist()
+    _bar(ax, colours, label, inside).set_ticks(places, labels=list(ticks.values()))
 
 
 def mark_all(

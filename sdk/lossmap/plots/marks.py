@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import assignments, number, percent
+from lossmap.plots.captions import best_label, number
+from lossmap.plots.confidence import regions, regions_label
 from lossmap.plots.style import INK, halo, literal
 from lossmap.plots.tracks import Track
 from lossmap.plots.views import View
-from lossmap.schema.reply import Argmin, Minimum
 from lossmap_kernels.arrays import Array
 
 
@@ -48,11 +48,6 @@ def mark_point(ax: Axes, position: Sequence[float], label: str, marker: str = "*
     return point
 
 
-def best_label(land: Landscape, best: Argmin | Minimum, names: Sequence[str]) -> str:
-    what = "Optimum" if best is land.optimum else "Lowest cell"
-    return f"{what}: {assignments({name: best.params[name] for name in names})}, loss {number(best.loss)}"
-
-
 def mark_best(ax: Axes, land: Landscape, view: View, floor: float = 0) -> Line2D:
     """On a curve the mark is at its loss, but not below `floor`."""
     best = land.optimum or land.argmin
@@ -85,20 +80,13 @@ def mark_checkpoints(
 
 
 def mark_confidence(ax: Axes, land: Landscape, view: View, *, labelled: bool = True) -> list[Artist]:
-    # A region that holds no cell cannot be traced, and one that holds them all has no edge here.
-    lowest, highest = np.nanmin(view.cells), np.nanmax(view.cells)
-    regions = sorted((level.loss, level.probability) for level in land.confidence or ())
-    levels = {loss: percent(probability) for loss, probability in regions if lowest < loss < highest}
-    if not levels:
+    if not (shown := regions(land, view)):
         return []
-    ax.contour(*view.points, view.cells.T, list(levels), colors="white", linewidths=1, zorder=3)
-    for k, (loss, text) in enumerate(levels.items()):
-        i, j = np.nonzero(view.cells < loss)
-        # Below and above by turns, so that none collide; and none on a region that it would cover.
-        if labelled and np.ptp(j) > 0.1 * len(view.points[1]):
-            edge = j.max() if k % 2 else j.min()
-            place = view.points[0][int(np.median(i[j == edge]))], view.points[1][edge]
-            box = {"boxstyle": "round,pad=0.15", "facecolor": INK, "linewidth": 0, "alpha": 0.7}
-            ax.text(*place, text, size=7.5, c="white", ha="center", va="center", bbox=box, zorder=5)
-    label = f"{', '.join(levels.values())} joint confidence"
+    levels = [region.loss for region in shown]
+    ax.contour(*view.points, view.cells.T, levels, colors="white", linewidths=1, zorder=3)
+    box = {"boxstyle": "round,pad=0.15", "facecolor": INK, "linewidth": 0, "alpha": 0.7}
+    for region in shown:
+        if labelled and (place := region.label_at):
+            ax.text(*place, region.label, size=7.5, c="white", ha="center", va="center", bbox=box, zorder=5)
+    label = regions_label(shown)
     return [Line2D([], [], color="white", linewidth=1, path_effects=halo(3.5, "#440154"), label=label)]

@@ -7,14 +7,13 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import orjson
 
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import kind_line, model_line, swept_axes
+from lossmap.plots.captions import model_line, swept_axes
+from lossmap.plots.charts import Chart, chart_json, fit_chart, steps_chart, surface_chart
 from lossmap.plots.fits import descent_stages
 from lossmap.plots.samples import Sample, take_sample
 from lossmap.plots.summary import findings_html, picture_html
-from lossmap.plots.tracks import tracks
 from lossmap.plots.views import lowest_view
 
 _POLICY = (
@@ -36,7 +35,7 @@ def html_text(land: Landscape, data: Any = None) -> str:
         for kind, wanted in stills.items()
         if wanted
     )
-    content = {"views": _views(land), "whole": _reply(land, list(land.axes)), "fit": fit}
+    content = {"views": _views(land), "steps": steps_chart(land), "fit": fit}
     web = files("lossmap.plots") / "web"
     # A module in a data: URL has no folder to be relative to, so its imports go through the import map.
     modules = {
@@ -73,10 +72,10 @@ def html_text(land: Landscape, data: Any = None) -> str:
 
 def _embedded(value: Any) -> str:
     """JSON in which no name can close the script element around it."""
-    return orjson.dumps(value, default=lambda array: array.tolist()).decode().replace("<", r"\u003c")
+    return chart_json(value).decode().replace("<", r"\u003c")
 
 
-def _views(land: Landscape) -> list[dict[str, Any]]:
+def _views(land: Landscape) -> list[Chart]:
     swept = swept_axes(land)
     if land.loss is None or not swept:
         return []
@@ -88,58 +87,25 @@ def _views(land: Landscape) -> list[dict[str, Any]]:
             view = lowest_view(land, names, most, test=test)
             if np.isnan(view.cells).all():
                 continue
-            reply = _reply(land, list(names)) | {"loss": view.cells}
-            reply["axes"] = [{"name": n, "values": v} for n, v in zip(names, view.points, strict=True)]
-            if test and land.test_argmin is not None:
-                reply |= {
-                    "argmin": land.test_argmin.model_dump(),
-                    "optimum": None,
-                    "confidence": None,
-                    "descent": [],
-                }
+            shown = _as_tested(land) if test else land
             label = [" × ".join(names)] if len(groups) > 1 else []
             label += ["test" if test else "training"] if land.test_loss is not None else []
-            thinned = ". Thinned: each cell is the lowest of its block" if view.thinned else ""
-            caption = kind_line(land, names) + thinned
-            views.append(
-                {"label": ", ".join(label), "caption": caption, "labels": view.labels, "land": reply}
-            )
+            axes = [{"name": name, "values": values} for name, values in zip(names, view.points, strict=True)]
+            cells = {"label": ", ".join(label), "axes": axes, "scales": land.scales, "loss": view.cells}
+            views.append(cells | steps_chart(shown, names) | surface_chart(shown, view))
     return views
 
 
-def _reply(land: Landscape, names: list[str]) -> dict[str, Any]:
-    """What the charts read of a JSON reply, as if the grid had only these axes."""
-    reply = land.model_dump(include={"scales", "model", "argmin", "optimum", "confidence"})
-    reply["descent"] = [
-        {
-            "optimizer": track.name,
-            "status": track.status,
-            "path": np.column_stack([track.params[name] for name in names]),
-            "step": track.step,
-            "loss": track.loss,
-            "test_loss": track.test_loss,
-        }
-        for track in tracks(land, 2000)
-    ]
-    if land.network is not None:
-        points = [point.model_dump() for point in land.network.points]
-        reply["network"] = {"points": points, "training": land.network.training is not None}
-    return reply
+def _as_tested(land: Landscape) -> Landscape:
+    """What was found on the training rows has no place on the test surface."""
+    argmin = land.test_argmin or land.argmin
+    return land.model_copy(update={"argmin": argmin, "optimum": None, "confidence": None, "descent": []})
 
 
-def _fit(sample: Sample) -> dict[str, Any]:
-    ((name, x),), dense = sample.inputs.items(), sample.curve_inputs()
-    frame = {
-        "mode": "curve",
-        "labels": [name, sample.land.model.target],
-        "classes": sample.land.model.classes,
-        "rows": sample.rows,
-        "x": x.ravel(),
-        "y": sample.target,
-        "across": dense[name],
-    }
-    series = [
-        {"label": c.label, "colour": c.colour, "values": sample.predict(c.params, dense).ravel()}
-        for c in descent_stages(sample.land)
+def _fit(sample: Sample) -> Chart:
+    chart = fit_chart(sample)
+    chart["stages"] = [
+        {"label": c.label, "colour": c.colour, "values": sample.predict(c.params, chart["inputs"]).ravel()}
+        for c in descent_stages(sample.land)[:-1]
     ]
-    return {"frame": frame, "series": series}
+    return chart

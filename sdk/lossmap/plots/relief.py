@@ -9,28 +9,25 @@ from matplotlib.colors import LightSource
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import kind_line, loss_name, model_line, number
-from lossmap.plots.levels import band_position, contour_levels, height_scale
-from lossmap.plots.marks import best_label, mark_checkpoints, mark_path, mark_point
+from lossmap.plots.captions import best_label, kind_line, loss_name, model_line, number
+from lossmap.plots.levels import band_position, contour_levels, height_scale, lowest_quarter
+from lossmap.plots.marks import mark_checkpoints, mark_path, mark_point
 from lossmap.plots.style import BLANK, COLOUR_MAP, INK, MUTED, RULE, heading, legend, literal
 from lossmap.plots.tracks import tracks
 from lossmap.plots.views import lowest_view, straighten
-from lossmap_kernels.arrays import Array
+
+_AZIMUTHS = {(0, 0): -125, (1, 0): -55, (0, 1): 125, (1, 1): 55}
 
 
 def draw_surface(ax: Any, land: Landscape, names: Sequence[str]) -> None:
     """Matplotlib's 3-D axes draw no log scale, so logarithms are plotted and the ticks relabelled."""
     view = lowest_view(land, names, 90)
     height, levels = height_scale(view.cells), contour_levels(view.cells)
-
-    def lift(loss: Any) -> Array:
-        clipped = np.clip(loss, height.low, height.high)
-        return np.log10(clipped) if height.log else clipped
+    lift, relief = height.lift, height.relief(view.cells)
 
     x, y = np.meshgrid(*map(straighten, view.points, view.log), indexing="ij")
     z = lift(view.cells)
     colours = colormaps[COLOUR_MAP](band_position(view.cells, levels) / (len(levels) - 1))
-    relief = np.nan_to_num((z - np.nanmin(z)) / np.ptp(lift([height.low, height.high])))
     light = LightSource(250, 55).hillshade(relief, dx=1 / len(x), dy=1 / len(x.T))
     colours[..., :3] *= (0.8 + 0.2 * light)[..., None]
     ax.computed_zorder = False  # Paths stay visible where a ridge is in front of them.
@@ -57,7 +54,7 @@ def draw_surface(ax: Any, land: Landscape, names: Sequence[str]) -> None:
     ):
         _dress(axis, label, float(sign))
     ax.tick_params(color=RULE, labelcolor=MUTED, labelsize=8.5, pad=1)
-    ax.view_init(elev=32, azim=_open_side(relief))
+    ax.view_init(elev=32, azim=_AZIMUTHS[lowest_quarter(relief)])
     ax.set_box_aspect((4, 4, 2.7), zoom=0.94)
     heading(ax, model_line(land), kind_line(land, names))
     legend(ax, entries, drop=0.1)
@@ -71,10 +68,3 @@ def _dress(axis: Any, label: str, log_sign: float) -> None:
     axis.set_pane_color("white")
     axis.line.set_color(RULE)
     axis._axinfo["grid"]["color"] = BLANK  # 3-D axes have no public setting for it.
-
-
-def _open_side(relief: Array) -> int:
-    """The azimuth that looks in over the lowest quarter, so that no wall hides the valley."""
-    i, j = len(relief) // 2, len(relief.T) // 2
-    quarters = {-125: relief[:i, :j], -55: relief[i:, :j], 125: relief[:i, j:], 55: relief[i:, j:]}
-    return min(quarters, key=lambda azimuth: round(quarters[azimuth].mean(), 1))

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from lossmap.landscape import Landscape
+from lossmap.plots.captions import count
 from lossmap.settings import default_settings
 from lossmap.tables import as_table, require_column, select
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.symbolic.losses import LOSSES
 
-MOST_ROWS = 2000
+CLASS_TARGETS = ("probability", "class")
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,13 @@ class Sample:
     """In the data, of which the sample may be a part."""
 
     @property
+    def _target_kind(self) -> str:
+        kind = LOSSES.get(self.land.model.loss)
+        return kind.target if kind else "number"
+
+    @property
     def has_classes(self) -> bool:
-        return self.land.model.loss in ("log_loss", "cross_entropy")
+        return self._target_kind in CLASS_TARGETS
 
     @property
     def dimensions(self) -> int:
@@ -35,7 +42,17 @@ class Sample:
     @property
     def has_curve(self) -> bool:
         """Whether a prediction can be drawn as a line over the one input column."""
-        return self.dimensions == 1 and self.land.model.loss != "cross_entropy"
+        return self.dimensions == 1 and self._target_kind != "class"
+
+    @property
+    def has_plane(self) -> bool:
+        """Whether classes can be drawn as areas over two input columns."""
+        return self.has_classes and self.dimensions == len(self.inputs) == 2
+
+    @property
+    def caption(self) -> str:
+        part = f"{len(self.target):,} of " if len(self.target) < self.rows else ""
+        return part + count(self.rows, "row")
 
     def curve_inputs(self) -> dict[str, Array]:
         return {name: np.linspace(x.min(), x.max(), 300) for name, x in self.inputs.items()}
@@ -46,7 +63,7 @@ class Sample:
         return self.land.predict(dict(columns), params)
 
 
-def take_sample(land: Landscape, data: Any) -> Sample:
+def take_sample(land: Landscape, data: Any, most: int = 2000) -> Sample:
     """The usable rows of `data`, or a seeded random choice of them when there are too many to see."""
     model, table = land.model, as_table(data, default_settings())
     wanted = [*model.columns, model.target, *([model.sigma] if model.sigma else [])]
@@ -54,7 +71,7 @@ def take_sample(land: Landscape, data: Any) -> Sample:
     label = found[model.target] if model.classes else None
     columns = select(table, list(found.values()), missing="drop", label=label).columns
     rows = len(columns[found[model.target]])
-    picks = np.sort(np.random.default_rng(0).choice(rows, min(rows, MOST_ROWS), replace=False))
+    picks = np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
     picked = {name: columns[column][picks] for name, column in found.items()}
     inputs = {name: picked[name] for name in model.columns}
     return Sample(land, inputs, picked[model.target], picked.get(model.sigma or ""), rows)

@@ -47,9 +47,8 @@ def _findings(land: Landscape) -> list[tuple[str, str]]:
     found = [("Grid", listing(ranges)), ("Kind", kind_line(land)), ("Loss", loss_name(land))]
     found.append(("Lowest cell", f"{number(land.argmin.loss, 6)} at {assignments(land.argmin.params, 12)}"))
     if best := land.optimum:
-        errors = {name: f" ± {number(error, 2)}" for name, error in (best.stderr or {}).items()}
-        params = (f"{name} = {number(value, 6)}{errors.get(name, '')}" for name, value in best.params.items())
-        found.append(("Optimum", f"{number(best.loss, 6)} at {listing(params)}"))
+        params = assignments(best.params, most=12, digits=6, errors=best.stderr)
+        found.append(("Optimum", f"{number(best.loss, 6)} at {params}"))
     if land.argmin.test_loss is not None:
         found.append(("Test loss", f"{number(land.argmin.test_loss, 6)} at the lowest cell"))
     for name, share in (("Accuracy", land.argmin.accuracy), ("Test accuracy", land.argmin.test_accuracy)):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lossmap.landscape import Landscape
+from lossmap.plots.captions import count
 from lossmap.plots.views import View, spread
 from lossmap_kernels.arrays import Array
 
@@ -27,8 +28,7 @@ class Track:
 
     @property
     def label(self) -> str:
-        last = int(self.step[-1])
-        steps = f"{last:,} {self.unit}{'' if last == 1 else 's'}"
+        steps = count(int(self.step[-1]), self.unit)
         outcomes = {"converged": f"converged in {steps}", "diverged": f"diverged after {steps}"}
         return f"{self.name}, {outcomes.get(self.status or '', steps)}"
 
@@ -55,13 +55,13 @@ class Track:
             shown[inside.max(initial=0) + 2 :] = False
         return list(np.where(shown, place, np.nan))
 
-    def stages(self, count: int) -> Array:
+    def stages(self, most: int) -> Array:
         """Points from the first to the last finite one, crowded towards the start, where most happens."""
         usable = max(1, int(np.isfinite(self.loss).cumprod().sum()))
-        if usable <= count:
+        if usable <= most:
             return np.arange(usable)
-        crowded = np.geomspace(1, usable, count).round().astype(int) - 1
-        return np.maximum(crowded, np.arange(count))
+        crowded = np.geomspace(1, usable, most).round().astype(int) - 1
+        return np.maximum(crowded, np.arange(most))
 
 
 def tracks(land: Landscape, most_points: int = 5000) -> list[Track]:

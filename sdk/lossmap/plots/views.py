@@ -1,4 +1,4 @@
-"""A surface as it is drawn: on one or two ascending axes, with no more cells than a picture can show."""
+"""A surface as it is drawn: on one or two axes, with no more cells than a picture can show."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class View:
     names: tuple[str, ...]
     labels: tuple[str, ...]
     points: tuple[Array, ...]
-    """The values along each axis, ascending."""
+    """The values along each axis: ascending, but for `whole_view`."""
     log: tuple[bool, ...]
     cells: Array
     """Float64, NaN where there is no finite value."""
@@ -55,6 +55,11 @@ def sampled_view(land: Landscape, surface: Array | None, names: Sequence[str], m
     cells = np.moveaxis(_required(surface)[np.ix_(*picks)], places, range(len(places)))
     points = [land.axes[name][picks[place]] for name, place in zip(names, places, strict=True)]
     return _view(land, names, points, cells.reshape([len(values) for values in points]), thinned)
+
+
+def whole_view(land: Landscape) -> View:
+    """Every cell, in the grid's own order, even if that descends."""
+    return _view(land, list(land.axes), list(land.axes.values()), _required(land.loss), False)
 
 
 def spread(count: int, most: int) -> Array:

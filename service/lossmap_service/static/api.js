@@ -3,7 +3,7 @@
 import { askForKey, storedKey } from "./key.js";
 
 /** Something to tell the user. Like the server's own, its message begins with the field it concerns. */
-export class Problem extends Error {
+export class ShownError extends Error {
   constructor(message, code) {
     super(message);
     this.code = code;
@@ -29,16 +29,16 @@ export async function call(method, path, { body, signal, keepalive } = {}) {
     });
   } catch {
     signal?.throwIfAborted();
-    throw new Problem("The server does not answer. Check that it is still running.");
+    throw new ShownError("The server does not answer. Check that it is still running.");
   }
   if (reply.ok) return reply;
   if (reply.status === 401) {
     if (key !== storedKey() || (await askForKey())) return call(method, path, { body, signal, keepalive });
-    throw new Problem("This server needs a key. Press Compute to enter it.");
+    throw new ShownError("This server needs a key. Press Compute to enter it.");
   }
   // A proxy in between may answer with something that is no problem document.
   const problem = await reply.json().catch(() => ({}));
-  throw new Problem(problem.detail ?? `The server answered with status ${reply.status}.`, problem.code);
+  throw new ShownError(problem.detail ?? `The server answered with status ${reply.status}.`, problem.code);
 }
 
 export const get = async (path, signal) => (await call("GET", path, { signal })).json();

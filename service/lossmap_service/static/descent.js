@@ -1,12 +1,12 @@
 // The optimisers that race, their learning rate, and where they start.
 
 import { button } from "./charts/dom.js";
-import { PATH_COLOURS } from "./charts/theme.js";
 import { number } from "./charts/words.js";
+import { lossTrait } from "./model.js";
 import { refuse } from "./parameters.js";
 
 const OPTIMIZERS = ["gd", "momentum", "adam", "nesterov", "rmsprop", "adagrad"];
-const KINKED = ["mae", "quantile"]; // No Newton step can tell when a run on these has converged.
+const COLOURS = ["#f2542d", "#d6249f", "#1e9bf0", "#9b6bf2", "#b5731a", "#7a8599"];
 const [section, slider, shownRate, automatic, steps] = [
   "descent",
   "rate",
@@ -31,7 +31,7 @@ let start = {};
 
 /** An optimiser keeps its colour, whichever others run. */
 export function optimizerColour(name) {
-  return PATH_COLOURS[OPTIMIZERS.indexOf(name)];
+  return COLOURS[OPTIMIZERS.indexOf(name)];
 }
 
 function showRate() {
@@ -78,7 +78,7 @@ export function keepStart({ axes, descent: [run] }) {
 }
 
 /** The request's `descent`, over the axes of `grid`. */
-export function descentRuns({ grid, loss }) {
+export function descentRuns({ grid }) {
   const most = Number(steps.value);
   if (!Number.isInteger(most) || most < 1)
     refuse(steps, "descent: the number of steps must be a whole number, at least 1.");
@@ -87,7 +87,7 @@ export function descentRuns({ grid, loss }) {
     optimizer,
     ...(!automatic.checked && { learning_rate: rate }),
     steps: most,
-    ...(!KINKED.includes(loss) && { tolerance: 1e-4 }),
+    ...(lossTrait("smooth") && { tolerance: 1e-4 }), // At a kink, no Newton step tells of convergence.
     ...(known.length && { start: Object.fromEntries(known) }),
   }));
 }

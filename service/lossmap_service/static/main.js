@@ -1,7 +1,6 @@
 // The explorer: any change to the controls makes a request, whose reply fills the charts.
 
-import { Problem } from "./api.js";
-import { axisLabels, kindLine } from "./caption.js";
+import { ShownError } from "./api.js";
 import { element } from "./charts/dom.js";
 import { StepsPanel } from "./charts/panels.js";
 import { Viewer } from "./charts/viewer.js";
@@ -47,21 +46,18 @@ async function buildRequest(signal) {
 async function refresh(signal) {
   const request = await buildRequest(signal);
   const { ask, complete } = shortcut(request, shown);
-  const land = complete(await (await compute(ask, "json", signal, showProgress)).json());
+  const { landscape, chart } = await (await compute(ask, "chart", signal, showProgress)).json();
+  const land = complete({ ...landscape, ...chart });
   signal.throwIfAborted(); // This is what keeps a late reply from overwriting a newer one.
   shown = { land, request, source };
-  for (const run of land.descent) run.colour = optimizerColour(run.optimizer);
+  for (const run of land.tracks) run.colour = optimizerColour(run.name);
   adoptReply(land);
   keepStart(land);
   clearMessages();
   showNotes(land.notes);
   setStale(false);
   enableExports(true);
-  await Promise.all([
-    showFit(land, source, signal),
-    viewer.show({ land, caption: kindLine(land), labels: axisLabels(land), pickable: !land.network }),
-    steps.show(land),
-  ]);
+  await Promise.all([showFit(shown), viewer.show({ land, pickable: !land.network }), steps.show(land)]);
   showRun(land.run);
 }
 
@@ -79,7 +75,7 @@ async function attempt(doing, task, outdates) {
     clearMessages();
     showError(error);
     error.input?.setAttribute("aria-invalid", true);
-    if (!(error instanceof Problem)) reportError(error);
+    if (!(error instanceof ShownError)) reportError(error);
     return null;
   }
 }

@@ -1,25 +1,23 @@
 // The fields that say what is fitted to what: the data's target, the formula and the loss.
 
-import { Problem, post } from "./api.js";
+import { ShownError, post } from "./api.js";
 import { button, element } from "./charts/dom.js";
-import { LOSSES, count } from "./charts/words.js";
+import { count } from "./charts/words.js";
 import { quoted } from "./source.js";
 
 const MOST_CHIPS = 100;
 const field = (id) => document.getElementById(id);
 const [formula, target, loss, sigma, missing] = ["formula", "target", "loss", "sigma", "missing"].map(field);
-const option = (value, text = value) => element("option", { value }, text);
+const option = (value) => element("option", { value }, value);
 
 let names = [];
 let network = null;
 let described = {};
 
-loss.append(
-  ...Object.keys(LOSSES)
-    .filter((name) => name !== "cross_entropy")
-    .map((name) => option(name, LOSSES[name])),
-);
-loss.onchange = () => (field("sigma-field").hidden = loss.value !== "chi2");
+/** A trait of the chosen loss. The server writes them on the menu's options. */
+export const lossTrait = (trait) => loss.selectedOptions[0].dataset[trait] === "1";
+
+loss.onchange = () => (field("sigma-field").hidden = !lossTrait("needs_sigma"));
 
 export function showSource(source) {
   field("source-name").textContent = field("source-name").title = source.name;
@@ -56,7 +54,8 @@ function insert(name) {
 export async function parameterNames(signal) {
   if (network) return null;
   const model = formula.value;
-  if (!model.trim()) throw new Problem("model: type a formula in columns and parameters, such as a + b*x.");
+  if (!model.trim())
+    throw new ShownError("model: type a formula in columns and parameters, such as a + b*x.");
   if (described.model !== model) {
     const { parameters } = await post("formulas", { model, columns: names }, signal);
     signal.throwIfAborted();
@@ -70,7 +69,7 @@ export function modelFields() {
     target: target.value,
     model: network ?? described.model,
     loss: loss.value,
-    ...(loss.value === "chi2" && { sigma: sigma.value }),
+    ...(lossTrait("needs_sigma") && { sigma: sigma.value }),
     ...(missing.value === "drop" && { missing: "drop" }),
   };
 }

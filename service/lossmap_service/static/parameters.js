@@ -1,8 +1,8 @@
 // A row for each of the model's parameters: on the grid, fixed or refitted.
 
-import { Problem } from "./api.js";
+import { ShownError } from "./api.js";
 import { element } from "./charts/dom.js";
-import { rounded } from "./charts/levels.js";
+import { rounded } from "./charts/words.js";
 
 const ROLES = { grid: "On the grid", fixed: "Fixed", profile: "Refitted" };
 const POINTS = 101;
@@ -23,7 +23,7 @@ export function numberIn(input, field, what) {
 }
 
 export function refuse(input, message) {
-  throw Object.assign(new Problem(message), { input });
+  throw Object.assign(new ShownError(message), { input });
 }
 
 function makeRow(name, { role, start = "", stop = "", num = POINTS, log = false, value = "" }) {
@@ -99,7 +99,7 @@ const onGrid = (some = shown) => some.filter((row) => row.role.value === "grid")
 export function parameterFields() {
   const axes = onGrid();
   if (!shown.length)
-    throw new Problem("model: the formula has no parameter. Add a name that is not a column.");
+    throw new ShownError("model: the formula has no parameter. Add a name that is not a column.");
   if (!axes.length) refuse(shown[0].role, "grid: nothing is on the grid. Put one or two parameters there.");
   if (axes.length > 2)
     refuse(axes[2].role, "grid: this page draws at most two axes. Fix or refit one parameter.");
@@ -156,7 +156,7 @@ export function adoptReply(land) {
     const ends = tidy([values[0], values.at(-1)], land.scales[name] === "log");
     [row.start, row.stop].forEach((end, k) => (end.placeholder = end.value === "" ? ends[k] : "auto"));
   }
-  for (const [name, value] of Object.entries((land.optimum ?? land.argmin).params)) {
+  for (const [name, value] of Object.entries(land.best.params)) {
     if (rows.has(name)) rows.get(name).best = Number(value.toPrecision(6));
   }
 }

@@ -6,7 +6,7 @@ const names = (grid) => grid.map(({ name }) => name);
 function combine(surface, paths) {
   const ofPaths = ({ code }) => code === "diverged";
   const notes = [...surface.notes.filter((note) => !ofPaths(note)), ...paths.notes.filter(ofPaths)];
-  return { ...surface, descent: paths.descent, notes };
+  return { ...surface, descent: paths.descent, tracks: paths.tracks, notes };
 }
 
 /** What to `ask` for, and how to `complete` its reply into that of `request`, given what is `shown`. */

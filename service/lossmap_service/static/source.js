@@ -1,30 +1,21 @@
 // The data in hand: an example's rows, or an upload.
 
-import { get, post } from "./api.js";
+import { post } from "./api.js";
 
-const MOST_ROWS = 1000;
 const NUMERIC = ["number", "boolean", "mixed"];
 
-// Each source has a `name`, `rows`, `columns`, the `fields` that put it in a request, and `sample(names)`.
+// Each source has a `name`, `rows`, `columns`, and the `fields` that put it in a request.
 
 export function exampleSource({ name, data }) {
   const columns = Object.keys(data).map((column) => ({ name: column, type: "number" }));
-  return { name, columns, rows: Object.values(data)[0].length, fields: { data }, sample: async () => data };
+  return { name, columns, rows: Object.values(data)[0].length, fields: { data } };
 }
 
 export async function uploadSource(file, signal) {
   const form = new FormData();
   form.append("file", file);
   const { id, rows, columns } = await post("datasets", form, signal);
-  let last = {};
-  const sample = async (names) => {
-    const query = String(
-      new URLSearchParams([...names.map((name) => ["columns", name]), ["limit", MOST_ROWS]]),
-    );
-    if (last.query !== query) last = { query, data: (await get(`datasets/${id}/rows?${query}`)).data };
-    return last.data;
-  };
-  return { name: file.name, rows, columns, fields: { dataset: id }, sample };
+  return { name: file.name, rows, columns, fields: { dataset: id } };
 }
 
 /** A column's name as a formula must write it. */

@@ -1,6 +1,6 @@
 // Getting a request computed: at once when it is quick, else as a job that reports its progress.
 
-import { Problem, call, get, post } from "./api.js";
+import { ShownError, call, get, post } from "./api.js";
 
 const JOB_SECONDS = 1;
 
@@ -62,7 +62,8 @@ async function runJob(request, signal, onProgress) {
       job = await get(`jobs/${job.id}`, signal);
     }
     signal.throwIfAborted();
-    if (job.status !== "done") throw new Problem(job.error?.detail ?? "The job was cancelled on the server.");
+    if (job.status !== "done")
+      throw new ShownError(job.error?.detail ?? "The job was cancelled on the server.");
     return job.id;
   } catch (error) {
     discard(job.id);

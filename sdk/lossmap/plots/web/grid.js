@@ -1,11 +1,10 @@
 // A reply's axes as a chart places them, and its cells.
 
-import { rounded } from "./levels.js";
 import { axis, logScale } from "./theme.js";
-import { number } from "./words.js";
+import { number, rounded } from "./words.js";
 
 /** Plotly's log axes hold only positive values, so one below zero is drawn mirrored, with minus signs. */
-export function gridAxes(land, labels) {
+export function gridAxes(land) {
   return land.axes.map(({ name, values }, k) => {
     const log = land.scales[name] === "log";
     const sign = log && values[0] < 0 ? -1 : 1;
@@ -32,7 +31,7 @@ export function gridAxes(land, labels) {
         const gaps = values.map((value) => Math.abs(straighten(value) - position));
         return gaps.indexOf(Math.min(...gaps));
       },
-      layout: (options) => axis(labels?.[k] ?? name, { ...look, range: [...range], ...options }),
+      layout: (options) => axis(land.labels[k], { ...look, range: [...range], ...options }),
     };
   });
 }
@@ -61,4 +60,5 @@ export function cellAt(land, index) {
 }
 
 /** Plotly wants a row for each value of the second axis. */
-export const transposed = (cells, convert) => cells[0].map((_, j) => cells.map((row) => convert(row[j])));
+export const transposed = (cells, convert = (cell) => cell) =>
+  cells[0].map((_, j) => cells.map((row) => convert(row[j])));

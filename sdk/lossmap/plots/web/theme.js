@@ -3,9 +3,6 @@
 import { literal } from "./words.js";
 
 export const [INK, MUTED, RULE, BLANK, ACCENT] = ["#1b2230", "#5d6778", "#c9ced8", "#eceef2", "#31688e"];
-export const PATH_COLOURS = ["#f2542d", "#d6249f", "#1e9bf0", "#9b6bf2", "#b5731a", "#7a8599"];
-
-export const runColour = (land, k) => land.descent[k].colour ?? PATH_COLOURS[k % PATH_COLOURS.length];
 
 export function axis(label, options = {}) {
   return {

@@ -3,12 +3,16 @@
 import { button, element, fillLegend } from "./dom.js";
 import { cellAt, gridAxes } from "./grid.js";
 import { contourFigure, curveFigure, reliefFigure } from "./landscape.js";
-import { legendEntries } from "./marks.js";
 import { watchPointer } from "./pointer.js";
 import { draw } from "./theme.js";
-import { assignments, modelLine, number } from "./words.js";
+import { number } from "./words.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1] };
+
+function cellText({ params, loss }) {
+  const values = Object.entries(params).map(([name, value]) => `${name} = ${number(value, 5)}`);
+  return `${values.join(", ")}, loss ${number(loss, 5)}`;
+}
 
 export class Viewer {
   #shown;
@@ -48,13 +52,13 @@ export class Viewer {
     card.append(heading, this.chart, this.readout, this.legend);
   }
 
-  /** `land` is a JSON reply with one or two axes. `pickable` says whether a click does anything. */
-  async show({ land, caption, labels, pickable = false }) {
-    this.#shown = { land, caption, labels, pickable };
-    this.#axes = gridAxes(land, labels);
+  /** `land` has the axes and cells, and what ../charts.py adds. `pickable` says if a click does anything. */
+  async show({ land, pickable = false }) {
+    this.#shown = { land, pickable };
+    this.#axes = gridAxes(land);
     this.#asked = null;
-    this.title.textContent = this.title.title = modelLine(land);
-    this.caption.textContent = caption;
+    this.title.textContent = this.title.title = land.title;
+    this.caption.textContent = land.caption;
     const keys = `Arrow keys move over the cells, plus and minus zoom${pickable ? ", Enter starts a descent" : ""}.`;
     this.chart.setAttribute(
       "aria-label",
@@ -62,7 +66,7 @@ export class Viewer {
     );
     this.modes.hidden = land.axes.length === 1;
     this.tabs.forEach((tab, k) => tab.setAttribute("aria-pressed", this.#relief === (k === 1)));
-    fillLegend(this.legend, legendEntries(land));
+    fillLegend(this.legend, [...land.legend, ...land.tracks]);
     const figure = land.axes.length === 1 ? curveFigure : this.#relief ? reliefFigure : contourFigure;
     const first = !this.chart.layout;
     const drawn = draw(
@@ -116,7 +120,7 @@ export class Viewer {
     const clicks = this.#shown.pickable ? "Click to descend from a point. " : "";
     const hint = this.#flat ? `${clicks}Drag to zoom.` : "Drag to turn. Scroll to move closer.";
     this.readout.setAttribute("aria-live", keyed ? "polite" : "off");
-    this.readout.textContent = cell ? `${assignments(cell.params, 5)}, loss ${number(cell.loss, 5)}` : hint;
+    this.readout.textContent = cell ? cellText(cell) : hint;
     this.readout.classList.toggle("hint", !cell);
     if (this.#flat && (keyed || this.#keyed)) this.#ring(keyed && cell);
     this.#keyed = keyed;
@@ -171,7 +175,7 @@ export class Viewer {
   /** Inwards, towards the cell in hand or else the best one; outwards, about the centre. */
   #zoomBy(factor) {
     const { land } = this.#shown;
-    const focus = this.#cursor ? cellAt(land, this.#cursor).params : (land.optimum ?? land.argmin).params;
+    const focus = this.#cursor ? cellAt(land, this.#cursor).params : land.best.params;
     const ranges = (this.#asked ?? this.#ranges()).map(([start, stop], k) => {
       const axis = this.#axes[k];
       const centre = factor < 1 ? axis.straighten(focus[axis.name]) : (start + stop) / 2;

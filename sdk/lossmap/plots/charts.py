@@ -1,0 +1,125 @@
+"""What the modules in `web/` draw, as plain data. The explorer and the exported page both get it here."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import orjson
+
+from lossmap.landscape import Landscape
+from lossmap.plots import captions
+from lossmap.plots.confidence import intervals, regions, regions_label
+from lossmap.plots.levels import band_position, contour_levels, height_scale, level_ticks, lowest_quarter
+from lossmap.plots.samples import Sample, take_sample
+from lossmap.plots.tracks import tracks
+from lossmap.plots.views import View, whole_view
+from lossmap_kernels.errors import InputError
+
+Chart = dict[str, Any]
+
+_MOST_CELLS = 1001**2
+_MOST_ROWS = 1000
+_MOST_INPUTS = 1000
+
+
+def chart_json(chart: Chart) -> bytes:
+    return orjson.dumps(chart, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def explorer_json(land: Landscape, data: Any) -> bytes:
+    """Everything that the explorer draws, beside the JSON reply."""
+    chart = steps_chart(land, list(land.axes)) | {"fit": _any_fit(land, data)}
+    if land.loss is not None:
+        drawable = len(land.axes) <= 2 and captions.swept_axes(land) == list(land.axes)
+        if not drawable or land.loss.size > _MOST_CELLS:
+            raise InputError(
+                f"format: a chart has one or two axes with several values each, and at most {_MOST_CELLS:,} "
+                "cells. Change the grid, or ask for html."
+            )
+        chart |= surface_chart(land, whole_view(land))
+    return chart_json(chart)
+
+
+def _any_fit(land: Landscape, data: Any) -> Chart | None:
+    """The landscape stands even if its fit cannot be drawn."""
+    if data is None or (land.network and land.network.layers[-1].units > 1):
+        return None
+    with suppress(InputError):
+        if (sample := take_sample(land, data, _MOST_ROWS)).dimensions <= _MOST_INPUTS:
+            return fit_chart(sample)
+    return None
+
+
+def steps_chart(land: Landscape, names: Sequence[str] = ()) -> Chart:
+    """The best point and the paths, which are drawn by step and over a surface with these axes."""
+    best = land.optimum or land.argmin
+    return {
+        "loss_name": captions.loss_name(land),
+        "best": {"params": best.params, "loss": best.loss, "polished": best is land.optimum},
+        "tracks": [
+            vars(track) | {"label": track.label, "params": [track.params[name] for name in names]}
+            for track in tracks(land, 2000)
+        ],
+    }
+
+
+def surface_chart(land: Landscape, view: View) -> Chart:
+    """All but the axes' values and the cells, which a JSON reply has too."""
+    thinned = ". Thinned: each cell is the lowest of its block" if view.thinned else ""
+    height, checkpoints = height_scale(view.cells), land.network.points if land.network else []
+    chart: Chart = {
+        "title": captions.model_line(land),
+        "caption": captions.kind_line(land, view.names) + thinned,
+        "labels": view.labels,
+        "height": height,
+        "checkpoints": [{"params": point.params, "loss": point.loss} for point in checkpoints],
+        "legend": [{"shape": shape, "label": label} for shape, label in _legend(land, view)],
+    }
+    if len(view.names) == 1:
+        return chart | {"intervals": [ends for _, ends in intervals(land, view)]}
+    levels = contour_levels(view.cells)
+    return chart | {
+        "bands": len(levels) - 1,
+        "positions": band_position(view.cells, levels).round(3),
+        "ticks": list(level_ticks(levels).items()),
+        "regions": regions(land, view),
+        "lowest_quarter": lowest_quarter(height.relief(view.cells)),
+    }
+
+
+def _legend(land: Landscape, view: View) -> list[tuple[str, str]]:
+    """Each entry's shape, a class in `web/charts.css`, and its label."""
+    best = land.optimum or land.argmin
+    label = captions.best_label(land, best, list(best.params), most=6, errors=getattr(best, "stderr", None))
+    entries = [("star", re.sub(" ([=±]) ", "\xa0\\1\xa0", label))]  # No line break inside an assignment.
+    if len(view.names) == 1:
+        entries += [("band", label) for label, _ in intervals(land, view)]
+    elif shown := regions(land, view):
+        entries.append(("region", regions_label(shown)))
+    if np.isnan(view.cells).any():
+        entries.append(("blank", "Loss not finite"))
+    if land.network and land.network.points:
+        entries.append(("square", "Checkpoints"))
+    return entries
+
+
+def fit_chart(sample: Sample) -> Chart:
+    """The rows, and the `best` model's predictions at `inputs`. `FitPanel` says what each mode draws."""
+    land, target = sample.land, sample.land.model.target
+    if sample.has_curve:
+        ((name, x),), inputs = sample.inputs.items(), sample.curve_inputs()
+        chart: Chart = {"mode": "curve", "labels": [name, target], "x": x.ravel(), "across": inputs[name]}
+        chart["classes"] = land.model.classes
+    elif sample.has_plane:
+        x, y = sample.inputs.values()
+        across, up = np.linspace(x.min(), x.max(), 40), np.linspace(y.min(), y.max(), 40)
+        inputs = dict(zip(sample.inputs, map(np.ravel, np.meshgrid(across, up)), strict=True))
+        chart = {"mode": "boundary", "labels": list(inputs), "x": x, "y": y, "across": across, "up": up}
+        chart |= {"z": sample.target, "keys": [f"{target} = {name}" for name in land.model.classes or "01"]}
+    else:
+        inputs = sample.inputs or {target: sample.target}
+        chart = {"mode": "agreement", "labels": captions.agreement_labels(land), "x": sample.target}
+    best = {"label": captions.fit_label(land), "values": sample.predict({}, inputs).ravel()}
+    return {"caption": sample.caption, "y": sample.target, "inputs": inputs, "best": best} | chart

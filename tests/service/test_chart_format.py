@@ -1,0 +1,83 @@
+"""The format that the explorer draws, without a browser."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.servers import wait_for
+from tests.service.workloads import KINDS
+
+X, Y = np.array([0.0, 1, 2, 3, 4]), np.array([1.0, 3, 7, 13, 21])
+
+
+def axis(name, start, stop, num=21):
+    return {"name": name, "start": start, "stop": stop, "num": num}
+
+
+LINE = {
+    "data": {"x": X.tolist(), "y": Y.tolist()},
+    "model": "a + b*x",
+    "grid": [axis("a", 9, -11), axis("b", 0, 10)],
+    "polish": True,
+}
+
+
+def ask(server, request):
+    return server.http.post("/v1/landscapes?format=chart", json=request)
+
+
+def test_a_chart_comes_beside_the_json_reply(server):
+    both, plain = ask(server, LINE).json(), server.http.post("/v1/landscapes", json=LINE).json()
+    assert both["landscape"].keys() == plain.keys()
+    np.testing.assert_allclose(both["landscape"]["loss"], plain["loss"], rtol=1e-13)
+    chart = both["chart"]
+    assert (chart["title"], chart["loss_name"]) == ("y ≈ a + b*x", "mean squared error")
+    # The cells keep the grid's order, though its first axis descends, and their colours rise with the loss.
+    positions = np.ravel(chart["positions"])[np.argsort(np.ravel(plain["loss"]))]
+    assert (positions[0], positions[-1]) == (0, chart["bands"])
+    assert np.all(np.diff(positions) >= 0)
+    fit = chart["fit"]
+    np.testing.assert_allclose(
+        fit["best"]["values"], np.polyval(np.polyfit(X, Y, 1), fit["across"]), atol=1e-9
+    )
+
+
+def test_a_job_gives_a_chart_but_no_slice_of_one(server):
+    job = f"/v1/jobs/{server.http.post('/v1/jobs', json=LINE).json()['id']}"
+    wait_for(lambda: server.http.get(job).json()["status"] == "done")
+    assert server.http.get(f"{job}/result?format=chart").json()["chart"]["fit"]["y"] == Y.tolist()
+    assert server.http.get(f"{job}/result?format=chart&slice=::2").status_code == 422
+    server.http.delete(job)
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        ("a + b*x + c*x^2", [axis(name, 0, 1, 3) for name in "abc"]),
+        ("a + b*x", [axis("a", 0, 1), {"name": "b", "values": [1]}]),
+        ("a + b*x", [axis("a", 0, 1, 1002), axis("b", 0, 1, 1001)]),
+    ],
+)
+def test_a_grid_that_the_explorer_cannot_draw_is_refused(server, model, grid):
+    reply = ask(server, LINE | {"model": model, "grid": grid})
+    assert reply.status_code == 422
+    assert reply.json()["detail"].startswith("format: a chart has one or two axes")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_request_gets_a_chart_if_its_grid_allows(server, kind):
+    request = {name: value for name, value in KINDS[kind].items() if value is not None}
+    axes = server.http.post("/v1/landscapes", json=request).json()["axes"]
+    assert ask(server, request).status_code == (200 if len(axes) <= 2 else 422)
+
+
+def test_a_chart_needs_no_matplotlib():
+    script = (
+        "import sys, lossmap, lossmap_service.app, lossmap_service.replies as replies\n"
+        "data = {'x': [0, 1, 2], 'y': [1, 3, 4]}\n"
+        "assert replies.landscape_reply(lossmap.compute(data), 'chart', data).status_code == 200\n"
+        "assert 'matplotlib' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
