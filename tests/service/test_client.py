@@ -217,3 +217,38 @@ def test_the_client_imports_no_server_and_no_compiler():
     heavy = "{'fastapi', 'llvmlite', 'scipy', 'pandas', 'pyarrow', 'matplotlib', 'distributed'}"
     program = f"import sys; from lossmap import Client; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+NEVER_CLOSED = {
+    "dropped": "Client(url).info()",
+    "in a cycle": "client = Client(url); client.me = client; client.info(); del client",
+    "async, dropped last": "async def main():\n await AsyncClient(url).info()\nasyncio.run(main())",
+    "async, outliving its loop": "client = AsyncClient(url); asyncio.run(client.info())",
+    "async, in a loop that goes on": """
+async def main():
+    before = sockets()
+    client = AsyncClient(url)
+    client.me = client
+    await asyncio.gather(client.info(), client.info())
+    del client
+    while sockets() > before:
+        await asyncio.sleep(0.01)
+asyncio.run(main())""",
+}
+
+
+@pytest.mark.parametrize("way", NEVER_CLOSED)
+def test_a_client_that_is_never_closed_leaves_no_socket_and_no_warning(server, way):
+    program = f"""
+import asyncio, gc, psutil
+from lossmap import AsyncClient, Client
+url = {server.url!r}
+def sockets():
+    gc.collect()
+    return len(psutil.Process().net_connections("tcp"))
+{NEVER_CLOSED[way]}
+print(sockets())
+"""
+    command = [sys.executable, "-W", "error::ResourceWarning", "-c", program]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.stderr) == ("0\n", "")

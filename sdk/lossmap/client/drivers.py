@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import aclosing, closing
 from functools import wraps
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from weakref import WeakKeyDictionary, finalize
 
 import httpx
 
@@ -35,15 +36,6 @@ class _Cursor:
             return None
         except RefusedError as refusal:
             raise refusal.public() from None
-
-
-def _spool() -> IO[bytes]:
-    return SpooledTemporaryFile(64 << 20)
-
-
-def _reply(response: httpx.Response, body: IO[bytes]) -> Reply:
-    body.seek(0)
-    return Reply(response.status_code, response.headers, body)
 
 
 def _blocking(
@@ -79,7 +71,7 @@ def _awaitable(
 
 
 class _Caller(Generic[Http]):
-    _open: type[Http]
+    _open: Callable[[], Http]
 
     def __init__(
         self,
@@ -101,7 +93,10 @@ class Client(_Caller[httpx.Client]):
     `patience` the seconds to keep trying a busy server. `progress` forces a job's bar on or off.
     """
 
-    _open = httpx.Client
+    def _open(self) -> httpx.Client:
+        http = httpx.Client()
+        finalize(self, http.close)
+        return http
 
     def close(self) -> None:
         self._http.close()
@@ -114,13 +109,11 @@ class Client(_Caller[httpx.Client]):
 
     def _take(self, step: Step) -> Any:
         if isinstance(step, httpx.Request):
-            response, body = self._http.send(step, stream=True), _spool()
-            try:
+            with closing(self._http.send(step, stream=True)) as response:
+                reply = Reply(response)
                 for chunk in response.iter_bytes():
-                    body.write(chunk)
-            finally:
-                response.close()
-            return _reply(response, body)
+                    reply.body.write(chunk)
+            return reply
         return step() if callable(step) else time.sleep(step)
 
     landscape = _blocking(plans.landscape)
@@ -141,6 +134,17 @@ class Client(_Caller[httpx.Client]):
     info = _blocking(plans.info)
 
 
+async def _closer(http: httpx.AsyncClient) -> AsyncIterator[None]:
+    """A finaliser cannot await, but asyncio finishes a generator that is dropped or outlives its loop."""
+    async with aclosing(http):
+        while True:
+            yield
+
+
+# Kept apart from the clients, or the collector would take a client's sockets along with it, unclosed.
+_closers: WeakKeyDictionary["AsyncClient", AsyncIterator[None]] = WeakKeyDictionary()
+
+
 class AsyncClient(_Caller[httpx.AsyncClient]):
     """`Client` for asyncio. Cancelling a task stops its computation on the server."""
 
@@ -157,13 +161,12 @@ class AsyncClient(_Caller[httpx.AsyncClient]):
 
     async def _take(self, step: Step) -> Any:
         if isinstance(step, httpx.Request):
-            response, body = await self._http.send(step, stream=True), _spool()
-            try:
+            await anext(_closers.setdefault(self, _closer(self._http)), None)
+            async with aclosing(await self._http.send(step, stream=True)) as response:
+                reply = Reply(response)
                 async for chunk in response.aiter_bytes():
-                    body.write(chunk)
-            finally:
-                await response.aclose()
-            return _reply(response, body)
+                    reply.body.write(chunk)
+            return reply
         return await (asyncio.to_thread(step) if callable(step) else asyncio.sleep(step))
 
     landscape = _awaitable(plans.landscape)

@@ -45,7 +45,7 @@ def landscape(session: Session, /, data: Any = None, model: Any = None, **fields
             raise
         land = yield from _by_job(session, envelope)
     else:
-        land = yield partial(_load, reply)
+        land = yield partial(load, reply.body)
     land._data = None if isinstance(data, Dataset) else data
     return land
 
@@ -128,7 +128,7 @@ def result(session: Session, job: Job | str, slice: str | None = None) -> Plan[L
         raise CancelledError(f"job {state.id} was cancelled")
     query = None if slice is None else {"slice": slice}
     reply = yield from session.call("GET", f"{path}/result", persist=True, headers=_NPZ, params=query)
-    return (yield partial(_load, reply))
+    return (yield partial(load, reply.body))
 
 
 def job(session: Session, job: Job | str) -> Plan[Job]:
@@ -193,11 +193,6 @@ def _pack(data: Any, model: Any, fields: Mapping[str, Any]) -> Envelope:
     return Envelope.pack(request, data, named)
 
 
-def _load(reply: Reply) -> Landscape:
-    with reply.body:
-        return load(reply.body)
-
-
 def _parse(kind: type[Model], reply: Reply) -> Model:
     try:
         return kind.model_validate_json(reply.read())
@@ -215,7 +210,7 @@ def _path(collection: str, item: Job | Upload | str) -> str:
 
 
 def _delete(session: Session, path: str) -> Plan[None]:
-    (yield from session.call("DELETE", path)).read()
+    yield from session.call("DELETE", path)
 
 
 def _every(session: Session, route: str, kind: type[Model]) -> Plan[list[Model]]:

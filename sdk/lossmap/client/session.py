@@ -8,8 +8,9 @@ import os
 import random
 import time
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
-from typing import IO, Any, TypeVar
+from tempfile import SpooledTemporaryFile
+from typing import Any, TypeVar
+from weakref import finalize
 
 import httpx
 from pydantic import ValidationError
@@ -43,16 +44,17 @@ _ERRORS = {
 _PASSING = (429, 502, 503, 504)
 
 
-@dataclass
 class Reply:
-    status: int
-    headers: httpx.Headers
-    body: IO[bytes]
-    """Spooled to disk if large, so that a surface is in memory only as its array."""
+    """The body is spooled to disk if large, so that a surface is in memory only as its array."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        self.status, self.headers = response.status_code, response.headers
+        self.body = SpooledTemporaryFile(64 << 20)  # noqa: SIM115
+        finalize(self, self.body.close)
 
     def read(self) -> bytes:
-        with self.body:
-            return self.body.read()
+        self.body.seek(0)
+        return self.body.read()
 
 
 class RefusedError(Exception):
