@@ -1,6 +1,7 @@
 """Seeded requests with awkward numbers and any mix of features end in an answer or a `LossmapError`."""
 
 import json
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import lossmap
 from tests.references import random_formula
 
 AWKWARD = [0, 1, -1, 1e-300, 1e-160, 1e160, 1e308, -1e308, 1e20]
+SEEDS = range(120)
 
 
 def draw(random):
@@ -64,17 +66,29 @@ def draw(random):
     return data, str(model), fields | {"descent": [run] if maybe(0.8) else None}
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(120))
-def test_an_answer_or_a_clear_error(seed):
+@cache
+def answer(seed):
+    """The landscape, or None for a refusal that names a field."""
     data, model, fields = draw(np.random.default_rng(seed))
     try:
-        land = lossmap.compute(data, model, backend="numpy", **fields)
+        return lossmap.compute(data, model, backend="numpy", **fields)
     except lossmap.InputError as error:
         assert str(error).split(":")[0].split("[")[0] in {*fields, "target", "guess"}
+        return None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_answer_or_a_clear_error(seed):
+    if (land := answer(seed)) is None:
         return
     reply = json.loads(land.to_json())
     lossmap.Landscape.model_validate(reply)  # No number that the schema promises has become null.
     assert all(None not in axis["values"] for axis in reply["axes"])
     assert land.loss is None or land.argmin.loss == np.nanmin(land.loss)
     assert all(np.isfinite(path.path).all() and np.isfinite(path.loss).all() for path in land.descent)
+
+
+def test_most_are_answered():
+    """The rest cannot be: one row to split, a profile of a loss with kinks, no finite cell and the like."""
+    assert sum(answer(seed) is not None for seed in SEEDS) >= 64

@@ -65,9 +65,11 @@ def places(value):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_good_request_with_odd_values_never_gives_a_server_error(server, kind, count=25):
     """Few of the requests that Schemathesis makes up get past the first checks. These do."""
-    chance = random.Random(kind)
+    chance, statuses = random.Random(kind), []
     for _ in range(count):
         request = copy.deepcopy(KINDS[kind])
         for container, key in chance.sample(list(places(request)), chance.choice([1, 1, 2])):
             container[key] = copy.deepcopy(chance.choice(ODD_VALUES))
-        assert server.http.post("/v1/landscapes", json=request).status_code in (200, 413, 422), request
+        statuses.append(server.http.post("/v1/landscapes", json=request).status_code)
+        assert statuses[-1] in (200, 413, 422), request
+    assert statuses.count(200) >= 2, "too few got past the checks"
