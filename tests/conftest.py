@@ -9,6 +9,8 @@ import pytest
 from lossmap_kernels import backends
 from tests.cuda_shim import ShimBackend
 
+pytest_plugins = ["pytester", "tests.leaks", "tests.skips"]
+
 # On a bare CUDA image, `pytest -m gpu` runs the kernels' tests alone.
 collect_ignore = (
     [] if find_spec("fastapi") else ["sdk", "service", "cli", "test_docs.py", "kernels/test_cpu.py"]
@@ -26,11 +28,12 @@ def _shim():
 def _select(name, monkeypatch):
     if name == "shim":
         if not shutil.which("g++"):
-            pytest.skip("g++ is needed to run the CUDA source on a CPU")
+            pytest.skip("g++ is missing. Install it to run the CUDA source on a CPU")
         monkeypatch.setitem(backends._probed, "cuda", _shim())
         return "cuda"
     if isinstance(backends.probe(name), str):
-        pytest.skip(f"there is no {name} back end here")
+        remedy = " It needs an NVIDIA GPU: see docs/gpu.md" if name == "cuda" else ""
+        pytest.skip(f"there is no {name} back end here.{remedy}")
     return name
 
 
@@ -49,7 +52,7 @@ def fast_backend(request, monkeypatch):
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():
-        pytest.skip("the public reference data is not beside the checkout")
+        pytest.skip("the public reference data is not in ../shared/data")
     return SHARED
 
 

@@ -12,6 +12,7 @@ from lossmap_kernels.symbolic.graph import ONE, column
 from lossmap_kernels.symbolic.losses import LOSSES, row_loss
 from tests.kernels.graphs import graph
 
+pytestmark = pytest.mark.references
 pytest.importorskip("cupy", reason="CuPy and NVRTC are needed to compile the CUDA kernels")
 
 PEAK = "2*exp(-(x - a)**2/(2*b*b))"

@@ -90,6 +90,7 @@ def outputs(model, images):
     return lossmap.compute(data, model, grid={"alpha": [0]}).predict(data)
 
 
+@pytest.mark.references
 def test_files_that_torch_writes(torch, tmp_path):
     from safetensors.torch import save_file
 
@@ -103,6 +104,7 @@ def test_files_that_torch_writes(torch, tmp_path):
         read_checkpoint(tmp_path / "model.pt", Settings())
 
 
+@pytest.mark.references
 def test_from_torch(torch):
     nn = torch.nn
     relu = nn.ReLU()
@@ -114,6 +116,7 @@ def test_from_torch(torch):
     np.testing.assert_allclose(outputs(model, images.numpy()), expected, 1e-5)
 
 
+@pytest.mark.references
 def test_from_torch_refuses_by_name(torch):
     nn = torch.nn
 
@@ -140,6 +143,7 @@ def test_from_torch_refuses_by_name(torch):
         lossmap.compute({"y": [1]}, nn.Linear(1, 1))
 
 
+@pytest.mark.references
 def test_from_keras(keras):
     layers = keras.layers
     chain = [
@@ -160,6 +164,7 @@ def test_from_keras(keras):
         np.testing.assert_allclose(outputs(lossmap.from_keras(model), images), expected, 1e-5)
 
 
+@pytest.mark.references
 def test_from_keras_refuses_by_name(keras):
     layers, start = keras.layers, keras.Input((2,))
     shared, middle = layers.Dense(2), layers.Dense(2)(start)

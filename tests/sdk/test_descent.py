@@ -44,6 +44,7 @@ OPTIMIZERS = [
 @pytest.mark.parametrize("batch_size", [None, 2])
 @pytest.mark.parametrize("model", ["a + b*x", "a*x + sin(b*x)"])
 @pytest.mark.parametrize(("name", "options", "rule", "theirs"), OPTIMIZERS)
+@pytest.mark.references
 def test_optimizers_follow_torch_step_for_step(backend, name, options, rule, theirs, model, batch_size):
     torch = pytest.importorskip("torch")
     settings = {

@@ -34,14 +34,13 @@ def test_adam_arrives_at_the_least_squares_line(example):
 
 
 def test_the_digit_classifier_generalises(example):
-    pytest.importorskip("sklearn")
     land = example("digits")["land"]
     assert land.network.centre.test_accuracy > 0.95
     assert land.test_argmin.params == pytest.approx({"alpha": 0, "beta": 0}, abs=0.15)
 
 
+@pytest.mark.references
 def test_two_networks_have_a_barrier_between_them(example):
-    pytest.importorskip("sklearn")
     pytest.importorskip("torch")
     line = example("two_networks")["line"]
     assert all(point.test_accuracy > 0.9 for point in line.network.points)

@@ -74,7 +74,6 @@ def test_other_files_and_newer_versions_are_refused(tmp_path):
 
 
 def test_to_xarray(land):
-    pytest.importorskip("xarray")
     assert land.to_xarray()["loss"].sel({"a": 3, "µ/b": 2}) == land.loss[2, 4]
 
 

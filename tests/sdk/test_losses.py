@@ -68,6 +68,7 @@ def test_losses_match_their_references(backend, loss, formula, target, reference
     np.testing.assert_allclose(land.loss, expected, rtol=1e-12)
 
 
+@pytest.mark.references
 def test_huber_is_pytorchs():
     torch, data = pytest.importorskip("torch"), rows()
     land = lossmap.compute(data, "a + b*x", loss="huber", grid=AXES)

@@ -54,7 +54,6 @@ def test_a_job_resumes_after_a_kill(server):
 
 
 def test_on_a_cluster():
-    pytest.importorskip("distributed")
     with running_cluster(2) as cluster:
         assert_same(
             lossmap.compute(DATA, TRAINED, cluster=cluster, **FIELDS),

@@ -18,6 +18,7 @@ from lossmap.tables import as_table
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import cancellable, one_thread
 
+pytestmark = pytest.mark.references
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
 

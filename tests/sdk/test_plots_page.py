@@ -8,6 +8,7 @@ from lossmap.plots import save_plot
 from lossmap.plots.captions import number
 from tests.browsers import drag, running_browser, traces, watched_page
 
+pytestmark = pytest.mark.references
 expect = pytest.importorskip("playwright.sync_api", reason="playwright is not installed").expect
 
 COLUMN, PARAMETER = "</script><b>t</b> <!--", '<a href="#">µ</a>'

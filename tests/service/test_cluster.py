@@ -7,15 +7,13 @@ import numpy as np
 import pytest
 
 import lossmap
-from lossmap.engine.cluster import ClusterExecution
+from lossmap.engine.cluster import ClusterExecution, _connections
 from lossmap_kernels.sweep import TileTask, run_sweep
 from lossmap_kernels.threads import cancellable
 from lossmap_kernels.tiles import Tiling
 from tests.clusters import running_cluster
 from tests.servers import running_server, wait_for
 from tests.service.workloads import KINDS, endless, line, result_of, submit, wave_of
-
-pytest.importorskip("distributed")
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +81,7 @@ def test_cancelling_leaves_nothing_on_the_cluster(cluster):
         with pytest.raises(lossmap.CancelledError):
             running.result()
     wait_for(lambda: not held(cluster))
+    _connections.pop(cluster.scheduler.address).close()  # lossmap keeps it for the next computation.
 
 
 def test_a_servers_job_is_unchanged_by_killing_a_worker(cluster, server, tmp_path):

@@ -14,6 +14,7 @@ import lossmap
 from tests.browsers import chart_point, drag, running_browser, traces, watched_page
 from tests.servers import running_server, wait_for
 
+pytestmark = pytest.mark.references
 expect = pytest.importorskip("playwright.sync_api", reason="playwright is not installed").expect
 
 X = np.linspace(1, 4, 13)
