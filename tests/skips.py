@@ -9,11 +9,8 @@ UNMARKED = "This needs an optional library, so give it `pytest.mark.references`,
 
 
 def _judge(report, call, marked):
-    if (
-        report.skipped
-        and call.excinfo
-        and any(step.name == "importorskip" for step in call.excinfo.traceback)
-    ):
+    frames = call.excinfo.traceback if report.skipped and call.excinfo else []
+    if any(frame.name == "importorskip" for frame in frames):
         if marked:
             report.longrepr = (*report.longrepr[:2], NO_REFERENCE)
         else:

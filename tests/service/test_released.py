@@ -38,20 +38,16 @@ def predictions(name):
         return best["a"] * np.exp(-best["b"] * ROWS) + best["c"]
     if name == "basins":
         return np.sin(best["w"] * ROWS + best["p"])
-    centre, (first, second) = result["network"]["weights"], result["network"]["directions"]
-    at = {
-        key: np.array(centre[key])
-        + best["alpha"] * np.array(first[key])
-        + best["beta"] * np.array(second[key])
-        for key in centre
-    }
+    basis = [result["network"]["weights"], *result["network"]["directions"]]
+    shares = [1, best["alpha"], best["beta"]]
+    at = {key: np.tensordot(shares, [part[key] for part in basis], 1) for key in basis[0]}
     return np.tanh(np.outer(ROWS, at["0.weight"]) + at["0.bias"]) @ at["1.weight"][0] + at["1.bias"]
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     store = shutil.copytree(RELEASED / "store", tmp_path_factory.mktemp("released") / "store")
-    with running_server(store) as started:
+    with running_server(store, LOSSMAP_BACKEND="cpu") as started:
         yield started
 
 
