@@ -8,7 +8,6 @@ from itertools import chain
 from pathlib import Path
 
 from lossmap import InputError, Landscape
-from lossmap.formats import json_chunks
 from lossmap_cli.summary import summary
 from lossmap_cli.terminal import write
 
@@ -41,7 +40,7 @@ class Outputs:
         """Print first and draw last, so that a full disk or a failed picture loses the least."""
         try:
             if self.as_json:
-                sys.stdout.buffer.writelines(chain(json_chunks(land), [b"\n"]))
+                sys.stdout.buffer.writelines(chain(land.json_chunks(), [b"\n"]))
                 sys.stdout.flush()
             else:
                 write(summary(land))
@@ -49,7 +48,7 @@ class Outputs:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if self.result and self.result.suffix.lower() == ".json":
             with self.result.open("wb") as file:
-                file.writelines(json_chunks(land))
+                file.writelines(land.json_chunks())
         elif self.result:
             land.save(self.result)
         if self.plot:

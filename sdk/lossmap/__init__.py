@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lossmap.version import __version__ as __version__
 from lossmap_kernels.errors import (
     AuthenticationError,
     CancelledError,
@@ -15,13 +16,10 @@ from lossmap_kernels.errors import (
 
 if TYPE_CHECKING:
     from lossmap.client import AsyncClient, Client
-    from lossmap.formats import load
-    from lossmap.landscape import Landscape
+    from lossmap.landscape import Landscape, load
     from lossmap.local import compute
     from lossmap.schema.request import Axis
     from lossmap.weights.convert import from_keras, from_torch
-
-__version__ = "0.1.0"
 
 __all__ = [
     "AsyncClient",
@@ -50,7 +48,7 @@ _HOMES = {
     "compute": "local",
     "from_keras": "weights.convert",
     "from_torch": "weights.convert",
-    "load": "formats",
+    "load": "landscape",
 }
 
 

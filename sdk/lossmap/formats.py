@@ -1,17 +1,16 @@
-"""A landscape as JSON and as npz, both written in pieces so that no surface is held twice."""
+"""A landscape's fields as JSON and as npz, both written in pieces so that no surface is held twice."""
 
 import io
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
 import orjson
 
-from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
@@ -19,6 +18,7 @@ FORMAT_VERSION = 1
 
 Chunk = bytes | memoryview
 Source = str | PathLike[str] | IO[bytes]
+Loaded = TypeVar("Loaded")
 
 _JSON_CELLS = 1 << 16
 _NPZ_BYTES = 1 << 20
@@ -30,12 +30,9 @@ def _dumps(value: Any) -> bytes:
     return orjson.dumps(value, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def json_chunks(land: Landscape) -> Iterator[bytes]:
-    """The JSON reply. NaN becomes null."""
-    fields = (
-        land.model_copy(update={"network": land.network.abridged()}) if land.network else land
-    ).model_dump()
-    if land.run.cells <= _JSON_CELLS:
+def json_chunks(fields: dict[str, Any]) -> Iterator[bytes]:
+    """NaN becomes null."""
+    if fields["run"]["cells"] <= _JSON_CELLS:
         yield _dumps(fields)
     else:
         yield from _pieces(fields)
@@ -59,14 +56,6 @@ def _pieces(value: Any) -> Iterator[bytes]:
         yield b"]"
     else:
         yield _dumps(value)
-
-
-def json_bytes(land: Landscape) -> bytes:
-    return b"".join(json_chunks(land))
-
-
-def from_json(text: bytes) -> Landscape:
-    return Landscape.model_validate(orjson.loads(text))
 
 
 class _Outbox(io.RawIOBase):
@@ -99,11 +88,11 @@ def stream_npz(arrays: Mapping[str, Array]) -> Iterator[Chunk]:
     yield from outbox.take()
 
 
-def npz_chunks(land: Landscape) -> Iterator[Chunk]:
-    arrays: dict[str, Array] = {"argmin_index": np.array(land.argmin.index)}
-    meta = {field: _lift(value, field, arrays) for field, value in land.model_dump(exclude={"axes"}).items()}
+def npz_chunks(fields: dict[str, Any]) -> Iterator[Chunk]:
+    arrays: dict[str, Array] = {"argmin_index": np.array(fields["argmin"]["index"])}
+    meta = {field: _lift(value, field, arrays) for field, value in fields.items() if field != "axes"}
     meta["axes"] = [
-        {"name": name, "values": _lift(axis, f"axis_{name}", arrays)} for name, axis in land.axes.items()
+        {**axis, "values": _lift(axis["values"], f"axis_{axis['name']}", arrays)} for axis in fields["axes"]
     ]
     arrays["meta"] = np.array(_dumps({"format_version": FORMAT_VERSION, **meta}).decode())
     return stream_npz(arrays)
@@ -130,24 +119,23 @@ def _lower(value: Any, arrays: Mapping[str, Array]) -> Any:
     return [_lower(item, arrays) for item in value] if isinstance(value, list) else value
 
 
-def save(land: Landscape, path: Path) -> None:
+def save(chunks: Iterator[Chunk], path: Path) -> None:
     """Write beside the path and then rename, so that a failure leaves an earlier file whole."""
     draft = path.with_name(f".{path.name}.{uuid4().hex}")
     try:
         with draft.open("wb") as file:
-            file.writelines(npz_chunks(land))
+            file.writelines(chunks)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def load(source: Source) -> Landscape:
-    """Open a landscape that `Landscape.save`, `lossmap run -o` or a server wrote."""
+def read_npz(source: Source, validate: Callable[[Any], Loaded]) -> Loaded:
     try:
         with np.lib.npyio.NpzFile(source, allow_pickle=False) as arrays:  # type: ignore[arg-type]
             meta = orjson.loads(arrays["meta"].item())
             if (version := meta.pop("format_version")) <= FORMAT_VERSION:
-                return Landscape.model_validate(_lower(meta, arrays))
+                return validate(_lower(meta, arrays))
     except (OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError, AttributeError, EOFError) as error:
         raise InputError(f"file: {source} cannot be opened as a saved landscape ({error}).") from error
     raise InputError(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PlainSerializer, PrivateAttr, WithJsonSchema
 
+from lossmap import formats
 from lossmap.schema.base import Floats, ReplyPart
 from lossmap.schema.network import NetworkResult
 from lossmap.schema.reply import (
@@ -23,7 +24,7 @@ from lossmap.schema.reply import (
 )
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterator, Mapping
 
     import xarray
 
@@ -109,15 +110,18 @@ class Landscape(ReplyPart):
 
     def to_json(self) -> bytes:
         """The JSON reply of the REST API."""
-        from lossmap.formats import json_bytes
+        return b"".join(self.json_chunks())
 
-        return json_bytes(self)
+    def json_chunks(self) -> Iterator[bytes]:
+        abridged = self.model_copy(update={"network": self.network.abridged()}) if self.network else self
+        return formats.json_chunks(abridged.model_dump())
+
+    def npz_chunks(self) -> Iterator[formats.Chunk]:
+        return formats.npz_chunks(self.model_dump())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an npz file that `lossmap.load` and `numpy.load` open."""
-        from lossmap.formats import save
-
-        save(self, Path(path))
+        formats.save(self.npz_chunks(), Path(path))
 
     def to_xarray(self) -> xarray.Dataset:
         """The surfaces as variables over the axes."""
@@ -132,3 +136,8 @@ class Landscape(ReplyPart):
         found |= {f"profiled_{name}": values for name, values in (self.profiled or {}).items()}
         found |= {f"basins_{name}": values for name, values in self.basins or ()}
         return {name: values for name, values in found.items() if values is not None}
+
+
+def load(source: formats.Source) -> Landscape:
+    """Open a landscape that `Landscape.save`, `lossmap run -o` or a server wrote."""
+    return formats.read_npz(source, Landscape.model_validate)

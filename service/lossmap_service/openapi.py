@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import orjson
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from lossmap.client.resources import Problem
+from lossmap.client.resources import ProblemDocument
 from lossmap.schema.request import PredictionRequest, Request
 from lossmap_service.problems import MEDIA_TYPE
 from lossmap_service.replies import MEDIA_TYPES
@@ -47,7 +48,7 @@ def _reference(model: type[BaseModel]) -> dict[str, str]:
 def problems(*statuses: int) -> Responses:
     found: Responses = {}
     for status in statuses:
-        content = {MEDIA_TYPE: {"schema": _reference(Problem)}}
+        content = {MEDIA_TYPE: {"schema": _reference(ProblemDocument)}}
         found[status] = {"description": _MEANINGS[status], "content": content}
         if status in (429, 503):
             wait = {"description": "Seconds to wait", "schema": {"type": "integer"}}
@@ -81,7 +82,7 @@ def request_body(model: type[BaseModel]) -> dict[str, Any]:
 def build_schema(app: FastAPI) -> dict[str, Any]:
     schema = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
     _, ours = models_json_schema(
-        [(Request, "validation"), (PredictionRequest, "validation"), (Problem, "serialization")],
+        [(Request, "validation"), (PredictionRequest, "validation"), (ProblemDocument, "serialization")],
         ref_template=_REFERENCE,
     )
     components = schema["components"]
@@ -91,4 +92,5 @@ def build_schema(app: FastAPI) -> dict[str, Any]:
         for operation in operations.values():
             if "401" in operation["responses"]:
                 operation["security"] = [{"key": []}, {}]  # A server on loopback needs none.
-    return schema
+    # Generated clients name their class after the component, which has RFC 9457's own name.
+    return orjson.loads(orjson.dumps(schema).replace(b"ProblemDocument", b"Problem"))

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from lossmap.client.resources import Problem
+from lossmap.client.resources import ProblemDocument
 from lossmap_kernels import errors
 
 MEDIA_TYPE = "application/problem+json"
@@ -51,13 +51,13 @@ HUNG_UP = 499
 """The status in logs and metrics of a request whose caller left, as in nginx."""
 
 
-def problem(status: int, code: str, detail: str) -> Problem:
+def problem(status: int, code: str, detail: str) -> ProblemDocument:
     title = "Client Closed Request" if status == HUNG_UP else HTTPStatus(status).phrase
-    # A file's name may hold bytes that are no text.
-    return Problem(title=title, status=status, code=code, detail=detail.encode(errors="replace").decode())
+    detail = detail.encode(errors="replace").decode()  # A file's name may hold bytes that are no text.
+    return ProblemDocument(title=title, status=status, code=code, detail=detail)
 
 
-def problem_for(error: BaseException) -> Problem:
+def problem_for(error: BaseException) -> ProblemDocument:
     """What the caller is told. Only an error of the server's own making has the status 500."""
     for kind in type(error).__mro__:
         if kind in _KINDS:
@@ -82,7 +82,7 @@ def _disk_is_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in _NO_ROOM
 
 
-def problem_reply(found: Problem, headers: Mapping[str, str] | None = None) -> Response:
+def problem_reply(found: ProblemDocument, headers: Mapping[str, str] | None = None) -> Response:
     headers = headers or _HEADERS.get(found.status)
     return Response(orjson.dumps(found.model_dump()), found.status, headers, MEDIA_TYPE)
 

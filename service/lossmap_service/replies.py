@@ -9,7 +9,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response, StreamingResponse
 
-from lossmap import formats, plots
+from lossmap import plots
 from lossmap.landscape import Landscape
 from lossmap.plots.charts import explorer_json
 from lossmap.tables import Table
@@ -67,7 +67,7 @@ def landscape_reply(land: Landscape, format: Format, data: Table | None) -> Resp
         return Response(plots.png_bytes(land, data=data), media_type=media_type)
     if format == "html":
         return Response(plots.html_text(land, data=data), headers=_SANDBOX, media_type=media_type)
-    chunks = formats.npz_chunks(land) if format == "npz" else formats.json_chunks(land)
+    chunks = land.npz_chunks() if format == "npz" else land.json_chunks()
     if format == "chart":
         chunks = chain([b'{"chart":', explorer_json(land, data), b',"landscape":'], chunks, [b"}"])
     pieces = _even(chunks)

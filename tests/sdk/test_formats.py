@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import lossmap
-from lossmap import formats
 
 DATA = {"x": np.linspace(0.1, 2, 20), "y": np.sin(np.linspace(0.1, 2, 20))}
 
@@ -40,13 +39,13 @@ def test_json_has_null_for_nan_and_reads_back(land):
     reply = json.loads(land.to_json())
     assert [axis["name"] for axis in reply["axes"]] == ["a", "µ/b"]
     assert reply["loss"][0] == [None] * 5 and reply["loss"][2][4] == land.loss[2, 4]
-    assert formats.from_json(land.to_json()).to_json() == land.to_json()
+    assert lossmap.Landscape.model_validate_json(land.to_json()).to_json() == land.to_json()
 
 
 @pytest.mark.parametrize("shape", [(400, 300), (2, 70_000)])
 def test_large_surfaces_are_written_in_pieces(shape):
     land = lossmap.compute(DATA, "a + b*x", grid={"a": (0, 1, shape[0]), "b": (0, 1, shape[1])})
-    assert max(map(len, formats.json_chunks(land))) < 1.5e6
+    assert max(map(len, land.json_chunks())) < 1.5e6
     np.testing.assert_array_equal(json.loads(land.to_json())["loss"], land.loss)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import lossmap
-from lossmap.formats import from_json
 
 LINE = {"x": [0, 1, 2, 3, 4], "y": [1, 3, 7, 13, 21]}
 CENTRE = {"alpha": [0]}
@@ -159,7 +158,9 @@ def test_json_leaves_out_only_a_large_networks_tensors(tmp_path):
         LINE, network(checkpoint=UNIT, directions=AXES), grid={"alpha": [3], "beta": [-2]}
     )
     assert json.loads(small.to_json())["network"]["directions"] == [SLOPE, LEVEL]
-    np.testing.assert_allclose(from_json(small.to_json()).predict({"x": [10]}), [49])
+    np.testing.assert_allclose(
+        lossmap.Landscape.model_validate_json(small.to_json()).predict({"x": [10]}), [49]
+    )
 
     layers = (5000, "relu"), (1, "linear")
     trained = lossmap.compute(LINE, network(*layers, train={"epochs": 1}), grid=CENTRE)
@@ -169,7 +170,7 @@ def test_json_leaves_out_only_a_large_networks_tensors(tmp_path):
     assert large.loss == trained.loss
     assert len(large.to_json()) < 2000
     with pytest.raises(lossmap.InputError, match="Fetch it as npz"):
-        from_json(large.to_json()).predict(LINE)
+        lossmap.Landscape.model_validate_json(large.to_json()).predict(LINE)
     large.save(tmp_path / "large.npz")
     np.testing.assert_array_equal(lossmap.load(tmp_path / "large.npz").predict(LINE), large.predict(LINE))
 

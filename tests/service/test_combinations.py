@@ -10,7 +10,6 @@ from sklearn.model_selection import train_test_split
 
 import lossmap
 from lossmap.arguments import build_request
-from lossmap.formats import from_json
 from tests.clusters import running_cluster
 
 RANDOM = np.random.default_rng(5)
@@ -132,9 +131,13 @@ def test_every_route_and_format_gives_the_same_landscape(server, cluster, kind, 
         job = client.submit(DATA, model, **fields)
         routes = {
             "npz": client.landscape(DATA, model, **fields),
-            "json": from_json(server.http.post("/v1/landscapes", json=body).content),
+            "json": lossmap.Landscape.model_validate_json(
+                server.http.post("/v1/landscapes", json=body).content
+            ),
             "job, npz": client.result(job),
-            "job, json": from_json(server.http.get(f"/v1/jobs/{job.id}/result").content),
+            "job, json": lossmap.Landscape.model_validate_json(
+                server.http.get(f"/v1/jobs/{job.id}/result").content
+            ),
             "cluster": lossmap.compute(DATA, model, cluster=cluster, **fields),
         }
         client.delete_job(job)

@@ -1,4 +1,4 @@
-"""The two clients, which differ only in how they wait for the steps of a plan."""
+"""The two clients, which differ only in how they wait for the steps of a method."""
 
 import asyncio
 import time
@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary, finalize
 
 import httpx
 
-from lossmap.client import plans
-from lossmap.client.session import Plan, RefusedError, Reply, Session, Step
+from lossmap.client import methods
+from lossmap.client.session import RefusedError, Reply, Session, Step, Steps
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -19,18 +19,18 @@ Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
 
 class _Cursor:
-    """A place in a plan. What goes wrong in a step, Ctrl-C included, is raised inside the plan."""
+    """A place in a method. What goes wrong in a step, Ctrl-C included, is raised inside the method."""
 
-    def __init__(self, plan: Plan[Any]) -> None:
-        self._plan = plan
+    def __init__(self, steps: Steps[Any]) -> None:
+        self._steps = steps
         self.outcome: Any = None
         self.error: BaseException | None = None
 
     def advance(self) -> Step | None:
-        """The next step, or None once the plan has ended with its result in `outcome`."""
+        """The next step, or None once the method has ended with its result in `outcome`."""
         error, self.error = self.error, None
         try:
-            return self._plan.send(self.outcome) if error is None else self._plan.throw(error)
+            return self._steps.send(self.outcome) if error is None else self._steps.throw(error)
         except StopIteration as end:
             self.outcome = end.value
             return None
@@ -39,11 +39,11 @@ class _Cursor:
 
 
 def _blocking(
-    plan: Callable[Concatenate[Session, Arguments], Plan[Result]],
+    steps: Callable[Concatenate[Session, Arguments], Steps[Result]],
 ) -> Callable[Concatenate["Client", Arguments], Result]:
-    @wraps(plan)
+    @wraps(steps)
     def method(client: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        cursor = _Cursor(plan(client._session, *args, **kwargs))
+        cursor = _Cursor(steps(client._session, *args, **kwargs))
         while (step := cursor.advance()) is not None:
             try:
                 cursor.outcome = client._take(step)
@@ -55,11 +55,11 @@ def _blocking(
 
 
 def _awaitable(
-    plan: Callable[Concatenate[Session, Arguments], Plan[Result]],
+    steps: Callable[Concatenate[Session, Arguments], Steps[Result]],
 ) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
-    @wraps(plan)
+    @wraps(steps)
     async def method(client: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        cursor = _Cursor(plan(client._session, *args, **kwargs))
+        cursor = _Cursor(steps(client._session, *args, **kwargs))
         while (step := cursor.advance()) is not None:
             try:
                 cursor.outcome = await client._take(step)
@@ -116,22 +116,22 @@ class Client(_Caller[httpx.Client]):
             return reply
         return step() if callable(step) else time.sleep(step)
 
-    landscape = _blocking(plans.landscape)
-    estimate = _blocking(plans.estimate)
-    predict = _blocking(plans.predict)
-    submit = _blocking(plans.submit)
-    result = _blocking(plans.result)
-    job = _blocking(plans.job)
-    jobs = _blocking(plans.jobs)
-    cancel = _blocking(plans.cancel)
-    delete_job = _blocking(plans.delete_job)
-    upload = _blocking(plans.upload)
-    datasets = _blocking(plans.datasets)
-    delete_dataset = _blocking(plans.delete_dataset)
-    upload_checkpoint = _blocking(plans.upload_checkpoint)
-    checkpoints = _blocking(plans.checkpoints)
-    delete_checkpoint = _blocking(plans.delete_checkpoint)
-    info = _blocking(plans.info)
+    landscape = _blocking(methods.landscape)
+    estimate = _blocking(methods.estimate)
+    predict = _blocking(methods.predict)
+    submit = _blocking(methods.submit)
+    result = _blocking(methods.result)
+    job = _blocking(methods.job)
+    jobs = _blocking(methods.jobs)
+    cancel = _blocking(methods.cancel)
+    delete_job = _blocking(methods.delete_job)
+    upload = _blocking(methods.upload)
+    datasets = _blocking(methods.datasets)
+    delete_dataset = _blocking(methods.delete_dataset)
+    upload_checkpoint = _blocking(methods.upload_checkpoint)
+    checkpoints = _blocking(methods.checkpoints)
+    delete_checkpoint = _blocking(methods.delete_checkpoint)
+    info = _blocking(methods.info)
 
 
 async def _closer(http: httpx.AsyncClient) -> AsyncIterator[None]:
@@ -169,19 +169,19 @@ class AsyncClient(_Caller[httpx.AsyncClient]):
             return reply
         return await (asyncio.to_thread(step) if callable(step) else asyncio.sleep(step))
 
-    landscape = _awaitable(plans.landscape)
-    estimate = _awaitable(plans.estimate)
-    predict = _awaitable(plans.predict)
-    submit = _awaitable(plans.submit)
-    result = _awaitable(plans.result)
-    job = _awaitable(plans.job)
-    jobs = _awaitable(plans.jobs)
-    cancel = _awaitable(plans.cancel)
-    delete_job = _awaitable(plans.delete_job)
-    upload = _awaitable(plans.upload)
-    datasets = _awaitable(plans.datasets)
-    delete_dataset = _awaitable(plans.delete_dataset)
-    upload_checkpoint = _awaitable(plans.upload_checkpoint)
-    checkpoints = _awaitable(plans.checkpoints)
-    delete_checkpoint = _awaitable(plans.delete_checkpoint)
-    info = _awaitable(plans.info)
+    landscape = _awaitable(methods.landscape)
+    estimate = _awaitable(methods.estimate)
+    predict = _awaitable(methods.predict)
+    submit = _awaitable(methods.submit)
+    result = _awaitable(methods.result)
+    job = _awaitable(methods.job)
+    jobs = _awaitable(methods.jobs)
+    cancel = _awaitable(methods.cancel)
+    delete_job = _awaitable(methods.delete_job)
+    upload = _awaitable(methods.upload)
+    datasets = _awaitable(methods.datasets)
+    delete_dataset = _awaitable(methods.delete_dataset)
+    upload_checkpoint = _awaitable(methods.upload_checkpoint)
+    checkpoints = _awaitable(methods.checkpoints)
+    delete_checkpoint = _awaitable(methods.delete_checkpoint)
+    info = _awaitable(methods.info)

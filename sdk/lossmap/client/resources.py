@@ -11,7 +11,7 @@ from lossmap.schema.reply import Estimate
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 
 
-class Problem(ReplyPart):
+class ProblemDocument(ReplyPart):
     """An error, as an RFC 9457 problem document."""
 
     type: str = "about:blank"
@@ -64,7 +64,7 @@ class Job(ReplyPart):
     seconds_left: float | None
     """Of computing, without any wait in the queue; null once the job has ended."""
     estimate: Estimate
-    error: Problem | None
+    error: ProblemDocument | None
     """Why it failed."""
     created: datetime
     started: datetime | None

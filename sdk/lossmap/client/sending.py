@@ -9,7 +9,7 @@ import orjson
 
 from lossmap.client.payloads import Payload, data_payload, weights_payload
 from lossmap.client.resources import Dataset
-from lossmap.client.session import Plan, RefusedError, Reply, Session
+from lossmap.client.session import RefusedError, Reply, Session, Steps
 from lossmap.schema.request import DataSource
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
@@ -20,7 +20,7 @@ _NEVER_STORE = 1 << 20
 """A table up to this size goes along with the request, so that one-off tables leave nothing on the server."""
 
 
-def upload(session: Session, route: str, payload: Payload) -> Plan[Reply]:
+def upload(session: Session, route: str, payload: Payload) -> Steps[Reply]:
     """Upload a file unless the server has it, and give the server's summary of it."""
     try:
         return (yield from session.call("GET", f"{route}/{payload.id}"))
@@ -52,7 +52,7 @@ class Envelope:
             return cls({**fields, "dataset": data.id}, None, checkpoints)
         return cls(fields, data_payload(data), checkpoints)
 
-    def post(self, session: Session, route: str, **options: Any) -> Plan[Reply]:
+    def post(self, session: Session, route: str, **options: Any) -> Steps[Reply]:
         """Name the files in the hope that the server has them, and supply them only if it has not."""
         table = self.table
         try:
@@ -66,7 +66,7 @@ class Envelope:
             yield from upload(session, "/v1/datasets", table)
         return (yield from self._post(session, route, _NEVER_STORE, options))
 
-    def _post(self, session: Session, route: str, attach: int, options: dict[str, Any]) -> Plan[Reply]:
+    def _post(self, session: Session, route: str, attach: int, options: dict[str, Any]) -> Steps[Reply]:
         table = self.table
         if table and table.size <= attach:
             with table.open() as file:

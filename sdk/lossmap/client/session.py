@@ -1,7 +1,7 @@
 """One call to a server, with its retries and errors.
 
-The client's logic is written once, as generators that do no waiting of their own. Such a plan yields each
-thing it needs done, and is sent the outcome: by `Client` in a blocking way, by `AsyncClient` without.
+The client's logic is written once, as generators that do no waiting of their own. Each yields whatever
+it needs done, and is sent the outcome: by `Client` in a blocking way, by `AsyncClient` without.
 """
 
 import os
@@ -15,8 +15,8 @@ from weakref import finalize
 import httpx
 from pydantic import ValidationError
 
-import lossmap
-from lossmap.client.resources import Problem
+from lossmap.client.resources import ProblemDocument
+from lossmap.version import __version__
 from lossmap_kernels.errors import (
     AuthenticationError,
     InputError,
@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 
 Step = httpx.Request | float | Callable[[], Any]
 """A request to send, seconds to sleep, or a function to call that may take long."""
-Plan = Generator[Step, Any, Result]
+Steps = Generator[Step, Any, Result]
 
 _ERRORS = {
     401: AuthenticationError,
@@ -58,9 +58,9 @@ class Reply:
 
 
 class RefusedError(Exception):
-    """A server's problem document, on its way to a plan that may know what to do about it."""
+    """A server's problem document, on its way to a method that may know what to do about it."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: ProblemDocument) -> None:
         self.problem = problem
 
     def public(self) -> LossmapError:
@@ -83,7 +83,7 @@ class Session:
             parsed = httpx.URL()
         if parsed.scheme not in ("http", "https") or not parsed.host:
             raise InputError(f"url: {url!r} is no server's address. Write it like http://127.0.0.1:8000.")
-        self._headers = {"User-Agent": f"lossmap/{lossmap.__version__}"}
+        self._headers = {"User-Agent": f"lossmap/{__version__}"}
         if key := (api_key or os.environ.get("LOSSMAP_API_KEY", "")).strip():
             if not (key.isascii() and key.isprintable()):
                 raise InputError("api_key: it has characters that no key has. Copy it again.")
@@ -97,7 +97,7 @@ class Session:
         persist: bool = False,
         headers: dict[str, str] | None = None,
         **parts: Any,
-    ) -> Plan[Reply]:
+    ) -> Steps[Reply]:
         """Send a request until it is answered. Every request of this client is safe to repeat.
 
         With `persist`, a server that is away is waited for, as one that is busy always is.
@@ -135,13 +135,13 @@ class Session:
             attempt += 1
 
 
-def _problem(reply: Reply) -> Problem:
+def _problem(reply: Reply) -> ProblemDocument:
     try:
-        return Problem.model_validate_json(reply.read())
+        return ProblemDocument.model_validate_json(reply.read())
     except ValidationError:
         detail = (
             f"url: the answer was HTTP {reply.status}, not from lossmap. Check the address and any proxy."
         )
-        return Problem(
+        return ProblemDocument(
             title="", status=503 if reply.status in _PASSING else reply.status, code="", detail=detail
         )

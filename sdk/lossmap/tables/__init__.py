@@ -1,8 +1,8 @@
 """People's data, from memory or from files, as columns of numbers."""
 
 from lossmap.tables.files import read_table
-from lossmap.tables.memory import as_table
 from lossmap.tables.selection import Selection, select, split_rows
+from lossmap.tables.sources import as_table
 from lossmap.tables.storage import open_table, save_table, table_file
 from lossmap.tables.table import Table, find_column, require_column
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyarrow import types
 
 from lossmap.settings import Settings
+from lossmap.tables.cells import column_name, from_array, from_cells
 from lossmap.tables.column import Column, dates, empty, not_numbers
-from lossmap.tables.memory import column_name, from_array, from_cells
 from lossmap.tables.spelling import Mark, from_words
 from lossmap.tables.table import Table, check_size
 from lossmap_kernels.arrays import Array

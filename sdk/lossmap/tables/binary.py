@@ -11,8 +11,8 @@ from numpy.lib.format import read_array
 
 from lossmap.settings import Settings
 from lossmap.tables.column import not_numbers
-from lossmap.tables.layout import default_names
-from lossmap.tables.memory import as_table, from_columns
+from lossmap.tables.memory import from_columns, from_record_array
+from lossmap.tables.outline import default_names
 from lossmap.tables.storage import DESCRIPTION, from_arrays
 from lossmap.tables.table import LazyColumn, Table, check_size, check_unpacked
 from lossmap_kernels.arrays import Array
@@ -88,7 +88,7 @@ def _read_plain(file: IO[bytes]) -> Array | None:
 
 def _from_matrix(array: Array, settings: Settings) -> Table:
     if array.dtype.names:
-        return as_table(array, settings)
+        return from_record_array(array, settings)
     if array.ndim not in (1, 2):
         raise InputError(f"data: an array of shape {array.shape} is not a table. Save rows by columns.")
     columns = np.atleast_2d(array.T)

@@ -19,7 +19,7 @@ import pyarrow.csv
 from lossmap.settings import Settings
 from lossmap.tables.arrow import from_arrow, is_text, nulls
 from lossmap.tables.dialect import SPACES, find_delimiter
-from lossmap.tables.layout import SAMPLE_ROWS, Layout, Row, assemble, find_layout, is_comment, trimmed
+from lossmap.tables.outline import SAMPLE_ROWS, Outline, Row, assemble, find_outline, is_comment, trimmed
 from lossmap.tables.spelling import MISSING, Mark, decimal_mark, is_number
 from lossmap.tables.table import LazyColumn, Table, check_size
 from lossmap_kernels.errors import InputError, LimitError
@@ -82,24 +82,24 @@ def read_delimited(path: Path, encoding: str, settings: Settings) -> Table:
     numbered = list(_rows(head, delimiter, complete=complete))
     sample = [row for _, row in numbered]
     check_size(1, max(map(len, sample), default=1), settings)
-    layout = find_layout(sample, spaced=delimiter == SPACES)
-    width = len(layout.names)
-    values = [row for row in sample[layout.start :] if any(row) and not is_comment(row, width)]
+    outline = find_outline(sample, spaced=delimiter == SPACES)
+    width = len(outline.names)
+    values = [row for row in sample[outline.start :] if any(row) and not is_comment(row, width)]
     check_size(len(values), width, settings)
     numbers = _Numbers.of(values, delimiter)
 
     frame = None
     # Whitespace that is always one space is a delimiter like any other.
     if delimiter != SPACES or not any("\t" in line or "  " in line for line in head):
-        frame = _read_tidy(text, delimiter, numbered[layout.start][0] - 1, width, numbers)
+        frame = _read_tidy(text, delimiter, numbered[outline.start][0] - 1, width, numbers)
     if frame is None:
-        frame = _read_untidy(text, delimiter, layout, numbers, settings)
+        frame = _read_untidy(text, delimiter, outline, numbers, settings)
     check_size(frame.num_rows, frame.num_columns, settings)
 
     def columns(rows: int) -> list[LazyColumn]:
         return [partial(from_arrow, column.slice(0, rows), numbers.mark) for column in frame.columns]
 
-    return assemble(layout, columns, frame.num_rows, [_last_cell(column) for column in frame.columns])
+    return assemble(outline, columns, frame.num_rows, [_last_cell(column) for column in frame.columns])
 
 
 def _up_to(lines: Iterable[str], characters: int) -> Iterator[str]:
@@ -198,11 +198,11 @@ def _read_tidy(text: _Text, delimiter: str, skipped: int, width: int, numbers: _
 
 
 def _read_untidy(
-    text: _Text, delimiter: str, layout: Layout, numbers: _Numbers, settings: Settings
+    text: _Text, delimiter: str, outline: Outline, numbers: _Numbers, settings: Settings
 ) -> pa.Table:
     """Write the rows of values out again, one to a line, for Arrow to convert."""
-    width = len(layout.names)
-    rows = _values(islice(_rows(text.lines(), delimiter), layout.start, None), width, delimiter == SPACES)
+    width = len(outline.names)
+    rows = _values(islice(_rows(text.lines(), delimiter), outline.start, None), width, delimiter == SPACES)
     with TemporaryDirectory() as folder:
         tidy, count = _Text(Path(folder, "rows.csv"), "utf-8"), 0
         with tidy.path.open("w", encoding="utf-8", newline="") as file:

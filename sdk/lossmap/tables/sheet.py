@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from lossmap.settings import Settings
+from lossmap.tables.cells import column_name, from_cells
 from lossmap.tables.column import Column
-from lossmap.tables.layout import SAMPLE_ROWS, Row, assemble, find_layout, is_comment
-from lossmap.tables.memory import column_name, from_cells
+from lossmap.tables.outline import SAMPLE_ROWS, Row, assemble, find_outline, is_comment
 from lossmap.tables.spelling import decimal_mark
 from lossmap.tables.table import LazyColumn, Table, check_size
 from lossmap_kernels.errors import InputError
@@ -16,11 +16,11 @@ from lossmap_kernels.errors import InputError
 def from_sheet(cells: Sequence[Sequence[Any]], settings: Settings) -> Table:
     """Rows of equal length, with None for an empty cell."""
     check_size(len(cells), len(cells[0]) if cells else 0, settings)
-    layout = find_layout([_as_text(row) for row in cells[:SAMPLE_ROWS]])
-    width = len(layout.names)
-    rows = [row for row in cells[layout.start :] if _is_row(row, width)]
+    outline = find_outline([_as_text(row) for row in cells[:SAMPLE_ROWS]])
+    width = len(outline.names)
+    rows = [row for row in cells[outline.start :] if _is_row(row, width)]
     check_size(len(rows), width, settings)
-    if not layout.has_header and any(any(_as_text(row[width:])) for row in rows):
+    if not outline.has_header and any(any(_as_text(row[width:])) for row in rows):
         raise InputError("data: a few rows have more values than the rest. Add a header that names them all.")
     mark = decimal_mark(cell.strip() for row in rows[:SAMPLE_ROWS] for cell in row if isinstance(cell, str))
 
@@ -30,7 +30,7 @@ def from_sheet(cells: Sequence[Sequence[Any]], settings: Settings) -> Table:
     def columns(count: int) -> list[LazyColumn]:
         return [partial(column, place, count) for place in range(width)]
 
-    return assemble(layout, columns, len(rows), _as_text(rows[-1]))
+    return assemble(outline, columns, len(rows), _as_text(rows[-1]))
 
 
 def _is_row(row: Sequence[Any], width: int) -> bool:

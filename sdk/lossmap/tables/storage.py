@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from lossmap.formats import stream_npz
 from lossmap.settings import Settings
 from lossmap.tables.column import NUMERIC, Column, Kind
 from lossmap.tables.table import Table, check_size
@@ -81,8 +82,6 @@ def open_table(folder: Path) -> Table:
 
 def table_file(table: Table) -> Iterator[bytes | memoryview]:
     """An npz file that `read_table` reads as the same table. Equal tables give equal bytes."""
-    from lossmap.formats import stream_npz
-
     description, arrays = _take_apart(table)
     members = {str(place): values for place, values in enumerate(arrays)}
     return stream_npz({DESCRIPTION: np.frombuffer(description, np.uint8), **members})

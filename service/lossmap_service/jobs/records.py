@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lossmap import tables
-from lossmap.client.resources import Job, JobStatus, Problem
+from lossmap.client.resources import Job, JobStatus, ProblemDocument
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import Request
 from lossmap.tables import Table
@@ -123,7 +123,7 @@ class Records:
             id,
         )
 
-    def end(self, id: str, status: JobStatus, error: Problem | None = None) -> None:
+    def end(self, id: str, status: JobStatus, error: ProblemDocument | None = None) -> None:
         """The first ending stands: a job that is cancelled as it finishes stays cancelled."""
         self._folder.change(
             "UPDATE jobs SET status = ?, error = ?, finished = ?, progress = max(progress, ?)"
@@ -182,5 +182,5 @@ def _job(row: sqlite3.Row) -> Job:
         **{name: row[name] for name in ("id", "status", "progress", "created", "started", "finished")},
         estimate=estimate,
         seconds_left=None if row["finished"] else estimate.seconds * (1 - row["progress"]),
-        error=row["error"] and Problem.model_validate_json(row["error"]),
+        error=row["error"] and ProblemDocument.model_validate_json(row["error"]),
     )

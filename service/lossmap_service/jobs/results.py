@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmap import formats
-from lossmap.landscape import Landscape
+from lossmap.landscape import Landscape, load
 from lossmap.schema.reply import Note
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
@@ -38,7 +37,7 @@ def save_result(land: Landscape, home: Path, files: Iterable[tuple[Path, Array]]
                 )
                 file.write(surface.data)
         names[name] = path.name
-    formats.save(_with_surfaces(land, dict.fromkeys(names, np.empty(0))), home / _REST)
+    _with_surfaces(land, dict.fromkeys(names, np.empty(0))).save(home / _REST)
     (home / _SURFACES).write_text(json.dumps(names))
     seal(home)
 
@@ -46,7 +45,7 @@ def save_result(land: Landscape, home: Path, files: Iterable[tuple[Path, Array]]
 def open_result(home: Path) -> Landscape:
     names = json.loads((home / _SURFACES).read_text())
     surfaces = {name: np.asarray(np.load(home / file, mmap_mode="r")) for name, file in names.items()}
-    return _with_surfaces(formats.load(home / _REST), surfaces)
+    return _with_surfaces(load(home / _REST), surfaces)
 
 
 def discard_unused_layers(home: Path) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from lossmap import tables
-from lossmap.client.resources import Job, Problem
+from lossmap.client.resources import Job, ProblemDocument
 from lossmap.engine.computation import Computation
 from lossmap.schema.request import Request
 from lossmap.tables import Table
@@ -34,7 +34,7 @@ class _Running:
     id: str
     progress: Progress
     stop: threading.Event = field(default_factory=threading.Event)
-    error: Problem | None = None
+    error: ProblemDocument | None = None
     """Shown to callers while a full disk keeps it out of the database."""
 
 

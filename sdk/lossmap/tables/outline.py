@@ -1,10 +1,10 @@
 """Where the table is in a sheet or a text file: its header, its first row and a row of totals."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import mode
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|mean|average):?", r
 
 
 @dataclass(frozen=True)
-class Layout:
+class Outline:
     names: list[str]
     """Empty for a column that the header leaves unnamed."""
     start: int
@@ -48,49 +48,103 @@ def is_comment(row: Row, width: int) -> bool:
     return row[0][1:2] in ("", " ", "\t", "#") or not (len(trimmed(row)) == width or is_missing(row[0]))
 
 
-def find_layout(rows: Sequence[Row], *, spaced: bool = False) -> Layout:
+def find_outline(rows: Sequence[Row], *, spaced: bool = False) -> Outline:
     """Find the header among the first rows. In a `spaced` file, whitespace was all that parted the cells.
 
     The lower rows show which columns are numeric, and the header is the row with words in those columns.
     """
+    sample = _Sample(rows, spaced)
+    if not sample.numeric:
+        header = next(index for index in sample.lines if len(trimmed(rows[index])) >= sample.width)
+        return Outline(rows[header], header + 1)
+    first = sample.first_row_of_values()
+    if headers := sample.possible_headers(first):
+        header, start = _choose_header(rows, headers, sample.width)
+        return Outline(sample.names(header), start)
+    return sample.without_plain_header(first)
+
+
+class _Sample:
+    """The first rows of a file, and what the lower ones show of its columns."""
+
+    def __init__(self, rows: Sequence[Row], spaced: bool) -> None:
+        self.rows, self.spaced = rows, spaced
+        self.lower = _lower_rows(rows)
+        widths = sorted((len(trimmed(row)) for row in self.lower), reverse=True)
+        self.width = mode(widths)
+        self.numeric = [place for place in range(self.width) if _is_numeric(self.lower, place)]
+        filled = [index for index, row in enumerate(rows) if any(row) and not is_comment(row, self.width)]
+        self.lines = [index for index in filled if not self._is_setting(index)] or filled
+        """The indices of the rows that may be the header or values."""
+
+    def _numeric_cells(self, index: int) -> Row:
+        row = self.rows[index]
+        return [row[place] for place in self.numeric if place < len(row)]
+
+    def _values(self, index: int) -> int:
+        return sum(map(is_value, self._numeric_cells(index)))
+
+    def _has_words(self, index: int) -> bool:
+        return not all(is_value(cell) or is_missing(cell) for cell in self._numeric_cells(index))
+
+    def _is_setting(self, index: int) -> bool:
+        """`Samples:,100` is no row of values."""
+        return self.rows[index][0].endswith((":", "=")) and self._values(index) > 0
+
+    def first_row_of_values(self) -> int:
+        for index in self.lines:
+            if self._values(index) > len(self.numeric) // 2 and not self._has_words(index):
+                return index
+        return self.lines[-1]
+
+    def possible_headers(self, first: int) -> list[int]:
+        rows, width = self.rows, self.width
+        above = [index for index in self.lines if index < first]
+        worded = [index for index in above if self._has_words(index) and _could_be_header(rows[index], width)]
+        headers = [index for index in worded if not self._values(index)]
+        if not headers and worded and _numbered(rows[worded[-1]]):
+            headers = worded[-1:]
+        if not self.spaced:
+            return headers
+        # A title falls into cells too. A blank line or a header below it tells it from a header.
+        fitting = [index for index in headers if len(_join_units(rows[index], width)) == width]
+        return fitting or [index for index in headers if index == first - 1]
+
+    def without_plain_header(self, first: int) -> Outline:
+        """The names may yet be in a comment, or alone above one column of decimal commas."""
+        rows, lines = self.rows, self.lines
+        partial_rows = (i for i in lines if i < first and (self._values(i) or all(map(is_missing, rows[i]))))
+        start = next(partial_rows, first)
+        above = rows[start - 1] if start else []
+        if names := _commented_header(above, self.width, self.spaced):
+            return Outline(names, start)
+        if start - 1 in lines and len(above) == 1 and not self.spaced and _parted_decimals(self.lower):
+            return Outline(self.names(start - 1), start)
+        below = [index for index in lines if index >= start]
+        _refuse_numbers_as_names([self._numeric_cells(index) for index in below[:20]], start)
+        return Outline([""] * max(self.width, len(trimmed(rows[start]))), start, has_header=False)
+
+    def names(self, index: int) -> Row:
+        header, width, spaced = self.rows[index], self.width, self.spaced
+        names = _join_units(header, width) if spaced else [header[0].removeprefix("#"), *header[1:]]
+        if len(names) == width - 1 and spaced and _counts_up([row[0] for row in self.lower]):
+            return ["", *names]  # R's write.table gives its row numbers no name.
+        if len(names) < width or (spaced and len(names) > width):
+            cause = "a space" if spaced else "the separator, such as a decimal or thousands comma,"
+            raise InputError(
+                f"data: line {index + 1} looks like a header of {len(names)} name(s), but the rows below "
+                f"have {width} values. Put quotes around any name or value with {cause} in it, or start the "
+                "line with # if it is a title."
+            )
+        return names[: max(width, len(trimmed(names)))]
+
+
+def _lower_rows(rows: Sequence[Row]) -> list[Row]:
     body = [row for row in rows if any(row) and not is_comment(row, len(trimmed(row)))]
     if not body:
         raise InputError("data: there are no rows. Give at least one row of values.")
-    valued = [row for row in body if any(map(is_value, row))]
-    lower = (valued or body)[len(valued or body) // 2 :][:100]
-    width = Counter(sorted((len(trimmed(row)) for row in lower), reverse=True)).most_common(1)[0][0]
-    numeric = [place for place in range(width) if _is_numeric(lower, place)]
-    lines = [index for index, row in enumerate(rows) if any(row) and not is_comment(row, width)]
-    if not numeric:
-        header = next(index for index in lines if len(trimmed(rows[index])) >= width)
-        return Layout(rows[header], header + 1)
-
-    def counts(index: int) -> tuple[int, int]:
-        """The values and the words that a row has in the numeric columns."""
-        cells = [cell for place in numeric for cell in rows[index][place : place + 1] if not is_missing(cell)]
-        values = sum(map(is_value, cells))
-        return values, len(cells) - values
-
-    # "Samples:,100" is no row of values.
-    lines = [i for i in lines if not (rows[i][0].endswith((":", "=")) and counts(i)[0])] or lines
-    first = next((i for i in lines if counts(i)[0] > len(numeric) // 2 and not counts(i)[1]), lines[-1])
-    above = [index for index in lines if index < first]
-    worded = [i for i in above if counts(i)[1] and _could_be_header(rows[i], width)]
-    headers = [i for i in worded if not counts(i)[0]] or [i for i in worded[-1:] if _numbered(rows[i])]
-    if spaced:  # A title falls into cells too. A blank line or a header below it tells it from a header.
-        fitting = [i for i in headers if len(_join_units(rows[i], width)) == width]
-        headers = fitting or [i for i in headers if i == first - 1]
-    if headers:
-        header, start = _choose_header(rows, headers, width)
-        return Layout(_names(rows[header], header, width, lower, spaced), start)
-
-    start = next((i for i in above if counts(i)[0] or all(map(is_missing, rows[i]))), first)
-    if names := _commented_header(rows[start - 1] if start else [], width, spaced):
-        return Layout(names, start)
-    if start - 1 in lines and len(rows[start - 1]) == 1 and not spaced and _parted_decimals(lower):
-        return Layout(_names(rows[start - 1], start - 1, width, lower, spaced), start)
-    _refuse_numbers_as_names([rows[index] for index in lines if index >= start], numeric, start)
-    return Layout([""] * max(width, len(trimmed(rows[start]))), start, has_header=False)
+    body = [row for row in body if any(map(is_value, row))] or body
+    return body[len(body) // 2 :][:100]
 
 
 def _is_numeric(rows: Sequence[Row], place: int) -> bool:
@@ -142,20 +196,6 @@ def _join_units(row: Row, width: int) -> Row:
     return joined
 
 
-def _names(header: Row, index: int, width: int, lower: Sequence[Row], spaced: bool) -> Row:
-    names = _join_units(header, width) if spaced else [header[0].removeprefix("#"), *header[1:]]
-    if len(names) == width - 1 and spaced and _counts_up([row[0] for row in lower]):
-        return ["", *names]  # R's write.table gives its row numbers no name.
-    if len(names) < width or (spaced and len(names) > width):
-        cause = "a space" if spaced else "the separator, such as a decimal or thousands comma,"
-        raise InputError(
-            f"data: line {index + 1} looks like a header of {len(names)} name(s), but the rows below have "
-            f"{width} values. Put quotes around any name or value with {cause} in it, or start the line "
-            "with # if it is a title."
-        )
-    return names[: max(width, len(trimmed(names)))]
-
-
 def _parted_decimals(rows: Sequence[Row]) -> bool:
     """Whether these may be one column of decimal commas, so that the line above is its name and no title."""
     return all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row)) for row in rows)
@@ -179,9 +219,9 @@ def _commented_header(row: Row, width: int, spaced: bool) -> Row | None:
     return names if named and len(names) == width else None
 
 
-def _refuse_numbers_as_names(rows: Sequence[Row], numeric: list[int], index: int) -> None:
+def _refuse_numbers_as_names(rows: Sequence[Row], index: int) -> None:
     """A first row of 0, 1, 2 (pandas' default names) or of years, above rows that are nothing like it."""
-    head, *rest = ([cell for place in numeric for cell in row[place : place + 1]] for row in rows[:20])
+    head, *rest = rows
     if len(head) < 2 or not rest or not _counts_up(head) or any(map(_counts_up, rest)):
         return
     fractions = all(any(not cell.isdecimal() for cell in row) for row in rest)
@@ -197,15 +237,15 @@ def default_names(count: int) -> list[str]:
     return ["x", "y"] if count == 2 else [*(f"x{place}" for place in range(1, count)), "y"]
 
 
-def assemble(layout: Layout, columns: Callable[[int], list[LazyColumn]], rows: int, last: Row) -> Table:
+def assemble(outline: Outline, columns: Callable[[int], list[LazyColumn]], rows: int, last: Row) -> Table:
     """Name the columns that `columns(n)` gives for the first n rows, leaving out a last row of totals."""
     label = next(filter(None, last), "")
     if rows > 2 and _TOTAL.fullmatch(label):
         shorter = [_made(column) for column in columns(rows - 1)]
         if any(map(_sums_to, shorter, last)):
             remark = f"The last row, {label!r}, sums up the others and is left out."
-            return Table(_named(layout, shorter), rows - 1, [remark])
-    return Table(_named(layout, columns(rows)), rows)
+            return Table(_named(outline, shorter), rows - 1, [remark])
+    return Table(_named(outline, columns(rows)), rows)
 
 
 def _made(column: LazyColumn) -> Column:
@@ -222,14 +262,14 @@ def _sums_to(column: Column, cell: str) -> bool:
     )
 
 
-def _named(layout: Layout, columns: Sequence[LazyColumn]) -> list[tuple[str, LazyColumn]]:
+def _named(outline: Outline, columns: Sequence[LazyColumn]) -> list[tuple[str, LazyColumn]]:
     # A margin, or a separator at the end of each line, makes a column with no name and no values.
     kept = [
         (place, name, column if name else _made(column))
-        for place, (name, column) in enumerate(zip(layout.names, columns, strict=True))
+        for place, (name, column) in enumerate(zip(outline.names, columns, strict=True))
     ]
     kept = [(place, name, column) for place, name, column in kept if name or _made(column).kind != "empty"]
-    if not layout.has_header:
+    if not outline.has_header:
         return list(zip(default_names(len(kept)), (column for _, _, column in kept), strict=False))
     if kept and not kept[0][1] and (index := _made(kept[0][2])).kind == "number":
         kept[0] = (kept[0][0], "", replace(index, kind="index"))  # As pandas and R write their row labels.

@@ -18,21 +18,20 @@ from lossmap.client.payloads import data_payload, weights_payload
 from lossmap.client.progress import progress_bar
 from lossmap.client.resources import Checkpoint, Dataset, Info, Job, Upload
 from lossmap.client.sending import Envelope
-from lossmap.client.session import Plan, RefusedError, Reply, Session
-from lossmap.formats import load
-from lossmap.landscape import Landscape
+from lossmap.client.session import RefusedError, Reply, Session, Steps
+from lossmap.landscape import Landscape, load
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import PredictionRequest
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import CancelledError, LossmapError, NotFoundError, UnavailableError
 
-Model = TypeVar("Model", bound=BaseModel)
+Resource = TypeVar("Resource", bound=BaseModel)
 
 _NPZ = {"Accept": "application/x-npz"}
 _PAGE = 1000
 
 
-def landscape(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Plan[Landscape]:
+def landscape(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Steps[Landscape]:
     """Compute a landscape on the server, from the arguments of `lossmap.compute`.
 
     `data` may also be an uploaded `Dataset`. Long work runs as a job, which Ctrl-C cancels.
@@ -50,7 +49,7 @@ def landscape(session: Session, /, data: Any = None, model: Any = None, **fields
     return land
 
 
-def _by_job(session: Session, envelope: Envelope) -> Plan[Landscape]:
+def _by_job(session: Session, envelope: Envelope) -> Steps[Landscape]:
     started = yield from _submit(session, envelope, None)
     try:
         land = yield from result(session, started)
@@ -68,13 +67,13 @@ def _by_job(session: Session, envelope: Envelope) -> Plan[Landscape]:
     return land
 
 
-def _discard(session: Session, started: Job) -> Plan[None]:
+def _discard(session: Session, started: Job) -> Steps[None]:
     """The job was the client's own means to an end, so it is not left to fill the server's store."""
     with suppress(LossmapError, RefusedError):
         yield from delete_job(session, started)
 
 
-def estimate(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Plan[Estimate]:
+def estimate(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Steps[Estimate]:
     """Check a request and say what it would cost, without computing it."""
     envelope: Envelope = yield partial(_pack, data, model, fields)
     return _parse(Estimate, (yield from envelope.post(session, "/v1/estimates")))
@@ -82,7 +81,7 @@ def estimate(session: Session, /, data: Any = None, model: Any = None, **fields:
 
 def predict(
     session: Session, data: Any, model: Any = None, params: Mapping[str, float] | None = None
-) -> Plan[Array]:
+) -> Steps[Array]:
     """The model's prediction for each row, at these parameters."""
 
     def pack() -> Envelope:
@@ -102,17 +101,17 @@ def submit(
     *,
     idempotency_key: str | None = None,
     **fields: Any,
-) -> Plan[Job]:
+) -> Steps[Job]:
     """Queue a landscape as a job, which stays on the server until it is deleted."""
     return (yield from _submit(session, (yield partial(_pack, data, model, fields)), idempotency_key))
 
 
-def _submit(session: Session, envelope: Envelope, key: str | None) -> Plan[Job]:
+def _submit(session: Session, envelope: Envelope, key: str | None) -> Steps[Job]:
     headers = {"Idempotency-Key": quote(key) if key else uuid.uuid4().hex}
     return _parse(Job, (yield from envelope.post(session, "/v1/jobs", headers=headers)))
 
 
-def result(session: Session, job: Job | str, slice: str | None = None) -> Plan[Landscape]:
+def result(session: Session, job: Job | str, slice: str | None = None) -> Steps[Landscape]:
     """Wait for a job, through restarts of the server, and fetch its landscape or a part such as `::10,5`."""
     path, pause = _path("jobs", job), 0.02
     with progress_bar(session.progress) as show:
@@ -131,59 +130,59 @@ def result(session: Session, job: Job | str, slice: str | None = None) -> Plan[L
     return (yield partial(load, reply.body))
 
 
-def job(session: Session, job: Job | str) -> Plan[Job]:
+def job(session: Session, job: Job | str) -> Steps[Job]:
     """A job's present state."""
     return _parse(Job, (yield from session.call("GET", _path("jobs", job))))
 
 
-def jobs(session: Session) -> Plan[list[Job]]:
+def jobs(session: Session) -> Steps[list[Job]]:
     """Every job, the newest first."""
     return _every(session, "/v1/jobs", Job)
 
 
-def cancel(session: Session, job: Job | str) -> Plan[Job]:
+def cancel(session: Session, job: Job | str) -> Steps[Job]:
     """Stop a job."""
     return _parse(Job, (yield from session.call("POST", f"{_path('jobs', job)}/cancel")))
 
 
-def delete_job(session: Session, job: Job | str) -> Plan[None]:
+def delete_job(session: Session, job: Job | str) -> Steps[None]:
     """Stop a job, and delete it with its result."""
     return _delete(session, _path("jobs", job))
 
 
-def upload(session: Session, data: Any) -> Plan[Dataset]:
+def upload(session: Session, data: Any) -> Steps[Dataset]:
     """Store data on the server. What it already has is not sent."""
     payload = yield partial(data_payload, data)
     return _parse(Dataset, (yield from sending.upload(session, "/v1/datasets", payload)))
 
 
-def datasets(session: Session) -> Plan[list[Dataset]]:
+def datasets(session: Session) -> Steps[list[Dataset]]:
     """Every stored data set, the newest first."""
     return _every(session, "/v1/datasets", Dataset)
 
 
-def delete_dataset(session: Session, dataset: Dataset | str) -> Plan[None]:
+def delete_dataset(session: Session, dataset: Dataset | str) -> Steps[None]:
     return _delete(session, _path("datasets", dataset))
 
 
 def upload_checkpoint(
     session: Session, weights: Mapping[str, Array] | str | PathLike[str]
-) -> Plan[Checkpoint]:
+) -> Steps[Checkpoint]:
     """Store a network's weights, from a file or a dict of arrays. What the server has is not sent."""
     payload = yield partial(weights_payload, weights)
     return _parse(Checkpoint, (yield from sending.upload(session, "/v1/checkpoints", payload)))
 
 
-def checkpoints(session: Session) -> Plan[list[Checkpoint]]:
+def checkpoints(session: Session) -> Steps[list[Checkpoint]]:
     """Every stored checkpoint, the newest first."""
     return _every(session, "/v1/checkpoints", Checkpoint)
 
 
-def delete_checkpoint(session: Session, checkpoint: Checkpoint | str) -> Plan[None]:
+def delete_checkpoint(session: Session, checkpoint: Checkpoint | str) -> Steps[None]:
     return _delete(session, _path("checkpoints", checkpoint))
 
 
-def info(session: Session) -> Plan[Info]:
+def info(session: Session) -> Steps[Info]:
     """The server's version, back end and limits."""
     return _parse(Info, (yield from session.call("GET", "/v1/info")))
 
@@ -193,7 +192,7 @@ def _pack(data: Any, model: Any, fields: Mapping[str, Any]) -> Envelope:
     return Envelope.pack(request, data, named)
 
 
-def _parse(kind: type[Model], reply: Reply) -> Model:
+def _parse(kind: type[Resource], reply: Reply) -> Resource:
     try:
         return kind.model_validate_json(reply.read())
     except ValidationError:
@@ -209,12 +208,12 @@ def _path(collection: str, item: Job | Upload | str) -> str:
     return f"/v1/{collection}/{id}"
 
 
-def _delete(session: Session, path: str) -> Plan[None]:
+def _delete(session: Session, path: str) -> Steps[None]:
     yield from session.call("DELETE", path)
 
 
-def _every(session: Session, route: str, kind: type[Model]) -> Plan[list[Model]]:
-    found: list[Model] = []
+def _every(session: Session, route: str, kind: type[Resource]) -> Steps[list[Resource]]:
+    found: list[Resource] = []
     while True:
         reply = yield from session.call("GET", route, params={"limit": _PAGE, "offset": len(found)})
         page = orjson.loads(reply.read())
