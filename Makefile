@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python;
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: help run test references lint format bench constraints clean
+.PHONY: help run test references client lint format bench constraints clean
 .PRECIOUS: .venv/%.installed
 
 help: ## List the targets
@@ -16,7 +16,13 @@ run: .venv/base.installed ## Serve on http://127.0.0.1:8000 (ARGS="--port 9000")
 test: .venv/test.installed ## Run the tests (ARGS="tests/cli -x")
 	$(BIN)/python -m pytest $(ARGS)
 
-references: .venv/references.installed ## Install PyTorch, JAX, Playwright and NVRTC, for the tests that skip without them
+references: .venv/references.installed ## Install PyTorch, JAX, Playwright and NVRTC, for the tests marked `references`
+
+client: .venv/test.installed ## Install the light client into .venv/client, and check its size and its calls
+	$(BIN)/python -m venv --clear .venv/client
+	.venv/client/bin/pip install --constraint constraints.txt ./sdk
+	du -sk .venv/client | awk '{ size = $$1 * 1024 / 1e6; print size, "MB"; exit size >= 130 }'
+	CLIENT_PYTHON=$(CURDIR)/.venv/client/bin/python $(BIN)/python -m pytest tests/service/test_light_client.py
 
 lint: .venv/lint.installed ## Check style, formatting, types and imports
 	$(BIN)/ruff check .

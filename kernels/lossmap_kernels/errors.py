@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
+from importlib.util import find_spec
 
 
 class LossmapError(Exception):
@@ -30,6 +32,21 @@ class UnavailableError(LossmapError):
 
 class CancelledError(LossmapError):
     """The computation was stopped on request."""
+
+
+class NotInstalledError(LossmapError, ImportError):
+    """That needs more than the light client, or one of the extras."""
+
+
+@cache
+def require(purpose: str, *modules: str, extra: str = "") -> None:
+    """Say what to install unless these modules can be imported. It imports none of them."""
+    if absent := [module for module in modules if find_spec(module) is None]:
+        target = f'".[{extra}]"' if extra else "."
+        raise NotInstalledError(
+            f"{purpose} needs {listing(absent)}, which this installation lacks. Run `pip install {target}` "
+            "at the top of a clone of lossmap."
+        )
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

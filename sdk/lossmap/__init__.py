@@ -11,6 +11,7 @@ from lossmap_kernels.errors import (
     LimitError,
     LossmapError,
     NotFoundError,
+    NotInstalledError,
     UnavailableError,
 )
 
@@ -32,6 +33,7 @@ __all__ = [
     "LimitError",
     "LossmapError",
     "NotFoundError",
+    "NotInstalledError",
     "UnavailableError",
     "compute",
     "from_keras",

@@ -22,6 +22,7 @@ from lossmap.schema.reply import (
     Optimum,
     Run,
 )
+from lossmap_kernels.errors import NotInstalledError, require
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
@@ -94,9 +95,11 @@ class Landscape(ReplyPart):
 
         return plot(self, kind, **options)
 
-    def _repr_html_(self) -> str:
-        from lossmap.plots import summary_html
-
+    def _repr_html_(self) -> str | None:
+        try:
+            from lossmap.plots import summary_html
+        except NotInstalledError:
+            return None  # The notebook then shows the plain repr.
         return summary_html(self)
 
     def __repr__(self) -> str:
@@ -125,6 +128,7 @@ class Landscape(ReplyPart):
 
     def to_xarray(self) -> xarray.Dataset:
         """The surfaces as variables over the axes."""
+        require("to_xarray", "xarray", extra="xarray")
         import xarray
 
         variables = {name: (list(self.axes), values) for name, values in self.surfaces().items()}

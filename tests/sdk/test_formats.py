@@ -78,6 +78,7 @@ def test_to_xarray(land):
 
 def test_the_public_names():
     errors = ["Authentication", "Cancelled", "Input", "Limit", "Lossmap", "NotFound", "Unavailable"]
+    errors += ["NotInstalled"]
     others = ["AsyncClient", "Axis", "Client", "Landscape", "compute", "from_keras", "from_torch", "load"]
     assert set(dir(lossmap)) == {*others, *(f"{name}Error" for name in errors)}
     assert all(issubclass(getattr(lossmap, f"{name}Error"), lossmap.LossmapError) for name in errors)

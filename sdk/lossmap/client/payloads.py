@@ -34,10 +34,9 @@ def _of_chunks(name: str, chunks: Iterable[bytes | memoryview]) -> Payload:
 def data_payload(data: Any) -> Payload:
     """A file goes as it is, for the server to read; anything else as its arrays."""
     if isinstance(data, str | PathLike):
-        path = Path(data)
         # What cannot be opened is left to the reader of tables, which says why.
-        with suppress(OSError, ValueError):
-            if path.is_file():
+        with suppress(OSError, ValueError, RuntimeError):
+            if (path := Path(data).expanduser()).is_file():
                 with path.open("rb") as file:
                     id = hashlib.file_digest(file, "sha256").hexdigest()
                 return Payload(id, path.name, path.stat().st_size, lambda: path.open("rb"))

@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lossmap_kernels.errors import require
+
+require("Plotting", "matplotlib", "plotly")
+
 if TYPE_CHECKING:
     from lossmap.plots.files import SUFFIXES, save_plot
     from lossmap.plots.kinds import KINDS, plot

@@ -11,7 +11,7 @@ from typing import IO
 
 from lossmap.settings import Settings
 from lossmap.tables.table import Table, check_unpacked
-from lossmap_kernels.errors import InputError, LossmapError
+from lossmap_kernels.errors import InputError, LossmapError, require
 
 _HEAD = 1 << 16
 # What spreadsheets save. With every encoding on offer, a lone `µm` or `°C` is taken for a rare one.
@@ -54,6 +54,7 @@ def read_table(path: str | PathLike[str], settings: Settings, name: str | None =
         raise InputError(f"data: cannot open {name[:300]!r}: {cause}. Give the path of a file.") from None
     try:
         with file:
+            require("data: reading a file here", "chardet", "clevercsv", "pyarrow", "python_calamine")
             if not file.seekable():  # A pipe, which can be read only once.
                 return _read_stream(file, name, settings, packed=False)
         return _read(path, name, settings, packed=False)

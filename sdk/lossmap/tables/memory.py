@@ -11,7 +11,7 @@ from lossmap.tables.cells import column_name, from_array, from_cells
 from lossmap.tables.column import Column, dates
 from lossmap.tables.table import Table, check_size
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError
+from lossmap_kernels.errors import InputError, require
 
 
 def from_columns(columns: Iterable[tuple[Any, Any]], settings: Settings) -> Table:
@@ -56,6 +56,7 @@ def to_column(values: Any) -> Column:
     if hasattr(values, "iloc"):
         return _from_pandas(values)
     if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+        require("data: a Polars or Arrow column", "pyarrow")
         from lossmap.tables.arrow import from_series
 
         return from_series(values)

@@ -10,7 +10,7 @@ from lossmap.settings import Settings
 from lossmap.tables.files import read_table
 from lossmap.tables.memory import from_columns, from_record_array
 from lossmap.tables.table import Table
-from lossmap_kernels.errors import InputError
+from lossmap_kernels.errors import InputError, require
 
 
 def as_table(data: Any, settings: Settings) -> Table:
@@ -26,6 +26,7 @@ def as_table(data: Any, settings: Settings) -> Table:
     if hasattr(data, "iloc") and data.ndim == 2:
         return from_columns(data.items(), settings)
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
+        require("data: a Polars or Arrow frame", "pyarrow")
         from lossmap.tables.arrow import from_frame
 
         return from_frame(data, settings)
