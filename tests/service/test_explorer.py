@@ -306,7 +306,8 @@ def test_downloads_and_copies_give_the_landscape_on_the_screen(page, server):
     rows = np.genfromtxt(download(page, "CSV"), delimiter=",", names=True)
     np.testing.assert_array_equal(rows["loss"], loss.ravel())
     np.testing.assert_array_equal(rows["a"][::101], result.land["axes"][0]["values"])
-    assert Image.open(download(page, "PNG")).format == "PNG"
+    with Image.open(download(page, "PNG")) as picture:
+        assert picture.format == "PNG"
 
     scope = {}
     exec(copied(page, "Python"), scope)
