@@ -10,7 +10,7 @@ from lossmap.landscape import Landscape
 from lossmap.settings import default_settings
 from lossmap.tables import as_table
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError, NotFoundError
+from lossmap_kernels.errors import InputError, NotFoundError, require
 from lossmap_kernels.sweep import Execution
 
 
@@ -32,6 +32,7 @@ def compute(data: Any, model: Any = None, *, cluster: Any = None, **fields: Any)
     Raises:
         InputError: The message names the field, the cause and the remedy.
     """
+    require("Computing here", "scipy", "llvmlite")
     settings = default_settings()
     request, checkpoints = build_request(model, fields)
     if request.dataset is not None:

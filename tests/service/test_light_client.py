@@ -104,6 +104,7 @@ assert_allclose(land.loss, expected)
 
 def test_anything_more_says_what_to_install(run):
     attempts = {
+        "lossmap.compute(data)": "pip install .",
         "land.plot()": "pip install .",
         "from lossmap.plots import save_plot": "pip install .",
         "land.predict('seven.csv')": "pip install .",

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError, LossmapError, UnavailableError
+from lossmap_kernels.errors import InputError, LossmapError, UnavailableError, require
 from lossmap_kernels.sweep import Deliver, Execution, Summary, TileTask
 from lossmap_kernels.threads import check_cancelled, one_thread
 
@@ -41,10 +41,9 @@ def _run_tiles(task: TileTask, numbers: list[int]) -> Outcome:
 
 def _connect(address: str) -> Client:
     """One connection to each scheduler, kept for the next computation."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("cluster: Dask is not installed. Install lossmap[cluster].") from None
+    require("A cluster", "distributed", extra="cluster")
+    from distributed import Client
+
     with _connecting:
         if address not in _connections or _connections[address].status != "running":
             if address in _connections:

@@ -71,11 +71,7 @@ def _repeated(rows: int) -> LazyColumn:
 def check_size(rows: int, columns: int, settings: Settings) -> None:
     if rows == 0:
         raise InputError("data: there are no rows. Give at least one row of values.")
-    if rows > settings.max_rows:
-        raise LimitError(
-            f"data: {rows:,} rows are over the limit of {settings.max_rows:,} (LOSSMAP_MAX_ROWS). "
-            "Use fewer rows."
-        )
+    settings.check("max_rows", rows, "data: it has {} rows", "Use fewer rows")
     if columns > MAX_COLUMNS:
         raise LimitError(
             f"data: {columns:,} columns are over the limit of {MAX_COLUMNS:,}. Check that each row is a line "
@@ -85,11 +81,8 @@ def check_size(rows: int, columns: int, settings: Settings) -> None:
 
 
 def check_unpacked(size: int, settings: Settings) -> None:
-    if size > settings.max_unpacked_bytes:
-        raise LimitError(
-            f"data: it unpacks to {size:,} bytes or more, over the limit of {settings.max_unpacked_bytes:,} "
-            "(LOSSMAP_MAX_UNPACKED_BYTES). Leave out the rows and columns that are not needed."
-        )
+    remedy = "Leave out the rows and columns that are not needed"
+    settings.check("max_unpacked_bytes", size, "data: it unpacks to {} bytes or more", remedy)
 
 
 def _folded(name: str) -> str:
