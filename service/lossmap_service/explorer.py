@@ -93,5 +93,5 @@ class _Revalidated(StaticFiles):
 def mount(app: FastAPI) -> None:
     app.include_router(router)
     app.mount("/static/plotly", _Revalidated(packages=[("plotly", "package_data")]))
-    app.mount("/static/charts", _Revalidated(packages=[("lossmap", "plots/web")]))
+    app.mount("/static/charts", _Revalidated(packages=[("lossmap", "charts/web")]))
     app.mount("/static", _Revalidated(directory=_STATIC))

@@ -9,9 +9,8 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response, StreamingResponse
 
-from lossmap import plots
+from lossmap.charts.content import explorer_json
 from lossmap.landscape import Landscape
-from lossmap.plots.charts import explorer_json
 from lossmap.tables import Table
 
 Format = Literal["json", "npz", "png", "html", "chart"]
@@ -63,10 +62,12 @@ def json_reply(content: Any) -> Response:
 def landscape_reply(land: Landscape, format: Format, data: Table | None) -> Response:
     """A large reply is encoded while it is sent, so it is never held whole."""
     media_type = MEDIA_TYPES[format]
-    if format == "png":
-        return Response(plots.png_bytes(land, data=data), media_type=media_type)
-    if format == "html":
-        return Response(plots.html_text(land, data=data), headers=_SANDBOX, media_type=media_type)
+    if format in ("png", "html"):
+        from lossmap.plots import html_text, png_bytes  # Only these two formats cost matplotlib.
+
+        if format == "png":
+            return Response(png_bytes(land, data=data), media_type=media_type)
+        return Response(html_text(land, data), headers=_SANDBOX, media_type=media_type)
     chunks = land.npz_chunks() if format == "npz" else land.json_chunks()
     if format == "chart":
         chunks = chain([b'{"chart":', explorer_json(land, data), b',"landscape":'], chunks, [b"}"])

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import lossmap
+from lossmap.charts.levels import Height, contour_levels, height_scale
+from lossmap.charts.views import lowest_view, sampled_view
 from lossmap.plots import KINDS, png_bytes, save_plot, summary_html
 from lossmap.plots.kinds import draw
-from lossmap.plots.levels import Height, contour_levels, height_scale
-from lossmap.plots.views import lowest_view, sampled_view
 
 pytestmark = pytest.mark.filterwarnings("error")
 

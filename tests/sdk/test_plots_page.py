@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import lossmap
+from lossmap.charts.captions import number
 from lossmap.plots import save_plot
-from lossmap.plots.captions import number
 from tests.browsers import drag, running_browser, traces, watched_page
 
 pytestmark = pytest.mark.references

@@ -9,17 +9,17 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from lossmap.charts.captions import number
+from lossmap.charts.samples import Sample, take_sample
+from lossmap.charts.tracks import Track, tracks
+from lossmap.charts.views import lowest_view
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import number
 from lossmap.plots.curves import draw_curve
 from lossmap.plots.fits import Candidate, draw_fit
 from lossmap.plots.kinds import choose
 from lossmap.plots.maps import draw_contour
 from lossmap.plots.marks import mark_path
-from lossmap.plots.samples import Sample, take_sample
 from lossmap.plots.style import INK
-from lossmap.plots.tracks import Track, tracks
-from lossmap.plots.views import lowest_view
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from lossmap.charts.captions import best_label, kind_line, loss_name, model_line
+from lossmap.charts.levels import contour_levels
+from lossmap.charts.tracks import tracks
+from lossmap.charts.views import lowest_view
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import best_label, kind_line, loss_name, model_line
 from lossmap.plots.curves import trace_curve
-from lossmap.plots.levels import contour_levels
 from lossmap.plots.maps import fill, loss_bar, mark_all
 from lossmap.plots.style import LEGEND, heading, literal
-from lossmap.plots.tracks import tracks
-from lossmap.plots.views import lowest_view
 
 
 def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:

@@ -5,14 +5,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from lossmap.charts.captions import kind_line, loss_name, model_line, number
+from lossmap.charts.confidence import intervals
+from lossmap.charts.levels import Height, height_scale
+from lossmap.charts.tracks import tracks
+from lossmap.charts.views import View, lowest_view
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import kind_line, loss_name, model_line, number
-from lossmap.plots.confidence import intervals
-from lossmap.plots.levels import Height, height_scale
 from lossmap.plots.marks import mark_best, mark_checkpoints, mark_path
 from lossmap.plots.style import ACCENT, BLANK, MUTED, dress, heading, legend, literal, loss_range, span
-from lossmap.plots.tracks import tracks
-from lossmap.plots.views import View, lowest_view
 
 
 def draw_curve(ax: Axes, land: Landscape, name: str) -> None:

@@ -10,13 +10,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_hex
 
+from lossmap.charts.captions import agreement_labels, assignments, fit_label, model_line, number
+from lossmap.charts.samples import Sample, cell_params
+from lossmap.charts.tracks import tracks
+from lossmap.charts.views import spread
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import agreement_labels, assignments, fit_label, model_line, number
 from lossmap.plots.maps import BASIN_COLOURS
-from lossmap.plots.samples import Sample, cell_params
 from lossmap.plots.style import ACCENT, COLOUR_MAP, INK, MUTED, dress, heading, legend, literal
-from lossmap.plots.tracks import tracks
-from lossmap.plots.views import spread
 from lossmap_kernels.arrays import Array
 
 

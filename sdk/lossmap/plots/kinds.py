@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from lossmap.charts.captions import swept_axes
+from lossmap.charts.samples import CLASS_TARGETS, take_sample
+from lossmap.charts.tracks import tracks
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import swept_axes
 from lossmap.plots.corner import draw_corner
 from lossmap.plots.curves import draw_curve, draw_steps
 from lossmap.plots.fits import descent_stages, draw_fit, sweep_candidates
 from lossmap.plots.maps import draw_accuracy, draw_basins, draw_contour, draw_train_test
 from lossmap.plots.relief import draw_surface
-from lossmap.plots.samples import CLASS_TARGETS, take_sample
-from lossmap.plots.tracks import tracks
 from lossmap_kernels.errors import InputError, did_you_mean, listing
 from lossmap_kernels.symbolic.losses import LOSSES
 

@@ -11,13 +11,13 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.colors import to_rgb, to_rgba_array
 from matplotlib.patches import Patch
 
+from lossmap.charts.captions import assignments, best_label, kind_line, loss_name, model_line, number
+from lossmap.charts.levels import contour_levels, level_ticks
+from lossmap.charts.tracks import Track, tracks
+from lossmap.charts.views import View, lowest_view, sampled_view
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import assignments, best_label, kind_line, loss_name, model_line, number
-from lossmap.plots.levels import contour_levels, level_ticks
 from lossmap.plots.marks import mark_best, mark_checkpoints, mark_confidence, mark_path, mark_point
 from lossmap.plots.style import BLANK, COLOUR_MAP, INK, MUTED, RULE, dress, heading, legend, literal, span
-from lossmap.plots.tracks import Track, tracks
-from lossmap.plots.views import View, lowest_view, sampled_view
 from lossmap_kernels.arrays import Array
 
 MOST_POINTS = 400

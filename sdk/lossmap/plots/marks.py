@@ -8,12 +8,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from lossmap.charts.captions import best_label, number
+from lossmap.charts.confidence import regions, regions_label
+from lossmap.charts.tracks import Track
+from lossmap.charts.views import View
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import best_label, number
-from lossmap.plots.confidence import regions, regions_label
 from lossmap.plots.style import INK, halo, literal
-from lossmap.plots.tracks import Track
-from lossmap.plots.views import View
 from lossmap_kernels.arrays import Array
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from lossmap.charts.captions import model_line, swept_axes
+from lossmap.charts.content import Chart, chart_json, fit_chart, steps_chart, surface_chart
+from lossmap.charts.samples import Sample, take_sample
+from lossmap.charts.views import lowest_view
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import model_line, swept_axes
-from lossmap.plots.charts import Chart, chart_json, fit_chart, steps_chart, surface_chart
 from lossmap.plots.fits import descent_stages
-from lossmap.plots.samples import Sample, take_sample
 from lossmap.plots.summary import findings_html, picture_html
-from lossmap.plots.views import lowest_view
 
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data: blob:"
@@ -36,7 +36,7 @@ def html_text(land: Landscape, data: Any = None) -> str:
         if wanted
     )
     content = {"views": _views(land), "steps": steps_chart(land), "fit": fit}
-    web = files("lossmap.plots") / "web"
+    web = files("lossmap.charts") / "web"
     # A module in a data: URL has no folder to be relative to, so its imports go through the import map.
     modules = {
         f"charts/{file.name}": "data:text/javascript;charset=utf-8;base64,"

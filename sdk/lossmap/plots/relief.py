@@ -8,13 +8,13 @@ from matplotlib import colormaps
 from matplotlib.colors import LightSource
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from lossmap.charts.captions import best_label, kind_line, loss_name, model_line, number
+from lossmap.charts.levels import band_position, contour_levels, height_scale, lowest_quarter
+from lossmap.charts.tracks import tracks
+from lossmap.charts.views import lowest_view, straighten
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import best_label, kind_line, loss_name, model_line, number
-from lossmap.plots.levels import band_position, contour_levels, height_scale, lowest_quarter
 from lossmap.plots.marks import mark_checkpoints, mark_path, mark_point
 from lossmap.plots.style import BLANK, COLOUR_MAP, INK, MUTED, RULE, heading, legend, literal
-from lossmap.plots.tracks import tracks
-from lossmap.plots.views import lowest_view, straighten
 
 _AZIMUTHS = {(0, 0): -125, (1, 0): -55, (0, 1): 125, (1, 1): 55}
 

@@ -12,8 +12,8 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 
-from lossmap.plots.captions import number
-from lossmap.plots.levels import Height
+from lossmap.charts.captions import number
+from lossmap.charts.levels import Height
 from lossmap_kernels.arrays import Array
 
 INK, MUTED, RULE, BLANK, ACCENT = "#1b2230", "#5d6778", "#c9ced8", "#eceef2", "#31688e"

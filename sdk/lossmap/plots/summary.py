@@ -5,10 +5,10 @@ from contextlib import suppress
 from html import escape
 from typing import Any
 
+from lossmap.charts.captions import assignments, kind_line, loss_name, model_line, number
+from lossmap.charts.tracks import tracks
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import assignments, kind_line, loss_name, model_line, number
 from lossmap.plots.still import png_bytes
-from lossmap.plots.tracks import tracks
 from lossmap_kernels.errors import InputError, listing
 
 _CELL = "text-align:left;vertical-align:top;padding:3px 16px 3px 0"

@@ -52,7 +52,7 @@ export class Viewer {
     card.append(heading, this.chart, this.readout, this.legend);
   }
 
-  /** `land` has the axes and cells, and what ../charts.py adds. `pickable` says if a click does anything. */
+  /** `land` has the axes and cells, and what ../content.py adds. `pickable` says if a click does anything. */
   async show({ land, pickable = false }) {
     this.#shown = { land, pickable };
     this.#axes = gridAxes(land);

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lossmap.charts.captions import axis_label
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import axis_label
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 

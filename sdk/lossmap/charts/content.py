@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import orjson
 
+from lossmap.charts import captions
+from lossmap.charts.confidence import intervals, regions, regions_label
+from lossmap.charts.levels import band_position, contour_levels, height_scale, level_ticks, lowest_quarter
+from lossmap.charts.samples import Sample, take_sample
+from lossmap.charts.tracks import tracks
+from lossmap.charts.views import View, whole_view
 from lossmap.landscape import Landscape
-from lossmap.plots import captions
-from lossmap.plots.confidence import intervals, regions, regions_label
-from lossmap.plots.levels import band_position, contour_levels, height_scale, level_ticks, lowest_quarter
-from lossmap.plots.samples import Sample, take_sample
-from lossmap.plots.tracks import tracks
-from lossmap.plots.views import View, whole_view
 from lossmap_kernels.errors import InputError
 
 Chart = dict[str, Any]

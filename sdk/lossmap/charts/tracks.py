@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lossmap.charts.captions import count
+from lossmap.charts.views import View, spread
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import count
-from lossmap.plots.views import View, spread
 from lossmap_kernels.arrays import Array
 
 # Hues that viridis lacks, and dark enough to read on white.

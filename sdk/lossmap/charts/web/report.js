@@ -1,4 +1,4 @@
-// The exported page: draws what ../page.py embedded in it.
+// The exported page: draws what plots/page.py embedded in it.
 
 import { element } from "./dom.js";
 import { FitPanel, StepsPanel } from "./panels.js";

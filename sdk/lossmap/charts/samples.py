@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from lossmap.charts.captions import count
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import count
 from lossmap.settings import default_settings
 from lossmap.tables import as_table, require_column, select
 from lossmap_kernels.arrays import Array

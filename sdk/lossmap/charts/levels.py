@@ -6,7 +6,7 @@ from math import floor, log10
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lossmap.plots.captions import number
+from lossmap.charts.captions import number
 from lossmap_kernels.arrays import Array
 
 BANDS = 18

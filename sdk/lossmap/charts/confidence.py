@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lossmap.charts.captions import number, percent
+from lossmap.charts.views import View
 from lossmap.landscape import Landscape
-from lossmap.plots.captions import number, percent
-from lossmap.plots.views import View
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What pictures and summaries show, as plain data and words. Nothing here imports matplotlib."""
