@@ -12,6 +12,15 @@ import typer
 from lossmap import LossmapError, __version__
 from lossmap_kernels.symbolic.losses import LOSSES
 
+Text = str | None
+Texts = list[str] | None
+
+_FILE_HELP = "CSV, TSV, text, xlsx, Parquet, npz or JSON; - for standard input."
+_GRID_HELP = (
+    "Once for each axis: a=0:5:200, a=1e-3:1:50:log, a=1,2,5, or a alone for a range around the optimum. "
+    "By default, the first two free parameters."
+)
+_DESCENT_HELP = "Once for each run: adam,learning_rate=0.1,steps=500,start.a=1. Or none."
 _LOSS_FORMS = [
     f"{name}[,{kind.option.name}={kind.option.default}]" if kind.option else name
     for name, kind in LOSSES.items()
@@ -70,50 +79,29 @@ def serve(
 
 @app.command()
 def run(
-    file: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="FILE", help="CSV, TSV, text, xlsx, Parquet, npz or JSON; - for standard input."
-        ),
-    ] = None,
-    model: Annotated[
-        str | None, _option("FORMULA", "A formula, or linear (the default) or logistic.")
-    ] = None,
-    features: Annotated[
-        list[str] | None, _option("A,B", "The columns of a linear or logistic model.")
-    ] = None,
-    target: Annotated[str | None, _option("COLUMN", "The column to predict; y by default.")] = None,
-    grid: Annotated[
-        list[str] | None,
-        _option(
-            "AXIS",
-            "Once for each axis: a=0:5:200, a=1e-3:1:50:log, a=1,2,5, or a alone for a range around the "
-            "optimum. By default, the first two free parameters.",
-        ),
-    ] = None,
-    fixed: Annotated[list[str] | None, _option("NAME=VALUE", "Hold a parameter, for a slice.")] = None,
-    profile: Annotated[list[str] | None, _option("NAME", "Refit a parameter at every cell.")] = None,
-    guess: Annotated[list[str] | None, _option("NAME=VALUE", "Where a fit starts.")] = None,
-    loss: Annotated[str | None, _option("NAME", f"One of {', '.join(_LOSS_FORMS)}.")] = None,
-    sigma: Annotated[str | None, _option("COLUMN", "Standard deviations of the target.")] = None,
-    weights: Annotated[str | None, _option("COLUMN", "Row weights.")] = None,
+    file: Annotated[Text, typer.Argument(metavar="FILE", help=_FILE_HELP)] = None,
+    model: Annotated[Text, _option("FORMULA", "A formula, or linear (the default) or logistic.")] = None,
+    features: Annotated[Texts, _option("A,B", "The columns of a linear or logistic model.")] = None,
+    target: Annotated[Text, _option("COLUMN", "The column to predict; y by default.")] = None,
+    grid: Annotated[Texts, _option("AXIS", _GRID_HELP)] = None,
+    fixed: Annotated[Texts, _option("NAME=VALUE", "Hold a parameter, for a slice.")] = None,
+    profile: Annotated[Texts, _option("NAME", "Refit a parameter at every cell.")] = None,
+    guess: Annotated[Texts, _option("NAME=VALUE", "Where a fit starts.")] = None,
+    loss: Annotated[Text, _option("NAME", f"One of {', '.join(_LOSS_FORMS)}.")] = None,
+    sigma: Annotated[Text, _option("COLUMN", "Standard deviations of the target.")] = None,
+    weights: Annotated[Text, _option("COLUMN", "Row weights.")] = None,
     polish: Annotated[
         bool, typer.Option("--polish", help="Find the optimum between the cells, its errors and all minima.")
     ] = False,
-    split: Annotated[
-        str | None, _option("SHARE", "Test on this share of the rows: 0.2 or 0.2,seed=10.")
-    ] = None,
-    missing: Annotated[str | None, _option("error|drop", "What to do with a row that lacks a value.")] = None,
-    descent: Annotated[
-        list[str] | None,
-        _option("RUN", "Once for each run: adam,learning_rate=0.1,steps=500,start.a=1. Or none."),
-    ] = None,
-    basins: Annotated[str | None, _option("RUN", "Start this run from every cell: gd,steps=100.")] = None,
+    split: Annotated[Text, _option("SHARE", "Test on this share of the rows: 0.2 or 0.2,seed=10.")] = None,
+    missing: Annotated[Text, _option("error|drop", "What to do with a row that lacks a value.")] = None,
+    descent: Annotated[Texts, _option("RUN", _DESCENT_HELP)] = None,
+    basins: Annotated[Text, _option("RUN", "Start this run from every cell: gd,steps=100.")] = None,
     no_surface: Annotated[
         bool, typer.Option("--no-surface", help="Keep no arrays, for a huge grid.")
     ] = False,
-    dtype: Annotated[str | None, _option("TYPE", "float64 (the default) or float32.")] = None,
-    backend: Annotated[str | None, _option("NAME", "auto (the default), cuda, cpu or numpy.")] = None,
+    dtype: Annotated[Text, _option("TYPE", "float64 (the default) or float32.")] = None,
+    backend: Annotated[Text, _option("NAME", "auto (the default), cuda, cpu or numpy.")] = None,
     request: Annotated[
         Path | None, _option("FILE.json", "Request fields as the REST API takes them. Options override them.")
     ] = None,
@@ -122,41 +110,29 @@ def run(
         Path | None, _option("FILE", "Save the result as .npz or .json.", "--output", "-o")
     ] = None,
     plot: Annotated[Path | None, _option("FILE", "Draw it as .png, .pdf, .svg, .html or .gif.")] = None,
-    plot_kind: Annotated[str | None, _option("KIND", "Which picture --plot draws.")] = None,
-    url: Annotated[str | None, _option("SERVER", "Compute on this server.")] = None,
-    api_key: Annotated[str | None, _option("KEY", "The server's key.", envvar="LOSSMAP_API_KEY")] = None,
+    plot_kind: Annotated[Text, _option("KIND", "Which picture --plot draws.")] = None,
+    url: Annotated[Text, _option("SERVER", "Compute on this server.")] = None,
+    api_key: Annotated[Text, _option("KEY", "The server's key.", envvar="LOSSMAP_API_KEY")] = None,
 ) -> None:
     """Compute a landscape, and print a summary of it.
 
     \b
     lossmap run decay.csv --model "a*exp(-b*t) + c" --grid a=0:5:200 --grid b=0:2:200 --fixed c=0.1
     """
+    given = dict(locals())
     # Collecting garbage among the libraries as they load, and again at exit, is a fifth of a small run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    from lossmap.schema.request import Request
     from lossmap_cli import options
     from lossmap_cli.outputs import Outputs
     from lossmap_cli.source import landscape
 
+    # An option sets the field of its name. A flag that is left out overrides nothing.
+    given |= {"polish": polish or None, "surface": False if no_surface else None}
+    given = {name: value for name, value in given.items() if name in Request.model_fields}
     with _reported():
-        fields = options.read_request(request) | options.request_fields(
-            target=target,
-            grid=grid,
-            fixed=fixed,
-            profile=profile,
-            guess=guess,
-            loss=loss,
-            sigma=sigma,
-            weights=weights,
-            polish=polish or None,
-            split=split,
-            missing=missing,
-            descent=descent,
-            basins=basins,
-            surface=False if no_surface else None,
-            dtype=dtype,
-            backend=backend,
-        )
+        fields = options.read_request(request) | options.request_fields(**given)
         fields["model"] = options.model(model, features, fields.get("model"))
         outputs = Outputs(as_json, output, plot, plot_kind)
         outputs.check(inputs=[file, request], surface=fields.get("surface") is not False)

@@ -8,8 +8,10 @@ from itertools import chain
 from pathlib import Path
 
 from lossmap import InputError, Landscape
-from lossmap_cli.summary import summary
-from lossmap_cli.terminal import write
+from lossmap.charts.account import account
+from lossmap_cli.terminal import beside_headings, write
+
+Inputs = Sequence[str | Path | None]
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Outputs:
     plot: Path | None
     plot_kind: str | None
 
-    def check(self, inputs: Sequence[str | Path | None], surface: bool) -> None:
+    def check(self, inputs: Inputs, surface: bool) -> None:
         """Refuse now what could not be written after a long computation."""
         if self.plot_kind and not self.plot:
             raise InputError("--plot-kind: there is no --plot to draw. Add --plot FILE.")
@@ -31,10 +33,8 @@ class Outputs:
             from lossmap.plots import KINDS, SUFFIXES
 
             _check_path("--plot", self.plot, SUFFIXES, inputs)
-            if self.plot_kind not in (None, *KINDS):
-                raise InputError(
-                    f"--plot-kind: there is no kind {self.plot_kind!r}. Kinds: {', '.join(KINDS)}."
-                )
+            if (kind := self.plot_kind) not in (None, *KINDS):
+                raise InputError(f"--plot-kind: there is no kind {kind!r}. Kinds: {', '.join(KINDS)}.")
 
     def deliver(self, land: Landscape) -> None:
         """Print first and draw last, so that a full disk or a failed picture loses the least."""
@@ -43,7 +43,7 @@ class Outputs:
                 sys.stdout.buffer.writelines(chain(land.json_chunks(), [b"\n"]))
                 sys.stdout.flush()
             else:
-                write(summary(land))
+                write(beside_headings(account(land)))
         except BrokenPipeError:  # The reader, such as `head`, has seen enough; the files are still wanted.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if self.result and self.result.suffix.lower() == ".json":
@@ -57,9 +57,7 @@ class Outputs:
             save_plot(land, self.plot, self.plot_kind)
 
 
-def _check_path(
-    option: str, path: Path, suffixes: Sequence[str], inputs: Sequence[str | Path | None]
-) -> None:
+def _check_path(option: str, path: Path, suffixes: Sequence[str], inputs: Inputs) -> None:
     def refuse(cause: str) -> InputError:
         return InputError(f"{option}: cannot write {str(path)!r}: {cause}.")
 

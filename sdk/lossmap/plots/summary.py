@@ -5,11 +5,11 @@ from contextlib import suppress
 from html import escape
 from typing import Any
 
-from lossmap.charts.captions import assignments, kind_line, loss_name, model_line, number
-from lossmap.charts.tracks import tracks
+from lossmap.charts.account import account
+from lossmap.charts.captions import kind_line, model_line
 from lossmap.landscape import Landscape
 from lossmap.plots.still import png_bytes
-from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.errors import InputError
 
 _CELL = "text-align:left;vertical-align:top;padding:3px 16px 3px 0"
 
@@ -37,27 +37,6 @@ def findings_html(land: Landscape) -> str:
     rows = "".join(
         f'<tr><th style="{_CELL};white-space:nowrap">{escape(name)}</th>'
         f'<td style="{_CELL}">{escape(text)}</td></tr>'
-        for name, text in _findings(land)
+        for name, text in account(land)
     )
     return f"<table>{rows}</table>"
-
-
-def _findings(land: Landscape) -> list[tuple[str, str]]:
-    ranges = (f"{name} from {number(v[0])} to {number(v[-1])} ({len(v):,})" for name, v in land.axes.items())
-    found = [("Grid", listing(ranges)), ("Kind", kind_line(land)), ("Loss", loss_name(land))]
-    found.append(("Lowest cell", f"{number(land.argmin.loss, 6)} at {assignments(land.argmin.params, 12)}"))
-    if best := land.optimum:
-        params = assignments(best.params, most=12, digits=6, errors=best.stderr)
-        found.append(("Optimum", f"{number(best.loss, 6)} at {params}"))
-    if land.argmin.test_loss is not None:
-        found.append(("Test loss", f"{number(land.argmin.test_loss, 6)} at the lowest cell"))
-    for name, share in (("Accuracy", land.argmin.accuracy), ("Test accuracy", land.argmin.test_accuracy)):
-        if share is not None:
-            found.append((name, f"{share:.1%} at the lowest cell"))
-    if land.minima and len(land.minima) > 1:
-        found.append(("Minima", f"{len(land.minima)} distinct"))
-    found += [("Descent", f"{track.label}, loss {number(track.loss[-1])}") for track in tracks(land)[:8]]
-    found += [("Note", note.message) for note in land.notes]
-    run = land.run
-    work = f"{run.cells:,} cells × {run.rows:,} rows in {number(run.seconds, 2)} s"
-    return [*found, ("Run", f"{work} ({run.method}, {run.backend}, {run.dtype})")]

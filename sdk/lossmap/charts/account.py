@@ -1,36 +1,32 @@
-"""A landscape in a few lines of text."""
+"""A landscape in a few lines of text, for the terminal, a notebook and the exported page."""
 
 import textwrap
 from collections.abc import Iterator, Mapping
 from math import ceil, isfinite, log10
 
-from lossmap import Landscape
+from lossmap.charts.captions import count
+from lossmap.landscape import Landscape
 from lossmap.schema.reply import Argmin, DescentPath
+from lossmap_kernels.errors import listing
 
 Entry = tuple[str, str]
 """A heading, empty to go on under the last one, and its text."""
 
-_TIED_EQUALS = "\u00a0=\u00a0"  # No line breaks between a name and its value.
 _MOST_MINIMA = 5
-_MOST_PARAMETERS = 12
+_ENDINGS = {"converged": "converged in", "max_steps": "had not converged after", "diverged": "diverged after"}
 
 
-def summary(land: Landscape) -> str:
-    entries = [*_problem(land), *_best(land), *_descents(land)]
-    entries += [("Note", note.message) for note in land.notes]
+def account(land: Landscape) -> Iterator[Entry]:
+    yield from _problem(land)
+    yield from _best(land)
+    yield from _under("Descent", [_descent(land, run) for run in land.descent])
+    yield from (("Note", note.message) for note in land.notes)
     run = land.run
-    entries.append(("Run", f"{run.method} on {run.backend}, {run.dtype}, {run.seconds:.2g} s"))
-    return "\n".join(
-        textwrap.fill(
-            text.replace(" = ", _TIED_EQUALS),
-            110,
-            initial_indent=f"{heading:<10}",
-            subsequent_indent=" " * 10,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for heading, text in entries
-    ).replace(_TIED_EQUALS, " = ")
+    yield "Run", f"{run.method} on {run.backend}, {run.dtype}, {run.seconds:.2g} s"
+
+
+def _under(heading: str, lines: list[str]) -> list[Entry]:
+    return [("" if place else heading, line) for place, line in enumerate(lines)]
 
 
 def _number(value: float, resolution: float | None = None) -> str:
@@ -46,9 +42,7 @@ def _point(land: Landscape, params: Mapping[str, float]) -> str:
         axis = land.axes.get(name)
         return None if axis is None or len(axis) < 2 else float(axis[1] - axis[0])
 
-    shown = [f"{name} = {_number(value, step(name))}" for name, value in params.items()]
-    more = f" and {len(shown) - _MOST_PARAMETERS} more" if len(shown) > _MOST_PARAMETERS else ""
-    return ", ".join(shown[:_MOST_PARAMETERS]) + more
+    return listing(f"{name} = {_number(value, step(name))}" for name, value in params.items())
 
 
 def _problem(land: Landscape) -> Iterator[Entry]:
@@ -90,52 +84,39 @@ def _best(land: Landscape) -> Iterator[Entry]:
         width = max(map(len, optimum.params))
         for name, value in optimum.params.items():
             error = (optimum.stderr or {}).get(name)
-            yield (
-                "",
-                f"{name:<{width}} = {_number(value, error)}" + ("" if error is None else f" ± {error:.3g}"),
-            )
+            spread = "" if error is None else f" ± {error:.3g}"
+            yield "", f"{name:<{width}} = {_number(value, error)}{spread}"
     yield from _confidence(land)
-    if land.minima and len(land.minima) > 1:
-        for place, minimum in enumerate(land.minima[:_MOST_MINIMA]):
-            yield "" if place else "Minima", f"loss {_number(minimum.loss)} at {_point(land, minimum.params)}"
-        if len(land.minima) > _MOST_MINIMA:
-            yield "", f"and {len(land.minima) - _MOST_MINIMA:,} more"
+    minima = land.minima or []
+    shown = [f"loss {_number(each.loss)} at {_point(land, each.params)}" for each in minima[:_MOST_MINIMA]]
+    if len(minima) > 1:
+        yield from _under("Minima", shown)
+    if len(minima) > len(shown):
+        yield "", f"and {len(minima) - len(shown):,} more"
     if land.basins is not None:
         index = land.basins.index
-        shares = [f"{(index == k).mean():.1%}" for k in range(min(len(land.minima or ()), _MOST_MINIMA))]
+        shares = [f"{(index == k).mean():.1%}" for k in range(len(shown))]
         reached = f"{', '.join(shares)} of the cells reach the minima in that order; " if shares else ""
         yield "Basins", f"{reached}{(index < 0).mean():.1%} do not converge"
 
 
 def _confidence(land: Landscape) -> Iterator[Entry]:
-    levels = land.confidence or []
-    intervals = [(level.probability, level.interval) for level in levels if level.interval]
-    for place, (probability, (low, high)) in enumerate(intervals):
-        span = None if low is None or high is None else high - low
-        ends = ["beyond the grid" if end is None else _number(end, span) for end in (low, high)]
-        yield (
-            "" if place else "Interval",
-            f"{probability:.1%}: {next(iter(land.axes))} from {' to '.join(ends)}",
-        )
-    if levels and not intervals and land.optimum:
-        best = land.optimum.loss
-        bounds = [
-            f"{level.probability:.1%}: loss to {_number(level.loss, level.loss - best)}" for level in levels
-        ]
+    levels, intervals = land.confidence or [], []
+    for level in levels:
+        if level.interval:
+            low, high = level.interval
+            span = None if low is None or high is None else high - low
+            ends = " to ".join(
+                "beyond the grid" if end is None else _number(end, span) for end in (low, high)
+            )
+            intervals.append(f"{level.probability:.1%}: {next(iter(land.axes))} from {ends}")
+    yield from _under("Interval", intervals)
+    if levels and not intervals and (best := land.optimum):
+        bounds = (f"{at.probability:.1%}: loss to {_number(at.loss, at.loss - best.loss)}" for at in levels)
         yield "Region", "; ".join(bounds)
 
 
-def _descents(land: Landscape) -> Iterator[Entry]:
-    for place, run in enumerate(land.descent):
-        yield "" if place else "Descent", f"{_outcome(run)}: {_ending(land, run)}"
-
-
-def _outcome(run: DescentPath) -> str:
-    steps = int(run.step[-1]) if len(run.step) else 0
-    verb = {"converged": "converged in", "max_steps": "had not converged after", "diverged": "diverged after"}
-    return f"{run.optimizer} {verb[run.status]} {steps:,} step{'s' * (steps != 1)}"
-
-
-def _ending(land: Landscape, run: DescentPath) -> str:
+def _descent(land: Landscape, run: DescentPath) -> str:
+    steps = count(int(run.step[-1]) if len(run.step) else 0, "step")
     losses = f"loss {_number(run.loss[0])} to {_number(run.loss[-1])} " if len(run.loss) else ""
-    return f"{losses}at {_point(land, run.params)}"
+    return f"{run.optimizer} {_ENDINGS[run.status]} {steps}: {losses}at {_point(land, run.params)}"
