@@ -26,14 +26,14 @@ _ARRAY = "$array"
 """In `meta`, an object with this one key stands for the array that it names."""
 
 
-def _dumps(value: Any) -> bytes:
+def json_bytes(value: Any) -> bytes:
+    """Plain data with NumPy arrays in it. What is not finite becomes null."""
     return orjson.dumps(value, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def json_chunks(fields: dict[str, Any]) -> Iterator[bytes]:
-    """NaN becomes null."""
     if fields["run"]["cells"] <= _JSON_CELLS:
-        yield _dumps(fields)
+        yield json_bytes(fields)
     else:
         yield from _pieces(fields)
 
@@ -41,7 +41,7 @@ def json_chunks(fields: dict[str, Any]) -> Iterator[bytes]:
 def _pieces(value: Any) -> Iterator[bytes]:
     if isinstance(value, dict) and value:
         for number, (key, item) in enumerate(value.items()):
-            yield (b"," if number else b"{") + _dumps(key) + b":"
+            yield (b"," if number else b"{") + json_bytes(key) + b":"
             yield from _pieces(item)
         yield b"}"
     elif isinstance(value, np.ndarray) and value.size > _JSON_CELLS:
@@ -49,13 +49,13 @@ def _pieces(value: Any) -> Iterator[bytes]:
         for first in range(0, len(value), step or 1):
             opening = b"," if first else b"["
             if step:
-                yield opening + _dumps(np.ascontiguousarray(value[first : first + step]))[1:-1]
+                yield opening + json_bytes(np.ascontiguousarray(value[first : first + step]))[1:-1]
             else:
                 yield opening
                 yield from _pieces(value[first])
         yield b"]"
     else:
-        yield _dumps(value)
+        yield json_bytes(value)
 
 
 class _Outbox(io.RawIOBase):
@@ -73,6 +73,10 @@ class _Outbox(io.RawIOBase):
         return chunks
 
 
+def write_npy_header(file: IO[bytes], array: Array) -> None:
+    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+
+
 def stream_npz(arrays: Mapping[str, Array]) -> Iterator[Chunk]:
     """An npz file as views of the arrays' own memory. The same arrays always give the same bytes."""
     outbox = _Outbox()
@@ -80,7 +84,7 @@ def stream_npz(arrays: Mapping[str, Array]) -> Iterator[Chunk]:
         for name, array in arrays.items():
             array = np.asarray(array, order="C")
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
-                np.lib.format.write_array_header_1_0(entry, np.lib.format.header_data_from_array_1_0(array))
+                write_npy_header(entry, array)
                 content = array.reshape(-1).view(np.uint8).data
                 for first in range(0, len(content), _NPZ_BYTES):
                     entry.write(content[first : first + _NPZ_BYTES])
@@ -94,7 +98,7 @@ def npz_chunks(fields: dict[str, Any]) -> Iterator[Chunk]:
     meta["axes"] = [
         {**axis, "values": _lift(axis["values"], f"axis_{axis['name']}", arrays)} for axis in fields["axes"]
     ]
-    arrays["meta"] = np.array(_dumps({"format_version": FORMAT_VERSION, **meta}).decode())
+    arrays["meta"] = np.array(json_bytes({"format_version": FORMAT_VERSION, **meta}).decode())
     return stream_npz(arrays)
 
 
@@ -112,10 +116,9 @@ def _lift(value: Any, name: str, arrays: dict[str, Array]) -> Any:
 
 def _lower(value: Any, arrays: Mapping[str, Array]) -> Any:
     if isinstance(value, dict):
-        is_array = isinstance(value.get(_ARRAY), str)
-        return (
-            arrays[value[_ARRAY]] if is_array else {key: _lower(item, arrays) for key, item in value.items()}
-        )
+        if isinstance(value.get(_ARRAY), str):
+            return arrays[value[_ARRAY]]
+        return {key: _lower(item, arrays) for key, item in value.items()}
     return [_lower(item, arrays) for item in value] if isinstance(value, list) else value
 
 

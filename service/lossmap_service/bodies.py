@@ -9,12 +9,15 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from lossmap_kernels.errors import InputError, LimitError
+from lossmap_kernels.errors import InputError
 from lossmap_service.exchange import Exchange
+
+Chunks = AsyncGenerator[bytes, None]
+Form = Mapping[str, UploadFile | str]
 
 _PARSED_SIZE = 8
 """Bytes of memory for a byte of JSON: the text, Python's numbers and lists, and the arrays made of them."""
-_UPLOAD_INSTEAD = "Upload the data to /v1/datasets, and give its id as 'dataset'."
+_UPLOAD_INSTEAD = "Upload the data to /v1/datasets, and give its id as 'dataset'"
 _FORM_OVERHEAD = 4096
 """Room for the boundaries and headers around an uploaded file."""
 
@@ -36,33 +39,30 @@ class Body:
             # NaN is no JSON, but Python writes it, and the check of the data can name its column and row.
             return pydantic_core.from_json(text, allow_inf_nan=True)
         except ValueError as error:
-            raise InputError(
-                f"body: this is not JSON ({error}). Send the request as a JSON object."
-            ) from None
+            remedy = "Send the request as a JSON object."
+            raise InputError(f"body: this is not JSON ({error}). {remedy}") from None
 
 
 async def read_body(request: Request) -> Body:
     """Anything but a form is taken for JSON, whatever its type: `curl -d` calls JSON form-encoded."""
     exchange = Exchange.of(request)
-    limit = exchange.service.settings.max_body_bytes
-    chunks = _limited(request, limit, "max_body_bytes", _UPLOAD_INSTEAD)
+    chunks = _claimed(_limited(request, "max_body_bytes", _UPLOAD_INSTEAD), exchange)
     if _is_form(request):
+        limit = exchange.service.settings.max_body_bytes
         form = await _read_form(request, chunks, ("file", "request"), limit)
         text = form.get("request", "{}")
         body = Body(text if isinstance(text, str) else await text.read(), _file(form))
     else:
-        body = Body(b"".join([chunk async for chunk in _claimed(chunks, exchange)]))
+        body = Body(b"".join([chunk async for chunk in chunks]))
     exchange.lap("receive")
     return body
 
 
 async def read_upload(request: Request) -> UploadFile:
     """The multipart field `file`, streamed to disk."""
-    exchange = Exchange.of(request)
-    limit = exchange.service.settings.max_upload_bytes
-    chunks = _limited(request, limit, "max_upload_bytes", "Send a smaller file.", _FORM_OVERHEAD)
+    chunks = _limited(request, "max_upload_bytes", "Send a smaller file", _FORM_OVERHEAD)
     file = _file(await _read_form(request, chunks, ("file",), _FORM_OVERHEAD) if _is_form(request) else {})
-    exchange.lap("receive")
+    Exchange.of(request).lap("receive")
     return file
 
 
@@ -70,7 +70,7 @@ def _is_form(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
-def _file(form: Mapping[str, UploadFile | str]) -> UploadFile:
+def _file(form: Form) -> UploadFile:
     file = form.get("file")
     if not isinstance(file, UploadFile):
         raise InputError(
@@ -79,14 +79,11 @@ def _file(form: Mapping[str, UploadFile | str]) -> UploadFile:
     return file
 
 
-async def _limited(
-    request: Request, limit: int, setting: str, remedy: str, slack: int = 0
-) -> AsyncGenerator[bytes, None]:
+async def _limited(request: Request, limit: str, remedy: str, slack: int = 0) -> Chunks:
+    settings = Exchange.of(request).service.settings
+
     def check(size: int) -> None:
-        if size > limit + slack:
-            raise LimitError(
-                f"body: it is over the limit of {limit:,} bytes (LOSSMAP_{setting.upper()}). {remedy}"
-            )
+        settings.check(limit, size - slack, "body: it has {} bytes or more", remedy)
 
     check(int(request.headers.get("content-length", 0)))
     size = 0
@@ -95,24 +92,19 @@ async def _limited(
         yield chunk
 
 
-async def _claimed(chunks: AsyncGenerator[bytes, None], exchange: Exchange) -> AsyncGenerator[bytes, None]:
+async def _claimed(chunks: Chunks, exchange: Exchange) -> Chunks:
     async for chunk in chunks:
         exchange.memory.add(len(chunk) * _PARSED_SIZE, "body", _UPLOAD_INSTEAD)
         yield chunk
 
 
-async def _read_form(
-    request: Request, chunks: AsyncGenerator[bytes, None], names: tuple[str, ...], text_limit: int
-) -> Mapping[str, UploadFile | str]:
-    exchange = Exchange.of(request)
-    if "request" in names:
-        chunks = _claimed(chunks, exchange)
+async def _read_form(request: Request, chunks: Chunks, names: tuple[str, ...], text_limit: int) -> Form:
     parser = MultiPartParser(request.headers, chunks, max_files=8, max_fields=8, max_part_size=text_limit)
     try:
         form = await parser.parse()
     except MultiPartException as error:
         raise InputError(f"body: this is not a usable multipart form. {error.message}") from None
-    exchange.files += [part.file for _, part in form.multi_items() if isinstance(part, UploadFile)]
+    Exchange.of(request).files += [part for _, part in form.multi_items() if isinstance(part, UploadFile)]
     for name in form:
         if name not in names or len(form.getlist(name)) > 1:
             raise InputError(

@@ -7,21 +7,21 @@ import gc
 import random
 import re
 import traceback
+from dataclasses import dataclass
 from time import perf_counter
-from typing import IO, TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
+from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from lossmap_service.lanes import Result, Steps
 from lossmap_service.logs import event
 from lossmap_service.memory import Claim
 from lossmap_service.problems import problem_for, problem_reply
 
 if TYPE_CHECKING:
-    from lossmap_service.lanes import Steps
     from lossmap_service.service import Service
-
-Result = TypeVar("Result")
 
 _COLLECT_BYTES = 32 << 20
 _PLAIN_ID = re.compile(rb"[\w.:-]{1,100}")
@@ -33,7 +33,7 @@ class Exchange:
     def __init__(self, service: Service, receive: Receive) -> None:
         self.service = service
         self.memory = Claim(service.memory)
-        self.files: list[IO[bytes]] = []
+        self.files: list[UploadFile] = []
         """To close at the end."""
         self._receive = receive
         self._began = self._lapped = perf_counter()
@@ -62,26 +62,26 @@ class Exchange:
             # by a reply that was cut off, could stay long after its claim has been given to another.
             asyncio.get_running_loop().call_soon(gc.collect)
         self.memory.release()
-        for file in self.files:
-            file.close()
+        for upload in self.files:
+            upload.file.close()
 
     def server_timing(self) -> bytes:
         laps = (*self._laps.items(), ("total", self.seconds))
         return ", ".join(f"{phase};dur={seconds * 1000:.2f}" for phase, seconds in laps).encode()
 
 
+@dataclass
 class ExchangeMiddleware:
     """Plain ASGI, since Starlette's `BaseHTTPMiddleware` costs more than a small landscape does."""
 
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app = app
-        self._service = service
+    app: ASGIApp
+    service: Service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._app(scope, receive, send)
+            await self.app(scope, receive, send)
             return
-        exchange = scope["lossmap"] = Exchange(self._service, receive)
+        exchange = scope["lossmap"] = Exchange(self.service, receive)
         headers = dict(scope["headers"])
         given = headers.get(b"x-request-id", b"")
         request_id = given.decode() if _PLAIN_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
@@ -100,8 +100,8 @@ class ExchangeMiddleware:
             await send(message)
 
         try:
-            self._service.guard.check(scope["path"], headers)
-            await self._app(scope, receive, stamp)
+            self.service.guard.check(scope["path"], headers)
+            await self.app(scope, receive, stamp)
         except Exception as error:
             found = problem_for(error)
             if found.status == 500:
@@ -114,12 +114,6 @@ class ExchangeMiddleware:
             exchange.close()
             method, seconds = scope["method"], exchange.seconds
             route = getattr(scope.get("route"), "path", "other")
-            self._service.metrics.count_request(method, route, status, seconds)
-            event(
-                "request",
-                request_id=request_id,
-                method=method,
-                path=scope["path"][:200],
-                status=status,
-                seconds=round(seconds, 5),
-            )
+            self.service.metrics.count_request(method, route, status, seconds)
+            asked = {"request_id": request_id, "method": method, "path": scope["path"][:200]}
+            event("request", **asked, status=status, seconds=round(seconds, 5))

@@ -40,9 +40,8 @@ def read_request(exchange: Exchange, body: Body, kind: type[Source]) -> Steps[tu
     elif request.data is not None:
         table = tables.as_table(request.data, exchange.service.settings)
     else:
-        raise InputError(
-            "data: there is none. Give 'data', columns by name, or 'dataset', the id of an upload."
-        )
+        remedy = "Give 'data', columns by name, or 'dataset', the id of an upload."
+        raise InputError(f"data: there is none. {remedy}")
     exchange.lap("parse")
     if table.rows * len(table.names) > _SMALL_TABLE or request.checkpoint_ids():
         yield "medium"

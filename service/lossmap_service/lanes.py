@@ -50,7 +50,7 @@ class Lanes:
         timer = loop.call_later(_WATCH_AFTER, lambda: watchers.append(loop.create_task(watch())))
         self._stops.add(stop)
         try:
-            lane, result = await self._turn(steps, "small", stop)
+            lane: Lane | None = "small"
             while lane is not None:
                 lane, result = await self._turn(steps, lane, stop)
             return result
@@ -67,10 +67,8 @@ class Lanes:
 
     async def _turn(self, steps: Steps[Any], lane: Lane, stop: threading.Event) -> tuple[Lane | None, Any]:
         if self.length[lane] >= self._most:
-            raise BusyError(
-                f"request: {self._most:,} like it are waiting (LOSSMAP_MAX_QUEUED_REQUESTS). "
-                "Try again shortly."
-            )
+            cause = f"{self._most:,} like it are waiting (LOSSMAP_MAX_QUEUED_REQUESTS)"
+            raise BusyError(f"request: {cause}. Try again shortly.")
         self.length[lane] += 1
         try:
             return await asyncio.wrap_future(self._pools[lane].submit(_take_turn, steps, lane, stop))

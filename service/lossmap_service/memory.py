@@ -30,7 +30,7 @@ class Claim:
         if (total := self.size + size) > self._memory.limit:
             raise LimitError(
                 f"{field}: this needs about {total:,} bytes of memory, over the limit of "
-                f"{self._memory.limit:,} (LOSSMAP_MAX_MEMORY_BYTES). {remedy}"
+                f"{self._memory.limit:,} (LOSSMAP_MAX_MEMORY_BYTES). {remedy}."
             )
 
     def add(self, size: int, field: str, remedy: str) -> None:

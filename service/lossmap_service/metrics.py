@@ -1,8 +1,8 @@
 """Prometheus metrics."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
-import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 from prometheus_client.registry import Collector
 
@@ -12,34 +12,23 @@ _BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 _METHODS = {"GET", "HEAD", "POST", "DELETE"}
 
 
-class _Readings(Collector):
-    def __init__(self, read: Callable[[], Iterable[Metric]]) -> None:
-        self._read = read
-
-    def collect(self) -> Iterable[Metric]:
-        return self._read()
-
-
-class Metrics:
+class Metrics(Collector):
     """Counts what happens, and calls `readings` at each scrape for how things stand."""
 
     def __init__(self, readings: Callable[[], Iterable[Metric]]) -> None:
-        registry = self._registry = CollectorRegistry()
+        self._readings = readings
+        registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(_Readings(readings))
-        self._requests = Counter(
-            "lossmap_requests", "Requests answered", ("method", "route", "status"), registry=registry
-        )
-        self._seconds = Histogram(
-            "lossmap_request_seconds", "Time to answer", ("route",), buckets=_BUCKETS, registry=registry
-        )
-        self._cells = Counter(
-            "lossmap_cells", "Cells of finished landscapes", ("backend",), registry=registry
-        )
+        registry.register(self)
+        counter, histogram = partial(Counter, registry=registry), partial(Histogram, registry=registry)
+        self._requests = counter("lossmap_requests", "Requests answered", ("method", "route", "status"))
+        self._seconds = histogram("lossmap_request_seconds", "Time to answer", ("route",), buckets=_BUCKETS)
+        self._cells = counter("lossmap_cells", "Cells of finished landscapes", ("backend",))
         self._speed = Gauge("lossmap_cells_per_second", "Speed of the latest landscape", registry=registry)
-        self.tiles = Counter(
-            "lossmap_job_tiles", "Tiles of jobs, computed or restored", ("source",), registry=registry
-        )
+        self.tiles = counter("lossmap_job_tiles", "Tiles of jobs, computed or restored", ("source",))
+
+    def collect(self) -> Iterable[Metric]:
+        return self._readings()
 
     def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
         self._requests.labels(method if method in _METHODS else "other", route, status).inc()
@@ -48,6 +37,3 @@ class Metrics:
     def count_run(self, run: Run) -> None:
         self._cells.labels(run.backend).inc(run.cells)
         self._speed.set(run.cells / max(run.seconds, 1e-9))
-
-    def text(self) -> bytes:
-        return prometheus_client.generate_latest(self._registry)

@@ -5,11 +5,11 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, Literal
 
-import orjson
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from starlette.responses import Response, StreamingResponse
 
 from lossmap.charts.content import explorer_json
+from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
 from lossmap.tables import Table
 
@@ -29,9 +29,7 @@ _PIECE = 1 << 20
 _SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts allow-downloads"}
 
 
-class FormatQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class FormatQuery(BaseModel, extra="forbid"):
     format: Format = Field("json", description="Takes the place of the `Accept` header.")
 
     def choose(self, accept: str) -> Format:
@@ -55,8 +53,7 @@ def _negotiate(accept: str) -> Format:
 
 
 def json_reply(content: Any) -> Response:
-    """For plain data with NumPy arrays in it; what is not finite becomes null."""
-    return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), media_type=MEDIA_TYPES["json"])
+    return Response(json_bytes(content), media_type=MEDIA_TYPES["json"])
 
 
 def landscape_reply(land: Landscape, format: Format, data: Table | None) -> Response:

@@ -66,14 +66,12 @@ def serve(host: str = "127.0.0.1", port: int = 8000) -> None:
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
-        raise LossmapError(
-            f"cannot listen on {host}, port {port}: {error}. Choose another --host or --port."
-        ) from None
+        remedy = "Choose another --host or --port."
+        raise LossmapError(f"cannot listen on {host}, port {port}: {error}. {remedy}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # Or a caller whose machine has vanished would hold its request's memory for ever.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

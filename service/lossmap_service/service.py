@@ -14,6 +14,7 @@ from lossmap_kernels.backends import explain_auto, get_backend
 from lossmap_kernels.errors import NotFoundError, UnavailableError
 from lossmap_kernels.sweep import Execution
 from lossmap_service.guard import Guard
+from lossmap_service.jobs.records import Records
 from lossmap_service.jobs.runner import Runner
 from lossmap_service.lanes import Lanes
 from lossmap_service.logs import event
@@ -36,7 +37,7 @@ class Service:
         self.lanes = Lanes(settings.max_queued_requests)
         self.uploads = Uploads(self.folder, settings)
         self.metrics = Metrics(self._readings)
-        self.jobs = Runner(settings, self.folder, self.uploads, self.metrics, self.place)
+        self.jobs = Runner(Records(self.folder, self.uploads, settings), self.metrics, self.place)
         self._stopping = threading.Event()
 
     def explain_backend(self) -> str:
@@ -54,10 +55,8 @@ class Service:
         return ClusterExecution(self.settings.scheduler)
 
     def check_device(self) -> None:
-        if self.backend.failure:
-            raise UnavailableError(
-                f"backend: the device has failed ({self.backend.failure}). Restart the server."
-            )
+        if failure := self.backend.failure:
+            raise UnavailableError(f"backend: the device has failed ({failure}). Restart the server.")
 
     def check_ready(self) -> None:
         self.check_device()
@@ -95,19 +94,15 @@ class Service:
         lanes = GaugeMetricFamily("lossmap_queued_requests", "Requests that run or wait", labels=["lane"])
         for lane, length in self.lanes.length.items():
             lanes.add_metric([lane], length)
-        jobs, counts = (
-            GaugeMetricFamily("lossmap_jobs", "Jobs", labels=["status"]),
-            self.jobs.records.counts(),
-        )
+        jobs = GaugeMetricFamily("lossmap_jobs", "Jobs", labels=["status"])
+        counts, backend = self.jobs.records.counts(), self.backend
         for status in get_args(JobStatus):
             jobs.add_metric([status], counts.get(status, 0))
         yield from (lanes, jobs)
         yield GaugeMetricFamily("lossmap_memory_held_bytes", "Memory claimed by requests", self.memory.held)
         yield GaugeMetricFamily("lossmap_storage_bytes", "Uploads and jobs on disk", self.folder.used())
-        yield GaugeMetricFamily(
-            "lossmap_gpu_memory_bytes", "Device memory in use", self.backend.memory_used()
-        )
-        hits, misses, size = self.backend.kernel_cache()
+        yield GaugeMetricFamily("lossmap_gpu_memory_bytes", "Device memory in use", backend.memory_used())
+        hits, misses, size = backend.kernel_cache()
         yield CounterMetricFamily("lossmap_compile_cache_hits", "Kernels found compiled", hits)
         yield CounterMetricFamily("lossmap_compile_cache_misses", "Kernels compiled", misses)
         yield GaugeMetricFamily("lossmap_compile_cache_kernels", "Kernels in the cache", size)

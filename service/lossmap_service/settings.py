@@ -6,14 +6,7 @@ from typing import Annotated, Any, Literal
 
 import platformdirs
 import psutil
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    SecretStr,
-    field_validator,
-)
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import NoDecode
 
 from lossmap.settings import Settings

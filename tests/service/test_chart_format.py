@@ -73,6 +73,27 @@ def test_every_kind_of_request_gets_a_chart_if_its_grid_allows(server, kind):
     assert ask(server, request).status_code == (200 if len(axes) <= 2 else 422)
 
 
+def test_a_fit_that_cannot_be_drawn_has_a_caption_that_says_why(server):
+    model = {"kind": "network", "layers": [{"units": 3}], "train": {"epochs": 1}}
+    chart = ask(server, {"data": {"x": [0, 1, 2], "y": [0, 1, 2]}, "model": model}).json()["chart"]
+    assert list(chart["fit"]) == ["caption"]
+    assert "cannot be drawn. The model has several outputs" in chart["fit"]["caption"]
+
+
+@pytest.mark.parametrize("weight", [[[2]], [[1], [1, 2]], [["2"]], [[None]], 2, [[2, 2]], [[10**400]], {}])
+def test_a_prediction_takes_tensors_that_come_with_it_if_they_are_sound(server, weight):
+    model = {"kind": "network", "layers": [{"units": 1}], "checkpoint": "mine"}
+    tensors = {"mine": {"0.weight": weight, "0.bias": [1]}}
+    reply = server.http.post(
+        "/v1/predictions", json={"data": {"x": [0, 3]}, "model": model, "tensors": tensors}
+    )
+    if weight == [[2]]:
+        assert reply.json() == {"predictions": [1, 7]}
+    else:
+        assert reply.status_code == 422
+        assert "0.weight" in reply.json()["detail"]
+
+
 def test_a_chart_needs_no_matplotlib():
     script = (
         "import sys, lossmap, lossmap_service.app, lossmap_service.replies as replies\n"

@@ -55,9 +55,7 @@ class computed:
 
     @staticmethod
     def is_landscape(reply):
-        """The preview of a network's cell asks for no surface."""
-        asks_for_chart = reply.url.endswith("/v1/landscapes?format=chart")
-        return asks_for_chart and "surface" not in reply.request.post_data_json
+        return reply.url.endswith("/v1/landscapes?format=chart")
 
     def __enter__(self):
         self.event = self.waiting.__enter__()
@@ -149,7 +147,9 @@ def test_hovering_draws_the_network_of_the_cell_and_stores_nothing(page, server)
     before = stored()
     with computed(page) as result:
         page.select_option("#example", label="A small network")
-    page.mouse.move(*chart_point(page, 0.9, 0.2))  # Of 71 × 71 cells.
+    with page.expect_request("**/v1/predictions") as asked:
+        page.mouse.move(*chart_point(page, 0.9, 0.2))  # Of 71 × 71 cells.
+    assert "train" not in asked.value.post_data_json["model"]
     loss = result.land["loss"][63][14]
     expect(page.locator("#fit .legend")).to_contain_text(f"This cell, loss {loss:.4g}")
     alpha, beta = (axis["values"][k] for axis, k in zip(result.land["axes"], (63, 14), strict=True))
@@ -161,6 +161,24 @@ def test_hovering_draws_the_network_of_the_cell_and_stores_nothing(page, server)
     hidden = np.tanh(np.outer(curve["x"], w["0.weight"]) + w["0.bias"])
     np.testing.assert_allclose(curve["y"], hidden @ w["1.weight"][0] + w["1.bias"], atol=1e-12)
     assert stored() == before
+    page.mouse.move(0, 0)
+
+
+def test_a_fit_that_cannot_be_drawn_says_why_in_its_card(page):
+    def without_fit(route):
+        reply = route.fetch().json()
+        reply["chart"]["fit"] = {"caption": "The fit cannot be drawn. <b>Why</b>"}
+        route.fulfill(json=reply)
+
+    page.route("**/v1/landscapes?format=chart", without_fit, times=1)
+    with computed(page):
+        page.select_option("#example", index=1)
+    page.mouse.move(*chart_point(page, 0.5, 0.5))
+    expect(page.locator("#fit").get_by_text("The fit cannot be drawn. <b>Why</b>")).to_be_visible()
+    expect(page.locator("#fit .chart")).to_be_hidden()
+    with computed(page):
+        page.select_option("#example", index=0)
+    expect(page.locator("#fit .chart")).to_be_visible()
     page.mouse.move(0, 0)
 
 

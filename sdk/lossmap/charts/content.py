@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import orjson
 
 from lossmap.charts import captions
 from lossmap.charts.confidence import intervals, regions, regions_label
@@ -14,6 +12,7 @@ from lossmap.charts.levels import band_position, contour_levels, height_scale, l
 from lossmap.charts.samples import Sample, take_sample
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import View, whole_view
+from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
 from lossmap_kernels.errors import InputError
 
@@ -22,10 +21,6 @@ Chart = dict[str, Any]
 _MOST_CELLS = 1001**2
 _MOST_ROWS = 1000
 _MOST_INPUTS = 1000
-
-
-def chart_json(chart: Chart) -> bytes:
-    return orjson.dumps(chart, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def explorer_json(land: Landscape, data: Any) -> bytes:
@@ -39,17 +34,20 @@ def explorer_json(land: Landscape, data: Any) -> bytes:
                 "cells. Change the grid, or ask for html."
             )
         chart |= surface_chart(land, whole_view(land))
-    return chart_json(chart)
+    return json_bytes(chart)
 
 
-def _any_fit(land: Landscape, data: Any) -> Chart | None:
-    """The landscape stands even if its fit cannot be drawn."""
-    if data is None or (land.network and land.network.layers[-1].units > 1):
-        return None
-    with suppress(InputError):
-        if (sample := take_sample(land, data, _MOST_ROWS)).dimensions <= _MOST_INPUTS:
-            return fit_chart(sample)
-    return None
+def _any_fit(land: Landscape, data: Any) -> Chart:
+    """The landscape stands even if its fit cannot be drawn. That has only a caption, which says why."""
+    try:
+        if data is None:
+            raise InputError("Its data is no longer stored.")
+        sample = take_sample(land, data, _MOST_ROWS)
+        if sample.dimensions > _MOST_INPUTS or (land.network and land.network.layers[-1].units > 1):
+            raise InputError(f"The model has several outputs, or over {_MOST_INPUTS:,} inputs.")
+        return fit_chart(sample)
+    except InputError as error:
+        return {"caption": f"The fit cannot be drawn. {error}"}
 
 
 def steps_chart(land: Landscape, names: Sequence[str] = ()) -> Chart:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from lossmap.charts.captions import model_line, swept_axes
-from lossmap.charts.content import Chart, chart_json, fit_chart, steps_chart, surface_chart
+from lossmap.charts.content import Chart, fit_chart, steps_chart, surface_chart
 from lossmap.charts.samples import Sample, take_sample
 from lossmap.charts.views import lowest_view
+from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
 from lossmap.plots.fits import descent_stages
 from lossmap.plots.summary import findings_html, picture_html
@@ -72,7 +73,7 @@ def html_text(land: Landscape, data: Any = None) -> str:
 
 def _embedded(value: Any) -> str:
     """JSON in which no name can close the script element around it."""
-    return chart_json(value).decode().replace("<", r"\u003c")
+    return json_bytes(value).decode().replace("<", r"\u003c")
 
 
 def _views(land: Landscape) -> list[Chart]:

@@ -30,34 +30,42 @@ class Retry:
     fingerprint: str
 
 
+@dataclass
 class Records:
-    def __init__(self, folder: Folder, uploads: Uploads, settings: ServiceSettings) -> None:
-        self._uploads = uploads
-        self._folder = folder
-        self._settings = settings
+    folder: Folder
+    uploads: Uploads
+    settings: ServiceSettings
 
     def home(self, id: str) -> Path:
-        return self._folder.path / "jobs" / id
+        return self.folder.path / "jobs" / id
 
     def row(self, id: str) -> sqlite3.Row:
-        for row in self._folder.query("SELECT * FROM jobs WHERE id = ?", id):
+        for row in self.folder.query("SELECT * FROM jobs WHERE id = ?", id):
             return row
         raise NotFoundError(f"job: there is none with the id {id[:80]!r}. GET /v1/jobs lists them.")
 
     def get(self, id: str) -> Job:
         return _job(self.row(id))
 
+    def request(self, id: str) -> Request:
+        return Request.model_validate_json(self.row(id)["request"])
+
+    def table(self, id: str) -> Table:
+        """The data of a job: its own copy, or the data set that it names."""
+        request, own = self.request(id), self.home(id) / "table"
+        return tables.open_table(own) if own.exists() else self.uploads.table(request.dataset or "")
+
     def newest(self, limit: int, offset: int, status: JobStatus | None) -> list[Job]:
         page = "SELECT * FROM jobs WHERE status = coalesce(?, status) ORDER BY rowid DESC LIMIT ? OFFSET ?"
-        return [_job(row) for row in self._folder.query(page, status, limit, offset)]
+        return [_job(row) for row in self.folder.query(page, status, limit, offset)]
 
     def counts(self) -> dict[str, int]:
-        return {row[0]: row[1] for row in self._folder.query("SELECT status, count(*) FROM jobs GROUP BY 1")}
+        return {row[0]: row[1] for row in self.folder.query("SELECT status, count(*) FROM jobs GROUP BY 1")}
 
     def earlier(self, retry: Retry | None) -> str | None:
         """The job that this submission has already made."""
         if retry is not None:
-            for row in self._folder.query("SELECT * FROM jobs WHERE idempotency_key = ?", retry.key):
+            for row in self.folder.query("SELECT * FROM jobs WHERE idempotency_key = ?", retry.key):
                 if row["fingerprint"] != retry.fingerprint:
                     raise InputError("Idempotency-Key: it was used for another request. Choose a new key.")
                 return row["id"]
@@ -70,17 +78,17 @@ class Records:
         id = secrets.token_hex(12)
         self._check_room(estimate.bytes)
         text = request.model_dump_json(exclude={"data"}, exclude_unset=True)
-        with self._folder.draft() as draft:
+        with self.folder.draft() as draft:
             if table is not None:
                 tables.save_table(table, draft / "table")
             size = seal(draft) + estimate.bytes
-            with self._folder.transaction() as database:
+            with self.folder.transaction() as database:
                 if earlier := self.earlier(retry):
                     return earlier
                 self._check_room(size)
                 # From here on they cannot be deleted, but since the request was checked they could be.
-                self._uploads.require(request, dataset=table is None)
-                self._folder.place(draft, self.home(id))
+                self.uploads.require(request, dataset=table is None)
+                self.folder.place(draft, self.home(id))
                 key, fingerprint = (retry.key, retry.fingerprint) if retry else (None, None)
                 database.execute(
                     "INSERT INTO jobs (id, status, request, estimate, backend, idempotency_key, fingerprint,"
@@ -90,55 +98,41 @@ class Records:
         return id
 
     def _check_room(self, size: int) -> None:
-        self._folder.check_room(size)
-        if (
-            self._folder.query(f"SELECT count(*) FROM jobs WHERE {OPEN}")[0][0]
-            >= self._settings.max_queued_jobs
-        ):
-            raise BusyError(
-                f"job: {self._settings.max_queued_jobs:,} jobs are waiting (LOSSMAP_MAX_QUEUED_JOBS). Try "
-                "again when some have ended."
-            )
+        self.folder.check_room(size)
+        most = self.settings.max_queued_jobs
+        if self.folder.query(f"SELECT count(*) FROM jobs WHERE {OPEN}")[0][0] >= most:
+            remedy = "Try again when some have ended."
+            raise BusyError(f"job: {most:,} jobs are waiting (LOSSMAP_MAX_QUEUED_JOBS). {remedy}")
 
     def next_due(self) -> str | None:
         due = f"SELECT id FROM jobs WHERE {OPEN} AND not_before <= ? ORDER BY rowid LIMIT 1"
-        return next((row["id"] for row in self._folder.query(due, time.time())), None)
+        return next((row["id"] for row in self.folder.query(due, time.time())), None)
 
     def start(self, id: str) -> bool:
         """Mark a job as running, unless it has ended meanwhile. The attempt counts until it saves a tile."""
         change = "UPDATE jobs SET status = 'running', attempts = attempts + 1, started = coalesce(started, ?)"
-        return bool(self._folder.change(f"{change} WHERE id = ? AND {OPEN}", time.time(), id))
+        return bool(self.folder.change(f"{change} WHERE id = ? AND {OPEN}", time.time(), id))
 
     def pin_workers(self, id: str, workers: int) -> int:
         """The number of workers that the job's tiles were first cut for."""
-        self._folder.change("UPDATE jobs SET workers = ? WHERE id = ? AND workers IS NULL", workers, id)
+        self.folder.change("UPDATE jobs SET workers = ? WHERE id = ? AND workers IS NULL", workers, id)
         return self.row(id)["workers"]
 
     def requeue(self, id: str, delay: float = 0) -> None:
         """Put back a job that was stopped through no fault of its own."""
-        self._folder.change(
-            "UPDATE jobs SET status = 'queued', attempts = max(0, attempts - 1), not_before = ?"
-            " WHERE id = ? AND status = 'running'",
-            time.time() + delay,
-            id,
-        )
+        change = "UPDATE jobs SET status = 'queued', attempts = max(0, attempts - 1), not_before = ?"
+        self.folder.change(f"{change} WHERE id = ? AND status = 'running'", time.time() + delay, id)
 
     def end(self, id: str, status: JobStatus, error: ProblemDocument | None = None) -> None:
         """The first ending stands: a job that is cancelled as it finishes stays cancelled."""
-        self._folder.change(
-            "UPDATE jobs SET status = ?, error = ?, finished = ?, progress = max(progress, ?)"
-            f" WHERE id = ? AND {OPEN}",
-            status,
-            error and error.model_dump_json(),
-            time.time(),
-            status == "done",
-            id,
-        )
+        change = "UPDATE jobs SET status = ?, error = ?, finished = ?, progress = max(progress, ?)"
+        ending = status, error and error.model_dump_json(), time.time(), status == "done"
+        self.folder.change(f"{change} WHERE id = ? AND {OPEN}", *ending, id)
 
     def tidy(self, id: str) -> None:
         """Remove what a job that has ended, or been deleted, no longer needs."""
         home = self.home(id)
-        found = [row["status"] for row in self._folder.query("SELECT status FROM jobs WHERE id = ?", id)]
+        found = [row["status"] for row in self.folder.query("SELECT status FROM jobs WHERE id = ?", id)]
         if found in (["queued"], ["running"]):
             return
         if found == ["done"]:
@@ -146,21 +140,20 @@ class Records:
         else:
             shutil.rmtree(home, ignore_errors=True)
         size = size_of(home)
-        self._folder.change("DELETE FROM tiles WHERE job = ?", id)
-        self._folder.change("UPDATE jobs SET bytes = ?, tidy = 1 WHERE id = ?", size, id)
-        self._folder.keep_reserve()
+        self.folder.change("DELETE FROM tiles WHERE job = ?", id)
+        self.folder.change("UPDATE jobs SET bytes = ?, tidy = 1 WHERE id = ?", size, id)
+        self.folder.keep_reserve()
 
     def delete(self, id: str) -> None:
-        self._folder.change("DELETE FROM jobs WHERE id = ?", id)
+        self.folder.change("DELETE FROM jobs WHERE id = ?", id)
 
     def ended_before(self, moment: float) -> list[str]:
-        return [row["id"] for row in self._folder.query("SELECT id FROM jobs WHERE finished < ?", moment)]
+        return [row["id"] for row in self.folder.query("SELECT id FROM jobs WHERE finished < ?", moment)]
 
     def recover(self) -> None:
         """At start: deal with the job that was running when the last process died."""
-        for row in self._folder.query("SELECT id, attempts FROM jobs WHERE status = 'running'"):
-            id, attempts = row
-            if attempts >= self._settings.max_job_attempts:
+        for id, attempts in self.folder.query("SELECT id, attempts FROM jobs WHERE status = 'running'"):
+            if attempts >= self.settings.max_job_attempts:
                 detail = (
                     f"job: the server's process died {attempts} times in a row while running it "
                     "(LOSSMAP_MAX_JOB_ATTEMPTS), perhaps for lack of memory. Use fewer rows or cells."
@@ -171,8 +164,8 @@ class Records:
                 # other cause does not use up its attempts.
                 delay = 0 if attempts < 2 else 2 ** min(attempts - 1, 6)
                 requeue = "UPDATE jobs SET status = 'queued', not_before = ? WHERE id = ?"
-                self._folder.change(requeue, time.time() + delay, id)
-        for row in self._folder.query(f"SELECT id FROM jobs WHERE NOT tidy AND NOT {OPEN}"):
+                self.folder.change(requeue, time.time() + delay, id)
+        for row in self.folder.query(f"SELECT id FROM jobs WHERE NOT tidy AND NOT {OPEN}"):
             self.tidy(row["id"])
 
 

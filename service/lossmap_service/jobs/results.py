@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmap.formats import write_npy_header
 from lossmap.landscape import Landscape, load
 from lossmap.schema.reply import Note
 from lossmap_kernels.arrays import Array
@@ -29,12 +30,10 @@ def save_result(land: Landscape, home: Path, files: Iterable[tuple[Path, Array]]
     names = {}
     for number, (name, surface) in enumerate(land.surfaces().items()):
         if (path := paths.get(id(surface))) is None:
-            path = home / f"surface-{number}.npy"
+            path, surface = home / f"surface-{number}.npy", np.ascontiguousarray(surface)
             # NumPy's own writing would hide the errno of a full disk.
             with path.open("wb") as file:
-                np.lib.format.write_array_header_1_0(
-                    file, np.lib.format.header_data_from_array_1_0(surface := np.ascontiguousarray(surface))
-                )
+                write_npy_header(file, surface)
                 file.write(surface.data)
         names[name] = path.name
     _with_surfaces(land, dict.fromkeys(names, np.empty(0))).save(home / _REST)
@@ -61,9 +60,8 @@ def _with_surfaces(land: Landscape, surfaces: Mapping[str, Array]) -> Landscape:
     if land.profiled:
         fields["profiled"] = {name: surfaces[f"profiled_{name}"] for name in land.profiled}
     if land.basins:
-        fields["basins"] = land.basins.model_copy(
-            update={name: surfaces[f"basins_{name}"] for name, _ in land.basins}
-        )
+        maps = {name: surfaces[f"basins_{name}"] for name, _ in land.basins}
+        fields["basins"] = land.basins.model_copy(update=maps)
     return land.model_copy(update=fields)
 
 
@@ -97,13 +95,10 @@ def _cut(part: str, name: str, size: int) -> int | slice:
         if not -size <= int(single[1]) < size:
             raise InputError(f"slice: axis {name!r} has no point {single[1]}. Give one from 0 to {size - 1}.")
         return int(single[1]) % size
+    shown = repr(part[:40])
     if not (span := _SPAN.fullmatch(part)):
-        raise InputError(
-            f"slice: {part[:40]!r} is neither an index nor start:stop:step. Write it as in NumPy."
-        )
+        raise InputError(f"slice: {shown} is neither an index nor start:stop:step. Write it as in NumPy.")
     cut = slice(*(None if number is None else int(number) for number in span.groups()))
     if cut.step == 0 or not range(size)[cut]:
-        raise InputError(
-            f"slice: {part[:40]!r} takes none of the {size:,} points of axis {name!r}. Widen it."
-        )
+        raise InputError(f"slice: {shown} takes none of the {size:,} points of axis {name!r}. Widen it.")
     return cut

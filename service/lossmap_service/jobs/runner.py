@@ -7,11 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from lossmap import tables
 from lossmap.client.resources import Job, ProblemDocument
 from lossmap.engine.computation import Computation
-from lossmap.schema.request import Request
-from lossmap.tables import Table
 from lossmap_kernels.errors import CancelledError, NotFoundError, UnavailableError
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import cancellable
@@ -21,9 +18,6 @@ from lossmap_service.jobs.saving import Progress, SavingExecution
 from lossmap_service.logs import event
 from lossmap_service.metrics import Metrics
 from lossmap_service.problems import ConflictError, problem_for
-from lossmap_service.settings import ServiceSettings
-from lossmap_service.store.folder import Folder
-from lossmap_service.store.uploads import Uploads
 
 _RETRY_SECONDS = 2
 """The wait of a job whose cluster or device is away."""
@@ -38,21 +32,13 @@ class _Running:
     """Shown to callers while a full disk keeps it out of the database."""
 
 
+@dataclass
 class Runner:
-    def __init__(
-        self,
-        settings: ServiceSettings,
-        folder: Folder,
-        uploads: Uploads,
-        metrics: Metrics,
-        place: Callable[[], Execution],
-    ) -> None:
-        self.records = Records(folder, uploads, settings)
-        self._settings = settings
-        self._folder = folder
-        self._uploads = uploads
-        self._metrics = metrics
-        self._place = place
+    records: Records
+    metrics: Metrics
+    place: Callable[[], Execution]
+
+    def __post_init__(self) -> None:
         self._running: _Running | None = None
         self._lock = threading.Lock()
         self._wake, self._closing = threading.Event(), threading.Event()
@@ -105,11 +91,6 @@ class Runner:
                 return
         self.records.tidy(id)
 
-    def table(self, id: str) -> Table:
-        """The data of a job: its own copy, or the data set that it names."""
-        request, own = self._request(id), self.records.home(id) / "table"
-        return tables.open_table(own) if own.exists() else self._uploads.table(request.dataset or "")
-
     def require_done(self, id: str) -> None:
         job = self.get(id)
         if job.error:
@@ -117,9 +98,6 @@ class Runner:
         if job.status != "done":
             remedy = "Submit it again" if job.status == "cancelled" else "Ask again when it is done"
             raise ConflictError(f"job: it is {job.status}, so it has no result. {remedy}.")
-
-    def _request(self, id: str) -> Request:
-        return Request.model_validate_json(self.records.row(id)["request"])
 
     def _serve(self) -> None:
         while not self._closing.is_set():
@@ -137,7 +115,7 @@ class Runner:
     def _run_next(self) -> bool:
         if (id := self.records.next_due()) is None:
             return False
-        place = self._place()
+        place = self.place()
         with self._lock:
             if self._closing.is_set() or not self.records.start(id):
                 return True
@@ -167,15 +145,15 @@ class Runner:
             self._fail(running, error)
 
     def _compute(self, running: _Running, place: Execution) -> None:
-        id, home = running.id, self.records.home(running.id)
-        backend = self.records.row(id)["backend"]
-        computation = Computation(self._request(id), self._uploads.sources(self.table(id)), backend)
-        workers = self.records.pin_workers(id, place.workers)
-        execution = SavingExecution(place, workers, self._folder, home, running.progress, self._metrics)
+        records, id = self.records, running.id
+        home, backend = records.home(id), records.row(id)["backend"]
+        computation = Computation(records.request(id), records.uploads.sources(records.table(id)), backend)
+        workers = records.pin_workers(id, place.workers)
+        execution = SavingExecution(place, workers, records.folder, home, running.progress, self.metrics)
         running.progress.restart_clock()
         land = computation.run(execution)
         save_result(land, home, execution.files)
-        self._metrics.count_run(land.run)
+        self.metrics.count_run(land.run)
 
     def _fail(self, running: _Running, error: Exception) -> None:
         running.error = problem_for(error)

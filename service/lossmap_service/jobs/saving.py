@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -68,22 +69,21 @@ class Progress:
         return pace * self._total * (1 - self.share)
 
 
+@dataclass
 class SavingExecution(Execution):
     """Runs tiles where `place` does, into memory-mapped files.
 
     A tile's summary is committed only once its cells are on the disk, so a recorded tile is a whole one.
     """
 
-    def __init__(
-        self, place: Execution, workers: int, folder: Folder, home: Path, progress: Progress, metrics: Metrics
-    ) -> None:
-        self._place = place
-        self._workers = workers
-        self._folder = folder
-        self._home = home
-        self._job = home.name
-        self._progress = progress
-        self._metrics = metrics
+    place: Execution
+    pinned_workers: int
+    folder: Folder
+    home: Path
+    progress: Progress
+    metrics: Metrics
+
+    def __post_init__(self) -> None:
         self._finished: list[tuple[str, int, Summary]] = []
         self._lock = threading.Lock()
         self._due = time.monotonic() + _FIRST_SAVE
@@ -95,14 +95,14 @@ class SavingExecution(Execution):
 
     @property
     def workers(self) -> int:
-        return self._workers
+        return self.pinned_workers
 
     def map(self, task: TileTask, numbers: Iterable[int], deliver: Deliver) -> None:
         if self._restoring:
             self._restoring = False
-            self._progress.restart_clock()
+            self.progress.restart_clock()
         try:
-            self._place.map(task, numbers, deliver)
+            self.place.map(task, numbers, deliver)
         finally:
             self._save()
         for _, layer in self._open:
@@ -112,20 +112,20 @@ class SavingExecution(Execution):
 
     def allocate(self, stage: str, layer: str, shape: tuple[int, ...], dtype: str) -> Array:
         # A layer may be named after a parameter, and that is the user's text.
-        path = self._home / f"{hashlib.sha256(f'{stage} {layer}'.encode()).hexdigest()[:16]}.npy"
+        path = self.home / f"{hashlib.sha256(f'{stage} {layer}'.encode()).hexdigest()[:16]}.npy"
         if not path.exists():
-            with self._folder.draft() as draft:
+            with self.folder.draft() as draft:
                 _create(draft / path.name, shape, dtype)
                 (draft / path.name).rename(path)
-            make_durable(self._home)
+            make_durable(self.home)
         array = np.asarray(np.load(path, mmap_mode="r+"))
         self._open.append((path, array))
         return array
 
     def saved(self, stage: str) -> Mapping[int, Summary]:
-        tiles = _SavedTiles(self._folder, self._job, stage)
+        tiles = _SavedTiles(self.folder, self.home.name, stage)
         self._restoring = bool(tiles)
-        self._metrics.tiles.labels("restored").inc(len(tiles))
+        self.metrics.tiles.labels("restored").inc(len(tiles))
         return tiles
 
     def record(self, stage: str, number: int, summary: Summary) -> None:
@@ -139,7 +139,7 @@ class SavingExecution(Execution):
                 self._saving.release()
 
     def advance(self, seconds: float) -> None:
-        self._progress.advance(seconds)
+        self.progress.advance(seconds)
 
     def _save(self) -> None:
         began = time.monotonic()
@@ -149,13 +149,14 @@ class SavingExecution(Execution):
             return
         for path, _ in self._open:
             make_durable(path)
+        job = self.home.name
         # Not orjson, which would turn a NaN among a cell's values into null.
-        rows = [(self._job, stage, number, json.dumps(summary)) for stage, number, summary in finished]
-        with self._folder.transaction() as database:
+        rows = [(job, stage, number, json.dumps(summary)) for stage, number, summary in finished]
+        with self.folder.transaction() as database:
             headway = "UPDATE jobs SET attempts = 0, progress = max(progress, ?) WHERE id = ?"
-            if database.execute(headway, (self._progress.share, self._job)).rowcount:
+            if database.execute(headway, (self.progress.share, job)).rowcount:
                 database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?)", rows)
-        self._metrics.tiles.labels("computed").inc(len(rows))
+        self.metrics.tiles.labels("computed").inc(len(rows))
         now = time.monotonic()
         self._due = now + max(_SAVE_EVERY, 10 * (now - began))  # A slow disk costs a tenth at most.
 

@@ -101,15 +101,14 @@ async def get_result(http: HttpRequest, id: str, query: Annotated[ResultQuery, Q
             raise
         if query.slice is not None:
             if format in PICTURES:
-                raise InputError(
-                    f"slice: a {format} shows the whole grid. Leave it out, or ask for json or npz."
-                )
+                remedy = "Leave it out, or ask for json or npz."
+                raise InputError(f"slice: a {format} shows the whole grid. {remedy}")
             land = take_slice(land, query.slice)
             copied = sum(surface.nbytes for surface in land.surfaces().values())
-            exchange.memory.add(copied, "slice", "Ask for a smaller one.")
+            exchange.memory.add(copied, "slice", "Ask for a smaller one")
         if format in PICTURES:
             with suppress(NotFoundError):  # The data set has been deleted since; the picture does without.
-                table = jobs.table(id)
+                table = jobs.records.table(id)
         return landscape_reply(land, format, table)
 
     return await exchange.run(steps())

@@ -1,6 +1,6 @@
 """The routes that compute while the caller waits."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Query
@@ -9,9 +9,10 @@ from starlette.responses import Response
 
 from lossmap.engine import prediction
 from lossmap.landscape import Landscape
-from lossmap.schema.base import Floats, ReplyPart
+from lossmap.schema.base import Floats, Name, ReplyPart
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import PredictionRequest, Request
+from lossmap.weights.checkpoints import as_tensors
 from lossmap_kernels.errors import LimitError
 from lossmap_kernels.sweep import Execution
 from lossmap_service.bodies import Body, read_body
@@ -27,7 +28,12 @@ router = APIRouter(prefix="/v1", tags=["Landscapes"], responses=problems(401, 40
 _PICTURE_SECONDS = 0.3
 _PREDICTION_BYTES = 40
 """A number, and its text in the reply."""
-_TO_A_JOB = "POST the same body to /v1/jobs."
+_TO_A_JOB = "POST the same body to /v1/jobs"
+
+
+class PredictionWithTensors(PredictionRequest):
+    tensors: dict[Name, dict[Name, Any]] = {}
+    """Checkpoints that come along with the request, by the names that its model gives them."""
 
 
 class Predictions(ReplyPart):
@@ -52,7 +58,7 @@ def _landscape(exchange: Exchange, body: Body, format: Format) -> Steps[Response
     if estimate.seconds > limit:
         raise TooSlowError(
             f"request: it would take about {estimate.seconds:,.1f} s, over the limit of {limit:g} s for a "
-            f"synchronous request (LOSSMAP_MAX_REQUEST_SECONDS). {_TO_A_JOB}"
+            f"synchronous request (LOSSMAP_MAX_REQUEST_SECONDS). {_TO_A_JOB}."
         )
     try:
         exchange.memory.check(estimate.bytes, "grid", _TO_A_JOB)
@@ -90,10 +96,10 @@ async def predict(http: HttpRequest) -> Response:
     exchange, body = Exchange.of(http), await read_body(http)
 
     def steps() -> Steps[Response]:
-        service = exchange.service
-        request, table = yield from read_request(exchange, body, PredictionRequest)
-        exchange.memory.add(table.rows * _PREDICTION_BYTES, "data", "Send fewer rows at a time.")
-        values = prediction.predict(request, service.uploads.sources(table))
+        request, table = yield from read_request(exchange, body, PredictionWithTensors)
+        exchange.memory.add(table.rows * _PREDICTION_BYTES, "data", "Send fewer rows at a time")
+        attached = {name: as_tensors(given, f"tensors.{name}") for name, given in request.tensors.items()}
+        values = prediction.predict(request, exchange.service.uploads.sources(table, attached))
         exchange.lap("compute")
         return json_reply({"predictions": np.ascontiguousarray(values)})
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from fastapi import APIRouter
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 
@@ -37,7 +37,8 @@ async def readiness(http: Request) -> Health:
 @router.get("/metrics", response_class=PlainTextResponse, responses=problems(401))
 def metrics(http: Request) -> PlainTextResponse:
     """Prometheus metrics."""
-    return PlainTextResponse(Exchange.of(http).service.metrics.text(), media_type=CONTENT_TYPE_LATEST)
+    registry = Exchange.of(http).service.metrics.registry
+    return PlainTextResponse(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/v1/info", responses=problems(401))

@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
+from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import Response
 
 from lossmap import tables
-from lossmap.client.resources import Checkpoint, Dataset
+from lossmap.client.resources import Checkpoint, Dataset, Upload
 from lossmap.schema.base import ReplyPart
 from lossmap.tables.column import NUMERIC, Column
 from lossmap_kernels.arrays import Array
@@ -20,8 +21,7 @@ from lossmap_service.lanes import Steps, lane_for
 from lossmap_service.openapi import UPLOAD_BODY, problems
 from lossmap_service.replies import json_reply
 from lossmap_service.routes import Page
-from lossmap_service.store.shelf import Arrival, Shelf, Summary
-from lossmap_service.store.uploads import Uploads
+from lossmap_service.store.shelf import Arrival, Shelf
 
 router = APIRouter(prefix="/v1", tags=["Uploads"], responses=problems(401, 403, 422))
 
@@ -29,9 +29,7 @@ _BYTES_A_SECOND = 50e6
 _MOST_VALUES = 2_000_000
 
 
-class RowsQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RowsQuery(BaseModel, extra="forbid"):
     columns: list[str] = Field([], description="Once for each column; all of them by default.")
     limit: int = Field(2000, ge=1, le=_MOST_VALUES)
 
@@ -41,45 +39,50 @@ class Rows(ReplyPart):
     """Columns by name. A value that is missing, or neither a number nor a label, is null."""
 
 
-def _uploads(http: Request) -> Uploads:
-    return Exchange.of(http).service.uploads
+def _add_routes(kind: str, summary: type[Upload], what: str) -> None:
+    """The four routes that each kind of upload has."""
+    path, description = f"/{kind}s", f"Store {what}. The same bytes are stored once."
+    storing: dict[str, Any] = {"responses": problems(413, 429, 503), "openapi_extra": UPLOAD_BODY}
+
+    def shelf(http: Request) -> Shelf[Upload]:
+        return getattr(Exchange.of(http).service.uploads, f"{kind}s")
+
+    @router.post(path, name=f"upload_{kind}", description=description, response_model=summary, **storing)
+    async def upload(http: Request) -> Upload:
+        exchange = Exchange.of(http)
+        return await exchange.run(_store(exchange, await read_upload(http), shelf(http)))
+
+    @router.get(path, name=f"list_{kind}s", response_model=list[summary])  # type: ignore[valid-type]
+    def newest(http: Request, page: Annotated[Page, Query()]) -> list[Upload]:
+        return shelf(http).newest(page.limit, page.offset)
+
+    @router.get(path + "/{id}", name=f"get_{kind}", response_model=summary, responses=problems(404))
+    def get(http: Request, id: str) -> Upload:
+        return shelf(http).get(id)
+
+    @router.delete(path + "/{id}", name=f"delete_{kind}", status_code=204, responses=problems(404, 409))
+    def delete(http: Request, id: str) -> None:
+        Exchange.of(http).service.uploads.delete(shelf(http), id)
 
 
-async def _receive(http: Request, shelf: Shelf[Summary]) -> Summary:
-    exchange, file = Exchange.of(http), await read_upload(http)
-
-    def steps() -> Steps[Summary]:
-        size = file.size or 0
-        yield lane_for(0.1 + size / _BYTES_A_SECOND)
-        exchange.lap("queue")
-        exchange.memory.add(2 * size, "file", "Send a smaller file.")
-        summary = shelf.add(Arrival(file))
-        exchange.lap("parse")
-        return summary
-
-    return await exchange.run(steps())
+def _store(exchange: Exchange, file: UploadFile, shelf: Shelf[Upload]) -> Steps[Upload]:
+    size = file.size or 0
+    yield lane_for(0.1 + size / _BYTES_A_SECOND)
+    exchange.lap("queue")
+    exchange.memory.add(2 * size, "file", "Send a smaller file")
+    summary = shelf.add(Arrival(file))
+    exchange.lap("parse")
+    return summary
 
 
-@router.post("/datasets", responses=problems(413, 429, 503), openapi_extra=UPLOAD_BODY)
-async def upload_dataset(http: Request) -> Dataset:
-    """Store a CSV, TSV, text, xlsx, Parquet, npz or JSON file. The same bytes are stored once."""
-    return await _receive(http, _uploads(http).datasets)
-
-
-@router.get("/datasets")
-def list_datasets(http: Request, page: Annotated[Page, Query()]) -> list[Dataset]:
-    return _uploads(http).datasets.newest(page.limit, page.offset)
-
-
-@router.get("/datasets/{id}", responses=problems(404))
-def get_dataset(http: Request, id: str) -> Dataset:
-    return _uploads(http).datasets.get(id)
+_add_routes("dataset", Dataset, "a CSV, TSV, text, xlsx, Parquet, npz or JSON file")
+_add_routes("checkpoint", Checkpoint, "a network's weights")
 
 
 @router.get("/datasets/{id}/rows", response_model=Rows, responses=problems(404, 413))
 def get_rows(http: Request, id: str, query: Annotated[RowsQuery, Query()]) -> Response:
     """At most `limit` rows, evenly spaced from the first to the last, for drawing."""
-    table = _uploads(http).table(id)
+    table = Exchange.of(http).service.uploads.table(id)
     names = [tables.require_column(table, name, "columns") for name in query.columns] or table.names
     columns = {name: table.column(name) for name in names}
     count = min(query.limit, table.rows)
@@ -97,29 +100,3 @@ def _values(column: Column, rows: Array) -> Any:
     if column.kind in NUMERIC:
         return np.ascontiguousarray(values, np.float64)
     return [column.labels[code] if column.labels and code >= 0 else None for code in values.tolist()]
-
-
-@router.delete("/datasets/{id}", status_code=204, responses=problems(404, 409))
-def delete_dataset(http: Request, id: str) -> None:
-    _uploads(http).delete_dataset(id)
-
-
-@router.post("/checkpoints", responses=problems(413, 429, 503), openapi_extra=UPLOAD_BODY)
-async def upload_checkpoint(http: Request) -> Checkpoint:
-    """Store a network's weights. The same bytes are stored once."""
-    return await _receive(http, _uploads(http).checkpoints)
-
-
-@router.get("/checkpoints")
-def list_checkpoints(http: Request, page: Annotated[Page, Query()]) -> list[Checkpoint]:
-    return _uploads(http).checkpoints.newest(page.limit, page.offset)
-
-
-@router.get("/checkpoints/{id}", responses=problems(404))
-def get_checkpoint(http: Request, id: str) -> Checkpoint:
-    return _uploads(http).checkpoints.get(id)
-
-
-@router.delete("/checkpoints/{id}", status_code=204, responses=problems(404, 409))
-def delete_checkpoint(http: Request, id: str) -> None:
-    _uploads(http).checkpoints.delete(id)

@@ -7,25 +7,26 @@ import { number } from "./charts/words.js";
 const HOVER = "#0f9d76";
 const panel = new FitPanel(document.getElementById("fit"));
 
-let shown = null; // The `{land, request}` that is drawn.
+let shown = null; // The landscape whose fit is drawn.
 let wanted = null; // The latest cell to draw; at most one prediction is on its way.
 let drawing = false;
 
-export function showFit(next) {
-  const { fit } = next.land;
-  shown = fit && next;
-  panel.card.hidden = !fit;
-  return fit && panel.show(fit, [fit.best]);
+export function showFit(land) {
+  shown = land.fit.best && land;
+  return panel.show(land.fit, [land.fit.best]);
 }
 
-async function predict({ land: { model, fit }, request }, params) {
-  if (model.formula) {
-    const body = { data: fit.inputs, model: model.formula, params: { ...model.fixed, ...params } };
-    return (await post("predictions", body)).predictions;
-  }
-  // A network's weights would have to be stored first. It is asked for the best fit on a grid of one cell.
-  const grid = Object.entries(params).map(([name, value]) => ({ name, values: [value] }));
-  return (await post("landscapes?format=chart", { ...request, grid, surface: false })).chart.fit.best.values;
+/** A network's tensors travel with the request, so nothing is trained again or stored. */
+function networkFields({ layers, weights, directions: [alpha, beta] }, features) {
+  const directions = { kind: "given", checkpoints: ["alpha", "beta"] };
+  const model = { kind: "network", layers, features, checkpoint: "weights", directions };
+  return { model, tensors: { weights, alpha, beta } };
+}
+
+async function predict({ model, network, fit }, params) {
+  const fields = network ? networkFields(network, model.columns) : { model: model.formula };
+  const body = { ...fields, data: fit.inputs, params: { ...model.fixed, ...params } };
+  return (await post("predictions", body)).predictions;
 }
 
 export async function showCell(cell) {
@@ -41,7 +42,7 @@ export async function showCell(cell) {
       const hovered = values
         ? [{ label: `This cell, loss ${number(next.loss)}`, colour: HOVER, values, width: 2.5 }]
         : [];
-      if (current === shown) await panel.show(shown.land.fit, [shown.land.fit.best, ...hovered]);
+      if (current === shown) await panel.show(shown.fit, [shown.fit.best, ...hovered]);
     }
   } finally {
     drawing = false;

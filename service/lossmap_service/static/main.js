@@ -57,7 +57,7 @@ async function refresh(signal) {
   showNotes(land.notes);
   setStale(false);
   enableExports(true);
-  await Promise.all([showFit(shown), viewer.show({ land, pickable: !land.network }), steps.show(land)]);
+  await Promise.all([showFit(land), viewer.show({ land, pickable: !land.network }), steps.show(land)]);
   showRun(land.run);
 }
 

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Generic, TypeVar
 
@@ -36,8 +37,7 @@ class Arrival:
         path = folder / "".join(["upload", *suffixes])
         self._file.seek(0)
         with path.open("wb") as copy:
-            while chunk := self._file.read(1 << 20):
-                copy.write(chunk)
+            shutil.copyfileobj(self._file, copy, 1 << 20)
         return path
 
 
@@ -45,24 +45,26 @@ def _is_plain(word: str) -> bool:
     return word.isascii() and word.isalnum() and len(word) < 16
 
 
+@dataclass
 class Shelf(Generic[Summary]):
-    def __init__(self, folder: Folder, kind: str, summary: type[Summary], unpack: Unpack) -> None:
-        self._folder = folder
-        self._kind = kind
-        self._summary = summary
-        self._unpack = unpack
+    folder: Folder
+    kind: str
+    model: type[Summary]
+    unpack: Unpack
+
+    def _select(self, field: str, clause: str, *values: Any) -> list[Any]:
+        rows = self.folder.query(f"SELECT {field} FROM uploads WHERE kind = ? {clause}", self.kind, *values)
+        return [row[0] for row in rows]
 
     def add(self, arrival: Arrival) -> Summary:
-        folder, key = self._folder, (self._kind, arrival.id)
+        folder, key = self.folder, (self.kind, arrival.id)
         if folder.change("UPDATE uploads SET renewed = ? WHERE kind = ? AND id = ?", time.time(), *key):
             return self.get(arrival.id)
         folder.check_room(1)
         with folder.draft() as inbox, folder.draft() as draft:
-            fields = self._unpack(arrival.write_into(inbox), arrival.name, draft)
+            fields = self.unpack(arrival.write_into(inbox), arrival.name, draft)
             size, now = seal(draft), time.time()
-            summary = self._summary.model_validate(
-                {"id": arrival.id, "name": arrival.name, "bytes": size, "created": now, **fields}
-            )
+            summary = self.model(id=arrival.id, name=arrival.name, bytes=size, created=now, **fields)
             with folder.transaction() as database:
                 if arrival.id in self:
                     return self.get(arrival.id)
@@ -73,19 +75,16 @@ class Shelf(Generic[Summary]):
         return summary
 
     def __contains__(self, id: str) -> bool:
-        return bool(self._folder.query("SELECT 1 FROM uploads WHERE kind = ? AND id = ?", self._kind, id))
+        return bool(self._select("1", "AND id = ?", id))
 
     def get(self, id: str) -> Summary:
-        for row in self._folder.query(
-            "SELECT summary FROM uploads WHERE kind = ? AND id = ?", self._kind, id
-        ):
-            return self._summary.model_validate_json(row[0])
+        for text in self._select("summary", "AND id = ?", id):
+            return self.model.model_validate_json(text)
         raise self._absent(id)
 
     def newest(self, limit: int, offset: int) -> list[Summary]:
-        page = "SELECT summary FROM uploads WHERE kind = ? ORDER BY rowid DESC LIMIT ? OFFSET ?"
-        rows = self._folder.query(page, self._kind, limit, offset)
-        return [self._summary.model_validate_json(row[0]) for row in rows]
+        texts = self._select("summary", "ORDER BY rowid DESC LIMIT ? OFFSET ?", limit, offset)
+        return [self.model.model_validate_json(text) for text in texts]
 
     def path(self, id: str) -> Path:
         """Its folder. Only an id that has a record becomes part of a path."""
@@ -94,30 +93,28 @@ class Shelf(Generic[Summary]):
         return self._home(id)
 
     def delete(self, id: str) -> None:
-        with self._folder.transaction():
+        with self.folder.transaction():
             home = self.path(id)
             users = "SELECT id FROM jobs WHERE status IN ('queued', 'running') AND instr(request, ?)"
-            for job in self._folder.query(users, id):
+            for job in self.folder.query(users, id):
                 raise ConflictError(
-                    f"{self._kind}: job {job['id']} still needs it. Wait for that job to end, or cancel it."
+                    f"{self.kind}: job {job['id']} still needs it. Wait for that job to end, or cancel it."
                 )
-            self._folder.change("DELETE FROM uploads WHERE kind = ? AND id = ?", self._kind, id)
-            trash = self._folder.displace(home)
+            self.folder.change("DELETE FROM uploads WHERE kind = ? AND id = ?", self.kind, id)
+            trash = self.folder.displace(home)
         shutil.rmtree(trash, ignore_errors=True)
-        self._folder.keep_reserve()
+        self.folder.keep_reserve()
 
     def expire(self, before: float) -> None:
-        for row in self._folder.query(
-            "SELECT id FROM uploads WHERE kind = ? AND renewed < ?", self._kind, before
-        ):
+        for id in self._select("id", "AND renewed < ?", before):
             with suppress(ConflictError, NotFoundError):
-                self.delete(row["id"])
+                self.delete(id)
 
     def _home(self, id: str) -> Path:
-        return self._folder.path / f"{self._kind}s" / id
+        return self.folder.path / f"{self.kind}s" / id
 
     def _absent(self, id: str) -> NotFoundError:
         return NotFoundError(
-            f"{self._kind}: there is none with the id {id[:80]!r}. Upload the file to /v1/{self._kind}s, and "
+            f"{self.kind}: there is none with the id {id[:80]!r}. Upload the file to /v1/{self.kind}s, and "
             "use the id in the reply."
         )

@@ -35,8 +35,8 @@ class Uploads:
         """A stored data set, memory-mapped, or a table that lately came along with a request."""
         return self.recall(id) or tables.open_table(self.datasets.path(id))
 
-    def sources(self, table: Table) -> Sources:
-        return Sources(table, self._settings, self._tensors)
+    def sources(self, table: Table, attached: Mapping[str, Mapping[str, Array]] = {}) -> Sources:
+        return Sources(table, self._settings, lambda id: attached.get(id) or self._tensors(id))
 
     def _tensors(self, id: str) -> Mapping[str, Array]:
         return read_checkpoint(self.checkpoints.path(id) / _WEIGHTS, self._settings)
@@ -56,8 +56,8 @@ class Uploads:
         for id in request.checkpoint_ids():
             self.checkpoints.path(id)
 
-    def delete_dataset(self, id: str) -> None:
-        self.datasets.delete(id)
+    def delete(self, shelf: Shelf[Any], id: str) -> None:
+        shelf.delete(id)
         with self._lock:
             self._recent.pop(id, None)
 
@@ -75,12 +75,10 @@ class Uploads:
     def _remember(self, id: str, table: Table) -> None:
         size = sum(table.column(name).values.nbytes for name in table.names)
         with self._lock:
-            self._recent[id] = (table, size)
-            while (
-                len(self._recent) > _RECENT_TABLES
-                or sum(size for _, size in self._recent.values()) > _RECENT_BYTES
-            ):
-                self._recent.popitem(last=False)
+            recent = self._recent
+            recent[id] = (table, size)
+            while len(recent) > _RECENT_TABLES or sum(size for _, size in recent.values()) > _RECENT_BYTES:
+                recent.popitem(last=False)
 
     def _unpack_table(self, file: Path, name: str, home: Path) -> dict[str, Any]:
         table = tables.read_table(file, self._settings, name)

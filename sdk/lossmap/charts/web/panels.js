@@ -43,11 +43,14 @@ export class FitPanel extends Panel {
    * `frame` holds the rows (`x`, `y`), their `labels`, and a `mode` that says what a series' `values` are:
    * "curve", predictions along `across`; "boundary", probabilities over `across` × `up`, with each row's
    * class in `z`; "agreement", a prediction for each row, to set against its observed value `x`.
+   * With no mode, there is only a caption that says why nothing is drawn.
    */
   show(frame, series) {
     const { mode, x, y, labels, classes } = frame;
     this.card.hidden = false;
     this.caption.textContent = frame.caption;
+    this.chart.hidden = this.legend.hidden = !mode;
+    if (!mode) return undefined;
     const marker = x.length <= 200 ? { size: 6, opacity: 0.8 } : { size: 3.5, opacity: 0.45 };
     const color = mode === "boundary" ? frame.z.map((k) => CLASS_COLOURS[Math.round(k)]) : MUTED;
     const ends = Object.values(extent(x));
