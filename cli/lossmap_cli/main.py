@@ -5,7 +5,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -21,10 +21,10 @@ _GRID_HELP = (
     "By default, the first two free parameters."
 )
 _DESCENT_HELP = "Once for each run: adam,learning_rate=0.1,steps=500,start.a=1. Or none."
-_LOSS_FORMS = [
+_LOSS_FORMS = ", ".join(
     f"{name}[,{kind.option.name}={kind.option.default}]" if kind.option else name
     for name, kind in LOSSES.items()
-]
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -36,7 +36,11 @@ app = typer.Typer(
 
 
 def _option(metavar: str, text: str, *flags: str, **settings: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=text, show_default=False, **settings)
+    return typer.Option(None, *flags, metavar=metavar, help=text, show_default=False, **settings)
+
+
+def _flag(name: str, text: str, **settings: Any) -> Any:
+    return typer.Option(False, name, help=text, **settings)
 
 
 @contextmanager
@@ -58,17 +62,15 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def lossmap(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
+    version: bool = _flag("--version", "Print the version.", callback=_print_version, is_eager=True),
 ) -> None:
     """How well a model fits some data, over a whole grid of its parameters."""
 
 
 @app.command()
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+    host: str = typer.Option("127.0.0.1", help="The address to listen on."),
+    port: int = typer.Option(8000, min=0, max=65535, help="The port to listen on."),
 ) -> None:
     """Serve the REST API and the explorer. Settings are LOSSMAP_* variables."""
     from lossmap_service import server
@@ -79,40 +81,34 @@ def serve(
 
 @app.command()
 def run(
-    file: Annotated[Text, typer.Argument(metavar="FILE", help=_FILE_HELP)] = None,
-    model: Annotated[Text, _option("FORMULA", "A formula, or linear (the default) or logistic.")] = None,
-    features: Annotated[Texts, _option("A,B", "The columns of a linear or logistic model.")] = None,
-    target: Annotated[Text, _option("COLUMN", "The column to predict; y by default.")] = None,
-    grid: Annotated[Texts, _option("AXIS", _GRID_HELP)] = None,
-    fixed: Annotated[Texts, _option("NAME=VALUE", "Hold a parameter, for a slice.")] = None,
-    profile: Annotated[Texts, _option("NAME", "Refit a parameter at every cell.")] = None,
-    guess: Annotated[Texts, _option("NAME=VALUE", "Where a fit starts.")] = None,
-    loss: Annotated[Text, _option("NAME", f"One of {', '.join(_LOSS_FORMS)}.")] = None,
-    sigma: Annotated[Text, _option("COLUMN", "Standard deviations of the target.")] = None,
-    weights: Annotated[Text, _option("COLUMN", "Row weights.")] = None,
-    polish: Annotated[
-        bool, typer.Option("--polish", help="Find the optimum between the cells, its errors and all minima.")
-    ] = False,
-    split: Annotated[Text, _option("SHARE", "Test on this share of the rows: 0.2 or 0.2,seed=10.")] = None,
-    missing: Annotated[Text, _option("error|drop", "What to do with a row that lacks a value.")] = None,
-    descent: Annotated[Texts, _option("RUN", _DESCENT_HELP)] = None,
-    basins: Annotated[Text, _option("RUN", "Start this run from every cell: gd,steps=100.")] = None,
-    no_surface: Annotated[
-        bool, typer.Option("--no-surface", help="Keep no arrays, for a huge grid.")
-    ] = False,
-    dtype: Annotated[Text, _option("TYPE", "float64 (the default) or float32.")] = None,
-    backend: Annotated[Text, _option("NAME", "auto (the default), cuda, cpu or numpy.")] = None,
-    request: Annotated[
-        Path | None, _option("FILE.json", "Request fields as the REST API takes them. Options override them.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the JSON reply, and nothing else.")] = False,
-    output: Annotated[
-        Path | None, _option("FILE", "Save the result as .npz or .json.", "--output", "-o")
-    ] = None,
-    plot: Annotated[Path | None, _option("FILE", "Draw it as .png, .pdf, .svg, .html or .gif.")] = None,
-    plot_kind: Annotated[Text, _option("KIND", "Which picture --plot draws.")] = None,
-    url: Annotated[Text, _option("SERVER", "Compute on this server.")] = None,
-    api_key: Annotated[Text, _option("KEY", "The server's key.", envvar="LOSSMAP_API_KEY")] = None,
+    file: Text = typer.Argument(None, metavar="FILE", help=_FILE_HELP),
+    model: Text = _option("FORMULA", "A formula, or linear (the default) or logistic."),
+    features: Texts = _option("A,B", "The columns of a linear or logistic model."),
+    target: Text = _option("COLUMN", "The column to predict; y by default."),
+    grid: Texts = _option("AXIS", _GRID_HELP),
+    fixed: Texts = _option("NAME=VALUE", "Hold a parameter, for a slice."),
+    profile: Texts = _option("NAME", "Refit a parameter at every cell."),
+    guess: Texts = _option("NAME=VALUE", "Where a fit starts."),
+    loss: Text = _option("NAME", f"One of {_LOSS_FORMS}."),
+    sigma: Text = _option("COLUMN", "Standard deviations of the target."),
+    weights: Text = _option("COLUMN", "Row weights."),
+    polish: bool = _flag("--polish", "Find the optimum between the cells, its errors and all minima."),
+    split: Text = _option("SHARE", "Test on this share of the rows: 0.2 or 0.2,seed=10."),
+    missing: Text = _option("error|drop", "What to do with a row that lacks a value."),
+    descent: Texts = _option("RUN", _DESCENT_HELP),
+    basins: Text = _option("RUN", "Start this run from every cell: gd,steps=100."),
+    no_surface: bool = _flag("--no-surface", "Keep no arrays, for a huge grid."),
+    dtype: Text = _option("TYPE", "float64 (the default) or float32."),
+    backend: Text = _option("NAME", "auto (the default), cuda, cpu or numpy."),
+    request: Path | None = _option(
+        "FILE.json", "Request fields as the REST API takes them. Options override them."
+    ),
+    as_json: bool = _flag("--json", "Print the JSON reply, and nothing else."),
+    output: Path | None = _option("FILE", "Save the result as .npz or .json.", "--output", "-o"),
+    plot: Path | None = _option("FILE", "Draw it as .png, .pdf, .svg, .html or .gif."),
+    plot_kind: Text = _option("KIND", "Which picture --plot draws."),
+    url: Text = _option("SERVER", "Compute on this server."),
+    api_key: Text = _option("KEY", "The server's key.", envvar="LOSSMAP_API_KEY"),
 ) -> None:
     """Compute a landscape, and print a summary of it.
 

@@ -10,13 +10,16 @@ from lossmap.schema.request import Axis, Request
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
+Attached = Mapping[str, Mapping[str, Array]]
+"""The tensors of the checkpoints that a request names, by id."""
 
-def build_request(model: Any, fields: Mapping[str, Any]) -> tuple[Request, dict[str, Mapping[str, Array]]]:
-    """The request without its data, and the checkpoints that it names, by id."""
+
+def build_request(model: Any, fields: Mapping[str, Any]) -> tuple[Request, Attached]:
+    """The request without its data."""
     given = {name: value for name, value in {**fields, "model": model}.items() if value is not None}
     if isinstance(given.get("grid"), Mapping):
         given["grid"] = [_axis(name, axis) for name, axis in given["grid"].items()]
-    checkpoints: dict[str, Mapping[str, Array]] = {}
+    checkpoints: Attached = {}
     if isinstance(model, Mapping | RequestPart):
         from lossmap.weights.references import with_ids
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -22,14 +23,11 @@ from lossmap.schema.reply import (
     Optimum,
     Run,
 )
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import NotInstalledError, require
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
-
     import xarray
-
-    from lossmap_kernels.arrays import Array
 
 _AXIS = {
     "type": "object",
@@ -105,9 +103,8 @@ class Landscape(ReplyPart):
     def __repr__(self) -> str:
         grid = " × ".join(f"{name}[{len(values)}]" for name, values in self.axes.items())
         best = ", ".join(f"{name}={self.argmin.params[name]:.6g}" for name in self.axes)
-        return (
-            f"<Landscape: {self.model.loss} {self.kind} over {grid}, lowest {self.argmin.loss:.6g} at {best}>"
-        )
+        what = f"{self.model.loss} {self.kind}"
+        return f"<Landscape: {what} over {grid}, lowest {self.argmin.loss:.6g} at {best}>"
 
     __str__ = __repr__
 

@@ -4,18 +4,14 @@ from functools import cache
 from typing import Literal, Self
 
 from pydantic import PositiveInt, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings
 
 from lossmap_kernels.errors import InputError, LimitError
 
 BackendName = Literal["auto", "cuda", "cpu", "numpy"]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="LOSSMAP_", env_ignore_empty=True, use_attribute_docstrings=True
-    )
-
+class Settings(BaseSettings, env_prefix="LOSSMAP_", env_ignore_empty=True, use_attribute_docstrings=True):
     backend: BackendName = "auto"
     """The back end of a request that leaves the choice to `auto`."""
     scheduler: str | None = None
@@ -53,9 +49,8 @@ class Settings(BaseSettings):
             return cls()
         except ValidationError as error:
             fault = error.errors()[0]
-            raise InputError(
-                f"LOSSMAP_{str(fault['loc'][0]).upper()}: {fault['msg']}. Correct or unset it."
-            ) from None
+            name = str(fault["loc"][0]).upper()
+            raise InputError(f"LOSSMAP_{name}: {fault['msg']}. Correct or unset it.") from None
 
 
 @cache

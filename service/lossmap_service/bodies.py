@@ -9,7 +9,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from lossmap_kernels.errors import InputError
+from lossmap import InputError
 from lossmap_service.exchange import Exchange
 
 Chunks = AsyncGenerator[bytes, None]

@@ -1,7 +1,5 @@
 """What surrounds every request: its id, the guard, timing, errors, the log line and the metrics."""
 
-from __future__ import annotations
-
 import asyncio
 import gc
 import random
@@ -9,7 +7,6 @@ import re
 import traceback
 from dataclasses import dataclass
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 from starlette.datastructures import UploadFile
 from starlette.requests import Request
@@ -19,9 +16,7 @@ from lossmap_service.lanes import Result, Steps
 from lossmap_service.logs import event
 from lossmap_service.memory import Claim
 from lossmap_service.problems import problem_for, problem_reply
-
-if TYPE_CHECKING:
-    from lossmap_service.service import Service
+from lossmap_service.service import Service
 
 _COLLECT_BYTES = 32 << 20
 _PLAIN_ID = re.compile(rb"[\w.:-]{1,100}")
@@ -40,7 +35,7 @@ class Exchange:
         self._laps: dict[str, float] = {}
 
     @staticmethod
-    def of(request: Request) -> Exchange:
+    def of(request: Request) -> "Exchange":
         return request.scope["lossmap"]
 
     async def run(self, steps: Steps[Result]) -> Result:

@@ -2,13 +2,12 @@
 
 import hmac
 import ipaddress
-import os
 import secrets
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from lossmap_kernels.errors import AuthenticationError
+from lossmap import AuthenticationError
 from lossmap_service.problems import ForbiddenError
 from lossmap_service.settings import ServiceSettings
 
@@ -64,6 +63,6 @@ def _kept_key(path: Path) -> str:
     if path.exists() and (key := path.read_text().strip()):
         return key
     key = secrets.token_hex(24)
-    with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(key + "\n")
+    path.touch(0o600)
+    path.write_text(key + "\n")
     return key

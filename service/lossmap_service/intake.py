@@ -2,11 +2,10 @@
 
 from typing import TypeVar
 
-from lossmap import tables
+from lossmap import InputError
 from lossmap.engine.computation import Computation
 from lossmap.schema.request import DataSource, Request
-from lossmap.tables import Table
-from lossmap_kernels.errors import InputError
+from lossmap.tables import Table, as_table
 from lossmap_service.bodies import Body
 from lossmap_service.exchange import Exchange
 from lossmap_service.lanes import Steps
@@ -38,7 +37,7 @@ def read_request(exchange: Exchange, body: Body, kind: type[Source]) -> Steps[tu
     elif request.dataset is not None:
         table = uploads.table(request.dataset)
     elif request.data is not None:
-        table = tables.as_table(request.data, exchange.service.settings)
+        table = as_table(request.data, exchange.service.settings)
     else:
         remedy = "Give 'data', columns by name, or 'dataset', the id of an upload."
         raise InputError(f"data: there is none. {remedy}")

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
-from lossmap_kernels.errors import CancelledError, UnavailableError
+from lossmap import CancelledError, UnavailableError
 from lossmap_kernels.threads import cancellable, check_cancelled
 from lossmap_service.problems import BusyError
 

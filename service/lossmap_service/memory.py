@@ -2,7 +2,7 @@
 
 import threading
 
-from lossmap_kernels.errors import LimitError, UnavailableError
+from lossmap import LimitError, UnavailableError
 
 
 class Memory:

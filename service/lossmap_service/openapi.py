@@ -62,21 +62,21 @@ LANDSCAPE_FORMATS: Responses = {
 }
 
 
-def _form(**fields: dict[str, Any]) -> dict[str, Any]:
-    schema = {"type": "object", "properties": fields, "required": ["file"], "additionalProperties": False}
-    return {"multipart/form-data": {"schema": schema}}
+def _body(others: dict[str, Any], **fields: dict[str, Any]) -> dict[str, Any]:
+    """A form with these fields, or any of the `others` by media type."""
+    form = {"type": "object", "properties": fields, "required": ["file"], "additionalProperties": False}
+    return {"requestBody": {"required": True, "content": others | {"multipart/form-data": {"schema": form}}}}
 
 
-UPLOAD_BODY = {"requestBody": {"required": True, "content": _form(file=_FILE)}}
+UPLOAD_BODY = _body({}, file=_FILE)
 
 
 def request_body(model: type[BaseModel]) -> dict[str, Any]:
-    form = _form(
+    return _body(
+        {"application/json": {"schema": _reference(model)}},
         file={**_FILE, "description": "The data, for this request alone"},
         request={"type": "string", "description": "The other fields, as a JSON object"},
     )
-    content = {"application/json": {"schema": _reference(model)}, **form}
-    return {"requestBody": {"required": True, "content": content}}
 
 
 def build_schema(app: FastAPI) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Mapping
 from http import HTTPStatus
 
-import orjson
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -45,7 +44,6 @@ _KINDS: dict[type, tuple[int, str]] = {
     errors.UnavailableError: (503, "unavailable"),
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 HUNG_UP = 499
 """The status in logs and metrics of a request whose caller left, as in nginx."""
@@ -79,12 +77,12 @@ def problem_for(error: BaseException) -> ProblemDocument:
 def _disk_is_full(error: BaseException) -> bool:
     if isinstance(error, sqlite3.OperationalError):
         return error.sqlite_errorname in ("SQLITE_FULL", "SQLITE_IOERR_WRITE")
-    return isinstance(error, OSError) and error.errno in _NO_ROOM
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def problem_reply(found: ProblemDocument, headers: Mapping[str, str] | None = None) -> Response:
     headers = headers or _HEADERS.get(found.status)
-    return Response(orjson.dumps(found.model_dump()), found.status, headers, MEDIA_TYPE)
+    return Response(found.model_dump_json(), found.status, headers, MEDIA_TYPE)
 
 
 async def refuse_parameters(request: Request, error: RequestValidationError) -> Response:

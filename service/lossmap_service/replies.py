@@ -8,9 +8,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from starlette.responses import Response, StreamingResponse
 
+from lossmap import Landscape
 from lossmap.charts.content import explorer_json
 from lossmap.formats import json_bytes
-from lossmap.landscape import Landscape
 from lossmap.tables import Table
 
 Format = Literal["json", "npz", "png", "html", "chart"]

@@ -11,10 +11,10 @@ from contextlib import closing, suppress
 
 import uvicorn
 
+from lossmap import InputError, LossmapError
 from lossmap.engine.computation import Computation
 from lossmap.schema.request import EXAMPLE, Request
 from lossmap.tables import as_table
-from lossmap_kernels.errors import InputError, LossmapError
 from lossmap_kernels.sweep import Execution
 from lossmap_service.app import create_app
 from lossmap_service.logs import event, log_to_stderr

@@ -9,9 +9,9 @@ from typing import get_args
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from lossmap import NotFoundError, UnavailableError
 from lossmap.client.resources import JobStatus
 from lossmap_kernels.backends import explain_auto, get_backend
-from lossmap_kernels.errors import NotFoundError, UnavailableError
 from lossmap_kernels.sweep import Execution
 from lossmap_service.guard import Guard
 from lossmap_service.jobs.records import Records

@@ -70,9 +70,8 @@ class Backend(ABC):
             work = 1.2 * program.work(rows + 2 * lanes * len(program.sums), outer, inner)
         else:
             work = program.work(rows + 4, outer, -(-inner // lanes) * lanes)
-        return self.seconds_per_call + work * self.seconds_per_work * (
-            1 if program.dtype == "float64" else 0.4
-        )
+        share = 1 if program.dtype == "float64" else 0.4
+        return self.seconds_per_call + work * self.seconds_per_work * share
 
     def run_trial(self) -> None:
         """Raise unless a small kernel compiles, runs and gives the right sum."""

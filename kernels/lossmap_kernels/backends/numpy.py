@@ -56,24 +56,16 @@ class _NumpyKernel(HostKernel):
         self.schedule = _schedule(program)
         self.rows_first = self.rows < _FEW_ROWS
         real = np.dtype(program.dtype).type
-        self.columns = [(n, columns[n.value]) for n in self.schedule.leaves if n.op == "column"]
-        self.outer, self.inner = (
-            [(n, role.index(n.value)) for n in self.schedule.leaves if program.level(n) == level]
-            for role, level in ((program.outer, OUTER), (program.inner, INNER))
-        )
+        leaves = self.schedule.leaves
+        self.columns = [(n, columns[n.value]) for n in leaves if n.op == "column"]
+        self.outer = [(n, program.outer.index(n.value)) for n in leaves if program.level(n) == OUTER]
+        self.inner = [(n, program.inner.index(n.value)) for n in leaves if program.level(n) == INNER]
+        held = [n for n in leaves if not program.level(n)]
         with np.errstate(over="ignore"):
-            self.scalars = {
-                node: real(node.value if node.op == "constant" else scalars[node.value])
-                for node in self.schedule.leaves
-                if not program.level(node)
-            }
+            self.scalars = {n: real(n.value if n.op == "constant" else scalars[n.value]) for n in held}
 
     def piece(self, outer: Array, inner: Array, start: int, stop: int) -> Array:
-        dtype, schedule, (outers, inners) = (
-            self.program.dtype,
-            self.schedule,
-            (outer.shape[1], inner.shape[1]),
-        )
+        dtype, schedule, outers, inners = self.program.dtype, self.schedule, outer.shape[1], inner.shape[1]
         sums = np.zeros((len(self.program.sums), outers, inners))
         # With outer points, short blocks leave room for many inner ones, over which hoisting pays.
         rows = min(stop - start, _BLOCK_ROWS // 8 if self.program.outer else _BLOCK_ROWS)

@@ -22,21 +22,18 @@ class Program:
     """
 
     written: tuple[Node, ...]
-    outer: tuple[int, ...]
-    inner: tuple[int, ...]
+    outer: tuple[int, ...] = ()
+    inner: tuple[int, ...] = ()
     """The parameters that the outer and the inner points set. The others are scalars."""
-    tall: bool
+    tall: bool = False
     """Whether lanes run along the rows and not along the inner points."""
-    dtype: str
+    dtype: str = "float64"
 
     def level(self, node: Node) -> int:
         """The loops that a node varies in."""
         outer, inner = self._masks
-        return (
-            ROW * node.has_rows
-            | OUTER * bool(node.parameters & outer)
-            | INNER * bool(node.parameters & inner)
-        )
+        moves = node.parameters
+        return ROW * node.has_rows | OUTER * bool(moves & outer) | INNER * bool(moves & inner)
 
     @cached_property
     def _masks(self) -> tuple[int, int]:
@@ -101,9 +98,8 @@ class Program:
     def work(self, rows: int, outer: int, inner: int) -> float:
         """Instructions times lanes, for a block of rows and points."""
         sizes = [1, rows, outer, rows * outer]
-        return sum(
-            c * sizes[level & 3] * (inner if level & INNER else 1) for level, c in enumerate(self.costs)
-        )
+        sizes += [size * inner for size in sizes]
+        return sum(cost * size for cost, size in zip(self.costs, sizes, strict=True))
 
 
 def _is_tail(node: Node) -> bool:
@@ -115,12 +111,4 @@ def _is_tail(node: Node) -> bool:
     return True
 
 
-@lru_cache(maxsize=512)
-def program(
-    sums: tuple[Node, ...],
-    outer: tuple[int, ...] = (),
-    inner: tuple[int, ...] = (),
-    tall: bool = False,
-    dtype: str = "float64",
-) -> Program:
-    return Program(sums, outer, inner, tall, dtype)
+program = lru_cache(maxsize=512)(Program)

@@ -106,10 +106,8 @@ def _confidence(land: Landscape) -> Iterator[Entry]:
         if level.interval:
             low, high = level.interval
             span = None if low is None or high is None else high - low
-            ends = " to ".join(
-                "beyond the grid" if end is None else _number(end, span) for end in (low, high)
-            )
-            intervals.append(f"{level.probability:.1%}: {next(iter(land.axes))} from {ends}")
+            start, stop = ("beyond the grid" if end is None else _number(end, span) for end in (low, high))
+            intervals.append(f"{level.probability:.1%}: {next(iter(land.axes))} from {start} to {stop}")
     yield from _under("Interval", intervals)
     if levels and not intervals and (best := land.optimum):
         bounds = (f"{at.probability:.1%}: loss to {_number(at.loss, at.loss - best.loss)}" for at in levels)

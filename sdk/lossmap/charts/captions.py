@@ -37,11 +37,9 @@ def percent(probability: float) -> str:
     return f"{100 * probability:.{3 if probability > 0.99 else 2}g}%"
 
 
-def assignments(
-    params: Mapping[str, float], most: int = 4, digits: int = 4, errors: Mapping[str, float] | None = None
-) -> str:
+def assignments(params: Mapping[str, float], most: int = 4, errors: Mapping[str, float] | None = None) -> str:
     spreads = {name: f" ± {number(error, 2)}" for name, error in (errors or {}).items()}
-    parts = (f"{name} = {number(value, digits)}{spreads.get(name, '')}" for name, value in params.items())
+    parts = (f"{name} = {number(value)}{spreads.get(name, '')}" for name, value in params.items())
     return listing(parts, most)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from lossmap.charts.captions import number, percent
 from lossmap.charts.views import View
-from lossmap.landscape import Landscape
 
 
 @dataclass(frozen=True)
@@ -19,10 +18,10 @@ class Region:
     """The start and stop, along each axis, of the cells that its edge runs through."""
 
 
-def regions(land: Landscape, view: View) -> list[Region]:
+def regions(view: View) -> list[Region]:
     # A region that holds no cell cannot be traced, and one that holds them all has no edge here.
     lowest, highest = np.nanmin(view.cells), np.nanmax(view.cells)
-    shares = {level.loss: level.probability for level in land.confidence or ()}
+    shares = {level.loss: level.probability for level in view.land.confidence or ()}
     found = []
     for k, loss in enumerate(sorted(loss for loss in shares if lowest < loss < highest)):
         i, j = np.nonzero(view.cells < loss)
@@ -38,10 +37,10 @@ def regions_label(shown: list[Region]) -> str:
     return f"{', '.join(region.label for region in shown)} joint confidence"
 
 
-def intervals(land: Landscape, view: View) -> list[tuple[str, tuple[float, float]]]:
+def intervals(view: View) -> list[tuple[str, tuple[float, float]]]:
     """Each interval's label and ends. An open one runs to the end of the axis."""
     (points,), found = view.points, []
-    for level in land.confidence or ():
+    for level in view.land.confidence or ():
         if level.interval is not None:
             low, high = level.interval
             ends = points.min() if low is None else low, points.max() if high is None else high

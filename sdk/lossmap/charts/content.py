@@ -11,7 +11,7 @@ from lossmap.charts.confidence import intervals, regions, regions_label
 from lossmap.charts.levels import band_position, contour_levels, height_scale, level_ticks, lowest_quarter
 from lossmap.charts.samples import Sample, take_sample
 from lossmap.charts.tracks import tracks
-from lossmap.charts.views import View, whole_view
+from lossmap.charts.views import View
 from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
 from lossmap_kernels.errors import InputError
@@ -33,7 +33,7 @@ def explorer_json(land: Landscape, data: Any) -> bytes:
                 f"format: a chart has one or two axes with several values each, and at most {_MOST_CELLS:,} "
                 "cells. Change the grid, or ask for html."
             )
-        chart |= surface_chart(land, whole_view(land))
+        chart |= surface_chart(View(land, list(land.axes), list(land.axes.values()), land.loss))
     return json_bytes(chart)
 
 
@@ -63,8 +63,9 @@ def steps_chart(land: Landscape, names: Sequence[str] = ()) -> Chart:
     }
 
 
-def surface_chart(land: Landscape, view: View) -> Chart:
+def surface_chart(view: View) -> Chart:
     """All but the axes' values and the cells, which a JSON reply has too."""
+    land = view.land
     thinned = ". Thinned: each cell is the lowest of its block" if view.thinned else ""
     height, checkpoints = height_scale(view.cells), land.network.points if land.network else []
     chart: Chart = {
@@ -73,28 +74,29 @@ def surface_chart(land: Landscape, view: View) -> Chart:
         "labels": view.labels,
         "height": height,
         "checkpoints": [{"params": point.params, "loss": point.loss} for point in checkpoints],
-        "legend": [{"shape": shape, "label": label} for shape, label in _legend(land, view)],
+        "legend": [{"shape": shape, "label": label} for shape, label in _legend(view)],
     }
     if len(view.names) == 1:
-        return chart | {"intervals": [ends for _, ends in intervals(land, view)]}
+        return chart | {"intervals": [ends for _, ends in intervals(view)]}
     levels = contour_levels(view.cells)
     return chart | {
         "bands": len(levels) - 1,
         "positions": band_position(view.cells, levels).round(3),
         "ticks": list(level_ticks(levels).items()),
-        "regions": regions(land, view),
+        "regions": regions(view),
         "lowest_quarter": lowest_quarter(height.relief(view.cells)),
     }
 
 
-def _legend(land: Landscape, view: View) -> list[tuple[str, str]]:
+def _legend(view: View) -> list[tuple[str, str]]:
     """Each entry's shape, a class in `web/charts.css`, and its label."""
+    land = view.land
     best = land.optimum or land.argmin
     label = captions.best_label(land, best, list(best.params), most=6, errors=getattr(best, "stderr", None))
     entries = [("star", re.sub(" ([=±]) ", "\xa0\\1\xa0", label))]  # No line break inside an assignment.
     if len(view.names) == 1:
-        entries += [("band", label) for label, _ in intervals(land, view)]
-    elif shown := regions(land, view):
+        entries += [("band", label) for label, _ in intervals(view)]
+    elif shown := regions(view):
         entries.append(("region", regions_label(shown)))
     if np.isnan(view.cells).any():
         entries.append(("blank", "Loss not finite"))

@@ -75,8 +75,3 @@ def take_sample(land: Landscape, data: Any, most: int = 2000) -> Sample:
     picked = {name: columns[column][picks] for name, column in found.items()}
     inputs = {name: picked[name] for name in model.columns}
     return Sample(land, inputs, picked[model.target], picked.get(model.sigma or ""), rows)
-
-
-def cell_params(land: Landscape, index: tuple[int, ...]) -> dict[str, float]:
-    params = {name: float(values[k]) for (name, values), k in zip(land.axes.items(), index, strict=True)}
-    return params | {name: float(values[index]) for name, values in (land.profiled or {}).items()}

@@ -36,13 +36,9 @@ class Track:
         return {name: float(values[point]) for name, values in self.params.items()}
 
     def only(self, points: Array | slice) -> "Track":
-        return replace(
-            self,
-            params={name: values[points] for name, values in self.params.items()},
-            step=self.step[points],
-            loss=self.loss[points],
-            test_loss=None if self.test_loss is None else self.test_loss[points],
-        )
+        params = {name: values[points] for name, values in self.params.items()}
+        tested = None if self.test_loss is None else self.test_loss[points]
+        return replace(self, params=params, step=self.step[points], loss=self.loss[points], test_loss=tested)
 
     def coordinates(self, view: View) -> list[Array]:
         """Along each of a view's axes. NaN once a diverged run has left for good, since its ever wider swings

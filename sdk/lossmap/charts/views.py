@@ -11,19 +11,23 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass
 class View:
-    names: tuple[str, ...]
-    labels: tuple[str, ...]
-    points: tuple[Array, ...]
-    """The values along each axis: ascending, but for `whole_view`."""
-    log: tuple[bool, ...]
+    land: Landscape
+    names: Sequence[str]
+    points: list[Array]
+    """The values along each axis: ascending, but for the explorer, which keeps the grid's order."""
     cells: Array
     """Float64, NaN where there is no finite value."""
-    thinned: bool
+    thinned: bool = False
+
+    def __post_init__(self) -> None:
+        self.cells = np.where(np.isfinite(self.cells), self.cells.astype(np.float64), np.nan)
+        self.labels = [axis_label(self.land, name) for name in self.names]
+        self.log = [self.land.scales[name] == "log" for name in self.names]
 
 
-def lowest_view(land: Landscape, names: Sequence[str], most: int, *, test: bool = False) -> View:
+def lowest_view(land: Landscape, names: Sequence[str], most: int = 400, *, test: bool = False) -> View:
     """The lowest loss over the other axes, with at most `most` points along each named one.
 
     Thinning keeps each block's lowest cell. Taking every n-th would step over a narrow valley.
@@ -41,25 +45,19 @@ def lowest_view(land: Landscape, names: Sequence[str], most: int, *, test: bool 
             values, starts = _blocks(values, most, best.params[name])
             cells, thinned = np.fmin.reduceat(cells, starts, axis=dimension), True
         points.append(values)
-    return _view(land, names, points, cells, thinned)
+    return View(land, names, points, cells, thinned)
 
 
-def sampled_view(land: Landscape, surface: Array | None, names: Sequence[str], most: int) -> View:
+def sampled_view(land: Landscape, surface: Array | None, names: Sequence[str], most: int = 400) -> View:
     """Evenly picked cells of a surface that has no minimum to keep. Other axes stay at the argmin."""
-    picks, thinned = [], False
+    picks = []
     for (name, values), best in zip(land.axes.items(), land.argmin.index, strict=True):
         order = np.unique(values, return_index=True)[1] if name in names else np.array([best])
-        thinned |= len(order) > most
         picks.append(order[spread(len(order), most)])
     places = [list(land.axes).index(name) for name in names]
     cells = np.moveaxis(_required(surface)[np.ix_(*picks)], places, range(len(places)))
     points = [land.axes[name][picks[place]] for name, place in zip(names, places, strict=True)]
-    return _view(land, names, points, cells.reshape([len(values) for values in points]), thinned)
-
-
-def whole_view(land: Landscape) -> View:
-    """Every cell, in the grid's own order, even if that descends."""
-    return _view(land, list(land.axes), list(land.axes.values()), _required(land.loss), False)
+    return View(land, names, points, cells.reshape([len(values) for values in points]))
 
 
 def spread(count: int, most: int) -> Array:
@@ -92,15 +90,8 @@ def _ascending(values: Array, cells: Array, dimension: int) -> tuple[Array, Arra
 
 def _blocks(values: Array, most: int, best: float) -> tuple[Array, Array]:
     """The value that stands for each block, and where each starts. The ends and the argmin stay in place."""
-    edges = np.linspace(0, len(values), most + 1).round().astype(int)
+    edges = spread(len(values) + 1, most + 1)
     standing = values[(edges[:-1] + edges[1:] - 1) // 2]
     standing[[0, -1]] = values[[0, -1]]
     standing[np.searchsorted(values[edges[:-1]], best, side="right") - 1] = best
     return standing, edges[:-1]
-
-
-def _view(land: Landscape, names: Sequence[str], points: list[Array], cells: Array, thinned: bool) -> View:
-    cells = np.where(np.isfinite(cells), cells.astype(np.float64), np.nan)
-    labels = tuple(axis_label(land, name) for name in names)
-    log = tuple(land.scales[name] == "log" for name in names)
-    return View(tuple(names), labels, tuple(points), log, cells, thinned)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import aclosing, closing
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from weakref import WeakKeyDictionary, finalize
@@ -16,21 +17,22 @@ from lossmap.client.session import RefusedError, Reply, Session, Step, Steps
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+Method = Callable[Concatenate[Session, Arguments], Steps[Result]]
 
 
+@dataclass
 class _Cursor:
     """A place in a method. What goes wrong in a step, Ctrl-C included, is raised inside the method."""
 
-    def __init__(self, steps: Steps[Any]) -> None:
-        self._steps = steps
-        self.outcome: Any = None
-        self.error: BaseException | None = None
+    steps: Steps[Any]
+    outcome: Any = None
+    error: BaseException | None = None
 
     def advance(self) -> Step | None:
         """The next step, or None once the method has ended with its result in `outcome`."""
         error, self.error = self.error, None
         try:
-            return self._steps.send(self.outcome) if error is None else self._steps.throw(error)
+            return self.steps.send(self.outcome) if error is None else self.steps.throw(error)
         except StopIteration as end:
             self.outcome = end.value
             return None
@@ -38,9 +40,7 @@ class _Cursor:
             raise refusal.public() from None
 
 
-def _blocking(
-    steps: Callable[Concatenate[Session, Arguments], Steps[Result]],
-) -> Callable[Concatenate["Client", Arguments], Result]:
+def _blocking(steps: Method[Arguments, Result]) -> Callable[Concatenate["Client", Arguments], Result]:
     @wraps(steps)
     def method(client: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         cursor = _Cursor(steps(client._session, *args, **kwargs))
@@ -55,7 +55,7 @@ def _blocking(
 
 
 def _awaitable(
-    steps: Callable[Concatenate[Session, Arguments], Steps[Result]],
+    steps: Method[Arguments, Result],
 ) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
     @wraps(steps)
     async def method(client: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:

@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from os import PathLike
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -13,11 +12,10 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from lossmap.arguments import build_request
-from lossmap.client import sending
-from lossmap.client.payloads import data_payload, weights_payload
+from lossmap.client.payloads import Weights, data_payload, weights_payload
 from lossmap.client.progress import progress_bar
 from lossmap.client.resources import Checkpoint, Dataset, Info, Job, Upload
-from lossmap.client.sending import Envelope
+from lossmap.client.sending import Envelope, send_once
 from lossmap.client.session import RefusedError, Reply, Session, Steps
 from lossmap.landscape import Landscape, load
 from lossmap.schema.reply import Estimate
@@ -38,7 +36,7 @@ def landscape(session: Session, /, data: Any = None, model: Any = None, **fields
     """
     envelope: Envelope = yield partial(_pack, data, model, fields)
     try:
-        reply = yield from envelope.post(session, "/v1/landscapes", headers=_NPZ)
+        reply = yield from envelope.post(session, "/v1/landscapes", _NPZ)
     except RefusedError as refusal:
         if refusal.problem.code != "too_slow":
             raise
@@ -57,9 +55,8 @@ def _by_job(session: Session, envelope: Envelope) -> Steps[Landscape]:
         raise
     except UnavailableError as error:
         # The job goes on, and may be hours in. The caller has no other way to learn its id.
-        raise UnavailableError(
-            f"{error} The work is job {started.id}: fetch it with Client.result."
-        ) from None
+        remedy = f"The work is job {started.id}: fetch it with Client.result."
+        raise UnavailableError(f"{error} {remedy}") from None
     except BaseException:
         yield from _discard(session, started)
         raise
@@ -87,7 +84,7 @@ def predict(
     def pack() -> Envelope:
         request, checkpoints = build_request(model, {})
         asked = PredictionRequest.parse({"model": request.model, "params": params or {}})
-        return Envelope.pack(asked, data, checkpoints)
+        return Envelope(data, asked, checkpoints)
 
     reply = yield from (yield pack).post(session, "/v1/predictions")
     return (yield lambda: np.array(orjson.loads(reply.read())["predictions"], np.float64))
@@ -108,7 +105,7 @@ def submit(
 
 def _submit(session: Session, envelope: Envelope, key: str | None) -> Steps[Job]:
     headers = {"Idempotency-Key": quote(key) if key else uuid.uuid4().hex}
-    return _parse(Job, (yield from envelope.post(session, "/v1/jobs", headers=headers)))
+    return _parse(Job, (yield from envelope.post(session, "/v1/jobs", headers)))
 
 
 def result(session: Session, job: Job | str, slice: str | None = None) -> Steps[Landscape]:
@@ -147,13 +144,13 @@ def cancel(session: Session, job: Job | str) -> Steps[Job]:
 
 def delete_job(session: Session, job: Job | str) -> Steps[None]:
     """Stop a job, and delete it with its result."""
-    return _delete(session, _path("jobs", job))
+    yield from session.call("DELETE", _path("jobs", job))
 
 
 def upload(session: Session, data: Any) -> Steps[Dataset]:
     """Store data on the server. What it already has is not sent."""
     payload = yield partial(data_payload, data)
-    return _parse(Dataset, (yield from sending.upload(session, "/v1/datasets", payload)))
+    return _parse(Dataset, (yield from send_once(session, "/v1/datasets", payload)))
 
 
 def datasets(session: Session) -> Steps[list[Dataset]]:
@@ -162,15 +159,13 @@ def datasets(session: Session) -> Steps[list[Dataset]]:
 
 
 def delete_dataset(session: Session, dataset: Dataset | str) -> Steps[None]:
-    return _delete(session, _path("datasets", dataset))
+    yield from session.call("DELETE", _path("datasets", dataset))
 
 
-def upload_checkpoint(
-    session: Session, weights: Mapping[str, Array] | str | PathLike[str]
-) -> Steps[Checkpoint]:
+def upload_checkpoint(session: Session, weights: Weights) -> Steps[Checkpoint]:
     """Store a network's weights, from a file or a dict of arrays. What the server has is not sent."""
     payload = yield partial(weights_payload, weights)
-    return _parse(Checkpoint, (yield from sending.upload(session, "/v1/checkpoints", payload)))
+    return _parse(Checkpoint, (yield from send_once(session, "/v1/checkpoints", payload)))
 
 
 def checkpoints(session: Session) -> Steps[list[Checkpoint]]:
@@ -179,7 +174,7 @@ def checkpoints(session: Session) -> Steps[list[Checkpoint]]:
 
 
 def delete_checkpoint(session: Session, checkpoint: Checkpoint | str) -> Steps[None]:
-    return _delete(session, _path("checkpoints", checkpoint))
+    yield from session.call("DELETE", _path("checkpoints", checkpoint))
 
 
 def info(session: Session) -> Steps[Info]:
@@ -188,17 +183,15 @@ def info(session: Session) -> Steps[Info]:
 
 
 def _pack(data: Any, model: Any, fields: Mapping[str, Any]) -> Envelope:
-    request, named = build_request(model, fields)
-    return Envelope.pack(request, data, named)
+    return Envelope(data, *build_request(model, fields))
 
 
 def _parse(kind: type[Resource], reply: Reply) -> Resource:
     try:
         return kind.model_validate_json(reply.read())
     except ValidationError:
-        raise LossmapError(
-            "url: the answer is not lossmap's. Check the address, and the server's version."
-        ) from None
+        remedy = "Check the address, and the server's version."
+        raise LossmapError(f"url: the answer is not lossmap's. {remedy}") from None
 
 
 def _path(collection: str, item: Job | Upload | str) -> str:
@@ -206,10 +199,6 @@ def _path(collection: str, item: Job | Upload | str) -> str:
     if not (id.isascii() and id.isalnum()):
         raise NotFoundError(f"{collection}: there is none with the id {id[:80]!r}.")
     return f"/v1/{collection}/{id}"
-
-
-def _delete(session: Session, path: str) -> Steps[None]:
-    yield from session.call("DELETE", path)
 
 
 def _every(session: Session, route: str, kind: type[Resource]) -> Steps[list[Resource]]:

@@ -13,6 +13,8 @@ from lossmap import tables
 from lossmap.settings import default_settings
 from lossmap_kernels.arrays import Array
 
+Weights = Mapping[str, Array] | str | PathLike[str]
+
 
 @dataclass(frozen=True)
 class Payload:
@@ -26,9 +28,8 @@ def _of_chunks(name: str, chunks: Iterable[bytes | memoryview]) -> Payload:
     views, digest = [memoryview(chunk) for chunk in chunks], hashlib.sha256()
     for view in views:
         digest.update(view)
-    return Payload(
-        digest.hexdigest(), name, sum(view.nbytes for view in views), lambda: BytesIO(b"".join(views))
-    )
+    size = sum(view.nbytes for view in views)
+    return Payload(digest.hexdigest(), name, size, lambda: BytesIO(b"".join(views)))
 
 
 def data_payload(data: Any) -> Payload:
@@ -43,7 +44,7 @@ def data_payload(data: Any) -> Payload:
     return _of_chunks("table.npz", tables.table_file(tables.as_table(data, default_settings())))
 
 
-def weights_payload(weights: Mapping[str, Array] | str | PathLike[str]) -> Payload:
+def weights_payload(weights: Weights) -> Payload:
     from lossmap.weights.checkpoints import read_checkpoint, write_checkpoint
 
     tensors = weights if isinstance(weights, Mapping) else read_checkpoint(Path(weights), default_settings())

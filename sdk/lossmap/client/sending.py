@@ -1,17 +1,16 @@
 """Getting a request to a server together with its data, in few round trips and few bytes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import orjson
 
+from lossmap.arguments import Attached
 from lossmap.client.payloads import Payload, data_payload, weights_payload
 from lossmap.client.resources import Dataset
 from lossmap.client.session import RefusedError, Reply, Session, Steps
 from lossmap.schema.request import DataSource
-from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
 _ALWAYS_ATTACH = 16 << 10
@@ -20,7 +19,7 @@ _NEVER_STORE = 1 << 20
 """A table up to this size goes along with the request, so that one-off tables leave nothing on the server."""
 
 
-def upload(session: Session, route: str, payload: Payload) -> Steps[Reply]:
+def send_once(session: Session, route: str, payload: Payload) -> Steps[Reply]:
     """Upload a file unless the server has it, and give the server's summary of it."""
     try:
         return (yield from session.call("GET", f"{route}/{payload.id}"))
@@ -31,47 +30,37 @@ def upload(session: Session, route: str, payload: Payload) -> Steps[Reply]:
         return (yield from session.call("POST", route, files={"file": (payload.name, file)}))
 
 
-@dataclass
 class Envelope:
     """A request, and the files that it names by id."""
 
-    fields: dict[str, Any]
-    table: Payload | None
-    checkpoints: Mapping[str, Mapping[str, Array]]
-
-    @classmethod
-    def pack(
-        cls, request: DataSource, data: Any, checkpoints: Mapping[str, Mapping[str, Array]]
-    ) -> "Envelope":
-        fields = request.model_dump(mode="json", exclude_unset=True)
-        if data is None:
-            return cls(fields, None, checkpoints)
-        if request.dataset is not None:
+    def __init__(self, data: Any, request: DataSource, checkpoints: Attached) -> None:
+        if data is not None and request.dataset is not None:
             raise InputError("data: the request has both data and 'dataset'. Give one of them.")
+        self.fields, self.checkpoints = request.model_dump(mode="json", exclude_unset=True), checkpoints
+        self.table = None if isinstance(data, Dataset | None) else data_payload(data)
         if isinstance(data, Dataset):
-            return cls({**fields, "dataset": data.id}, None, checkpoints)
-        return cls(fields, data_payload(data), checkpoints)
+            self.fields["dataset"] = data.id
 
-    def post(self, session: Session, route: str, **options: Any) -> Steps[Reply]:
+    def post(self, session: Session, route: str, headers: Mapping[str, str] = {}) -> Steps[Reply]:
         """Name the files in the hope that the server has them, and supply them only if it has not."""
         table = self.table
         try:
-            return (yield from self._post(session, route, _ALWAYS_ATTACH, options))
+            return (yield from self._post(session, route, _ALWAYS_ATTACH, headers))
         except RefusedError as refusal:
             if refusal.problem.status != 404 or not (self.checkpoints or table):
                 raise
         for tensors in self.checkpoints.values():
-            yield from upload(session, "/v1/checkpoints", (yield partial(weights_payload, tensors)))
+            yield from send_once(session, "/v1/checkpoints", (yield partial(weights_payload, tensors)))
         if table and table.size > _NEVER_STORE:
-            yield from upload(session, "/v1/datasets", table)
-        return (yield from self._post(session, route, _NEVER_STORE, options))
+            yield from send_once(session, "/v1/datasets", table)
+        return (yield from self._post(session, route, _NEVER_STORE, headers))
 
-    def _post(self, session: Session, route: str, attach: int, options: dict[str, Any]) -> Steps[Reply]:
+    def _post(self, session: Session, route: str, attach: int, headers: Mapping[str, str]) -> Steps[Reply]:
         table = self.table
         if table and table.size <= attach:
             with table.open() as file:
                 files = {"request": (None, orjson.dumps(self.fields)), "file": (table.name, file.read())}
-            return session.call("POST", route, files=files, **options)
+            return session.call("POST", route, files=files, headers=headers)
         text = orjson.dumps({**self.fields, "dataset": table.id} if table else self.fields)
-        headers = {"Content-Type": "application/json", **options.get("headers", {})}
-        return session.call("POST", route, **{**options, "content": text, "headers": headers})
+        headers = {"Content-Type": "application/json", **headers}
+        return session.call("POST", route, content=text, headers=headers)

@@ -89,24 +89,15 @@ class Session:
                 raise InputError("api_key: it has characters that no key has. Copy it again.")
             self._headers["Authorization"] = f"Bearer {key}"
 
-    def call(
-        self,
-        method: str,
-        path: str,
-        *,
-        persist: bool = False,
-        headers: dict[str, str] | None = None,
-        **parts: Any,
-    ) -> Steps[Reply]:
+    def call(self, method: str, path: str, *, persist: bool = False, **parts: Any) -> Steps[Reply]:
         """Send a request until it is answered. Every request of this client is safe to repeat.
 
         With `persist`, a server that is away is waited for, as one that is busy always is.
         """
-        headers, deadline, attempt = self._headers | (headers or {}), None, 0
+        parts["headers"] = self._headers | parts.get("headers", {})
+        deadline, attempt = None, 0
         while True:
-            request = httpx.Request(
-                method, self.url + path, headers=headers, extensions=self._extensions, **parts
-            )
+            request = httpx.Request(method, self.url + path, extensions=self._extensions, **parts)
             wait = min(5.0, 0.1 * 2 ** min(attempt, 8))
             failure: Exception
             try:
@@ -139,9 +130,7 @@ def _problem(reply: Reply) -> ProblemDocument:
     try:
         return ProblemDocument.model_validate_json(reply.read())
     except ValidationError:
-        detail = (
-            f"url: the answer was HTTP {reply.status}, not from lossmap. Check the address and any proxy."
-        )
-        return ProblemDocument(
-            title="", status=503 if reply.status in _PASSING else reply.status, code="", detail=detail
-        )
+        cause = f"the answer was HTTP {reply.status}, not from lossmap"
+        status = 503 if reply.status in _PASSING else reply.status
+        detail = f"url: {cause}. Check the address and any proxy."
+        return ProblemDocument(title="", status=status, code="", detail=detail)

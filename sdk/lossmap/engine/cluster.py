@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent import futures
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -57,8 +58,8 @@ def _connect(address: str) -> Client:
         return _connections[address]
 
 
-def _away(address: object) -> UnavailableError:
-    return UnavailableError(f"cluster: the Dask scheduler at {address} does not answer. Start it.")
+def _away(address: object, trouble: str = "does not answer. Start it") -> UnavailableError:
+    return UnavailableError(f"cluster: the Dask scheduler at {address} {trouble}.")
 
 
 class ClusterExecution(Execution):
@@ -78,11 +79,9 @@ class ClusterExecution(Execution):
         return max(1, self._threads())
 
     def _threads(self) -> int:
-        try:
+        with suppress(OSError):
             if self._client.status == "running":
                 return sum(self._client.nthreads().values())
-        except OSError:
-            pass
         raise _away(self._address)
 
     def map(self, task: TileTask, numbers: Iterable[int], deliver: Deliver) -> None:
@@ -114,9 +113,7 @@ class ClusterExecution(Execution):
         while not self._threads():
             check_cancelled()
             if time.monotonic() > deadline:
-                raise UnavailableError(
-                    f"cluster: the Dask scheduler at {self._address} has no workers. Start one."
-                )
+                raise _away(self._address, "has no workers. Start one")
             time.sleep(0.2)
 
 

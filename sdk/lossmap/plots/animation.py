@@ -1,6 +1,5 @@
 """A descent as an animated GIF: the paths grow over the surface while the fit moves over the data."""
 
-from collections.abc import Sequence
 from io import BytesIO
 from typing import Any
 
@@ -15,18 +14,18 @@ from lossmap.charts.tracks import Track, tracks
 from lossmap.charts.views import lowest_view
 from lossmap.landscape import Landscape
 from lossmap.plots.curves import draw_curve
-from lossmap.plots.fits import Candidate, draw_fit
-from lossmap.plots.kinds import choose
+from lossmap.plots.fits import BESIDE, Candidate, draw_fit
+from lossmap.plots.kinds import Names, choose
 from lossmap.plots.maps import draw_contour
 from lossmap.plots.marks import mark_path
-from lossmap.plots.style import INK
+from lossmap.plots.style import INK, ONE_PANEL, TWO_PANELS
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
 FRAMES = 40
 
 
-def gif_bytes(land: Landscape, data: Any, axes: Sequence[str] | None) -> bytes:
+def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
     if not (paths := tracks(land)):
         raise InputError(
             "plot: a GIF shows a descent, and this landscape has none. Compute one with descent."
@@ -35,21 +34,17 @@ def gif_bytes(land: Landscape, data: Any, axes: Sequence[str] | None) -> bytes:
     flat = choose(land, None, axes, True)[0] == "curve"
     _, names = choose(land, "curve" if flat else "contour", axes, data is not None)
     sample = None if data is None else take_sample(land, data)
-    figure = Figure(
-        (7.2, 6) if sample is None else (11.6, 5.4), dpi=80, layout="constrained", facecolor="white"
-    )
+    figure = Figure(TWO_PANELS if sample else ONE_PANEL, dpi=80, layout="constrained", facecolor="white")
     canvas: Any = FigureCanvasAgg(figure)
-    ax, *beside = figure.subplots(1, 1 if sample is None else 2, squeeze=False)[0]
+    ax, *beside = figure.subplots(1, 2 if sample else 1, squeeze=False)[0]
 
     # The finished picture settles the legend and the layout. Its paths are then taken off the backdrop.
     if flat:
         draw_curve(ax, land, names[0])
     else:
         draw_contour(ax, land, names)
-    if sample is not None:
-        draw_fit(
-            beside[0], sample, [Candidate(paths[0].name, INK, paths[0].at(0))], "The model over the data"
-        )
+    if sample:
+        draw_fit(beside[0], sample, [Candidate(paths[0].name, INK, paths[0].at(0))], BESIDE)
     canvas.draw()
     figure.set_layout_engine("none")
     for line in _path_lines(ax):
@@ -66,14 +61,13 @@ def gif_bytes(land: Landscape, data: Any, axes: Sequence[str] | None) -> bytes:
         for track in so_far:
             mark_path(ax, track, [*track.coordinates(view), *([track.loss] if flat else [])], joined=not flat)
         box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "none", "alpha": 0.9}
-        words = f"{longest.unit} {step:,}" + (
-            f", loss {number(so_far[0].loss[-1])}" if len(paths) == 1 else ""
-        )
+        loss = f", loss {number(so_far[0].loss[-1])}" if len(paths) == 1 else ""
+        words = f"{longest.unit} {step:,}{loss}"
         clock = ax.text(0.97, 0.96, words, transform=ax.transAxes, ha="right", va="top", bbox=box)
         for artist in [*_path_lines(ax), clock]:
             ax.draw_artist(artist)
             artist.remove()
-        if sample is not None:
+        if sample:
             beside[0].clear()
             beside[0].set_visible(True)
             _draw_fits(beside[0], sample, so_far)
@@ -86,7 +80,7 @@ def _draw_fits(ax: Any, sample: Sample, paths: list[Track]) -> None:
     """The model where each of the first few paths has got to. One that overflowed stays where it last was."""
     # The first path comes last, since that is the one shown where only one can be.
     moving = [Candidate(track.name, track.colour, track.at(track.stages(2)[-1])) for track in paths[5::-1]]
-    draw_fit(ax, sample, moving, "The model over the data", steady=True)
+    draw_fit(ax, sample, moving, BESIDE, steady=True)
 
 
 def _path_lines(ax: Any) -> list[Any]:

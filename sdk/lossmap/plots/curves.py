@@ -13,36 +13,37 @@ from lossmap.charts.views import View, lowest_view
 from lossmap.landscape import Landscape
 from lossmap.plots.marks import mark_best, mark_checkpoints, mark_path
 from lossmap.plots.style import ACCENT, BLANK, MUTED, dress, heading, legend, literal, loss_range, span
+from lossmap_kernels.arrays import Array
 
 
 def draw_curve(ax: Axes, land: Landscape, name: str) -> None:
     view = lowest_view(land, [name], 2000)
     test = None if land.test_loss is None else lowest_view(land, [name], 2000, test=True)
-    entries = trace_curve(ax, land, view, test)
+    entries = trace_curve(ax, view, test)
     for track in tracks(land):
         # Only dots: lines between a descent's steps would be chords across the curve.
         entries.append(mark_path(ax, track, [*track.coordinates(view), track.loss], joined=False))
-    entries += mark_checkpoints(ax, land, view)
+    entries += mark_checkpoints(ax, view)
     heading(ax, model_line(land), kind_line(land, [name]), 52)
     legend(ax, entries)
 
 
-def trace_curve(ax: Axes, land: Landscape, view: View, test: View | None = None) -> list[Artist]:
+def trace_curve(ax: Axes, view: View, test: View | None = None) -> list[Artist]:
     """The loss along a view's one axis, with its minimum and confidence intervals."""
     (points,), (log,) = view.points, view.log
     height = height_scale(view.cells if test is None else np.concatenate([view.cells, test.cells]))
     span(ax, "x", points, log)
     loss_range(ax, height)
-    dress(ax, view.labels[0], loss_name(land))
+    dress(ax, view.labels[0], loss_name(view.land))
     lines = ax.plot(points, _drawable(view.cells, height), color=ACCENT, linewidth=1.8, label="Training")
-    entries: list[Artist] = [mark_best(ax, land, view, height.low)]
+    entries: list[Artist] = [mark_best(ax, view, height.low)]
     if test is not None:
         lines += ax.plot(*test.points, _drawable(test.cells, height), "--", color="#35a779", label="Test")
         entries += lines
     if (blank := np.isnan(view.cells)).any():
         band = {"transform": ax.get_xaxis_transform(), "color": BLANK, "label": "Loss not finite"}
         entries.append(ax.fill_between(points, 0, 1, where=blank, **band))  # type: ignore[arg-type]
-    for label, ends in intervals(land, view):
+    for label, ends in intervals(view):
         entries.append(ax.axvspan(*ends, color=ACCENT, alpha=0.12, linewidth=0, label=label))
     return entries
 
@@ -68,10 +69,8 @@ def draw_steps(ax: Axes, land: Landscape) -> None:
         label = literal(track.label)
         entries += ax.plot(track.step, _drawable(track.loss, height), color=track.colour, label=label)
         if track.test_loss is not None:
-            label = literal(f"{track.name}, test loss")
-            entries += ax.plot(
-                track.step, _drawable(track.test_loss, height), "--", c=track.colour, label=label
-            )
+            tested, label = _drawable(track.test_loss, height), literal(f"{track.name}, test loss")
+            entries += ax.plot(track.step, tested, "--", color=track.colour, label=label)
     label = f"{'Optimum' if land.optimum else 'Lowest cell'}: {number(best)}"
     entries.append(ax.axhline(max(best, height.low), color=MUTED, linewidth=1, linestyle=":", label=label))
     ax.set_xlim(0, max(1, *(track.step[-1] for track in paths)))
@@ -81,7 +80,7 @@ def draw_steps(ax: Axes, land: Landscape) -> None:
     legend(ax, entries)
 
 
-def _drawable(losses: np.ndarray, height: Height) -> np.ndarray:
+def _drawable(losses: Array, height: Height) -> Array:
     """Zero sits on the floor of a log axis, and a blow-up is just past the top."""
     ceiling = height.high * 1e6 if height.log else height.high + 1e3 * (height.high - height.low)
     return np.clip(losses, height.low, ceiling)

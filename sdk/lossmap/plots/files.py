@@ -1,12 +1,12 @@
 """A picture as a file, in the format that its name asks for."""
 
-from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from lossmap.landscape import Landscape
 from lossmap.plots.animation import gif_bytes
+from lossmap.plots.kinds import Names
 from lossmap.plots.page import html_text
 from lossmap.plots.still import DRAWING, still_bytes
 from lossmap_kernels.errors import InputError, listing
@@ -20,22 +20,20 @@ def save_plot(
     kind: str | None = None,
     data: Any = None,
     *,
-    axes: Sequence[str] | None = None,
+    axes: Names = None,
 ) -> None:
     """Write a picture in the format of the path's suffix: one of `SUFFIXES`."""
     file = Path(path)
     suffix = file.suffix.lower()
     if suffix not in SUFFIXES:
-        raise InputError(
-            f"plot: cannot tell the format of {file.name!r}. End it with one of {listing(SUFFIXES)}."
-        )
+        remedy = f"End it with one of {listing(SUFFIXES)}."
+        raise InputError(f"plot: cannot tell the format of {file.name!r}. {remedy}")
     if suffix in (".html", ".gif") and kind is not None:
-        raise InputError(
-            f"kind: a {suffix} file has its own layout. Leave kind out, or save a png, pdf or svg."
-        )
-    if suffix == ".html" and axes is not None:
-        raise InputError("axes: an .html file offers every pair of axes. Leave axes out.")
+        remedy = "Leave kind out, or save a png, pdf or svg."
+        raise InputError(f"kind: a {suffix} file has its own layout. {remedy}")
     if suffix == ".html":
+        if axes is not None:
+            raise InputError("axes: an .html file offers every pair of axes. Leave axes out.")
         file.write_bytes(html_text(land, data).encode())
     elif suffix == ".gif":
         with DRAWING:

@@ -1,6 +1,5 @@
 """The data beside the model: curves over one column, a boundary between classes, or predicted by observed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isfinite
 
@@ -11,13 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_hex
 
 from lossmap.charts.captions import agreement_labels, assignments, fit_label, model_line, number
-from lossmap.charts.samples import Sample, cell_params
+from lossmap.charts.samples import Sample
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import spread
 from lossmap.landscape import Landscape
 from lossmap.plots.maps import BASIN_COLOURS
 from lossmap.plots.style import ACCENT, COLOUR_MAP, INK, MUTED, dress, heading, legend, literal
 from lossmap_kernels.arrays import Array
+
+BESIDE = "The model over the data"
+"""The title of a fit that stands beside its landscape."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,6 @@ class Candidate:
     params: dict[str, float]
 
 
-def best_fit(land: Landscape) -> Candidate:
-    return Candidate(fit_label(land), INK, (land.optimum or land.argmin).params)
-
-
 def descent_stages(land: Landscape) -> list[Candidate]:
     """The first path at a few of its steps, and then the best fit."""
     stages = []
@@ -41,7 +39,7 @@ def descent_stages(land: Landscape) -> list[Candidate]:
         for k, shade in zip(points, np.linspace(0.85, 0.25, len(points)), strict=True):
             label = f"{track.name} {track.unit} {track.step[k]:,}, loss {number(track.loss[k])}"
             stages.append(Candidate(label, to_hex(colormaps[COLOUR_MAP](shade)), track.at(k)))
-    return [*filter(_finite, stages), best_fit(land)]
+    return _and_the_best(land, stages)
 
 
 def sweep_candidates(land: Landscape, name: str) -> list[Candidate]:
@@ -50,23 +48,21 @@ def sweep_candidates(land: Landscape, name: str) -> list[Candidate]:
     count = next((gaps + 1 for gaps in (6, 5, 4) if (len(order) - 1) % gaps == 0), 7)  # For round values.
     picks, candidates = order[spread(len(order), count)], []
     for k, shade in zip(picks, np.linspace(0.1, 0.85, len(picks)), strict=True):
-        params = cell_params(land, (*land.argmin.index[:place], k, *land.argmin.index[place + 1 :]))
+        index = (*land.argmin.index[:place], k, *land.argmin.index[place + 1 :])
+        params = land.argmin.params | {name: float(land.axes[name][k])}
+        params |= {other: float(values[index]) for other, values in (land.profiled or {}).items()}
         colour = to_hex(colormaps["plasma"](shade))
         candidates.append(Candidate(assignments({name: params[name]}), colour, params))
-    return [*filter(_finite, candidates), best_fit(land)]
+    return _and_the_best(land, candidates)
 
 
-def _finite(candidate: Candidate) -> bool:
-    return all(map(isfinite, candidate.params.values()))
+def _and_the_best(land: Landscape, candidates: list[Candidate]) -> list[Candidate]:
+    finite = [each for each in candidates if all(map(isfinite, each.params.values()))]
+    return [*finite, Candidate(fit_label(land), INK, (land.optimum or land.argmin).params)]
 
 
 def draw_fit(
-    ax: Axes,
-    sample: Sample,
-    candidates: Sequence[Candidate],
-    title: str | None = None,
-    *,
-    steady: bool = False,
+    ax: Axes, sample: Sample, candidates: list[Candidate], title: str = "", *, steady: bool = False
 ) -> None:
     """Where only one candidate can be shown, it is the last. `steady` limits suit an animation."""
     subtitle = sample.caption
@@ -91,7 +87,7 @@ def _hold_limits(ax: Axes) -> None:
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
 
 
-def _curves(ax: Axes, sample: Sample, candidates: Sequence[Candidate], roomy: bool) -> list[Artist]:
+def _curves(ax: Axes, sample: Sample, candidates: list[Candidate], roomy: bool) -> list[Artist]:
     ((name, x),), dense = sample.inputs.items(), sample.curve_inputs()
     _dots(ax, x.ravel(), sample.target)
     if sample.sigma is not None and len(x) <= 200:
@@ -136,9 +132,8 @@ def _regions(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
     ax.autoscale_view()
     _hold_limits(ax)
     across, up = np.meshgrid(np.linspace(*ax.get_xlim(), 300), np.linspace(*ax.get_ylim(), 300))
-    chosen, names = _classes(
-        sample, sample.predict(candidate.params, {first: across.ravel(), second: up.ravel()})
-    )
+    mesh = {first: across.ravel(), second: up.ravel()}
+    chosen, names = _classes(sample, sample.predict(candidate.params, mesh))
     palette = ListedColormap(BASIN_COLOURS)
     tints = palette(chosen.reshape(across.shape) % palette.N, alpha=0.16)
     ax.imshow(tints, origin="lower", extent=(*ax.get_xlim(), *ax.get_ylim()), aspect="auto")

@@ -9,15 +9,16 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lossmap.charts.captions import swept_axes
 from lossmap.charts.samples import CLASS_TARGETS, take_sample
-from lossmap.charts.tracks import tracks
 from lossmap.landscape import Landscape
-from lossmap.plots.corner import draw_corner
 from lossmap.plots.curves import draw_curve, draw_steps
-from lossmap.plots.fits import descent_stages, draw_fit, sweep_candidates
-from lossmap.plots.maps import draw_accuracy, draw_basins, draw_contour, draw_train_test
+from lossmap.plots.fits import BESIDE, descent_stages, draw_fit, sweep_candidates
+from lossmap.plots.maps import draw_accuracy, draw_basins, draw_contour, draw_corner, draw_train_test
 from lossmap.plots.relief import draw_surface
+from lossmap.plots.style import ONE_PANEL, TWO_PANELS
 from lossmap_kernels.errors import InputError, did_you_mean, listing
 from lossmap_kernels.symbolic.losses import LOSSES
+
+Names = Sequence[str] | None
 
 KINDS = ("contour", "surface", "curve", "steps", "fit", "train_test", "accuracy", "basins", "corner")
 
@@ -26,12 +27,7 @@ _MAPS = {"contour": draw_contour, "surface": draw_surface, "accuracy": draw_accu
 
 
 def plot(
-    land: Landscape,
-    kind: str | None = None,
-    *,
-    ax: Any = None,
-    data: Any = None,
-    axes: Sequence[str] | None = None,
+    land: Landscape, kind: str | None = None, *, ax: Any = None, data: Any = None, axes: Names = None
 ) -> Any:
     """Draw a landscape, and return the matplotlib axes: an array of them where there are several panels.
 
@@ -49,12 +45,7 @@ def _pyplot_figure(**options: Any) -> Figure:
 
 
 def draw(
-    land: Landscape,
-    kind: str | None,
-    ax: Any,
-    data: Any,
-    axes: Sequence[str] | None,
-    new: Callable[..., Figure],
+    land: Landscape, kind: str | None, ax: Any, data: Any, axes: Names, new: Callable[..., Figure]
 ) -> Any:
     data = land._data if data is None else data
     kind, names = choose(land, kind, axes, data is not None)
@@ -63,18 +54,16 @@ def draw(
     shape = (len(names),) * 2 if kind == "corner" else (1, 2 if beside or kind == "train_test" else 1)
     if ax is None:
         side = max(7.5, 2.4 * shape[0])
-        size = (side + 0.8, side) if kind == "corner" else (7.2, 6) if shape[1] == 1 else (11.6, 5.4)
+        size = (side + 0.8, side) if kind == "corner" else ONE_PANEL if shape[1] == 1 else TWO_PANELS
         spatial = {"projection": "3d"} if kind == "surface" else None
-        ax = new(
-            figsize=size, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1), facecolor="white"
-        ).subplots(*shape, subplot_kw=spatial)
+        layout = ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1)
+        ax = new(figsize=size, layout=layout, facecolor="white").subplots(*shape, subplot_kw=spatial)
     if np.size(ax) != shape[0] * shape[1]:
         raise InputError(f"ax: a {kind} plot needs {shape[0] * shape[1]} axes. Pass that many, or none.")
     panels = np.ravel(ax)
     if (panels[0].name == "3d") != (kind == "surface"):
-        raise InputError(
-            f"ax: a {kind} plot needs axes made with{'' if kind == 'surface' else 'out'} projection='3d'."
-        )
+        having = "with" if kind == "surface" else "without"
+        raise InputError(f"ax: a {kind} plot needs axes made {having} projection='3d'.")
 
     if kind in _MAPS:
         _MAPS[kind](panels[0], land, names)
@@ -87,22 +76,20 @@ def draw(
     elif kind == "curve":
         draw_curve(panels[0], land, names[0])
         if sample is not None:
-            draw_fit(panels[1], sample, sweep_candidates(land, names[0]), "The model over the data")
+            draw_fit(panels[1], sample, sweep_candidates(land, names[0]), BESIDE)
     elif sample is not None:
         draw_fit(panels[0], sample, descent_stages(land))
     return ax
 
 
-def choose(
-    land: Landscape, kind: str | None, axes: Sequence[str] | None, has_data: bool
-) -> tuple[str, list[str]]:
+def choose(land: Landscape, kind: str | None, axes: Names, has_data: bool) -> tuple[str, list[str]]:
     """The kind to draw and the axes it shows, or why it cannot be drawn."""
     swept = swept_axes(land)
     names = swept if axes is None else [axes] if isinstance(axes, str) else list(axes)
     if not set(names) <= set(swept) or len(set(names)) < len(names):
         raise InputError(f"axes: name each at most once, from those with several values: {listing(swept)}.")
     if kind is None and (land.loss is None or not names):
-        kind = "steps" if tracks(land) else "fit" if has_data else "curve"
+        kind = "steps" if land.descent else "fit" if has_data else "curve"
     kind = kind or {1: "curve", 2: "contour"}.get(len(names), "corner")
     if kind not in KINDS:
         raise InputError(f"kind: unknown plot {kind!r}. Kinds: {listing(KINDS)}.{did_you_mean(kind, KINDS)}")
@@ -110,7 +97,7 @@ def choose(
     needed = {"steps": 0, "fit": 0, "curve": 1, "corner": max(2, len(names))}.get(kind, 2)
     lacks = {
         "a surface. Compute it with surface set to true": needed > 0 and land.loss is None,
-        "a descent. Compute one with descent": kind == "steps" and not tracks(land),
+        "a descent. Compute one with descent": kind == "steps" and not land.descent,
         "the data, which a saved landscape does not hold. Pass data": kind == "fit" and not has_data,
         "test rows. Compute them with split": kind == "train_test" and land.test_argmin is None,
         f"a model of classes, with {_CLASS_LOSSES}": kind == "accuracy" and land.accuracy is None,

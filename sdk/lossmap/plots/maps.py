@@ -1,6 +1,6 @@
-"""A surface from above: filled contours, train beside test, accuracy and the basin map."""
+"""A surface from above: filled contours, train beside test, accuracy, the basin map and the corner plot."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -13,14 +13,26 @@ from matplotlib.patches import Patch
 
 from lossmap.charts.captions import assignments, best_label, kind_line, loss_name, model_line, number
 from lossmap.charts.levels import contour_levels, level_ticks
-from lossmap.charts.tracks import Track, tracks
+from lossmap.charts.tracks import tracks
 from lossmap.charts.views import View, lowest_view, sampled_view
 from lossmap.landscape import Landscape
+from lossmap.plots.curves import trace_curve
 from lossmap.plots.marks import mark_best, mark_checkpoints, mark_confidence, mark_path, mark_point
-from lossmap.plots.style import BLANK, COLOUR_MAP, INK, MUTED, RULE, dress, heading, legend, literal, span
+from lossmap.plots.style import (
+    BLANK,
+    COLOUR_MAP,
+    LABEL,
+    LEGEND,
+    RULE,
+    TICKS,
+    dress,
+    heading,
+    legend,
+    literal,
+    span,
+)
 from lossmap_kernels.arrays import Array
 
-MOST_POINTS = 400
 BASIN_COLOURS = (
     *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#76b7b2"),
     *("#edc948", "#b07aa1", "#ff9da7", "#9c755f", "#86bcf0"),
@@ -30,22 +42,21 @@ _NAMED = 8
 _UNNAMED = ("#707a8a", "#8c8378", "#4d5563", "#969eab", "#66605a")
 
 
-def draw_contour(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
-    view = lowest_view(land, names, MOST_POINTS)
+def draw_contour(ax: Axes, land: Landscape, names: list[str]) -> None:
+    view = lowest_view(land, names)
     levels = contour_levels(view.cells)
-    loss_bar(ax, fill(ax, view, levels), levels, loss_name(land))
-    entries = mark_all(ax, land, view, tracks(land))
+    _loss_bar(ax, _fill(ax, view, levels), levels, loss_name(land))
     heading(ax, model_line(land), kind_line(land, names))
-    legend(ax, entries)
+    legend(ax, _mark_all(ax, view))
 
 
-def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: Sequence[str]) -> None:
+def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: list[str]) -> None:
     assert land.test_argmin is not None
-    train, test = (lowest_view(land, names, MOST_POINTS, test=flag) for flag in (False, True))
+    train, test = (lowest_view(land, names, test=flag) for flag in (False, True))
     levels = contour_levels(np.stack([train.cells, test.cells]))  # One scale, so that colours compare.
-    fill(train_ax, train, levels)
-    loss_bar(test_ax, fill(test_ax, test, levels), levels, loss_name(land))
-    legend(train_ax, mark_all(train_ax, land, train, tracks(land)))
+    _fill(train_ax, train, levels)
+    _loss_bar(test_ax, _fill(test_ax, test, levels), levels, loss_name(land))
+    legend(train_ax, _mark_all(train_ax, train))
     trained, tested = land.optimum or land.argmin, land.test_argmin
     there = "" if trained.test_loss is None else f": test loss {number(trained.test_loss)}"
     entries = [
@@ -57,26 +68,25 @@ def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: Seque
     heading(test_ax, f"Test, {land.run.test_rows or 0:,} rows", kind_line(land, names), 48)
 
 
-def draw_accuracy(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
+def draw_accuracy(ax: Axes, land: Landscape, names: list[str]) -> None:
     tested = land.test_accuracy is not None
-    view = sampled_view(land, land.test_accuracy if tested else land.accuracy, names, MOST_POINTS)
+    view = sampled_view(land, land.test_accuracy if tested else land.accuracy, names)
     _frame(ax, view)
     # Reversed, so that dark is good here as it is for the loss.
     mesh = ax.pcolormesh(*view.points, 100 * view.cells.T, cmap=f"{COLOUR_MAP}_r", rasterized=True)
     _bar(ax, mesh, f"{'test ' if tested else ''}accuracy (%)")
     heading(ax, model_line(land), kind_line(land, names, "At the argmin of"))
-    legend(ax, [mark_best(ax, land, view), *_mark_paths(ax, view, tracks(land))])
+    legend(ax, [mark_best(ax, view), *_mark_paths(ax, view)])
 
 
-def draw_basins(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
+def draw_basins(ax: Axes, land: Landscape, names: list[str]) -> None:
     assert land.basins is not None
-    view = sampled_view(land, land.basins.index, names, MOST_POINTS)
-    steps = np.log1p(sampled_view(land, land.basins.steps, names, MOST_POINTS).cells)
+    view = sampled_view(land, land.basins.index, names)
+    steps = np.log1p(sampled_view(land, land.basins.steps, names).cells)
     index, palette = view.cells.astype(int), to_rgba_array([*BASIN_COLOURS[:_NAMED], *_UNNAMED])[:, :3]
     paleness = 0.6 * (steps / (steps.max() or 1))[..., None] ** 2
-    colours = (
-        palette[np.where(index < _NAMED, index, _NAMED + index % len(_UNNAMED))] * (1 - paleness) + paleness
-    )
+    hues = palette[np.where(index < _NAMED, index, _NAMED + index % len(_UNNAMED))]
+    colours = hues * (1 - paleness) + paleness
     colours[index < 0] = to_rgb(BLANK)
     _frame(ax, view)
     ax.pcolormesh(*view.points, colours.transpose(1, 0, 2), rasterized=True)
@@ -95,7 +105,36 @@ def draw_basins(ax: Axes, land: Landscape, names: Sequence[str]) -> None:
     legend(ax, entries)
 
 
-def fill(ax: Axes, view: View, levels: Array) -> ScalarMappable:
+def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
+    """Three or more axes: the lowest loss for each pair of them, and for each alone on the diagonal."""
+    count = len(names)
+    views = {(i, j): lowest_view(land, (names[j], names[i]), 200) for i in range(count) for j in range(i)}
+    levels = contour_levels(np.concatenate([view.cells.ravel() for view in views.values()]))
+    for (i, j), ax in np.ndenumerate(panels):
+        if j > i:
+            ax.set_axis_off()
+            continue
+        if j == i:
+            trace_curve(ax, lowest_view(land, [names[i]], 1000))
+            ax.set_ylabel("lowest loss" if i == 0 else "")
+        else:
+            colours = _fill(ax, views[i, j], levels)
+            entries = _mark_all(ax, views[i, j], labelled=False)
+            if j > 0:
+                ax.set_ylabel("")
+                ax.tick_params(which="both", labelleft=False)
+        if i < count - 1:
+            ax.set_xlabel("")
+            ax.tick_params(which="both", labelbottom=False)
+    _loss_bar(panels[0, -1], colours, levels, loss_name(land), inside=True)
+    label = literal(best_label(land, land.optimum or land.argmin, names), 84)
+    entries[0].set_label(label.replace(": ", ":\n", 1).replace(", loss", "\nloss"))
+    panels[0, 1].legend(handles=entries, loc="upper left", **LEGEND).set_in_layout(False)
+    subtitle = "Each panel: the lowest loss over the other axes"
+    heading(panels[0, 0], model_line(land), f"{kind_line(land)}. {subtitle}", 90)
+
+
+def _fill(ax: Axes, view: View, levels: Array) -> ScalarMappable:
     """Filled contours. The hatched ground shows through where the loss is not finite."""
     _frame(ax, view)
     # The root of the excess loss is straight on the side of a bowl, so contours are smooth on a coarse grid.
@@ -108,23 +147,21 @@ def fill(ax: Axes, view: View, levels: Array) -> ScalarMappable:
     return filled
 
 
-def loss_bar(ax: Axes, colours: ScalarMappable, levels: Array, label: str, inside: bool = False) -> None:
+def _loss_bar(ax: Axes, colours: ScalarMappable, levels: Array, label: str, inside: bool = False) -> None:
     ticks = level_ticks(levels)
     places = np.sqrt(levels[list(ticks)] - levels[0]).tolist()
     _bar(ax, colours, label, inside).set_ticks(places, labels=list(ticks.values()))
 
 
-def mark_all(
-    ax: Axes, land: Landscape, view: View, paths: list[Track], labelled: bool = True
-) -> list[Artist]:
-    entries = [mark_best(ax, land, view), *mark_confidence(ax, land, view, labelled=labelled)]
+def _mark_all(ax: Axes, view: View, labelled: bool = True) -> list[Artist]:
+    entries = [mark_best(ax, view), *mark_confidence(ax, view, labelled=labelled)]
     if np.isnan(view.cells).any():
         entries.append(Patch(facecolor="white", edgecolor=RULE, hatch="////", label="Loss not finite"))
-    return entries + _mark_paths(ax, view, paths) + mark_checkpoints(ax, land, view)
+    return entries + _mark_paths(ax, view) + mark_checkpoints(ax, view)
 
 
-def _mark_paths(ax: Axes, view: View, paths: list[Track]) -> list[Artist]:
-    return [mark_path(ax, track, track.coordinates(view)) for track in paths]
+def _mark_paths(ax: Axes, view: View) -> list[Artist]:
+    return [mark_path(ax, track, track.coordinates(view)) for track in tracks(view.land)]
 
 
 def _frame(ax: Axes, view: View) -> None:
@@ -140,7 +177,7 @@ def _bar(ax: Axes, colours: ScalarMappable, label: str, inside: bool = False) ->
         bar = ax.figure.colorbar(colours, cax=ax.inset_axes((0.6, 0, 0.06, 1)))
     else:
         bar = ax.figure.colorbar(colours, ax=ax, aspect=30, pad=0.025)
-    bar.set_label(literal(label), color=INK, fontsize=10)
-    bar.ax.tick_params(color=RULE, labelcolor=MUTED, labelsize=8.5)
+    bar.set_label(literal(label), **LABEL)
+    bar.ax.tick_params(**TICKS)
     bar.ax.spines[:].set_visible(False)
     return bar

@@ -1,6 +1,6 @@
 """What is drawn over a map: paths, minima and confidence regions. Each returns its legend entries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 
 from lossmap.charts.captions import best_label, number
 from lossmap.charts.confidence import regions, regions_label
+from lossmap.charts.levels import Height
 from lossmap.charts.tracks import Track
 from lossmap.charts.views import View
-from lossmap.landscape import Landscape
 from lossmap.plots.style import INK, halo, literal
 from lossmap_kernels.arrays import Array
 
@@ -41,32 +41,28 @@ def mark_path(ax: Axes, track: Track, coordinates: Sequence[Array], *, joined: b
 
 def mark_point(ax: Axes, position: Sequence[float], label: str, marker: str = "*") -> Line2D:
     size = 14 if marker == "*" else 6.5
-    (point,) = ax.plot(
-        *([value] for value in position), marker, ms=size, mfc="white", mec=INK, mew=0.9, zorder=6
-    )
-    point.set(label=literal(label, 84), clip_on=False, in_layout=False)
+    (point,) = ax.plot(*np.reshape(position, (-1, 1)), marker, ms=size, mfc="white", mec=INK, mew=0.9)
+    point.set(zorder=6, label=literal(label, 84), clip_on=False, in_layout=False)
     return point
 
 
-def mark_best(ax: Axes, land: Landscape, view: View, floor: float = 0) -> Line2D:
+def mark_best(ax: Axes, view: View, floor: float = 0) -> Line2D:
     """On a curve the mark is at its loss, but not below `floor`."""
-    best = land.optimum or land.argmin
+    best = view.land.optimum or view.land.argmin
     place = [*(best.params[name] for name in view.names), max(best.loss, floor)]
-    return mark_point(ax, place[:2], best_label(land, best, view.names))
+    return mark_point(ax, place[:2], best_label(view.land, best, view.names))
 
 
-def mark_checkpoints(
-    ax: Axes, land: Landscape, view: View, lift: Callable[[Any], Array] | None = None
-) -> list[Artist]:
-    """A network's checkpoints, numbered. `lift` gives the height of a loss, in three dimensions."""
-    points = land.network.points if land.network else []
+def mark_checkpoints(ax: Axes, view: View, height: Height | None = None) -> list[Artist]:
+    """A network's checkpoints, numbered. `height` is the third dimension, if there is one."""
+    points = view.land.network.points if view.land.network else []
     if not points:
         return []
     place = [np.array([point.params[name] for point in points]) for name in view.names]
     losses = np.array([point.loss for point in points], dtype=float)
-    if len(place) == 1 or lift is not None:
-        place.append(losses if lift is None else lift(losses))
-    few = len(points) <= 6 and lift is None
+    if len(place) == 1 or height:
+        place.append(height.lift(losses) if height else losses)
+    few = len(points) <= 6 and not height
     dots = ax.plot(*place, "s", ms=5.5 if few else 3.5, mfc="white", mec=INK, zorder=6, label="Checkpoints")
     if not few:
         return [*dots]
@@ -79,8 +75,8 @@ def mark_checkpoints(
     return entries
 
 
-def mark_confidence(ax: Axes, land: Landscape, view: View, *, labelled: bool = True) -> list[Artist]:
-    if not (shown := regions(land, view)):
+def mark_confidence(ax: Axes, view: View, *, labelled: bool = True) -> list[Artist]:
+    if not (shown := regions(view)):
         return []
     levels = [region.loss for region in shown]
     ax.contour(*view.points, view.cells.T, levels, colors="white", linewidths=1, zorder=3)

@@ -31,11 +31,8 @@ def html_text(land: Landscape, data: Any = None) -> str:
         "fit": sample is not None and fit is None,
         "basins": land.basins is not None and len(swept_axes(land)) > 1,
     }
-    pictures = "".join(
-        f'<section class="card">{picture_html(land, kind, data, f"The {kind} plot")}</section>'
-        for kind, wanted in stills.items()
-        if wanted
-    )
+    images = (picture_html(land, kind, data, f"The {kind} plot") for kind in stills if stills[kind])
+    pictures = "".join(f'<section class="card">{image}</section>' for image in images)
     content = {"views": _views(land), "steps": steps_chart(land), "fit": fit}
     web = files("lossmap.charts") / "web"
     # A module in a data: URL has no folder to be relative to, so its imports go through the import map.
@@ -85,15 +82,15 @@ def _views(land: Landscape) -> list[Chart]:
     views = []
     for names in groups:
         for test in (False, True) if land.test_loss is not None else (False,):
-            view = lowest_view(land, names, most, test=test)
+            shown = _as_tested(land) if test else land
+            view = lowest_view(shown, names, most, test=test)
             if np.isnan(view.cells).all():
                 continue
-            shown = _as_tested(land) if test else land
             label = [" × ".join(names)] if len(groups) > 1 else []
             label += ["test" if test else "training"] if land.test_loss is not None else []
             axes = [{"name": name, "values": values} for name, values in zip(names, view.points, strict=True)]
             cells = {"label": ", ".join(label), "axes": axes, "scales": land.scales, "loss": view.cells}
-            views.append(cells | steps_chart(shown, names) | surface_chart(shown, view))
+            views.append(cells | steps_chart(shown, names) | surface_chart(view))
     return views
 
 

@@ -1,6 +1,5 @@
 """One picture as bytes. Nothing here touches pyplot, so a server's threads may call it."""
 
-from collections.abc import Sequence
 from io import BytesIO
 from threading import Lock
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lossmap.landscape import Landscape
-from lossmap.plots.kinds import draw
+from lossmap.plots.kinds import Names, draw
 
 DRAWING = Lock()
 """Figures are independent, but all share one parser for the exponents on log axes."""
@@ -19,7 +18,7 @@ def png_bytes(land: Landscape, kind: str | None = None, data: Any = None) -> byt
     return still_bytes(land, kind, data, None, "png")
 
 
-def still_bytes(land: Landscape, kind: str | None, data: Any, axes: Sequence[str] | None, form: str) -> bytes:
+def still_bytes(land: Landscape, kind: str | None, data: Any, axes: Names, form: str) -> bytes:
     file = BytesIO()
     with DRAWING:
         np.ravel(draw(land, kind, None, data, axes, Figure))[0].figure.savefig(file, format=form, dpi=150)

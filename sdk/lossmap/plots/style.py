@@ -18,6 +18,10 @@ from lossmap_kernels.arrays import Array
 
 INK, MUTED, RULE, BLANK, ACCENT = "#1b2230", "#5d6778", "#c9ced8", "#eceef2", "#31688e"
 COLOUR_MAP = "viridis"
+STEPS = [1, 2, 5, 10]
+ONE_PANEL, TWO_PANELS = (7.2, 6), (11.6, 5.4)
+LABEL: dict[str, Any] = {"color": INK, "fontsize": 10}
+TICKS: dict[str, Any] = {"color": RULE, "labelcolor": MUTED, "labelsize": 8.5}
 LEGEND: dict[str, Any] = {
     "frameon": False,
     "fontsize": 8.5,
@@ -49,9 +53,9 @@ def heading(ax: Axes, title: str, subtitle: str = "", most: int = 62) -> None:
 
 
 def dress(ax: Axes, x: str, y: str, *, framed: bool = False) -> None:
-    ax.set_xlabel(literal(x), color=INK, fontsize=10)
-    ax.set_ylabel(literal(y), color=INK, fontsize=10)
-    ax.tick_params(which="both", color=RULE, labelcolor=MUTED, labelsize=8.5)
+    ax.set_xlabel(literal(x), **LABEL)
+    ax.set_ylabel(literal(y), **LABEL)
+    ax.tick_params(which="both", **TICKS)
     for side, spine in ax.spines.items():
         spine.set(color=RULE, visible=framed or side in ("left", "bottom"))
     if not framed:
@@ -68,7 +72,7 @@ def span(ax: Axes, which: str, points: Array, log: bool) -> None:
     if log:
         _log_ticks(getattr(ax, f"{which}axis"), points[0], points[-1])
     else:
-        ax.locator_params(which, nbins="auto", steps=[1, 2, 5, 10])  # type: ignore[arg-type]
+        ax.locator_params(which, nbins="auto", steps=STEPS)  # type: ignore[arg-type]
     getattr(ax, f"set_{which}lim")(points[0], points[-1])
 
 
@@ -77,9 +81,7 @@ def _log_ticks(axis: Axis, start: float, stop: float) -> None:
     low, high = sorted((abs(start), abs(stop)))
     if high > 1e3 * low:
         return
-    locator = (
-        LogLocator(subs=(1, 2, 5), numticks=12) if high > 8 * low else MaxNLocator(5, steps=[1, 2, 5, 10])
-    )
+    locator = LogLocator(subs=(1, 2, 5), numticks=12) if high > 8 * low else MaxNLocator(5, steps=STEPS)
     axis.set_major_locator(FixedLocator([copysign(tick, start) for tick in locator.tick_values(low, high)]))
     axis.set_major_formatter(lambda value, _: number(value, 12))
     axis.set_minor_formatter(NullFormatter())
@@ -106,9 +108,7 @@ def legend(ax: Axes, handles: Sequence[Artist], drop: float = 0.55) -> None:
     room = 1.08 * share * ax.figure.bbox.width / ax.figure.dpi
 
     def inches(columns: int) -> float:
-        return sum(
-            0.62 + 0.063 * max(part) for part in np.array_split([len(text) for text in labels], columns)
-        )
+        return sum(0.62 + 0.063 * max(part) for part in np.array_split(list(map(len, labels)), columns))
 
     ax.legend(
         handles,

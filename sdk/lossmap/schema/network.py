@@ -165,7 +165,7 @@ class NetworkResult(ReplyPart):
     """For `pca`: each direction's share of the trajectory's variance."""
     eigenvalues: Floats | None = None
     """For `hessian`: the training loss's curvature along each direction, largest first."""
-    points: list[Projection] = Field(default=[])
+    points: list[Projection] = []
     """The checkpoints of `directions`, then those of `project`, then the model's if it is off centre."""
     training: TrainingHistory | None = None
 

@@ -2,15 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    ConfigDict,
-    Discriminator,
-    Field,
-    PositiveInt,
-    Tag,
-    create_model,
-    model_validator,
-)
+from pydantic import Discriminator, Field, PositiveInt, Tag, create_model, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from lossmap.schema.base import Name, RequestPart, Seed, short_for
@@ -59,10 +51,8 @@ class LinearModel(RequestPart):
     """By default, the numeric columns that have no other role."""
 
 
-class OtherModel(RequestPart):
+class OtherModel(RequestPart, extra="allow"):
     """A kind that is added to the engine's table, and checks its own fields."""
-
-    model_config = ConfigDict(extra="allow")
 
     kind: Name
 
@@ -77,9 +67,7 @@ _TAGS = {"linear": "<linear>", "logistic": "<linear>", "network": "<network>", "
 
 
 def _model_tag(model: Any) -> str | None:
-    if isinstance(model, str):
-        return "<formula>"
-    return _TAGS.get(kind_of(model), "<other>")
+    return "<formula>" if isinstance(model, str) else _TAGS.get(kind_of(model), "<other>")
 
 
 ModelField = Annotated[
@@ -143,10 +131,8 @@ EXAMPLE: dict[str, Any] = {
 }
 
 
-class Request(DataSource):
+class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """Over this grid of parameters, how well does this model fit this data?"""
-
-    model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE]})
 
     target: Name = "y"
     """The column to predict."""

@@ -22,7 +22,6 @@ _PICKLED = "Python objects, which only pickle could read, and that is unsafe"
 
 
 def read_parquet(path: Path, settings: Settings) -> Table:
-    import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
     from lossmap.tables.arrow import from_frame
@@ -35,7 +34,7 @@ def read_parquet(path: Path, settings: Settings) -> Table:
         check_unpacked(sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks), settings)
         # As dictionaries, a long text that is repeated in every row is held once.
         texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
-        frame: pa.Table = ParquetFile(file, metadata=metadata, read_dictionary=list(texts)).read()
+        frame = ParquetFile(file, metadata=metadata, read_dictionary=list(texts)).read()
     labels = [name for name in frame.column_names if name.startswith("__index_level_")]  # pandas' own.
     return from_frame(frame.drop_columns(labels), settings)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lossmap.tables.column import Column, dates, empty, not_numbers
-from lossmap.tables.spelling import Mark, from_strings
+from lossmap.tables.spelling import Mark, from_words
 from lossmap_kernels.arrays import Array
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -67,7 +67,9 @@ def from_cells(cells: Sequence[Any], mark: Mark = None) -> Column:
     numbers = np.array([_number(cell) for cell in cells])
     if all(issubclass(each, _NUMBERS) for each in types):
         return Column("number", numbers) if types else empty(len(cells))
-    return from_strings([_text(cell) for cell in cells], mark, numbers)
+    places: dict[str, int] = {}
+    codes = np.array([places.setdefault(_text(cell), len(places)) for cell in cells])
+    return from_words(list(places), codes, mark, numbers)
 
 
 def _nones(cells: Sequence[Any]) -> Array:

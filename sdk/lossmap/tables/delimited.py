@@ -9,7 +9,6 @@ from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -45,18 +44,10 @@ class _Text:
                 yield line
 
 
-@dataclass(frozen=True)
 class _Numbers:
     """How the sample's numbers are written. Arrow knows the columns by their place."""
 
-    mark: Mark
-    doubtful: list[str]
-    """The columns to leave as text, since only the rest of the file says what `1,234` is."""
-    plain: list[str]
-    """The columns that look like plain numbers."""
-
-    @classmethod
-    def of(cls, rows: list[Row], delimiter: str) -> Self:
+    def __init__(self, rows: list[Row], delimiter: str) -> None:
         rows = rows[: 1 + 20_000 // len(rows[0])]
         columns = {str(place): cells for place, cells in enumerate(zip_longest(*rows, fillvalue=""))}
         mark = decimal_mark(chain.from_iterable(rows))
@@ -65,13 +56,13 @@ class _Numbers:
             mark = "." if mark in (".", None) else "either"
         elif delimiter == ";":
             mark = mark or "either"
-        doubtful = [
-            name
-            for name, cells in columns.items()
-            if mark == "," and "," in "".join(cells) and not decimal_mark(cells)
-        ]
+        self.mark: Mark = mark
+        with_commas = [name for name, cells in columns.items() if mark == "," and "," in "".join(cells)]
+        self.doubtful = [name for name in with_commas if not decimal_mark(columns[name])]
+        """The columns to leave as text, since only the rest of the file says what `1,234` is."""
         plain = [name for name, cells in columns.items() if all(map(_PLAIN.fullmatch, cells[:20]))]
-        return cls(mark, doubtful, [] if mark == "either" else plain)
+        self.plain = [] if mark == "either" else plain
+        """The columns that look like plain numbers."""
 
 
 def read_delimited(path: Path, encoding: str, settings: Settings) -> Table:
@@ -86,7 +77,7 @@ def read_delimited(path: Path, encoding: str, settings: Settings) -> Table:
     width = len(outline.names)
     values = [row for row in sample[outline.start :] if any(row) and not is_comment(row, width)]
     check_size(len(values), width, settings)
-    numbers = _Numbers.of(values, delimiter)
+    numbers = _Numbers(values, delimiter)
 
     frame = None
     # Whitespace that is always one space is a delimiter like any other.
@@ -169,10 +160,8 @@ def _parse(
             raise
         frame = read([], numbers.doubtful)
     # Arrow takes every point for a decimal mark. Where that is in doubt, `1.234` must be seen as written.
-    doubtful = [
-        field.name for field in frame.schema if numbers.mark == "either" and pa.types.is_floating(field.type)
-    ]
-    return read([], doubtful) if doubtful else frame
+    floats = [field.name for field in frame.schema if pa.types.is_floating(field.type)]
+    return read([], floats) if floats and numbers.mark == "either" else frame
 
 
 def _read_tidy(text: _Text, delimiter: str, skipped: int, width: int, numbers: _Numbers) -> pa.Table | None:

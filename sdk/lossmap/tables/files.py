@@ -15,19 +15,8 @@ from lossmap_kernels.errors import InputError, LossmapError, require
 
 _HEAD = 1 << 16
 # What spreadsheets save. With every encoding on offer, a lone `µm` or `°C` is taken for a rare one.
-_ENCODINGS = [
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "cp1250",
-    "cp1251",
-    "cp1252",
-    "cp932",
-    "gb18030",
-]
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_ENCODINGS = [*_UNICODE, "cp1250", "cp1251", "cp1252", "cp932", "gb18030"]
 _FORMATS = "Save the table as CSV, TSV, xlsx, Parquet, npz or JSON."
 _BINARY = re.compile("[\0-\b\x0e-\x1f]")
 _JSON = re.compile(r'(\s*+(```|//|#).*+)*+\s*+(\{\s*["}]|\[\s*[\[\]{"]|\[\s*-?\d)')
@@ -62,9 +51,8 @@ def read_table(path: str | PathLike[str], settings: Settings, name: str | None =
         raise
     except _DAMAGE as error:
         cause = str(error).replace(str(path), name)[:200]
-        raise InputError(
-            f"data: {name!r} is damaged or cut short ({cause}). Save or copy it again."
-        ) from None
+        remedy = "Save or copy it again."
+        raise InputError(f"data: {name!r} is damaged or cut short ({cause}). {remedy}") from None
 
 
 def _read(path: Path, name: str, settings: Settings, packed: bool) -> Table:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lossmap.tables.column import NUMERIC, Column
 from lossmap.tables.spelling import is_missing, is_number, is_value, readings
-from lossmap.tables.table import LazyColumn, Table
+from lossmap.tables.table import NO_ROWS, LazyColumn, Table, made
 from lossmap_kernels.errors import InputError
 
 Row = list[str]
@@ -142,7 +142,7 @@ class _Sample:
 def _lower_rows(rows: Sequence[Row]) -> list[Row]:
     body = [row for row in rows if any(row) and not is_comment(row, len(trimmed(row)))]
     if not body:
-        raise InputError("data: there are no rows. Give at least one row of values.")
+        raise InputError(NO_ROWS)
     body = [row for row in body if any(map(is_value, row))] or body
     return body[len(body) // 2 :][:100]
 
@@ -241,15 +241,11 @@ def assemble(outline: Outline, columns: Callable[[int], list[LazyColumn]], rows:
     """Name the columns that `columns(n)` gives for the first n rows, leaving out a last row of totals."""
     label = next(filter(None, last), "")
     if rows > 2 and _TOTAL.fullmatch(label):
-        shorter = [_made(column) for column in columns(rows - 1)]
+        shorter = [made(column) for column in columns(rows - 1)]
         if any(map(_sums_to, shorter, last)):
             remark = f"The last row, {label!r}, sums up the others and is left out."
             return Table(_named(outline, shorter), rows - 1, [remark])
     return Table(_named(outline, columns(rows)), rows)
-
-
-def _made(column: LazyColumn) -> Column:
-    return column if isinstance(column, Column) else column()
 
 
 def _sums_to(column: Column, cell: str) -> bool:
@@ -257,20 +253,19 @@ def _sums_to(column: Column, cell: str) -> bool:
         return False
     values = column.values[column.usable()].astype(np.float64)
     total = values.sum()
-    return bool(
-        np.isclose(np.array(readings(cell))[:, None], [total, total / max(len(values), 1)], 5e-3).any()
-    )
+    sum_and_mean = [total, total / max(len(values), 1)]
+    return bool(np.isclose(np.array(readings(cell))[:, None], sum_and_mean, 5e-3).any())
 
 
 def _named(outline: Outline, columns: Sequence[LazyColumn]) -> list[tuple[str, LazyColumn]]:
     # A margin, or a separator at the end of each line, makes a column with no name and no values.
     kept = [
-        (place, name, column if name else _made(column))
+        (place, name, column if name else made(column))
         for place, (name, column) in enumerate(zip(outline.names, columns, strict=True))
     ]
-    kept = [(place, name, column) for place, name, column in kept if name or _made(column).kind != "empty"]
+    kept = [(place, name, column) for place, name, column in kept if name or made(column).kind != "empty"]
     if not outline.has_header:
         return list(zip(default_names(len(kept)), (column for _, _, column in kept), strict=False))
-    if kept and not kept[0][1] and (index := _made(kept[0][2])).kind == "number":
+    if kept and not kept[0][1] and (index := made(kept[0][2])).kind == "number":
         kept[0] = (kept[0][0], "", replace(index, kind="index"))  # As pandas and R write their row labels.
     return [(name or f"column{place + 1}", column) for place, name, column in kept]

@@ -23,10 +23,8 @@ def read_json(text: str, settings: Settings) -> Table:
             value, place = decoder.raw_decode(text, place)
             values.append(value)
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"data: the JSON is invalid at line {error.lineno}, column {error.colno}: {error.msg}. "
-            "Correct it."
-        ) from None
+        where = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"data: the JSON is invalid at {where}: {error.msg}. Correct it.") from None
     except RecursionError:
         raise InputError(f"data: the JSON is nested too deeply to be a table. {_SHAPES}") from None
     return _table(values[0] if len(values) == 1 else values, settings)
@@ -56,9 +54,8 @@ def _table(value: Any, settings: Settings) -> Table:
     if isinstance(value.get("data"), dict) and _is_table(value["data"]):  # A request's body.
         return _table(value["data"], settings)
     if value and _all(value.values(), dict):
-        by_row = all(key.isdecimal() for key in value)
         records = list(value.values())
-        if by_row:
+        if all(key.isdecimal() for key in value):  # Keyed by row.
             return _from_items(records, settings)
         labels = _keys(records)
         check_size(len(labels), len(value), settings)
@@ -88,15 +85,7 @@ def _from_items(items: list[Any], settings: Settings) -> Table:
         return from_columns(((name, [item.get(name) for item in items]) for name in names), settings)
     if isinstance(items[0], list) and _is_rows(items, len(items[0])):
         return from_sheet(items, settings)
-    odd = next(
-        (
-            place
-            for place, item in enumerate(items)
-            if not isinstance(item, dict | list)
-            or type(item) is not type(items[0])
-            or (isinstance(item, list) and len(item) != len(items[0]))
-        ),
-    )
-    raise InputError(
-        f"data: item {odd + 1} of the JSON array is not a record or a row like the rest. {_SHAPES}"
-    )
+    width = len(items[0]) if isinstance(items[0], list) else None
+    alike = [isinstance(item, dict) if width is None else _is_rows([item], width) for item in items]
+    odd = alike.index(False) + 1
+    raise InputError(f"data: item {odd} of the JSON array is not a record or a row like the rest. {_SHAPES}")

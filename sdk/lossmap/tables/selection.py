@@ -33,9 +33,8 @@ class Selection:
         if not good.all():
             row = int(good.reshape(len(good), -1).all(axis=1).argmin())
             found = listing(f"{value:g}" for value in np.ravel(self.columns[name][row]))
-            raise InputError(
-                f"{field}: column {name!r} holds {found} in row {self.row_number(row)}, but {need}"
-            )
+            number = self.row_number(row)
+            raise InputError(f"{field}: column {name!r} holds {found} in row {number}, but {need}")
 
     def require_flat(self) -> None:
         for name, values in self.columns.items():
@@ -72,9 +71,7 @@ def select(
             notes.append(Note(code="data_read", message=f"Column {name!r} {column.remark}."))
 
     kept = _complete_rows(gaps, notes) if gaps else None
-    values = {
-        name: column.values if kept is None else column.values[kept] for name, column in columns.items()
-    }
+    values = {name: each.values if kept is None else each.values[kept] for name, each in columns.items()}
     classes = None
     if label and columns[label].kind == "text":
         present, values[label] = np.unique(values[label], return_inverse=True)

@@ -15,7 +15,7 @@ from lossmap_kernels.errors import InputError, require
 
 def as_table(data: Any, settings: Settings) -> Table:
     """A table of a dict of columns, a pandas, Polars or Arrow frame, a record array or a file's path."""
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) or (hasattr(data, "iloc") and data.ndim == 2):
         return from_columns(data.items(), settings)
     if isinstance(data, Table):
         return data
@@ -23,8 +23,6 @@ def as_table(data: Any, settings: Settings) -> Table:
         return read_table(data, settings)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return from_record_array(data, settings)
-    if hasattr(data, "iloc") and data.ndim == 2:
-        return from_columns(data.items(), settings)
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
         require("data: a Polars or Arrow frame", "pyarrow")
         from lossmap.tables.arrow import from_frame

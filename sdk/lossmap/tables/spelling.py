@@ -15,8 +15,7 @@ Mark = Literal[".", ",", "either"] | None
 """The decimal mark of a column's file. With no sign of one (None), `1.234` is a decimal and `1,234` is
 refused; where `either` is as likely as the other, both are."""
 
-MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "?")
-_MISSING = frozenset(MISSING)
+MISSING = {"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "?"}
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 _SPACING = " \u00a0\u202f\u2009'’"
@@ -62,7 +61,7 @@ def is_value(word: str) -> bool:
 
 
 def is_missing(word: str) -> bool:
-    return word in _MISSING
+    return word in MISSING
 
 
 def decimal_mark(words: Iterable[str]) -> Mark:
@@ -71,12 +70,6 @@ def decimal_mark(words: Iterable[str]) -> Mark:
     if {1, -1} <= shown:
         return "either"
     return "." if 1 in shown else "," if -1 in shown else None
-
-
-def from_strings(cells: Iterable[str], mark: Mark, numbers: Array) -> Column:
-    places: dict[str, int] = {}
-    codes = np.array([places.setdefault(cell, len(places)) for cell in cells])
-    return from_words(list(places), codes, mark, numbers)
 
 
 def from_words(distinct: Sequence[str], codes: Array, mark: Mark, numbers: Array | None = None) -> Column:

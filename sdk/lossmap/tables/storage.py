@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from lossmap.formats import stream_npz
 from lossmap.settings import Settings
@@ -19,10 +19,8 @@ DESCRIPTION = "lossmap_table"
 _ALIGNMENT = 64
 
 
-class _Entry(BaseModel):
+class _Entry(BaseModel, defer_build=True):
     """All of a column but its values."""
-
-    model_config = ConfigDict(defer_build=True)
 
     name: str
     kind: Kind
@@ -37,9 +35,7 @@ class _Entry(BaseModel):
         return Column(self.kind, values, self.labels, self.stray, self.problem, self.remark)
 
 
-class _Description(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class _Description(BaseModel, defer_build=True):
     rows: int
     remarks: tuple[str, ...]
     columns: list[_Entry]

@@ -11,6 +11,7 @@ from lossmap.tables.column import Column, unusable
 from lossmap_kernels.errors import InputError, LimitError, did_you_mean, listing
 
 MAX_COLUMNS = 20_000
+NO_ROWS = "data: there are no rows. Give at least one row of values."
 
 LazyColumn = Column | Callable[[], Column]
 
@@ -33,9 +34,7 @@ class Table:
         return f"<Table of {self.rows:,} rows: {listing(self.names)}>"
 
     def column(self, name: str) -> Column:
-        column = self._columns[name]
-        if not isinstance(column, Column):
-            column = self._columns[name] = column()
+        column = self._columns[name] = made(self._columns[name])
         return column
 
     def feature_names(self, exclude: Collection[str | None] = ()) -> list[str]:
@@ -63,6 +62,10 @@ class Table:
         return [{"name": name, **self.column(name).summary()} for name in self.names]
 
 
+def made(column: LazyColumn) -> Column:
+    return column if isinstance(column, Column) else column()
+
+
 def _repeated(rows: int) -> LazyColumn:
     problem = "is the name of more than one column. Give each its own name"
     return lambda: unusable("ambiguous", np.zeros(rows, bool), problem)
@@ -70,7 +73,7 @@ def _repeated(rows: int) -> LazyColumn:
 
 def check_size(rows: int, columns: int, settings: Settings) -> None:
     if rows == 0:
-        raise InputError("data: there are no rows. Give at least one row of values.")
+        raise InputError(NO_ROWS)
     settings.check("max_rows", rows, "data: it has {} rows", "Use fewer rows")
     if columns > MAX_COLUMNS:
         raise LimitError(

@@ -31,13 +31,12 @@ def read_workbook(path: Path, archive: ZipFile, settings: Settings) -> Table:
                 if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
             }
     except CalamineError as error:
-        raise InputError(
-            f"data: the workbook is damaged ({error}). Save it again from its program."
-        ) from None
+        remedy = "Save it again from its program."
+        raise InputError(f"data: the workbook is damaged ({error}). {remedy}") from None
     # A cover sheet may have a number or two on it.
-    filled = [name for name, cells in sheets.items() if _numeric_rows(cells) > 2] or sorted(
-        sheets, key=lambda name: (-_numeric_rows(sheets[name]), not sheets[name])
-    )[:1]
+    counts = {name: _numeric_rows(cells) for name, cells in sheets.items()}
+    fullest = sorted(sheets, key=lambda name: (-counts[name], not sheets[name]))[:1]
+    filled = [name for name in sheets if counts[name] > 2] or fullest
     table = from_sheet(sheets[filled[0]] if filled else [], settings)
     if len(filled) > 1:
         table.remarks += (f"Only the sheet {filled[0]!r} is read, and not {listing(map(repr, filled[1:]))}.",)
@@ -45,9 +44,8 @@ def read_workbook(path: Path, archive: ZipFile, settings: Settings) -> Table:
 
 
 def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
-    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-        preserve_errors=True, empty_as_none=True
-    )
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
     return [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
 
 

@@ -68,9 +68,8 @@ def as_tensors(values: Mapping[str, Any], field: str) -> dict[str, Array]:
             array = np.array(None)
         if not isinstance(name, str) or not array.ndim or not np.can_cast(array.dtype, np.float64):
             raise InputError(f"{field}: {name!r} is not a tensor of real numbers. {_REMEDY}")
-        array = np.ascontiguousarray(
-            array, np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-        )
+        narrow = np.can_cast(array.dtype, np.float32)
+        array = np.ascontiguousarray(array, np.float32 if narrow else np.float64)
         if not np.isfinite(array).all():
             raise InputError(
                 f"{field}: tensor {name!r} holds NaN or infinity. Use a checkpoint from before the training "
@@ -100,10 +99,9 @@ def _read_safetensors(path: Path, settings: Settings, field: str) -> dict[str, A
         if tensor["dtype"] not in _STORED:
             raise InputError(f"{field}: tensor {name!r} has the type {tensor['dtype']}. Save it as float32.")
         values = np.frombuffer(tensor["data"], _STORED[tensor["dtype"]]).reshape(tensor["shape"])
-        # A bfloat16 is the upper half of a float32.
-        tensors[name] = (
-            (values.astype(np.uint32) << 16).view(np.float32) if tensor["dtype"] == "BF16" else values
-        )
+        if tensor["dtype"] == "BF16":  # The upper half of a float32.
+            values = (values.astype(np.uint32) << 16).view(np.float32)
+        tensors[name] = values
     return tensors
 
 
@@ -111,9 +109,8 @@ def _read_npz(path: Path, settings: Settings, field: str) -> dict[str, Array]:
     try:
         with ZipFile(path) as archive:
             members = archive.infolist()
-        if stray := next(
-            (member.filename for member in members if not member.filename.endswith(".npy")), None
-        ):
+        names = (member.filename for member in members)
+        if stray := next((name for name in names if not name.endswith(".npy")), None):
             found = "a PyTorch pickle, which could run code" if stray.endswith(".pkl") else "a zip but no npz"
             raise InputError(f"{field}: the file is {found} (it holds {stray!r}). {_REMEDY}")
         _check_bytes(sum(member.file_size for member in members), settings, field)

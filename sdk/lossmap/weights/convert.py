@@ -44,11 +44,8 @@ def from_torch(module: Any, features: Sequence[str] | None = None, **fields: Any
                 raise stack.refusal(place, "has no weights yet. Call the module on some rows first")
             stack.add_dense(place, layer.weight, layer.bias)
         elif name := kind(layer, *_TORCH_ACTIVATIONS):
-            if getattr(layer, "approximate", "none") != "none" or getattr(layer, "dim", 1) not in (
-                1,
-                -1,
-                None,
-            ):
+            exact = getattr(layer, "approximate", "none") == "none"
+            if not exact or getattr(layer, "dim", 1) not in (1, -1, None):
                 raise stack.refusal(place, f"has the option {layer.extra_repr()}. Use it without")
             stack.add_activation(place, _TORCH_ACTIVATIONS[name])
         elif not kind(layer, "Flatten", "Dropout", "AlphaDropout", "Identity"):
@@ -74,14 +71,11 @@ def from_keras(model: Any, features: Sequence[str] | None = None, **fields: Any)
         elif kind(layer, "Dense", "Activation"):
             if kind(layer, "Dense"):
                 if rank > 2 or layer.quantization_mode:
-                    raise stack.refusal(
-                        place, "must be unquantised and take flat rows. Put Flatten before it"
-                    )
+                    reason = "must be unquantised and take flat rows. Put Flatten before it"
+                    raise stack.refusal(place, reason)
                 arrays = map(keras.ops.convert_to_numpy, [layer.kernel, layer.bias][: 1 + layer.use_bias])
                 stack.add_dense(place, next(arrays).T, next(arrays, None))
-            names = (
-                name for name in _KERAS_ACTIVATIONS if layer.activation is getattr(keras.activations, name)
-            )
+            names = (n for n in _KERAS_ACTIVATIONS if layer.activation is getattr(keras.activations, n))
             if (name := next(names, None)) is None:
                 found = getattr(layer.activation, "__name__", type(layer.activation).__name__)
                 raise stack.refusal(place, f"has the activation {found}. Use {', '.join(_KERAS_ACTIVATIONS)}")
@@ -141,9 +135,8 @@ class _Stack:
         if name == "linear":
             return
         if not self._layers or self._layers[-1]["activation"] != "linear":
-            raise self.refusal(
-                place, "does not directly follow a dense layer. Give each one activation at most"
-            )
+            reason = "does not directly follow a dense layer. Give each one activation at most"
+            raise self.refusal(place, reason)
         self._layers[-1]["activation"] = name
 
     def model(self, features: Sequence[str] | None, fields: dict[str, Any]) -> dict[str, Any]:
@@ -151,9 +144,6 @@ class _Stack:
             raise self.refusal("the model", "has no dense layer. Give one that has")
         # Copies, since the framework's arrays change in place as it goes on training.
         tensors = {name: array.copy() for name, array in as_tensors(self._tensors, self._caller).items()}
-        named = (
-            {}
-            if features is None
-            else {"features": [features] if isinstance(features, str) else list(features)}
-        )
-        return {"kind": "network", **named, "layers": self._layers, "checkpoint": tensors, **fields}
+        if features is not None:
+            fields = {"features": [features] if isinstance(features, str) else list(features), **fields}
+        return {"kind": "network", "layers": self._layers, "checkpoint": tensors, **fields}

@@ -6,13 +6,13 @@ import sqlite3
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from lossmap import tables
+from lossmap import InputError, NotFoundError
 from lossmap.client.resources import Job, JobStatus, ProblemDocument
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import Request
-from lossmap.tables import Table
-from lossmap_kernels.errors import InputError, NotFoundError
+from lossmap.tables import Table, open_table, save_table
 from lossmap_service.jobs.results import discard_unused_layers
 from lossmap_service.problems import BusyError, problem
 from lossmap_service.settings import ServiceSettings
@@ -22,8 +22,7 @@ from lossmap_service.store.uploads import Uploads
 OPEN = "status IN ('queued', 'running')"
 
 
-@dataclass(frozen=True)
-class Retry:
+class Retry(NamedTuple):
     """What tells a repeated submission from a new one."""
 
     key: str
@@ -53,7 +52,7 @@ class Records:
     def table(self, id: str) -> Table:
         """The data of a job: its own copy, or the data set that it names."""
         request, own = self.request(id), self.home(id) / "table"
-        return tables.open_table(own) if own.exists() else self.uploads.table(request.dataset or "")
+        return open_table(own) if own.exists() else self.uploads.table(request.dataset or "")
 
     def newest(self, limit: int, offset: int, status: JobStatus | None) -> list[Job]:
         page = "SELECT * FROM jobs WHERE status = coalesce(?, status) ORDER BY rowid DESC LIMIT ? OFFSET ?"
@@ -80,7 +79,7 @@ class Records:
         text = request.model_dump_json(exclude={"data"}, exclude_unset=True)
         with self.folder.draft() as draft:
             if table is not None:
-                tables.save_table(table, draft / "table")
+                save_table(table, draft / "table")
             size = seal(draft) + estimate.bytes
             with self.folder.transaction() as database:
                 if earlier := self.earlier(retry):
@@ -89,7 +88,7 @@ class Records:
                 # From here on they cannot be deleted, but since the request was checked they could be.
                 self.uploads.require(request, dataset=table is None)
                 self.folder.place(draft, self.home(id))
-                key, fingerprint = (retry.key, retry.fingerprint) if retry else (None, None)
+                key, fingerprint = retry or (None, None)
                 database.execute(
                     "INSERT INTO jobs (id, status, request, estimate, backend, idempotency_key, fingerprint,"
                     " bytes, created) VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?)",

@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from lossmap import InputError, Landscape, load
 from lossmap.formats import write_npy_header
-from lossmap.landscape import Landscape, load
 from lossmap.schema.reply import Note
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError
 from lossmap_service.store.folder import seal
 
 _REST, _SURFACES = "result.npz", "surfaces.json"

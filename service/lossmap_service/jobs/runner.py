@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from lossmap import CancelledError, NotFoundError, UnavailableError
 from lossmap.client.resources import Job, ProblemDocument
 from lossmap.engine.computation import Computation
-from lossmap_kernels.errors import CancelledError, NotFoundError, UnavailableError
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import cancellable
 from lossmap_service.jobs.records import Records

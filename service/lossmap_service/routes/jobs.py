@@ -4,15 +4,13 @@ import hashlib
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Header, Query, Response
 from pydantic import Field
 from starlette.requests import Request as HttpRequest
-from starlette.responses import Response
 
+from lossmap import InputError, Landscape, NotFoundError
 from lossmap.client.resources import Job, JobStatus
-from lossmap.landscape import Landscape
 from lossmap.schema.request import Request
-from lossmap_kernels.errors import InputError, NotFoundError
 from lossmap_service.bodies import read_body
 from lossmap_service.exchange import Exchange
 from lossmap_service.intake import plan, read_request
@@ -99,16 +97,16 @@ async def get_result(http: HttpRequest, id: str, query: Annotated[ResultQuery, Q
         except FileNotFoundError:
             jobs.require_done(id)  # It may just have been deleted.
             raise
-        if query.slice is not None:
-            if format in PICTURES:
+        if format in PICTURES:
+            if query.slice is not None:
                 remedy = "Leave it out, or ask for json or npz."
                 raise InputError(f"slice: a {format} shows the whole grid. {remedy}")
+            with suppress(NotFoundError):  # The data set has been deleted since; the picture does without.
+                table = jobs.records.table(id)
+        elif query.slice is not None:
             land = take_slice(land, query.slice)
             copied = sum(surface.nbytes for surface in land.surfaces().values())
             exchange.memory.add(copied, "slice", "Ask for a smaller one")
-        if format in PICTURES:
-            with suppress(NotFoundError):  # The data set has been deleted since; the picture does without.
-                table = jobs.records.table(id)
         return landscape_reply(land, format, table)
 
     return await exchange.run(steps())

@@ -3,17 +3,15 @@
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from starlette.requests import Request as HttpRequest
-from starlette.responses import Response
 
+from lossmap import Landscape, LimitError
 from lossmap.engine import prediction
-from lossmap.landscape import Landscape
 from lossmap.schema.base import Floats, Name, ReplyPart
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import PredictionRequest, Request
 from lossmap.weights.checkpoints import as_tensors
-from lossmap_kernels.errors import LimitError
 from lossmap_kernels.sweep import Execution
 from lossmap_service.bodies import Body, read_body
 from lossmap_service.exchange import Exchange

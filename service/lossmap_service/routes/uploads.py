@@ -3,18 +3,16 @@
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.datastructures import UploadFile
-from starlette.requests import Request
-from starlette.responses import Response
 
-from lossmap import tables
+from lossmap import LimitError, tables
+from lossmap.charts.views import spread
 from lossmap.client.resources import Checkpoint, Dataset, Upload
 from lossmap.schema.base import ReplyPart
 from lossmap.tables.column import NUMERIC, Column
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import LimitError
 from lossmap_service.bodies import read_upload
 from lossmap_service.exchange import Exchange
 from lossmap_service.lanes import Steps, lane_for
@@ -91,7 +89,7 @@ def get_rows(http: Request, id: str, query: Annotated[RowsQuery, Query()]) -> Re
             f"limit: that is {values:,} values, and this route gives at most {_MOST_VALUES:,}. Ask for fewer "
             "rows or columns."
         )
-    rows = np.linspace(0, table.rows - 1, count).round().astype(np.intp)
+    rows = spread(table.rows, count)
     return json_reply({"data": {name: _values(column, rows) for name, column in columns.items()}})
 
 

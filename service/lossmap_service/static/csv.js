@@ -14,9 +14,8 @@ export function csvText(land) {
     [[]],
   );
   const columns = surfaces.map(([, cells]) => cells.flat());
-  const header = [...land.axes.map(({ name }) => name), ...surfaces.map(([name]) => name)]
-    .map(heading)
-    .join(",");
+  const names = [...land.axes.map(({ name }) => name), ...surfaces.map(([name]) => name)];
+  const header = names.map(heading).join(",");
   const lines = places.map((place, k) => [...place, ...columns.map((cells) => cells[k])].join(","));
   // Excel reads a file as UTF-8 only after a byte-order mark, which plain ASCII is better without.
   return `${/[^\0-\x7f]/.test(header) ? "\ufeff" : ""}${[header, ...lines].join("\r\n")}\r\n`;

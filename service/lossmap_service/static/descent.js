@@ -1,30 +1,24 @@
 // The optimisers that race, their learning rate, and where they start.
 
-import { button } from "./charts/dom.js";
+import { button, byId } from "./charts/dom.js";
 import { number } from "./charts/words.js";
 import { lossTrait } from "./model.js";
 import { refuse } from "./parameters.js";
 
 const OPTIMIZERS = ["gd", "momentum", "adam", "nesterov", "rmsprop", "adagrad"];
 const COLOURS = ["#f2542d", "#d6249f", "#1e9bf0", "#9b6bf2", "#b5731a", "#7a8599"];
-const [section, slider, shownRate, automatic, steps] = [
-  "descent",
-  "rate",
-  "rate-value",
-  "automatic",
-  "steps-most",
-].map((id) => document.getElementById(id));
+const [slider, automatic, steps] = ["rate", "automatic", "steps-most"].map(byId);
 
-const isOn = (chip) => chip.getAttribute("aria-pressed") === "true";
+const isOn = (chip) => chip.ariaPressed === "true";
 const chips = OPTIMIZERS.map((name) => {
   const chip = button(name, () => {
-    chip.setAttribute("aria-pressed", !isOn(chip));
+    chip.ariaPressed = !isOn(chip);
     chip.dispatchEvent(new Event("change", { bubbles: true }));
   });
   chip.style.setProperty("--colour", optimizerColour(name));
   return chip;
 });
-document.getElementById("optimizers").append(...chips);
+byId("optimizers").append(...chips);
 
 let rate = 0.01;
 let start = {};
@@ -35,8 +29,8 @@ export function optimizerColour(name) {
 }
 
 function showRate() {
-  shownRate.value = automatic.checked ? "" : number(rate);
-  slider.setAttribute("aria-valuetext", automatic.checked ? "automatic" : String(rate));
+  byId("rate-value").value = automatic.checked ? "" : number(rate);
+  slider.ariaValueText = automatic.checked ? "automatic" : String(rate);
 }
 
 automatic.onchange = showRate;
@@ -46,11 +40,11 @@ slider.oninput = () => {
   showRate();
 };
 
-/** Null hides the controls, for a model that has no descent but its training. */
+/** Without settings the controls are hidden, for a model that has no descent but its training. */
 export function setDescent(settings) {
-  section.hidden = settings === null;
+  byId("descent").hidden = !settings;
   const { optimizers = [], steps: most = 200 } = settings ?? {};
-  chips.forEach((chip, k) => chip.setAttribute("aria-pressed", optimizers.includes(OPTIMIZERS[k])));
+  chips.forEach((chip, k) => (chip.ariaPressed = optimizers.includes(OPTIMIZERS[k])));
   automatic.checked = settings?.rate === undefined;
   rate = settings?.rate ?? 0.01;
   slider.value = Math.log10(rate);
@@ -62,7 +56,7 @@ export function setDescent(settings) {
 /** Start from these parameters from now on. With no optimiser chosen, plain descent is. */
 export function startAt(params) {
   start = params;
-  if (!chips.some(isOn)) chips[0].setAttribute("aria-pressed", true);
+  if (!chips.some(isOn)) chips[0].ariaPressed = true;
 }
 
 /** Returns whether there was one. */

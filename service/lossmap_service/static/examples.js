@@ -15,6 +15,11 @@ function columns([input, target], rows, [start, stop], seed, rule) {
 }
 
 const axis = (start, stop, options) => ({ role: "grid", start, stop, ...options });
+const race = (rate, steps, start) => ({ optimizers: ["gd", "momentum", "adam"], rate, steps, start });
+
+const decay = (t, { normal }) => 3 * Math.exp(-0.8 * t) + 0.5 + 0.22 * normal();
+const coin = (x, { uniform }) => +(uniform() < 1 / (1 + Math.exp(1 - 1.6 * x)));
+const wave = (x, { normal }) => Math.sin(2.2 * x) + 0.3 * x + 0.12 * normal();
 
 export const EXAMPLES = [
   {
@@ -22,56 +27,33 @@ export const EXAMPLES = [
     data: columns(["x", "y"], 30, [-0.8, 2.1], 20261, (x, { normal }) => 1 + 2 * x + 0.9 * normal()),
     model: "a + b*x",
     parameters: { a: axis(-4, 6), b: axis(-1.5, 5.5) },
-    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.06, steps: 200, start: { a: -3.2, b: 2.2 } },
+    descent: race(0.06, 200, { a: -3.2, b: 2.2 }),
   },
   {
     name: "A decay",
-    data: columns(
-      ["t", "counts"],
-      40,
-      [0, 6],
-      777001,
-      (t, { normal }) => 3 * Math.exp(-0.8 * t) + 0.5 + 0.22 * normal(),
-    ),
+    data: columns(["t", "counts"], 40, [0, 6], 777001, decay),
     model: "a*exp(-b*t) + c",
     parameters: { a: axis(0.5, 5), b: axis(0.1, 5, { log: true }), c: { role: "profile" } },
-    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.2, steps: 200, start: { a: 1, b: 3.5 } },
+    descent: race(0.2, 200, { a: 1, b: 3.5 }),
   },
   {
     name: "A many-valleyed sine",
     data: columns(["t", "y"], 48, [-3, 3], 31415, (t, { normal }) => Math.sin(3 * t + 0.6) + 0.42 * normal()),
     model: "sin(omega*t + phi)",
     parameters: { omega: axis(0, 6.2), phi: axis(-2.5, 3.5) },
-    descent: {
-      optimizers: ["gd", "momentum", "adam"],
-      rate: 0.15,
-      steps: 150,
-      start: { omega: 3.85, phi: -0.9 },
-    },
+    descent: race(0.15, 150, { omega: 3.85, phi: -0.9 }),
   },
   {
     name: "A sigmoid neuron",
-    data: columns(
-      ["x", "passed"],
-      60,
-      [-3, 4],
-      90210,
-      (x, { uniform }) => +(uniform() < 1 / (1 + Math.exp(1 - 1.6 * x))),
-    ),
+    data: columns(["x", "passed"], 60, [-3, 4], 90210, coin),
     model: "sigmoid(w*x + b)",
     loss: "log_loss",
     parameters: { w: axis(-1.5, 5.5), b: axis(-5, 4) },
-    descent: { optimizers: ["gd", "momentum", "adam"], rate: 0.12, steps: 300, start: { w: -0.8, b: 3 } },
+    descent: race(0.12, 300, { w: -0.8, b: 3 }),
   },
   {
     name: "A small network",
-    data: columns(
-      ["x", "y"],
-      48,
-      [-2, 2],
-      4242,
-      (x, { normal }) => Math.sin(2.2 * x) + 0.3 * x + 0.12 * normal(),
-    ),
+    data: columns(["x", "y"], 48, [-2, 2], 4242, wave),
     model: {
       kind: "network",
       features: ["x"],

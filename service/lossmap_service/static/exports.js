@@ -1,12 +1,10 @@
 // The buttons that download the result and copy the request.
 
-import { button, element } from "./charts/dom.js";
+import { button, byId, element } from "./charts/dom.js";
 import { csvText } from "./csv.js";
 import { storedKey } from "./key.js";
 import { curlText, pythonText } from "./snippets.js";
 import { say } from "./status.js";
-
-const buttons = [];
 
 function save(blob, name) {
   const href = URL.createObjectURL(blob);
@@ -20,9 +18,9 @@ async function copy(text, what) {
     say(`Copied the request as ${what}`);
   } catch {
     // There is no clipboard on a page that came over plain HTTP from another machine.
-    const area = document.getElementById("text");
+    const area = byId("text");
     area.value = text;
-    document.getElementById("text-dialog").showModal();
+    byId("text-dialog").showModal();
     area.select();
   }
 }
@@ -40,12 +38,11 @@ export function addExports(shown, fetchAs) {
     button("curl", () => copy(curlText(shown().request, url, storedKey() !== null), "curl")),
     button("Python", () => copy(pythonText(shown().request, shown().source.name), "Python")),
   ];
-  document.getElementById("downloads").append(...downloads);
-  document.getElementById("copies").append(...copies);
-  buttons.push(...downloads, ...copies);
+  byId("downloads").append(...downloads);
+  byId("copies").append(...copies);
   enableExports(false);
 }
 
 export function enableExports(enabled) {
-  for (const each of buttons) each.disabled = !enabled;
+  for (const each of document.querySelectorAll(".exports button")) each.disabled = !enabled;
 }

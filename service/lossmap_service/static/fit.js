@@ -1,11 +1,12 @@
 // The model over the data: the best fit, and the cell under the pointer.
 
 import { post } from "./api.js";
+import { byId } from "./charts/dom.js";
 import { FitPanel } from "./charts/panels.js";
 import { number } from "./charts/words.js";
 
 const HOVER = "#0f9d76";
-const panel = new FitPanel(document.getElementById("fit"));
+const panel = new FitPanel(byId("fit"));
 
 let shown = null; // The landscape whose fit is drawn.
 let wanted = null; // The latest cell to draw; at most one prediction is on its way.

@@ -1,7 +1,8 @@
 // The server's key: asked for when a request is refused, and kept for this tab only.
 
-const dialog = document.getElementById("key-dialog");
-const field = document.getElementById("key");
+import { byId } from "./charts/dom.js";
+
+const [dialog, field] = ["key-dialog", "key"].map(byId);
 let asking = null;
 
 export const storedKey = () => sessionStorage.getItem("lossmap-key");
@@ -9,7 +10,7 @@ export const storedKey = () => sessionStorage.getItem("lossmap-key");
 /** Resolves to whether a key was given. Requests that are refused together share one prompt. */
 export function askForKey() {
   asking ??= new Promise((resolve) => {
-    document.getElementById("key-refused").hidden = storedKey() === null;
+    byId("key-refused").hidden = storedKey() === null;
     field.value = dialog.returnValue = "";
     dialog.onclose = () => {
       const given = dialog.returnValue === "given";

@@ -1,7 +1,7 @@
 // The explorer: any change to the controls makes a request, whose reply fills the charts.
 
 import { ShownError } from "./api.js";
-import { element } from "./charts/dom.js";
+import { byId, element } from "./charts/dom.js";
 import { StepsPanel } from "./charts/panels.js";
 import { Viewer } from "./charts/viewer.js";
 import { descentRuns, forgetStart, keepStart, optimizerColour, setDescent, startAt } from "./descent.js";
@@ -16,9 +16,9 @@ import { exampleSource, firstGuess, uploadSource, watchForFiles } from "./source
 import { cancel, isBusy, runTask, say, setStale, showProgress, showRun } from "./status.js";
 import { compute } from "./work.js";
 
-const [menu, controls] = ["example", "controls"].map((id) => document.getElementById(id));
-const steps = new StepsPanel(document.getElementById("steps"));
-const viewer = new Viewer(document.getElementById("landscape"), {
+const [menu, controls] = ["example", "controls"].map(byId);
+const steps = new StepsPanel(byId("steps"));
+const viewer = new Viewer(byId("landscape"), {
   onCell: showCell,
   onPick({ params }) {
     startAt(params);
@@ -57,7 +57,7 @@ async function refresh(signal) {
   showNotes(land.notes);
   setStale(false);
   enableExports(true);
-  await Promise.all([showFit(land), viewer.show({ land, pickable: !land.network }), steps.show(land)]);
+  await Promise.all([showFit(land), viewer.show(land), steps.show(land)]);
   showRun(land.run);
 }
 
@@ -92,7 +92,7 @@ function open(next, settings) {
   showSource(source);
   setModel(source, settings);
   setParameters(settings.parameters, typeof settings.model !== "string");
-  setDescent(settings.descent ?? null);
+  setDescent(settings.descent);
   update();
 }
 
@@ -143,12 +143,12 @@ controls.addEventListener("change", ({ target }) => {
 });
 controls.addEventListener("keydown", ({ key, target }) => key === "Enter" && isTyped(target) && update());
 controls.onsubmit = (event) => event.preventDefault();
-document.getElementById("cancel").onclick = () => {
+byId("cancel").onclick = () => {
   sliding = false;
   cancel("cancelled");
 };
-document.getElementById("again").onclick = update;
-menu.append(...EXAMPLES.map(({ name }) => element("option", {}, name)));
+byId("again").onclick = update;
+menu.append(...EXAMPLES.map(({ name }) => new Option(name)));
 menu.onchange = openExample;
 watchForFiles(openFile);
 addExports(() => shown, fetchAs);

@@ -1,6 +1,6 @@
 // Errors and notes, each beside the field that it concerns.
 
-import { element } from "./charts/dom.js";
+import { byId, element, styled } from "./charts/dom.js";
 
 // For each place on the page: its title, the request's fields that it edits, and the codes of its notes.
 const PLACES = {
@@ -14,7 +14,7 @@ const PLACES = {
   descent: ["Descent", /^(descent|diverged)$/],
 };
 
-const box = (place) => document.getElementById(`${place}-messages`);
+const box = (place) => byId(`${place}-messages`);
 const placeOf = (word) => Object.keys(PLACES).find((place) => PLACES[place][1].test(word));
 
 export function clearMessages() {
@@ -23,32 +23,26 @@ export function clearMessages() {
 }
 
 export function showNotes(notes) {
-  for (const { code, message } of notes) {
-    box(placeOf(code) ?? "parameters").append(element("p", { className: "note" }, message));
-  }
+  for (const note of notes) box(placeOf(note.code) ?? "parameters").append(styled("p", "note", note.message));
 }
 
 export function showError({ message }) {
   const [prefix, field] = message.match(/^(\w+)[\w.[\]]*: /) ?? [];
   const place = placeOf(field ?? "");
   if (!place) {
-    box("result").replaceChildren(element("p", { className: "error" }, message));
+    box("result").replaceChildren(styled("p", "error", message));
     return;
   }
   // The place says which field it is, unless the message goes into one of its parts.
   const words = prefix === `${field}: ` ? message.slice(prefix.length) : message;
-  const text = element(
-    "p",
-    { className: "error" },
-    words.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()),
-  );
-  box(place).prepend(text);
-  document.getElementById(field === "model" ? "formula" : field)?.setAttribute("aria-invalid", true);
+  const sentence = words.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
+  box(place).prepend(styled("p", "error", sentence));
+  byId(field === "model" ? "formula" : field)?.setAttribute("aria-invalid", true);
   // In a narrow window the field may be far below the charts.
   const onclick = (event) => {
     event.preventDefault();
     box(place).scrollIntoView({ block: "center" });
   };
   const link = element("a", { href: `#${place}-messages`, onclick }, PLACES[place][0]);
-  box("result").replaceChildren(element("p", { className: "error pointer" }, "Not updated: see ", link, "."));
+  box("result").replaceChildren(styled("p", "error pointer", "Not updated: see ", link, "."));
 }

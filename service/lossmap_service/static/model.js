@@ -1,14 +1,12 @@
 // The fields that say what is fitted to what: the data's target, the formula and the loss.
 
 import { ShownError, post } from "./api.js";
-import { button, element } from "./charts/dom.js";
+import { button, byId } from "./charts/dom.js";
 import { count } from "./charts/words.js";
 import { quoted } from "./source.js";
 
 const MOST_CHIPS = 100;
-const field = (id) => document.getElementById(id);
-const [formula, target, loss, sigma, missing] = ["formula", "target", "loss", "sigma", "missing"].map(field);
-const option = (value) => element("option", { value }, value);
+const [formula, target, loss, sigma, missing] = ["formula", "target", "loss", "sigma", "missing"].map(byId);
 
 let names = [];
 let network = null;
@@ -17,12 +15,11 @@ let described = {};
 /** A trait of the chosen loss. The server writes them on the menu's options. */
 export const lossTrait = (trait) => loss.selectedOptions[0].dataset[trait] === "1";
 
-loss.onchange = () => (field("sigma-field").hidden = !lossTrait("needs_sigma"));
+loss.onchange = () => (byId("sigma-field").hidden = !lossTrait("needs_sigma"));
 
-export function showSource(source) {
-  field("source-name").textContent = field("source-name").title = source.name;
-  field("source-size").textContent =
-    `${count(source.rows, "row")}, ${count(source.columns.length, "column")}`;
+export function showSource({ name, rows, columns }) {
+  byId("source-name").textContent = byId("source-name").title = name;
+  byId("source-size").textContent = `${count(rows, "row")}, ${count(columns.length, "column")}`;
 }
 
 /** Fill the fields for new data. A `model` that is no formula is shown by its `description`. */
@@ -30,18 +27,18 @@ export function setModel(source, settings) {
   names = source.columns.map(({ name }) => name);
   described = {};
   network = typeof settings.model === "string" ? null : settings.model;
-  for (const select of [target, sigma]) select.replaceChildren(...names.map((name) => option(name)));
+  for (const select of [target, sigma]) select.replaceChildren(...names.map((name) => new Option(name, name)));
   target.value = settings.target ?? names.at(-1);
   sigma.value = names.find((name) => /sig|err|std|unc/i.test(name)) ?? names.at(-1);
   missing.value = "error";
   loss.value = settings.loss ?? "mse";
   loss.onchange();
   formula.value = network ? settings.description : settings.model;
-  formula.disabled = field("columns").hidden = network !== null;
+  formula.disabled = byId("columns").hidden = network !== null;
   const chips = names
     .slice(0, MOST_CHIPS)
     .map((name) => button(name, () => insert(name), { title: `Insert ${name}` }));
-  field("columns").replaceChildren("Columns", ...chips);
+  byId("columns").replaceChildren("Columns", ...chips);
 }
 
 function insert(name) {

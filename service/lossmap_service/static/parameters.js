@@ -1,20 +1,20 @@
 // A row for each of the model's parameters: on the grid, fixed or refitted.
 
 import { ShownError } from "./api.js";
-import { element } from "./charts/dom.js";
+import { byId, element, group, styled } from "./charts/dom.js";
 import { rounded } from "./charts/words.js";
 
 const ROLES = { grid: "On the grid", fixed: "Fixed", profile: "Refitted" };
 const POINTS = 101;
 const MOST_POINTS = 1001;
 
-const list = document.getElementById("parameters");
+const list = byId("parameters");
 const rows = new Map(); // Every name seen so far, so that a typing slip in the formula loses no settings.
 let shown = [];
 const home = new Map(); // The ranges as they were before any zoom.
 
 /** The number in a field; undefined if it is blank. */
-export function numberIn(input, field, what) {
+function numberIn(input, field, what) {
   const text = input.value.trim().replace("−", "-");
   if (text === "") return undefined;
   return Number.isFinite(Number(text))
@@ -28,33 +28,22 @@ export function refuse(input, message) {
 
 function makeRow(name, { role, start = "", stop = "", num = POINTS, log = false, value = "" }) {
   const input = (label, text, options) =>
-    element("input", { value: text, "aria-label": `${name} ${label}`, ...options });
-  const roles = Object.entries(ROLES).map(([key, text]) =>
-    element("option", { value: key, selected: key === role }, text),
-  );
+    element("input", { value: text, ariaLabel: `${name} ${label}`, ...options });
+  const roles = Object.entries(ROLES).map(([key, text]) => new Option(text, key, false, key === role));
   const row = {
     name,
-    role: element("select", { "aria-label": `${name} role`, onchange: () => arrange(row) }, ...roles),
+    role: element("select", { ariaLabel: `${name} role`, onchange: () => arrange(row) }, ...roles),
     start: input("from", start, { placeholder: "auto", oninput: () => home.clear() }),
     stop: input("to", stop, { placeholder: "auto", oninput: () => home.clear() }),
     num: input("points", num, { className: "points", inputMode: "numeric" }),
     log: input("log scale", "", { type: "checkbox", checked: log }),
     value: input("value", value),
   };
-  row.scale = element("label", { className: "check" }, row.log, "log");
-  row.range = element("div", { className: "range" }, row.start, "to", row.stop, "in", row.num, "points");
-  const head = element(
-    "div",
-    { className: "head" },
-    element("span", { className: "name", title: name }, name),
-  );
-  head.append(row.scale, row.value, row.role);
-  row.element = element(
-    "div",
-    { className: "parameter", role: "group", "aria-label": name },
-    head,
-    row.range,
-  );
+  row.scale = styled("label", "check", row.log, "log");
+  row.range = styled("div", "range", row.start, "to", row.stop, "in", row.num, "points");
+  const title = element("span", { className: "name one-line", title: name }, name);
+  const head = styled("div", "head", title, row.scale, row.value, row.role);
+  row.element = group("parameter", name, head, row.range);
   arrange(row);
   return row;
 }
@@ -123,10 +112,8 @@ function readAxis(row) {
   const { name } = row;
   const num = Number(row.num.value);
   if (!Number.isInteger(num) || num < 2 || num > MOST_POINTS) {
-    refuse(
-      row.num,
-      `grid: this page draws from 2 to ${MOST_POINTS} points along an axis. Give ${name} a number in between.`,
-    );
+    const cause = `this page draws from 2 to ${MOST_POINTS} points along an axis`;
+    refuse(row.num, `grid: ${cause}. Give ${name} a number in between.`);
   }
   const axis = { name, num, ...(row.log.checked && { scale: "log" }) };
   const given = [row.start, row.stop].map((end) => numberIn(end, "grid", `an end of ${name}`));
@@ -134,10 +121,8 @@ function readAxis(row) {
   // With one end typed, the other is the automatic one that its field shows.
   const [start, stop] = [row.start, row.stop].map((end, k) => given[k] ?? Number(end.placeholder));
   if (Number.isNaN(start + stop) || start === stop) {
-    refuse(
-      row.stop,
-      `grid: ${name} needs two different ends. Leave both blank for a range around the optimum.`,
-    );
+    const remedy = "Leave both blank for a range around the optimum.";
+    refuse(row.stop, `grid: ${name} needs two different ends. ${remedy}`);
   }
   return { name, start, stop, ...axis };
 }

@@ -2,12 +2,8 @@
 
 /** JSON, in which nothing is invisible or can act on a terminal. A string in it is also Python's. */
 function json(value) {
-  return JSON.stringify(value).replace(
-    /[\u007f-\u009f\u200b-\u200f\u2028-\u202e\u2066-\u2069]/g,
-    (letter) => {
-      return `\\u${letter.charCodeAt(0).toString(16).padStart(4, "0")}`;
-    },
-  );
+  const escaped = (letter) => `\\u${letter.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value).replace(/[\u007f-\u009f\u200b-\u200f\u2028-\u202e\u2066-\u2069]/g, escaped);
 }
 
 const shellWord = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
@@ -27,9 +23,8 @@ function python(value) {
   if (typeof value === "boolean") return value ? "True" : "False";
   if (Array.isArray(value)) return `[${value.map(python).join(", ")}]`;
   if (typeof value !== "object") return json(value);
-  return `{${Object.entries(value)
-    .map(([key, inner]) => `${json(key)}: ${python(inner)}`)
-    .join(", ")}}`;
+  const items = Object.entries(value).map(([key, inner]) => `${json(key)}: ${python(inner)}`);
+  return `{${items.join(", ")}}`;
 }
 
 /** For an upload, the script reads the file of that name from its own folder. */

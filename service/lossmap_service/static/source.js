@@ -1,13 +1,14 @@
 // The data in hand: an example's rows, or an upload.
 
 import { post } from "./api.js";
+import { byId } from "./charts/dom.js";
 
 const NUMERIC = ["number", "boolean", "mixed"];
 
 // Each source has a `name`, `rows`, `columns`, and the `fields` that put it in a request.
 
 export function exampleSource({ name, data }) {
-  const columns = Object.keys(data).map((column) => ({ name: column, type: "number" }));
+  const columns = Object.keys(data).map((column) => ({ name: column }));
   return { name, columns, rows: Object.values(data)[0].length, fields: { data } };
 }
 
@@ -31,16 +32,12 @@ export function firstGuess({ columns }) {
   const free = (name) => (taken.has(name) ? free(`${name}_`) : name);
   const line = input ? `${free("a")} + ${free("b")}*${quoted(input.name)}` : free("a");
   const binary = target.type === "text" || target.type === "boolean";
-  return {
-    target: target.name,
-    model: binary ? `sigmoid(${line})` : line,
-    loss: binary ? "log_loss" : "mse",
-  };
+  return { target: target.name, model: binary ? `sigmoid(${line})` : line, loss: binary ? "log_loss" : "mse" };
 }
 
 /** Call `onFile` with a file that is chosen, or dropped anywhere on the page. */
 export function watchForFiles(onFile) {
-  const input = document.getElementById("file");
+  const input = byId("file");
   input.onchange = () => {
     if (input.files.length) onFile(input.files[0]);
     input.value = ""; // So that the same file, once corrected, can be chosen again.

@@ -1,11 +1,9 @@
 // What the page is busy with. One task runs at a time, and a new one aborts the one before.
 
+import { byId } from "./charts/dom.js";
 import { count, number } from "./charts/words.js";
 
-const [status, work, progress, again] = ["status", "work", "progress", "again"].map((id) =>
-  document.getElementById(id),
-);
-const board = document.getElementById("board");
+const [status, work, progress, again, board] = ["status", "work", "progress", "again", "board"].map(byId);
 let current = null;
 
 export const isBusy = () => current !== null;
@@ -26,7 +24,7 @@ export function setStale(stale) {
 export async function runTask(doing, task) {
   cancel("replaced");
   const controller = (current = new AbortController());
-  board.setAttribute("aria-busy", true);
+  board.ariaBusy = true;
   progress.removeAttribute("value");
   // Quick work shows nothing, or every step of a slider would flash.
   const delay = setTimeout(() => {
@@ -42,7 +40,7 @@ export async function runTask(doing, task) {
     if (current === controller) {
       current = null;
       work.hidden = true;
-      board.setAttribute("aria-busy", false);
+      board.ariaBusy = false;
     }
     controller.signal.throwIfAborted();
   }

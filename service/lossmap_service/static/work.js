@@ -1,6 +1,6 @@
 // Getting a request computed: at once when it is quick, else as a job that reports its progress.
 
-import { ShownError, call, get, post } from "./api.js";
+import { ShownError, call, post } from "./api.js";
 
 const JOB_SECONDS = 1;
 
@@ -59,7 +59,7 @@ async function runJob(request, signal, onProgress) {
       signal.throwIfAborted();
       onProgress(job);
       await new Promise((resolve) => setTimeout(resolve, 200));
-      job = await get(`jobs/${job.id}`, signal);
+      job = await (await call("GET", `jobs/${job.id}`, { signal })).json();
     }
     signal.throwIfAborted();
     if (job.status !== "done")

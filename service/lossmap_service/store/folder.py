@@ -16,7 +16,7 @@ from typing import Any
 
 import filelock
 
-from lossmap_kernels.errors import LimitError, LossmapError
+from lossmap import LimitError, LossmapError
 
 FORMAT = 1
 

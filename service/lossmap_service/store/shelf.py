@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from typing import IO, Any, Generic, TypeVar
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 from starlette.datastructures import UploadFile
 
+from lossmap import NotFoundError
 from lossmap.client.resources import Upload
-from lossmap_kernels.errors import NotFoundError
 from lossmap_service.problems import ConflictError
 from lossmap_service.store.folder import Folder, seal
 
@@ -26,23 +26,18 @@ class Arrival:
     """A file as it came in a request."""
 
     def __init__(self, upload: UploadFile) -> None:
-        self._file: IO[bytes] = upload.file
+        self._file = upload.file
         self.size = upload.size or 0
         self.name = (upload.filename or "upload").replace("\\", "/").rpartition("/")[2][-200:]
         self.id = hashlib.file_digest(self._file, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def write_into(self, folder: Path) -> Path:
-        """Of the caller's name for it, only a plain suffix reaches the file system."""
-        suffixes = [end for end in PurePosixPath(self.name).suffixes[-2:] if _is_plain(end[1:])]
-        path = folder / "".join(["upload", *suffixes])
+        """The caller's name for it never reaches the file system: the readers go by the content."""
+        path = folder / "upload"
         self._file.seek(0)
         with path.open("wb") as copy:
             shutil.copyfileobj(self._file, copy, 1 << 20)
         return path
-
-
-def _is_plain(word: str) -> bool:
-    return word.isascii() and word.isalnum() and len(word) < 16
 
 
 @dataclass

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lossmap import tables
 from lossmap.client.resources import Checkpoint, Dataset
 from lossmap.engine.model import Sources
 from lossmap.schema.request import Request
 from lossmap.settings import Settings
-from lossmap.tables import Table
+from lossmap.tables import Table, open_table, read_table, save_table
 from lossmap.weights.checkpoints import read_checkpoint, write_checkpoint
 from lossmap_kernels.arrays import Array
 from lossmap_service.store.folder import Folder
@@ -33,7 +32,7 @@ class Uploads:
 
     def table(self, id: str) -> Table:
         """A stored data set, memory-mapped, or a table that lately came along with a request."""
-        return self.recall(id) or tables.open_table(self.datasets.path(id))
+        return self.recall(id) or open_table(self.datasets.path(id))
 
     def sources(self, table: Table, attached: Mapping[str, Mapping[str, Array]] = {}) -> Sources:
         return Sources(table, self._settings, lambda id: attached.get(id) or self._tensors(id))
@@ -44,7 +43,7 @@ class Uploads:
     def read_attached(self, arrival: Arrival) -> Table:
         """The table in a file that came along with a request. It is not stored, but remembered a while."""
         with self._folder.draft() as inbox:
-            table = tables.read_table(arrival.write_into(inbox), self._settings, arrival.name)
+            table = read_table(arrival.write_into(inbox), self._settings, arrival.name)
         if arrival.size < _RECENT_BYTES // 8:
             self._remember(arrival.id, table)
         return table
@@ -81,8 +80,8 @@ class Uploads:
                 recent.popitem(last=False)
 
     def _unpack_table(self, file: Path, name: str, home: Path) -> dict[str, Any]:
-        table = tables.read_table(file, self._settings, name)
-        tables.save_table(table, home)
+        table = read_table(file, self._settings, name)
+        save_table(table, home)
         return {"rows": table.rows, "columns": table.summary()}
 
     def _unpack_weights(self, file: Path, name: str, home: Path) -> dict[str, Any]:

@@ -27,10 +27,8 @@ class _CpuKernel(HostKernel):
     def piece(self, outer: Array, inner: Array, start: int, stop: int) -> Array:
         outer, inner = np.ascontiguousarray(outer, np.float64), np.ascontiguousarray(inner, np.float64)
         outers, inners = outer.shape[1], inner.shape[1]
-        sums, scratch = (
-            np.zeros((len(self.program.sums), outers, inners)),
-            np.empty(self.scratch_bytes, np.uint8),
-        )
+        sums = np.zeros((len(self.program.sums), outers, inners))
+        scratch = np.empty(self.scratch_bytes, np.uint8)
         if sums.size:
             points = outer.ctypes.data, outers, inner.ctypes.data, inners
             self.function(*self.addresses, *points, start, stop, sums.ctypes.data, scratch.ctypes.data)
@@ -48,8 +46,8 @@ class CpuBackend(CompilingBackend[tuple[Callable[..., None], int]]):
         self.seconds_per_work = 1.3e-11 * 512 / target.bits
 
     def compile(self, program: Program) -> tuple[Callable[..., None], int]:
-        source = render(program, self.target)
-        return self.target.compile(source.text, len(ARGUMENTS)), source.scratch_bytes
+        text, scratch_bytes = render(program, self.target)
+        return self.target.compile(text, len(ARGUMENTS)), scratch_bytes
 
     def bind(self, program: Program, columns: Sequence[Array], scalars: Array) -> Kernel:
         return _CpuKernel(self, program, columns, scalars)

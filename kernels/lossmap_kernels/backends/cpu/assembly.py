@@ -13,6 +13,7 @@ from lossmap_kernels.backends.cpu.target import Target
 
 Value = str | int
 """The name of an LLVM value, or an integer literal."""
+Term = Value | tuple[Value, Value]
 
 _SHORTHAND = re.compile(r"(?<![%\w])(T|B|V|N|D|R)\b")
 _CALL = re.compile(r"call (?:reassoc )?(.+?) @([\w.]+)\((.*)\)")
@@ -74,9 +75,8 @@ class Assembly:
     def splat(self, scalar: str, kind: str = "R") -> str:
         vector = f"<{self.lanes} x {kind}>"
         one = self.let(f"insertelement {vector} poison, {kind} {scalar}, i64 0")
-        return self.let(
-            f"shufflevector {vector} {one}, {vector} poison, <{self.lanes} x i32> zeroinitializer"
-        )
+        zeros = f"<{self.lanes} x i32> zeroinitializer"
+        return self.let(f"shufflevector {vector} {one}, {vector} poison, {zeros}")
 
     def library(self, name: str, args: Sequence[str]) -> str:
         """A libm function of vectors."""
@@ -86,12 +86,11 @@ class Assembly:
         result = "poison"
         for lane in range(self.lanes):
             scalars = ", ".join("R " + self.let(f"extractelement T {arg}, i64 {lane}") for arg in args)
-            result = self.let(
-                f"insertelement T {result}, R {self.let(f'call R @{name}({scalars})')}, i64 {lane}"
-            )
+            value = self.let(f"call R @{name}({scalars})")
+            result = self.let(f"insertelement T {result}, R {value}, i64 {lane}")
         return result
 
-    def offset(self, *terms: Value | tuple[Value, Value]) -> str:
+    def offset(self, *terms: Term) -> str:
         """A sum of integers, where a pair stands for its product."""
         total = "0"
         for term in terms:
@@ -99,11 +98,14 @@ class Assembly:
             total = self.let(f"add i64 {total}, {value}")
         return total
 
-    def at(self, pointer: str, kind: str, *terms: Value | tuple[Value, Value]) -> str:
+    def at(self, pointer: str, kind: str, *terms: Term) -> str:
         return self.let(f"getelementptr inbounds {kind}, ptr {pointer}, i64 {self.offset(*terms)}")
 
-    def smaller(self, a: Value, b: Value) -> str:
-        return self.let(f"call i64 @llvm.smin.i64(i64 {a}, i64 {b})")
+    def load(self, kind: str, pointer: str, *terms: Term) -> str:
+        return self.let(f"load {kind}, ptr {self.at(pointer, kind, *terms)}")
+
+    def left(self, first: Value, end: Value, most: int) -> str:
+        return self.let(f"call i64 @llvm.smin.i64(i64 {self.let(f'sub i64 {end}, {first}')}, i64 {most})")
 
     def below(self, first: Value, end: Value) -> str:
         """The mask of the lanes that, counted from `first`, come before `end`."""
@@ -112,15 +114,12 @@ class Assembly:
         return self.let(f"icmp slt <{self.lanes} x i32> <{steps}>, {self.splat(left, 'i32')}")
 
     def load_doubles(self, pointer: str, mask: str, otherwise: float) -> str:
-        return self.let(
-            f"call D @llvm.masked.load.v{self.lanes}f64.p0"
-            f"(ptr {pointer}, i32 8, B {mask}, D splat (double {otherwise:.1f}))"
-        )
+        operands = f"ptr {pointer}, i32 8, B {mask}, D splat (double {otherwise:.1f})"
+        return self.let(f"call D @llvm.masked.load.v{self.lanes}f64.p0({operands})")
 
     def store_doubles(self, value: str, pointer: str, mask: str) -> None:
-        self.do(
-            f"call void @llvm.masked.store.v{self.lanes}f64.p0(D {value}, ptr {pointer}, i32 8, B {mask})"
-        )
+        operands = f"D {value}, ptr {pointer}, i32 8, B {mask}"
+        self.do(f"call void @llvm.masked.store.v{self.lanes}f64.p0({operands})")
 
     def narrow(self, doubles: str) -> str:
         return doubles if self.bits == 64 else self.let(f"fptrunc D {doubles} to T")

@@ -167,10 +167,8 @@ def _logarithm(x: Vectors, name: str) -> Vectors:
     whole, info = x + 1 if name == "log1p" else x, x.info
     integer = np.dtype(f"int{info.bits}")
     exponent = whole.bitwise("sub", int(info.dtype.type(sqrt(0.5)).view(integer))).bitwise("ashr", info.nmant)
-    fraction, power = (
-        whole.bitwise("sub", exponent.bitwise("shl", info.nmant)) - 1,
-        exponent.integers_as_reals(),
-    )
+    fraction = whole.bitwise("sub", exponent.bitwise("shl", info.nmant)) - 1
+    power = exponent.integers_as_reals()
     if name == "log1p":  # Near zero, x itself has the digits that 1 + x lost.
         fraction = power.compare("oeq", 0).select(x, fraction)
     twice = _odd(fraction / fraction.fma(0.5, 1), lambda k: 0.25**k / (2 * k + 1), 0.3432, (7, 3))

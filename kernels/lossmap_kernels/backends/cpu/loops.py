@@ -7,10 +7,9 @@ lays its lanes along the inner points, and a *tall* one along the rows.
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 
-from lossmap_kernels.backends.cpu.assembly import Assembly, Value
+from lossmap_kernels.backends.cpu.assembly import Assembly, Term, Value
 from lossmap_kernels.backends.cpu.functions import INLINED, MAY_OVERSHOOT, quotient
 from lossmap_kernels.backends.cpu.target import Target
 from lossmap_kernels.backends.cpu.vectors import Vectors
@@ -31,12 +30,9 @@ _INNER_BLOCK = 32
 
 Values = dict[Node, list[str]]
 """Each known node's vectors: one for each unrolled copy, or one that they share."""
-
-
-@dataclass(frozen=True)
-class Source:
-    text: str
-    scratch_bytes: int
+Fetched = list[str] | None
+Table = dict[Node, str]
+"""Where each node's values are stored."""
 
 
 def copies_of(program: Program) -> int:
@@ -48,10 +44,11 @@ def copies_of(program: Program) -> int:
     return 4 if size < 200 else 2 if size < 500 else 1
 
 
-def render(program: Program, target: Target) -> Source:
+def render(program: Program, target: Target) -> tuple[str, int]:
+    """The text, and the bytes of scratch memory that it needs."""
     nest = _Nest(program, Assembly(target, program.dtype))
     nest.write()
-    return Source(nest.code.text(ARGUMENTS), nest.used * nest.code.dtype.itemsize + 64)
+    return nest.code.text(ARGUMENTS), nest.used * nest.code.dtype.itemsize + 64
 
 
 class _Nest:
@@ -74,13 +71,13 @@ class _Nest:
         self.scratch = code.let(f"inttoptr i64 {code.let(f'and i64 {address}, -64')} to ptr")
         self.by_row = self._table(ROW, self.block)
         known: Values = {}
-        self._compute([node for node in program.nodes if not program.level(node)], known, self._scalar)
+        self._compute(self._at_level(0), known, self._scalar)
         with code.loop("%start", "%stop", self.block) as block:
-            rows = code.smaller(code.let(f"sub i64 %stop, {block.index}"), self.block)
+            rows = code.left(block.index, "%stop", self.block)
             self._store_rows(dict(known), block.index, rows)
             (self._tall if program.tall else self._wide)(known, rows)
 
-    def _table(self, level: int, length: int) -> dict[Node, str]:
+    def _table(self, level: int, length: int) -> Table:
         """Room for `length` values of each node that a level stores."""
         table = {}
         for node in self.program.table(level):
@@ -88,9 +85,7 @@ class _Nest:
             self.used += length
         return table
 
-    def _compute(
-        self, roots: Sequence[Node], known: Values, fetch: Callable[[Node], list[str] | None]
-    ) -> None:
+    def _compute(self, roots: Sequence[Node], known: Values, fetch: Callable[[Node], Fetched]) -> None:
         """Add the roots to `known`. `fetch` gives the vectors of leaves and of stored nodes."""
         stack = list(roots)
         seen = set(known)
@@ -125,15 +120,11 @@ class _Nest:
                 self.masks[f"fcmp une T {results[-1]}, zeroinitializer"] = line.split()[2]
         return results[-1]
 
-    def _double(self, pointer: str, *offset: Value | tuple[Value, Value]) -> list[str]:
+    def _double(self, pointer: str, *offset: Term) -> list[str]:
         code = self.code
-        return [
-            code.narrow(
-                code.splat(code.let(f"load double, ptr {code.at(pointer, 'double', *offset)}"), "double")
-            )
-        ]
+        return [code.narrow(code.splat(code.load("double", pointer, *offset), "double"))]
 
-    def _scalar(self, node: Node) -> list[str] | None:
+    def _scalar(self, node: Node) -> Fetched:
         if node.op == "constant":
             return [self.code.constant(node.value)]
         return self._double("%scalars", node.value) if node.op == "parameter" else None
@@ -142,40 +133,31 @@ class _Nest:
         """Compute the roots for one outer or inner point, the same in every lane."""
         places = getattr(self.program, role)
 
-        def fetch(node: Node) -> list[str] | None:
-            return (
-                None
-                if node.args
-                else self._double(f"%{role}", (places.index(node.value), f"%{role}s"), index)
-            )
+        def fetch(node: Node) -> Fetched:
+            if node.args:
+                return None
+            return self._double(f"%{role}", (places.index(node.value), f"%{role}s"), index)
 
         self._compute(roots, known, fetch)
 
     def _at_level(self, *levels: int) -> list[Node]:
         return [node for node in self.program.nodes if self.program.level(node) in levels]
 
-    def _vectors(self, table: dict[Node, str], node: Node, first: Value, copies: int) -> list[str] | None:
-        code = self.code
+    def _vectors(self, table: Table, node: Node, first: Value, copies: int = 0) -> Fetched:
         if node not in table:
             return None
-        return [
-            code.let(f"load T, ptr {code.at(table[node], 'R', first, k * code.lanes)}") for k in range(copies)
-        ]
-
-    def _broadcast(self, table: dict[Node, str], node: Node, place: Value) -> list[str] | None:
         code = self.code
-        return (
-            [code.splat(code.let(f"load R, ptr {code.at(table[node], 'R', place)}"))]
-            if node in table
-            else None
-        )
+        places = (code.at(table[node], "R", first, k * code.lanes) for k in range(copies or self.copies))
+        return [code.let(f"load T, ptr {place}") for place in places]
 
-    def _store(self, table: dict[Node, str], known: Values, first: Value) -> None:
+    def _broadcast(self, table: Table, node: Node, place: Value) -> Fetched:
+        return [self.code.splat(self.code.load("R", table[node], place))] if node in table else None
+
+    def _store(self, table: Table, known: Values, first: Value) -> None:
         for node, pointer in table.items():
             for k, vector in enumerate(known[node]):
-                self.code.do(
-                    f"store T {vector}, ptr {self.code.at(pointer, 'R', first, k * self.code.lanes)}"
-                )
+                place = self.code.at(pointer, "R", first, k * self.code.lanes)
+                self.code.do(f"store T {vector}, ptr {place}")
 
     def _store_rows(self, known: Values, first: str, rows: str) -> None:
         code = self.code
@@ -184,33 +166,29 @@ class _Nest:
         with code.loop(0, padded, code.lanes) as row:
             real = code.below(row.index, rows)
 
-            def fetch(node: Node) -> list[str] | None:
+            def fetch(node: Node) -> Fetched:
                 if node.args:
                     return None
-                column = code.let(f"load ptr, ptr {code.at('%columns', 'ptr', node.value)}")
+                column = code.load("ptr", "%columns", node.value)
                 return [code.narrow(code.load_doubles(code.at(column, "double", first, row.index), real, 1))]
 
             self._compute(list(self.by_row), known, fetch)
             self._store(self.by_row, known, row.index)
 
-    def _sum_rows(
-        self, known: Values, rows: str, fetch: Callable[[Node, str], list[str] | None]
-    ) -> list[list[str]]:
+    def _sum_rows(self, known: Values, rows: str, fetch: Callable[[Node, str], Fetched]) -> list[list[str]]:
         """The innermost loop. Returns each sum's vectors."""
         code, copies, tall = self.code, self.copies, self.program.tall
         parts, is_factor = zip(*self.program.parts, strict=True)
         # AMD's divider is nearly as fast as multiplying, so a wide kernel gives it every second row.
         turns = 2 if self.divisions and not tall and code.target.cpu.startswith("znver") else 1
-        with code.loop(
-            0, rows, self.width if tall else turns, ["zeroinitializer"] * len(parts) * copies
-        ) as loop:
+        zeros = ["zeroinitializer"] * len(parts) * copies
+        with code.loop(0, rows, self.width if tall else turns, zeros) as loop:
             for turn in range(turns):
                 row, values = code.offset(loop.index, turn), dict(known)
                 self.multiplied = set() if turn else self.divisions
                 self._compute(parts, values, lambda node, row=row: fetch(node, row))  # type: ignore[misc]
-                real = [
-                    f"B {code.below(code.offset(row, k * code.lanes), rows)}" for k in range(copies) if tall
-                ]
+                firsts = (code.offset(row, k * code.lanes) for k in range(copies) if tall)
+                real = [f"B {code.below(first, rows)}" for first in firsts]
                 real += [f"i1 {code.let(f'icmp slt i64 {row}, {rows}')}"] * copies * turn
                 totals = []
                 for place, total in enumerate(loop.carried):
@@ -232,12 +210,10 @@ class _Nest:
 
     def _tall(self, known: Values, rows: str) -> None:
         code = self.code
-        by_outer, by_inner = (
-            self._table(ROW | OUTER, self.block),
-            self._table(ROW | INNER, _INNER_BLOCK * self.block),
-        )
+        by_outer = self._table(ROW | OUTER, self.block)
+        by_inner = self._table(ROW | INNER, _INNER_BLOCK * self.block)
         with code.loop(0, "%inners", _INNER_BLOCK) as group:
-            inners = code.smaller(code.let(f"sub i64 %inners, {group.index}"), _INNER_BLOCK)
+            inners = code.left(group.index, "%inners", _INNER_BLOCK)
             self._store_along_rows(by_inner, dict(known), rows, "inner", group.index, inners)
             with code.loop(0, "%outers") as i:
                 self._point(self._at_level(OUTER), known, "outer", i.index)
@@ -246,10 +222,10 @@ class _Nest:
                     inner = code.offset(group.index, j.index)
                     self._point(self._at_level(INNER, OUTER | INNER), known, "inner", inner)
 
-                    def fetch(node: Node, row: str) -> list[str] | None:
-                        return self._vectors(self.by_row | by_outer, node, row, self.copies) or self._vectors(
-                            by_inner, node, code.offset((j.index, self.block), row), self.copies
-                        )
+                    def fetch(node: Node, row: str) -> Fetched:
+                        if shared := self._vectors(self.by_row | by_outer, node, row):
+                            return shared
+                        return self._vectors(by_inner, node, code.offset((j.index, self.block), row))
 
                     for k, vectors in enumerate(self._sum_rows(known, rows, fetch)):
                         line = code.offset((k, "%outers"), i.index)
@@ -264,12 +240,10 @@ class _Nest:
 
     def _wide(self, known: Values, rows: str) -> None:
         code = self.code
-        by_outer, by_inner = (
-            self._table(ROW | OUTER, _OUTER_BLOCK * RUN),
-            self._table(ROW | INNER, RUN * self.width),
-        )
+        by_outer = self._table(ROW | OUTER, _OUTER_BLOCK * RUN)
+        by_inner = self._table(ROW | INNER, RUN * self.width)
         with code.loop(0, "%outers", _OUTER_BLOCK) as group:
-            outers = code.smaller(code.let(f"sub i64 %outers, {group.index}"), _OUTER_BLOCK)
+            outers = code.left(group.index, "%outers", _OUTER_BLOCK)
             self._store_along_rows(by_outer, dict(known), rows, "outer", group.index, outers)
             with code.loop(0, "%inners", self.width) as j:
                 firsts = [code.offset(j.index, copy * code.lanes) for copy in range(self.copies)]
@@ -281,48 +255,43 @@ class _Nest:
                     outer = code.offset(group.index, i.index)
                     self._point(self._at_level(OUTER, OUTER | INNER), known, "outer", outer)
 
-                    def fetch(node: Node, row: str) -> list[str] | None:
+                    def fetch(node: Node, row: str) -> Fetched:
                         return (
                             self._broadcast(self.by_row, node, row)
                             or self._broadcast(by_outer, node, code.offset((i.index, RUN), row))
-                            or self._vectors(by_inner, node, code.offset((row, self.width)), self.copies)
+                            or self._vectors(by_inner, node, code.offset((row, self.width)))
                         )
 
                     for k, vectors in enumerate(self._sum_rows(known, rows, fetch)):
                         line = code.offset((k, "%outers"), outer)
                         for vector, first, mask in zip(vectors, firsts, real, strict=True):
                             place = code.at("%sums", "double", (line, "%inners"), first)
-                            total = code.let(
-                                f"fadd D {code.load_doubles(place, mask, 0)}, {code.widen(vector)}"
-                            )
+                            before = code.load_doubles(place, mask, 0)
+                            total = code.let(f"fadd D {before}, {code.widen(vector)}")
                             code.store_doubles(total, place, mask)
 
-    def _inner(self, node: Node, firsts: list[str], real: list[str]) -> list[str] | None:
+    def _inner(self, node: Node, firsts: list[str], real: list[str]) -> Fetched:
         if node.args:
             return None
         code, line = self.code, (self.program.inner.index(node.value), "%inners")
         places = [code.at("%inner", "double", line, first) for first in firsts]
-        return [
-            code.narrow(code.load_doubles(place, mask, 1)) for place, mask in zip(places, real, strict=True)
-        ]
+        return [code.narrow(code.load_doubles(at, mask, 1)) for at, mask in zip(places, real, strict=True)]
 
     def _store_along_rows(
-        self, table: dict[Node, str], known: Values, rows: str, role: str, first: str, count: Value
+        self, table: Table, known: Values, rows: str, role: str, first: str, count: Value
     ) -> None:
         """Fill a table for some outer or inner points, with the lanes along the rows."""
         code = self.code
-        if table:
-            with code.loop(0, count) as point:
-                level = OUTER if role == "outer" else INNER
-                self._point(self._at_level(level), known, role, code.offset(first, point.index))
-                copies = min(self.copies, self.block // code.lanes)
-                with code.loop(0, rows, copies * code.lanes) as row:
-                    self._compute(
-                        list(table), known, lambda n: self._vectors(self.by_row, n, row.index, copies)
-                    )
-                    self._store(table, known, code.offset((point.index, self.block), row.index))
+        if not table:
+            return
+        level, copies = OUTER if role == "outer" else INNER, min(self.copies, self.block // code.lanes)
+        with code.loop(0, count) as point:
+            self._point(self._at_level(level), known, role, code.offset(first, point.index))
+            with code.loop(0, rows, copies * code.lanes) as row:
+                self._compute(list(table), known, lambda n: self._vectors(self.by_row, n, row.index, copies))
+                self._store(table, known, code.offset((point.index, self.block), row.index))
 
-    def _store_inner(self, table: dict[Node, str], known: Values, rows: str) -> None:
+    def _store_inner(self, table: Table, known: Values, rows: str) -> None:
         with self.code.loop(0, rows) as row:
             self._compute(list(table), known, lambda node: self._broadcast(self.by_row, node, row.index))
             self._store(table, known, self.code.offset((row.index, self.width)))

@@ -44,17 +44,13 @@ class Target:
         # A context and an engine of its own, so that all of a kernel's memory goes when it is dropped.
         context = llvm.create_context()
         module = llvm.parse_assembly(source, context)
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            cpu=self.cpu,
-            features=self.features,
-            opt=2 if source.count("\n") < _MOST_OPTIMISED else 0,
-            jit=True,
-        )
+        triple = llvm.Target.from_triple(llvm.get_process_triple())
+        effort = 2 if source.count("\n") < _MOST_OPTIMISED else 0
+        machine = triple.create_target_machine(cpu=self.cpu, features=self.features, opt=effort, jit=True)
         engine = llvm.create_mcjit_compiler(module, machine)
         engine.finalize_object()
-        function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)(
-            engine.get_function_address("kernel")
-        )
+        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)
+        function = signature(engine.get_function_address("kernel"))
         weakref.finalize(function, _release, engine, context).atexit = False
         return function
 

@@ -28,18 +28,14 @@ class Vectors:
         return self.code.bits == 64
 
     def like(self, value: Vectors | float) -> Vectors:
-        return (
-            value
-            if isinstance(value, Vectors)
-            else self._named([self.code.constant(value)] * len(self.names))
-        )
+        return value if isinstance(value, Vectors) else self._all(self.code.constant(value))
 
-    def _named(self, names: Sequence[str]) -> Vectors:
-        return Vectors(self.code, names)
+    def _all(self, literal: str) -> Vectors:
+        return Vectors(self.code, [literal] * len(self.names))
 
     def _each(self, instruction: str, *others: Vectors | float) -> Vectors:
         operands = zip(self.names, *(self.like(other).names for other in others), strict=True)
-        return self._named([self.code.let(instruction.format(*names)) for names in operands])
+        return Vectors(self.code, [self.code.let(instruction.format(*names)) for names in operands])
 
     def __add__(self, other: Vectors | float) -> Vectors:
         return self._each("fadd contract T {}, {}", other)
@@ -81,11 +77,7 @@ class Vectors:
 
     def bitwise(self, op: str, other: Vectors | int) -> Vectors:
         """An integer instruction on the reals' bits."""
-        bits = (
-            other._bits()
-            if isinstance(other, Vectors)
-            else self._named([self.code.integer(other)] * len(self.names))
-        )
+        bits = other._bits() if isinstance(other, Vectors) else self._all(self.code.integer(other))
         return self._bits()._each(f"{op} N {{}}, {{}}", bits)._each("bitcast N {} to T")
 
     def integers_as_reals(self) -> Vectors:
@@ -100,14 +92,11 @@ class Vectors:
     def pick(self, table: Sequence[float]) -> Vectors:
         """From 16 values, by the lowest four bits."""
         words = [self.code.literal(value) for value in table]
-        if not self.double:
-            return self._bits()._each(
-                f"call T @llvm.x86.avx512.permvar.sf.512(T <{', '.join(words)}>, N {{}})"
-            )
-        first, second = ", ".join(words[:8]), ", ".join(words[8:])
-        return self._bits()._each(
-            f"call T @llvm.x86.avx512.vpermi2var.pd.512(T <{first}>, N {{}}, T <{second}>)"
-        )
+        if self.double:
+            call = f"vpermi2var.pd.512(T <{', '.join(words[:8])}>, N {{}}, T <{', '.join(words[8:])}>)"
+        else:
+            call = f"permvar.sf.512(T <{', '.join(words)}>, N {{}})"
+        return self._bits()._each(f"call T @llvm.x86.avx512.{call}")
 
     def rough_reciprocal(self) -> Vectors:
         """Right to 14 bits."""
@@ -117,20 +106,19 @@ class Vectors:
         """Times 2^⌊power⌋, through overflow and the subnormals. Without AVX-512 the power must be whole."""
         if self.code.target.bits == 512:
             name = f"llvm.x86.avx512.mask.scalef.{'pd' if self.double else 'ps'}.512"
-            return self._each(
-                f"call T @{name}(T {{0}}, T {{1}}, T {{0}}, i{self.code.lanes} -1, i32 4)", power
-            )
+            operands = f"T {{0}}, T {{1}}, T {{0}}, i{self.code.lanes} -1, i32 4"
+            return self._each(f"call T @{name}({operands})", power)
         shift = 1.5 * 2.0**self.info.nmant + self.info.maxexp - 1  # The exponent's bias comes with it.
         first = power.fma(0.5, shift)  # Two halves, as one may not fit in an exponent.
         second = power - (first - shift) + shift
         return self * first.bitwise("shl", self.info.nmant) * second.bitwise("shl", self.info.nmant)
 
     def library(self, name: str) -> Vectors:
-        return self._named([self.code.library(name, [vector]) for vector in self.names])
+        return Vectors(self.code, [self.code.library(name, [vector]) for vector in self.names])
 
     def unless(self, rare: Vectors, instead: Callable[[], Vectors]) -> Vectors:
         """Other values in the rare lanes, computed on a branch that is taken only if there is one."""
         code = self.code
         merged = reduce(lambda a, b: code.let(f"or B {a}, {b}"), rare.names)
         taken = code.let(f"call i1 @llvm.vector.reduce.or.v{code.lanes}i1(B {merged})")
-        return self._named(code.unless(taken, self.names, lambda: rare.select(instead(), self).names))
+        return Vectors(self.code, code.unless(taken, self.names, lambda: rare.select(instead(), self).names))

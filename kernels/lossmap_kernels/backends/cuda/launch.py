@@ -101,19 +101,13 @@ class _CudaKernel:
             block, blocks = (THREADS,), -(-outers // source.outer) * -(-inners // source.inner)
         on_device = [xp.asarray(np.ascontiguousarray(points, np.float64)) for points in (outer, inner)]
         points = on_device[0], np.int64(outers), on_device[1], np.int64(inners)
-        self.module.sums(
-            (blocks, self.chunks),
-            block,
-            (*self.data, *points, np.int64(self.rows), np.int64(self.chunk), partial),
-        )
+        rows = np.int64(self.rows), np.int64(self.chunk)
+        self.module.sums((blocks, self.chunks), block, (*self.data, *points, *rows, partial))
         if self.chunks == 1:
             return partial[0]
         sums = xp.empty(partial.shape[1:], np.float64)
-        self.module.gather(
-            (-(-sums.size // THREADS),),
-            (THREADS,),
-            (partial, np.int64(self.chunks), np.int64(sums.size), sums),
-        )
+        arguments = partial, np.int64(self.chunks), np.int64(sums.size), sums
+        self.module.gather((-(-sums.size // THREADS),), (THREADS,), arguments)
         return sums
 
 

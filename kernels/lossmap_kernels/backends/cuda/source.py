@@ -7,7 +7,7 @@ with whatever depends on the row and only one kind of point. In a *tall* kernel 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count, product
+from itertools import chain, count, product
 from math import isfinite
 
 import numpy as np
@@ -19,6 +19,7 @@ from lossmap_kernels.symbolic.operators import OPERATORS
 THREADS = 128
 WARP = 32
 _SHARED_BYTES = 40_000
+_THREAD = "(int)threadIdx.x"
 
 _GATHER = """
 extern "C" __global__ void gather(const double* partial, long long chunks, long long size, double* sums) {
@@ -72,12 +73,8 @@ class _Writer:
 
     def _key(self, node: Node, place: _Place) -> tuple[Node, _Place]:
         level = self.program.level(node)
-        return node, _Place(
-            *(
-                at * bool(level & bit)
-                for at, bit in ((place.row, ROW), (place.outer, OUTER), (place.inner, INNER))
-            )
-        )
+        parts = (place.row, ROW), (place.outer, OUTER), (place.inner, INNER)
+        return node, _Place(*(at if level & bit else "" for at, bit in parts))
 
     def _values(
         self, roots: list[Node], place: _Place, known: Known, stored: Stored | None = None
@@ -168,43 +165,34 @@ for (int k = 0; k < {sums}; k++) {{
         each = 8 if cost < 60 else 4 if cost < 150 else 2 if cost < 400 else 1  # As many as registers allow.
         if program.outer:  # A warp lies along the inner points, and each thread takes a few outer ones.
             outer, inner = each * THREADS // WARP, WARP
-            points = [
-                (f"(int)threadIdx.x / {WARP} * {each} + {k}", f"(int)threadIdx.x % {WARP}")
-                for k in range(each)
-            ]
+            points = [(f"{_THREAD} / {WARP} * {each} + {k}", f"{_THREAD} % {WARP}") for k in range(each)]
         else:
             outer, inner = 1, min(each, 2) * THREADS
-            points = [("0", f"(int)threadIdx.x + {k * THREADS}") for k in range(min(each, 2))]
+            points = [("0", f"{_THREAD} + {k * THREADS}") for k in range(min(each, 2))]
         widths = {ROW: 1, ROW | OUTER: outer, ROW | INNER: inner}
         tables = {level: program.table(level) for level in widths}
         size = np.dtype(program.dtype).itemsize * sum(widths[level] * len(tables[level]) for level in widths)
         if size > _SHARED_BYTES:  # Too many to hoist: every thread computes them for itself.
             tables, size = {level: [] for level in widths}, 0
         run = min(RUN, _SHARED_BYTES // max(size, 1))
-        names = {
-            node: f"table{k}" for k, node in enumerate(node for nodes in tables.values() for node in nodes)
-        }
+        names = {node: f"table{k}" for k, node in enumerate(chain(*tables.values()))}
 
         def slot(node: Node, place: _Place) -> str | None:
-            along = {ROW: "0", ROW | OUTER: place.outer, ROW | INNER: place.inner}.get(
-                program.level(node), ""
-            )
-            return f"{names[node]}[r][{along}]" if node in names else None
+            along = {ROW: "0", ROW | OUTER: place.outer, ROW | INNER: place.inner}
+            return f"{names[node]}[r][{along[program.level(node)]}]" if node in names else None
 
         def by_row(node: Node, place: _Place) -> str | None:
             return slot(node, place) if program.level(node) == ROW else None
 
+        for node, name in names.items():
+            self.lines.append(f"__shared__ __align__(16) real {name}[{run}][{widths[program.level(node)]}];")
         self.lines += [
-            *(
-                f"__shared__ __align__(16) real {name}[{run}][{widths[program.level(n)]}];"
-                for n, name in names.items()
-            ),
             f"const long long across = (inners + {inner - 1}) / {inner};",
             f"const long long i = blockIdx.x / across * {outer}, j = blockIdx.x % across * {inner};",
             f"double total[{len(points)}][{len(program.sums)}] = {{}};",
         ]
         places = [_Place("first + r", down, along) for down, along in points]
-        filler = _Place("first + r", f"(int)threadIdx.x % {outer}", f"(int)threadIdx.x % {inner}")
+        filler = _Place("first + r", f"{_THREAD} % {outer}", f"{_THREAD} % {inner}")
         known: Known = {}
         for nodes in tables.values():
             self._hoist(nodes, filler, known)
@@ -216,21 +204,15 @@ for (int k = 0; k < {sums}; k++) {{
         ]
         for level, nodes in tables.items():
             if nodes:
-                self.lines.append(
-                    f"for (int r = threadIdx.x / {widths[level]}; r < count; r += "
-                    f"{THREADS // widths[level]}) {{"
-                )
+                first, stride = f"threadIdx.x / {widths[level]}", THREADS // widths[level]
+                self.lines.append(f"for (int r = {first}; r < count; r += {stride}) {{")
                 values = self._values(nodes, filler, dict(known), None if level == ROW else by_row)
-                self.lines += [
-                    f"{slot(node, filler)} = {value};" for node, value in zip(nodes, values, strict=True)
-                ]
+                self.lines += [f"{slot(n, filler)} = {text};" for n, text in zip(nodes, values, strict=True)]
                 self.lines.append("}\n__syncthreads();")
         self._run("for (int r = 0; r < count; r++) {", places, known, slot)
         self.lines.append("__syncthreads();\n}")
         for (p, place), k in product(enumerate(places), range(len(program.sums))):
             i, j = f"i + {place.outer}", f"j + {place.inner}"
-            self.lines.append(
-                f"if ({i} < outers && {j} < inners) partial[({k} * outers + {i}) * inners + {j}] = "
-                f"total[{p}][{k}];"
-            )
+            target = f"partial[({k} * outers + {i}) * inners + {j}]"
+            self.lines.append(f"if ({i} < outers && {j} < inners) {target} = total[{p}][{k}];")
         return outer, inner

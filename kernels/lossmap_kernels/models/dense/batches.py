@@ -20,6 +20,9 @@ class Batch:
     weights: DeviceArray | None
     sigma: DeviceArray | None
 
+    def weighted(self, terms: DeviceArray) -> DeviceArray:
+        return terms if self.weights is None else terms * self.weights
+
 
 def blocks(rows: Rows, most: int) -> list[slice]:
     """The fewest runs of about equal length with at most `most` rows each."""

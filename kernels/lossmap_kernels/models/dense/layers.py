@@ -34,10 +34,8 @@ class Dense:
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {
-            self.weight: (self.units, self.inputs),
-            **({self.bias: (self.units,)} if self.has_bias else {}),
-        }
+        bias = {self.bias: (self.units,)} if self.has_bias else {}
+        return {self.weight: (self.units, self.inputs), **bias}
 
     def affine(self, xp: Any, tensors: Tensors, inputs: DeviceArray, out: DeviceArray = None) -> DeviceArray:
         """W·h + b, for one set of tensors or a stack of them."""
@@ -108,7 +106,7 @@ class DenseNetwork:
         tensors, gradient = self.tensors.split(weights), xp.empty_like(weights)
         into = self.tensors.split(gradient)
         zs, hs = self._trace(xp, tensors, batch.inputs)
-        delta = _weighted(loss.slope(xp, hs[-1], batch), batch)
+        delta = batch.weighted(loss.slope(xp, hs[-1], batch))
         for k, layer in reversed(list(enumerate(self.layers))):
             if slope := ACTIVATIONS[layer.activation].slope:
                 delta *= slope(xp, zs[k], hs[k + 1])
@@ -139,8 +137,8 @@ class DenseNetwork:
 
         products = xp.empty_like(vectors)
         into = self.tensors.split(products)
-        upstream = _weighted(loss.slope(xp, hs[-1], batch), batch)
-        d_upstream = _weighted(loss.bend(xp, hs[-1], batch, d_hs[-1]), batch)
+        upstream = batch.weighted(loss.slope(xp, hs[-1], batch))
+        d_upstream = batch.weighted(loss.bend(xp, hs[-1], batch, d_hs[-1]))
         for k, layer in reversed(list(enumerate(self.layers))):
             delta, d_delta = upstream * slopes[k], d_upstream * slopes[k]
             if bend := ACTIVATIONS[layer.activation].bend:
@@ -152,7 +150,3 @@ class DenseNetwork:
                 d_upstream = tensors[layer.weight].T @ d_delta
                 d_upstream += d_tensors[layer.weight].swapaxes(-1, -2) @ delta
         return products
-
-
-def _weighted(terms: DeviceArray, batch: Batch) -> DeviceArray:
-    return terms if batch.weights is None else terms * batch.weights

@@ -16,6 +16,8 @@ from lossmap_kernels.symbolic.losses import LossKind
 class NetworkLoss(ABC):
     classifies: bool = False
     """Whether there is an accuracy."""
+    threshold = 0.0
+    """An output above it stands for the class 1."""
 
     def sums(self, xp: Any, outputs: DeviceArray, batch: Batch) -> list[DeviceArray]:
         """The weighted sums over the rows of the loss and, if it classifies, of the right answers.
@@ -24,13 +26,14 @@ class NetworkLoss(ABC):
         """
         terms = [self._right(xp, outputs, batch)] if self.classifies else []
         terms.insert(0, self._loss(xp, outputs, batch))
-        return [(term if batch.weights is None else term * batch.weights).sum(axis=-1) for term in terms]
+        return [batch.weighted(term).sum(axis=-1) for term in terms]
 
     @abstractmethod
     def _loss(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray: ...
 
-    @abstractmethod
-    def _right(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray: ...
+    def _right(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray:
+        right = (outputs > self.threshold) == (batch.targets > 0.5)
+        return right[..., 0, :] if right.shape[-2] == 1 else right.mean(axis=-2)
 
     @abstractmethod
     def slope(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray:
@@ -45,21 +48,15 @@ def _over_outputs(terms: DeviceArray) -> DeviceArray:
     return terms[..., 0, :] if terms.shape[-2] == 1 else terms.sum(axis=-2)
 
 
-def _share_right(said_one: DeviceArray, batch: Batch) -> DeviceArray:
-    right = said_one == (batch.targets > 0.5)
-    return right[..., 0, :] if right.shape[-2] == 1 else right.mean(axis=-2)
-
-
 class Squared(NetworkLoss):
+    threshold = 0.5
+
     def _loss(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray:
         outputs -= batch.targets
         if batch.sigma is not None:
             outputs /= batch.sigma
         outputs *= outputs
         return _over_outputs(outputs)
-
-    def _right(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray:
-        return _share_right(outputs > 0.5, batch)
 
     def slope(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray:
         return self.bend(xp, outputs, batch, outputs - batch.targets)
@@ -80,9 +77,6 @@ class LogLoss(NetworkLoss):
         outputs += tail
         return _over_outputs(outputs)
 
-    def _right(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray:
-        return _share_right(outputs > 0, batch)
-
     def slope(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray:
         return sigmoid(xp, outputs.copy()) - batch.targets
 
@@ -98,10 +92,8 @@ class CrossEntropy(NetworkLoss):
 
     def sums(self, xp: Any, outputs: DeviceArray, batch: Batch) -> list[DeviceArray]:
         rows = outputs.shape[-1]
-        own = outputs.reshape(*outputs.shape[:-2], 1, -1).take(
-            batch.targets * rows + xp.arange(rows), axis=-1
-        )
-        outputs -= own
+        own = batch.targets * rows + xp.arange(rows)
+        outputs -= outputs.reshape(*outputs.shape[:-2], 1, -1).take(own, axis=-1)
         return super().sums(xp, outputs, batch)
 
     def _loss(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray:

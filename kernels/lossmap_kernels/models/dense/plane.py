@@ -51,9 +51,9 @@ class DensePlane(Method, Once):
         self._blocks = blocks(rows, blocking.rows)
         count, across = len(self._blocks), self.shape[-1]
         calls = (4 + 4 * len(layers)) / min(blocking.stack, across) + 20 / min(blocking.run, across)
-        self._cell_seconds = len(rows) * costs.row(self.network, self.loss.classifies, first_layer=False)
-        self._cell_seconds += count * costs.passes(4 * tensors_of(layers[1:]).size)
-        self._cell_seconds += costs.calls(count * calls + 0.05 * len(layers))
+        cell = len(rows) * costs.row(self.network, self.loss.classifies, first_layer=False)
+        cell += count * costs.passes(4 * tensors_of(layers[1:]).size)
+        self._cell_seconds = cell + costs.calls(count * calls + 0.05 * len(layers))
         first = len(rows) * costs.products((len(self.shape) + 1) * layers[0].inputs * max(layers[0].units, 8))
         self._repeated_seconds = first * max(0, 1 - blocking.held / count)
         self.seconds = prod(self.shape) * self._cell_seconds + first
@@ -130,12 +130,7 @@ class _Cells:
     """The forward pass for one tile's cells. Its buffers are reused: fresh ones would fault in anew."""
 
     def __init__(
-        self,
-        xp: Any,
-        network: DenseNetwork,
-        blocking: Blocking,
-        basis: DeviceArray,
-        coordinates: list[Array],
+        self, xp: Any, network: DenseNetwork, blocking: Blocking, basis: DeviceArray, coordinates: list[Array]
     ) -> None:
         self._xp, self._layers, self._blocking = xp, network.layers, blocking
         self._outer = coordinates[0].tolist() if len(coordinates) == 2 else [None]

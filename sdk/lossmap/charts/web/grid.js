@@ -10,16 +10,14 @@ export function gridAxes(land) {
     const sign = log && values[0] < 0 ? -1 : 1;
     const straighten = (value) => (log ? Math.log10(sign * value) : value);
     const range = [straighten(values[0]), straighten(values.at(-1))];
-    const spans = (value) => Math.abs((straighten(value) - range[0]) / (range[1] - range[0]));
-    const look = {
-      ...(log && logScale(Math.abs(range[1] - range[0]))),
-      ...(sign < 0 && mirroredTicks(range)),
-      range,
-    };
+    const width = Math.abs(range[1] - range[0]);
+    const spans = (value) => Math.abs(straighten(value) - range[0]) / width;
+    const look = { ...(log && logScale(width)), ...(sign < 0 && mirroredTicks(range)) };
     return {
       name,
       values,
-      range,
+      /** Where each value is drawn. */
+      places: values.map((value) => sign * value),
       straighten,
       /** Null for a point that is too far out to clip, such as the end of a diverged path. */
       place: (value) => (value !== null && spans(value) < 1e4 ? sign * value : null),
@@ -56,7 +54,7 @@ export function cellAt(land, index) {
     ...land.axes.map(({ name, values }, k) => [name, values[index[k]]]),
     ...Object.entries(land.profiled ?? {}).map(([name, surface]) => [name, pick(surface)]),
   ]);
-  return { index, params, loss: pick(land.loss) };
+  return { params, loss: pick(land.loss) };
 }
 
 /** Plotly wants a row for each value of the second axis. */

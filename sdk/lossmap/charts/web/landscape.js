@@ -2,12 +2,12 @@
 
 import { transposed } from "./grid.js";
 import { inSpace, marks, regionEdge, regionLabel } from "./marks.js";
-import { ACCENT, BLANK, INK, paddedAxis } from "./theme.js";
+import { ACCENT, BLANK, INK, lifter, line, paddedAxis } from "./theme.js";
 import { literal } from "./words.js";
 
 export function contourFigure(land, [across, up]) {
   const { bands, regions } = land;
-  const mesh = { x: across.values.map(across.place), y: up.values.map(up.place) };
+  const mesh = { x: across.places, y: up.places };
   const data = [
     {
       ...mesh,
@@ -24,20 +24,11 @@ export function contourFigure(land, [across, up]) {
   ];
   if (land.loss.some((row) => row.includes(null))) {
     const z = transposed(land.loss, (loss) => (loss === null ? 1 : null));
-    data.push({
-      ...mesh,
-      type: "heatmap",
-      z,
-      colorscale: [
-        [0, BLANK],
-        [1, BLANK],
-      ],
-      showscale: false,
-      zorder: 1,
-    });
+    const colorscale = [0, 1].map((end) => [end, BLANK]);
+    data.push({ ...mesh, type: "heatmap", z, colorscale, showscale: false, zorder: 1 });
   }
   const locate = ([x, y]) => ({ x: across.place(x), y: up.place(y) });
-  data.push(...marks(land, locate).map((trace) => ({ ...trace, zorder: 2 })));
+  data.push(...marks(land, [across, up], locate).map((trace) => ({ ...trace, zorder: 2 })));
   const frame = { showgrid: false, mirror: true };
   const annotations = regions.filter(({ label_at: at }) => at).map((one) => regionLabel([across, up], one));
   const margin = { l: 58, r: 86, t: 8, b: 44 };
@@ -47,12 +38,12 @@ export function contourFigure(land, [across, up]) {
 /** `tallness` is the chart's height over its width. */
 export function reliefFigure(land, [across, up], tallness) {
   const { height } = land;
-  const lift = (loss) => (loss === null ? null : Math.min(Math.max(loss, height.low), height.high));
+  const lift = lifter(height, height.high);
   const surface = {
     ...colouring(land),
     type: "surface",
-    x: across.values.map(across.place),
-    y: up.values.map(up.place),
+    x: across.places,
+    y: up.places,
     z: transposed(land.loss, lift),
     surfacecolor: transposed(land.positions, (position) => position ?? 0),
     cmin: 0,
@@ -84,29 +75,20 @@ export function reliefFigure(land, [across, up], tallness) {
     uirevision: JSON.stringify([across.name, up.name, land.title]),
   };
   const layout = { scene, uirevision: true, hovermode: "closest", margin: { l: 0, r: 86, t: 0, b: 0 } };
-  return { data: [surface, ...marks(land, locate).map(inSpace)], layout };
+  return { data: [surface, ...marks(land, [across, up], locate).map(inSpace)], layout };
 }
 
 export function curveFigure(land, [across]) {
   const { height } = land;
-  const lift = (loss) => (loss === null ? null : Math.min(Math.max(loss, height.low), height.high * 1e3 + 1));
-  const curve = { x: across.values.map(across.place), y: land.loss.map(lift) };
-  const dots = marks(land, ([x], loss) => ({ x: across.place(x), y: lift(loss) }), false);
-  const shapes = land.intervals.map(([low, high]) => ({
-    type: "rect",
-    x0: across.place(low),
-    x1: across.place(high),
-    yref: "paper",
-    y0: 0,
-    y1: 1,
-    fillcolor: ACCENT,
-    opacity: 0.12,
-    line: { width: 0 },
-  }));
-  return {
-    data: [{ ...curve, mode: "lines", line: { color: ACCENT, width: 2.2, simplify: false } }, ...dots],
-    layout: { xaxis: across.layout(), yaxis: paddedAxis(land.loss_name, height), shapes },
-  };
+  const lift = lifter(height);
+  const curve = line({ x: across.places, y: land.loss.map(lift) }, ACCENT, 2.2);
+  const dots = marks(land, [across], ([x], loss) => ({ x: across.place(x), y: lift(loss) }), false);
+  const band = { type: "rect", yref: "paper", y0: 0, y1: 1, fillcolor: ACCENT, opacity: 0.12 };
+  const shapes = land.intervals
+    .map((ends) => ends.map(across.place))
+    .map(([x0, x1]) => ({ ...band, x0, x1, line: { width: 0 } }));
+  const layout = { xaxis: across.layout(), yaxis: paddedAxis(land.loss_name, height), shapes };
+  return { data: [curve, ...dots], layout };
 }
 
 function colouring(land) {

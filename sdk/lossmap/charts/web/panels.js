@@ -1,7 +1,7 @@
 // The two cards beside the landscape: the model over the data, and the loss by step.
 
-import { element, fillLegend } from "./dom.js";
-import { INK, MUTED, draw, paddedAxis } from "./theme.js";
+import { element, fillLegend, styled } from "./dom.js";
+import { INK, MUTED, draw, edge, lifter, line, paddedAxis } from "./theme.js";
 import { literal } from "./words.js";
 
 const CLASS_COLOURS = ["#4e79a7", "#f28e2b"];
@@ -17,17 +17,17 @@ class Panel {
   constructor(card, title) {
     this.card = card;
     this.title = element("h2", {}, title);
-    this.caption = element("p", { className: "caption" });
-    this.chart = element("div", { className: "chart", role: "img", "aria-label": title });
-    this.legend = element("ul", { className: "legend" });
+    this.caption = styled("p", "caption");
+    this.chart = element("div", { className: "chart", role: "img", ariaLabel: title });
+    this.legend = styled("ul", "legend");
     card.append(element("header", {}, this.title, this.caption), this.chart, this.legend);
   }
 
   /** A zoom seldom changes these charts visibly, and drawing them again would take a third of its time. */
-  draw(figure) {
-    const sketch = JSON.stringify(figure, (_, value) =>
-      typeof value === "number" ? value.toPrecision(7) : value,
-    );
+  draw(data, xaxis, yaxis) {
+    const figure = { data, layout: { xaxis, yaxis } };
+    const visible = (_, value) => (typeof value === "number" ? value.toPrecision(7) : value);
+    const sketch = JSON.stringify(figure, visible);
     if (sketch === this.#drawn) return undefined;
     this.#drawn = sketch;
     return draw(this.chart, figure);
@@ -46,7 +46,7 @@ export class FitPanel extends Panel {
    * With no mode, there is only a caption that says why nothing is drawn.
    */
   show(frame, series) {
-    const { mode, x, y, labels, classes } = frame;
+    const { mode, x, y, across, up, labels, classes } = frame;
     this.card.hidden = false;
     this.caption.textContent = frame.caption;
     this.chart.hidden = this.legend.hidden = !mode;
@@ -56,43 +56,25 @@ export class FitPanel extends Panel {
     const ends = Object.values(extent(x));
     const ground =
       mode === "agreement"
-        ? { x: ends, y: ends, mode: "lines", line: { color: INK, width: 1, dash: "dot" } }
+        ? line({ x: ends, y: ends }, INK, 1, "dot")
         : { x, y, mode: "markers", marker: { ...marker, color } };
-    const figures = {
-      curve: ({ values, colour = INK, width = 2 }) => {
-        const line = { color: colour, width, simplify: false };
-        return { x: frame.across, y: values, mode: "lines", line };
-      },
-      agreement: ({ values, colour = INK }) => ({
-        x,
-        y: values,
-        mode: "markers",
-        marker: { ...marker, color: colour },
-      }),
-      boundary: ({ values, colour = INK, width = 2 }) => ({
-        type: "contour",
-        x: frame.across,
-        y: frame.up,
-        z: frame.up.map((_, j) => values.slice(j * frame.across.length, (j + 1) * frame.across.length)),
-        contours: { start: 0.5, end: 0.5, size: 1, coloring: "none" },
-        line: { color: colour, width },
-        showscale: false,
-      }),
+    const figure = ({ values, colour = INK, width = 2 }) => {
+      if (mode === "curve") return line({ x: across, y: values }, colour, width);
+      if (mode === "agreement") return { x, y: values, mode: "markers", marker: { ...marker, color: colour } };
+      const z = up.map((_, j) => values.slice(j * across.length, (j + 1) * across.length));
+      return edge({ x: across, y: up, z }, 0.5, colour, width);
     };
     // The data sets the limits. A poor candidate leaves the picture.
     const xaxis = paddedAxis(labels[0], extent(x));
     const yaxis = paddedAxis(labels[1], extent(y), mode === "boundary" ? 0.04 : 0.12);
     if (classes) {
-      Object.assign(yaxis, {
-        tickvals: [...classes.keys()],
-        ticktext: classes.map((name) => literal(name, 12)),
-      });
+      yaxis.tickvals = [...classes.keys()];
+      yaxis.ticktext = classes.map((name) => literal(name, 12));
     }
     const keys = (frame.keys ?? []).map((label, k) => ({ label, colour: CLASS_COLOURS[k], shape: "dot" }));
     const shape = mode === "agreement" ? "dot" : "line";
     fillLegend(this.legend, [...keys, ...series.map((one) => ({ colour: INK, ...one, shape }))]);
-    const data = [ground, ...series.map(figures[mode])];
-    return this.draw({ data, layout: { xaxis, yaxis } });
+    return this.draw([ground, ...series.map(figure)], xaxis, yaxis);
   }
 }
 
@@ -113,24 +95,17 @@ export class StepsPanel extends Panel {
     high = Math.min(high, sound.high * (tracks.every(diverged) ? 100 : 1));
     const log = low >= 0 && high > 20 * low;
     if (log) low = Math.max(low, high * 1e-16);
-    const lift = (loss) => (loss === null ? null : Math.min(Math.max(loss, low), high * 1e3 + 1));
+    const lift = lifter({ low, high });
     const last = Math.max(1, ...tracks.map((run) => run.step.at(-1)));
-    const line = (x, y, color, dash, width = 2) => ({
-      x,
-      y: y.map(lift),
-      mode: "lines",
-      line: { color, dash, width },
-    });
-    const data = tracks.flatMap((run) => [
-      line(run.step, run.loss, run.colour, "solid"),
-      ...(run.test_loss ? [line(run.step, run.test_loss, run.colour, "dash")] : []),
-    ]);
-    data.unshift(line([0, last], [best, best], MUTED, "dot", 1));
+    const data = [line({ x: [0, last], y: [best, best].map(lift) }, MUTED, 1, "dot")];
+    for (const { step: x, loss, test_loss: test, colour } of tracks) {
+      data.push(line({ x, y: loss.map(lift) }, colour, 2));
+      if (test) data.push(line({ x, y: test.map(lift) }, colour, 2, "dash"));
+    }
     this.title.textContent = `Loss by ${tracks[0].unit}`;
     const tested = tracks.some((run) => run.test_loss) ? "Dashed: test. " : "";
     this.caption.textContent = `${tested}Dotted: the ${polished ? "optimum" : "lowest cell"}`;
     const xaxis = paddedAxis(tracks[0].unit, { low: 0, high: last }, 0);
-    const yaxis = paddedAxis(lossName, { low, high, log });
-    return this.draw({ data, layout: { xaxis, yaxis } });
+    return this.draw(data, xaxis, paddedAxis(lossName, { low, high, log }));
   }
 }

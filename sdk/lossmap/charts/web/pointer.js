@@ -26,21 +26,16 @@ export function watchPointer(chart, dimensions, { onMove, onClick, onBox }) {
   function stretch(event) {
     const { left, bottom, width, height } = area();
     const end = place(event).map((share) => Math.min(Math.max(share, 0), 1));
-    const moved = [width, height].map(
-      (size, k) => k < dimensions() && Math.abs(end[k] - start[k]) * size >= LEAST_DRAG,
-    );
+    const distances = [width, height].map((size, k) => Math.abs(end[k] - start[k]) * size);
+    const moved = distances.map((distance, k) => k < dimensions() && distance >= LEAST_DRAG);
     box = moved.includes(true)
       ? end.map((share, k) => (moved[k] ? [share, start[k]].sort((a, b) => a - b) : [0, 1]))
       : null;
     outline.hidden = !box;
     if (!box) return;
     const [[x0, x1], [y0, y1]] = box;
-    const sides = {
-      left: left + x0 * width,
-      top: bottom - y1 * height,
-      width: (x1 - x0) * width,
-      height: (y1 - y0) * height,
-    };
+    const corner = { left: left + x0 * width, top: bottom - y1 * height };
+    const sides = { ...corner, width: (x1 - x0) * width, height: (y1 - y0) * height };
     for (const [side, pixels] of Object.entries(sides)) outline.style[side] = `${pixels}px`;
   }
 

@@ -1,21 +1,20 @@
 // The exported page: draws what plots/page.py embedded in it.
 
-import { element } from "./dom.js";
+import { byId, element } from "./dom.js";
 import { FitPanel, StepsPanel } from "./panels.js";
 import { Viewer } from "./viewer.js";
 
-const { views, steps, fit } = JSON.parse(document.getElementById("content").textContent);
-const card = (id) => document.getElementById(id);
+const { views, steps, fit } = JSON.parse(byId("content").textContent);
 
-if (fit) new FitPanel(card("fit")).show(fit, [...fit.stages, fit.best]);
-new StepsPanel(card("steps")).show(steps);
+if (fit) new FitPanel(byId("fit")).show(fit, [...fit.stages, fit.best]);
+new StepsPanel(byId("steps")).show(steps);
 if (views.length) {
-  card("landscape").hidden = false;
-  const viewer = new Viewer(card("landscape"));
+  byId("landscape").hidden = false;
+  const viewer = new Viewer(byId("landscape"));
   if (views.length > 1) {
-    const options = views.map(({ label }) => element("option", {}, label));
-    const onchange = ({ target }) => viewer.show({ land: views[target.selectedIndex] });
-    viewer.tools.prepend(element("select", { "aria-label": "Surface", onchange }, ...options));
+    const options = views.map(({ label }) => new Option(label));
+    const onchange = ({ target }) => viewer.show(views[target.selectedIndex]);
+    viewer.tools.prepend(element("select", { ariaLabel: "Surface", onchange }, ...options));
   }
-  viewer.show({ land: views[0] });
+  viewer.show(views[0]);
 }

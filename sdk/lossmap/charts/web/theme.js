@@ -26,11 +26,24 @@ export function axis(label, options = {}) {
 export function paddedAxis(label, { low, high, log }, room = 0.04) {
   const [bottom, top] = log ? [Math.log10(low), Math.log10(high)] : [low, high];
   const margin = room * (top - bottom || 1);
-  return axis(label, {
-    ...(log && logScale(top - bottom)),
-    range: [bottom - margin, top + margin],
-    fixedrange: true,
-  });
+  const range = [bottom - margin, top + margin];
+  return axis(label, { ...(log && logScale(top - bottom)), range, fixedrange: true });
+}
+
+/** Holds a loss within a range. By default a blow-up ends far above it, yet near enough to be clipped. */
+export function lifter({ low, high }, ceiling = high * 1e3 + 1) {
+  return (loss) => (loss === null ? null : Math.min(Math.max(loss, low), ceiling));
+}
+
+/** A trace of lines through every point: Plotly's simplifying would cut the corners of a path. */
+export function line(points, color, width, dash) {
+  return { ...points, mode: "lines", line: { color, width, dash, simplify: false } };
+}
+
+/** A trace of the one contour at a level. */
+export function edge(mesh, level, color, width) {
+  const contours = { start: level, end: level, size: 1, coloring: "none" };
+  return { ...mesh, type: "contour", contours, line: { color, width }, showscale: false };
 }
 
 /** Over a few decades, plain numbers at 1, 2 and 5, where Plotly would print bare digits. */

@@ -1,6 +1,6 @@
 // The landscape's card: its chart, tools and legend, and what the pointer and the keys do there.
 
-import { button, element, fillLegend } from "./dom.js";
+import { button, element, fillLegend, group, styled } from "./dom.js";
 import { cellAt, gridAxes } from "./grid.js";
 import { contourFigure, curveFigure, reliefFigure } from "./landscape.js";
 import { watchPointer } from "./pointer.js";
@@ -15,7 +15,7 @@ function cellText({ params, loss }) {
 }
 
 export class Viewer {
-  #shown;
+  #land;
   #axes;
   #relief = false;
   #cursor = null;
@@ -26,57 +26,53 @@ export class Viewer {
    * `onCell(cell)` hears of the cell under the pointer, or null. `onPick(cell)` hears of a click.
    * `onZoom(ranges)` takes zooming over: it gets `[start, stop]` for each axis, or null to reset.
    */
-  constructor(card, { onCell, onPick, onZoom } = {}) {
-    Object.assign(this, { onCell, onPick, onZoom });
+  constructor(card, listeners) {
+    Object.assign(this, listeners);
     this.title = element("h2");
-    this.caption = element("p", { className: "caption" });
-    this.tabs = [
-      button("Contours", () => this.#setRelief(false)),
-      button("3-D", () => this.#setRelief(true)),
+    this.caption = styled("p", "caption");
+    this.tabs = ["Contours", "3-D"].map((label, k) => button(label, () => this.#setRelief(k === 1)));
+    this.modes = group("segments", "View", ...this.tabs);
+    const zooms = [
+      button("−", () => this.#zoomBy(2), { ariaLabel: "Zoom out", title: "Zoom out (−)" }),
+      button("+", () => this.#zoomBy(0.5), { ariaLabel: "Zoom in", title: "Zoom in (+)" }),
+      button("Reset", () => this.#reset(), { ariaLabel: "Reset zoom", title: "Reset zoom (0)" }),
     ];
-    this.modes = element("div", { className: "segments", role: "group", "aria-label": "View" }, ...this.tabs);
-    const zooms = element(
-      "div",
-      { className: "segments", role: "group", "aria-label": "Zoom" },
-      button("−", () => this.#zoomBy(2), { "aria-label": "Zoom out", title: "Zoom out (−)" }),
-      button("+", () => this.#zoomBy(0.5), { "aria-label": "Zoom in", title: "Zoom in (+)" }),
-      button("Reset", () => this.#reset(), { "aria-label": "Reset zoom", title: "Reset zoom (0)" }),
-    );
-    this.tools = element("div", { className: "tools" }, this.modes, zooms);
+    this.tools = styled("div", "tools", this.modes, group("segments", "Zoom", ...zooms));
     this.chart = element("div", { className: "chart", tabIndex: 0, role: "application" });
     this.chart.onkeydown = (event) => this.#onKey(event);
     this.chart.onblur = this.chart.onpointerleave = () => this.#point(null);
-    this.readout = element("p", { className: "readout" });
-    this.legend = element("ul", { className: "legend" });
+    this.readout = styled("p", "readout");
+    this.legend = styled("ul", "legend");
     const heading = element("header", {}, element("div", {}, this.title, this.caption), this.tools);
     card.append(heading, this.chart, this.readout, this.legend);
   }
 
-  /** `land` has the axes and cells, and what ../content.py adds. `pickable` says if a click does anything. */
-  async show({ land, pickable = false }) {
-    this.#shown = { land, pickable };
+  /** `land` has the axes and cells, and what ../content.py adds. */
+  async show(land) {
+    this.#land = land;
     this.#axes = gridAxes(land);
     this.#asked = null;
     this.title.textContent = this.title.title = land.title;
     this.caption.textContent = land.caption;
-    const keys = `Arrow keys move over the cells, plus and minus zoom${pickable ? ", Enter starts a descent" : ""}.`;
-    this.chart.setAttribute(
-      "aria-label",
-      `Loss over ${land.axes.map(({ name }) => name).join(" and ")}. ${keys}`,
-    );
+    const enter = this.#pickable ? ", Enter starts a descent" : "";
+    const keys = `Arrow keys move over the cells, plus and minus zoom${enter}.`;
+    const names = land.axes.map(({ name }) => name).join(" and ");
+    this.chart.ariaLabel = `Loss over ${names}. ${keys}`;
     this.modes.hidden = land.axes.length === 1;
-    this.tabs.forEach((tab, k) => tab.setAttribute("aria-pressed", this.#relief === (k === 1)));
+    this.tabs.forEach((tab, k) => (tab.ariaPressed = this.#relief === (k === 1)));
     fillLegend(this.legend, [...land.legend, ...land.tracks]);
     const figure = land.axes.length === 1 ? curveFigure : this.#relief ? reliefFigure : contourFigure;
     const first = !this.chart.layout;
-    const drawn = draw(
-      this.chart,
-      figure(land, this.#axes, this.chart.clientHeight / (this.chart.clientWidth - 80)),
-    );
+    const tallness = this.chart.clientHeight / (this.chart.clientWidth - 80);
+    const drawn = draw(this.chart, figure(land, this.#axes, tallness));
     if (first) this.#listen();
     await drawn;
     const fits = this.#cursor?.length === land.axes.length;
     this.#point(fits ? this.#inside(this.#cursor) : null, this.#keyed);
+  }
+
+  get #pickable() {
+    return this.onPick && !this.#land.network;
   }
 
   get #flat() {
@@ -105,7 +101,7 @@ export class Viewer {
 
   #setRelief(relief) {
     this.#relief = relief;
-    this.show(this.#shown);
+    this.show(this.#land);
   }
 
   #inside(index) {
@@ -114,12 +110,12 @@ export class Viewer {
 
   /** Say what is at a cell. `keyed` also rings it, since the keyboard has no pointer to show where it is. */
   #point(index, keyed = false) {
-    if (!this.#shown) return;
+    if (!this.#land) return;
     this.#cursor = index;
-    const cell = index && cellAt(this.#shown.land, index);
-    const clicks = this.#shown.pickable ? "Click to descend from a point. " : "";
+    const cell = index && cellAt(this.#land, index);
+    const clicks = this.#pickable ? "Click to descend from a point. " : "";
     const hint = this.#flat ? `${clicks}Drag to zoom.` : "Drag to turn. Scroll to move closer.";
-    this.readout.setAttribute("aria-live", keyed ? "polite" : "off");
+    this.readout.ariaLive = keyed ? "polite" : "off";
     this.readout.textContent = cell ? cellText(cell) : hint;
     this.readout.classList.toggle("hint", !cell);
     if (this.#flat && (keyed || this.#keyed)) this.#ring(keyed && cell);
@@ -131,26 +127,16 @@ export class Viewer {
     const shapes = (this.chart.layout.shapes ?? []).filter(({ name }) => name !== "cursor");
     if (cell) {
       const [xanchor, yanchor = cell.loss] = this.#axes.map((axis) => axis.place(cell.params[axis.name]));
-      const ring = {
-        name: "cursor",
-        type: "circle",
-        xanchor,
-        yanchor,
-        xsizemode: "pixel",
-        ysizemode: "pixel",
-      };
-      Object.assign(ring, { x0: -7, x1: 7, y0: -7, y1: 7 });
-      shapes.push(
-        { ...ring, line: { color: "black", width: 4 } },
-        { ...ring, line: { color: "white", width: 2 } },
-      );
+      const box = { xanchor, yanchor, xsizemode: "pixel", ysizemode: "pixel", x0: -7, x1: 7, y0: -7, y1: 7 };
+      const ring = (color, width) => ({ ...box, name: "cursor", type: "circle", line: { color, width } });
+      shapes.push(ring("black", 4), ring("white", 2));
     }
     Plotly.relayout(this.chart, { shapes });
   }
 
   #pick(index) {
-    const cell = cellAt(this.#shown.land, index);
-    if (this.#shown.pickable && cell.loss !== null) this.onPick(cell);
+    const cell = cellAt(this.#land, index);
+    if (this.#pickable && cell.loss !== null) this.onPick(cell);
   }
 
   #onKey(event) {
@@ -174,8 +160,7 @@ export class Viewer {
 
   /** Inwards, towards the cell in hand or else the best one; outwards, about the centre. */
   #zoomBy(factor) {
-    const { land } = this.#shown;
-    const focus = this.#cursor ? cellAt(land, this.#cursor).params : land.best.params;
+    const focus = (this.#cursor ? cellAt(this.#land, this.#cursor) : this.#land.best).params;
     const ranges = (this.#asked ?? this.#ranges()).map(([start, stop], k) => {
       const axis = this.#axes[k];
       const centre = factor < 1 ? axis.straighten(focus[axis.name]) : (start + stop) / 2;
@@ -196,6 +181,6 @@ export class Viewer {
 
   #reset() {
     if (this.onZoom) this.onZoom(null);
-    else this.show(this.#shown);
+    else this.show(this.#land);
   }
 }

@@ -15,6 +15,8 @@ from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.models.dense.layers import Dense, DenseNetwork
 
 _JOINED_BYTES = 64 << 20
+_NAMING = "Name them 0.weight, 0.bias, 1.weight and so on by dense layer, as lossmap.from_torch does."
+_TENSOR = re.compile(r"(0|[1-9][0-9]{0,5})(\.weight|\.bias)")
 
 
 class Architecture:
@@ -40,7 +42,29 @@ class Architecture:
         return matrices
 
     def load(self, checkpoint: str, field: str) -> Array:
-        return _flat_weights(self.network, self.sources.checkpoints(checkpoint), field, self.features)
+        """A checkpoint as the network's vector of weights, if it has just the tensors of its layers."""
+        network, tensors = self.network, self.sources.checkpoints(checkpoint)
+        named, shapes = _renumbered(tensors, len(network.layers)), network.tensors.shapes
+        for layer in network.layers:
+            for name, shape in layer.shapes.items():
+                if name not in named:
+                    no_bias = name == layer.bias and layer.weight in named
+                    raise InputError(
+                        f"{field}: layer {layer.number} needs a tensor {name!r} of shape {shape}, but the "
+                        f"checkpoint has {listing(tensors)}. "
+                        + ("Add it, or give the layer 'bias': false." if no_bias else _NAMING)
+                    )
+                if (found := named[name].shape) != shape:
+                    raise InputError(
+                        f"{field}: layer {layer.number} needs {name!r} of shape {shape}, but the checkpoint's "
+                        f"has shape {found}. {_shape_remedy(layer, shape, found, self.features)}"
+                    )
+        if extra := [name for name in named if name not in shapes]:
+            raise InputError(
+                f"{field}: the model's layers have no place for {listing(extra)}. Make the layers match the "
+                "checkpoint, or remove those tensors."
+            )
+        return network.tensors.flatten(named)
 
     def load_own(self) -> Array | None:
         return self.load(self.given.checkpoint, "model.checkpoint") if self.given.checkpoint else None
@@ -49,41 +73,9 @@ class Architecture:
         return {f"{field}[{k}]": self.load(name, f"{field}[{k}]") for k, name in enumerate(checkpoints)}
 
 
-def _flat_weights(
-    network: DenseNetwork, tensors: Mapping[str, Array], field: str, features: list[str]
-) -> Array:
-    """A checkpoint as the network's vector of weights, if it has just the tensors of its layers."""
-    named, shapes = _renumbered(tensors, len(network.layers)), network.tensors.shapes
-    for layer in network.layers:
-        for name, shape in layer.shapes.items():
-            if name not in named:
-                no_bias = name == layer.bias and layer.weight in named
-                raise InputError(
-                    f"{field}: layer {layer.number} needs a tensor {name!r} of shape {shape}, but the "
-                    f"checkpoint has {listing(tensors)}. "
-                    + ("Add it, or give the layer 'bias': false." if no_bias else _NAMING)
-                )
-            if (found := named[name].shape) != shape:
-                raise InputError(
-                    f"{field}: layer {layer.number} needs {name!r} of shape {shape}, but the checkpoint's "
-                    f"has shape {found}. {_shape_remedy(layer, shape, found, features)}"
-                )
-    if extra := [name for name in named if name not in shapes]:
-        raise InputError(
-            f"{field}: the model's layers have no place for {listing(extra)}. Make the layers match the "
-            "checkpoint, or remove those tensors."
-        )
-    return network.tensors.flatten(named)
-
-
-_NAMING = "Name them 0.weight, 0.bias, 1.weight and so on by dense layer, as lossmap.from_torch does."
-
-
 def _renumbered(tensors: Mapping[str, Array], layers: int) -> Mapping[str, Array]:
     """The state of a PyTorch `Sequential` counts its activations too: 0, 2, 4 are the layers 0, 1, 2."""
-    parts = [
-        match for name in tensors if (match := re.fullmatch(r"(0|[1-9][0-9]{0,5})(\.weight|\.bias)", name))
-    ]
+    parts = list(filter(None, map(_TENSOR.fullmatch, tensors)))
     numbers = sorted({int(match[1]) for match in parts})
     if len(parts) < len(tensors) or len(numbers) != layers:
         return tensors

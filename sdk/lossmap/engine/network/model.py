@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -58,8 +58,7 @@ class NetworkModel(Model, Once):
 
     def __init__(self, request: Request, sources: Sources, taken: Mapping[str, str]) -> None:
         super().__init__(request, sources, taken)
-        given: Any = request.model
-        self._given: Network = given
+        given = self._given = cast(Network, request.model)
         for field, reason in _NOT_FOR_NETWORKS.items():
             if getattr(request, field):
                 raise InputError(f"{field}: this does not apply to a network: {reason}.")

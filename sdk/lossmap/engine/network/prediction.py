@@ -54,14 +54,9 @@ def restore(land: Landscape, params: Mapping[str, float]) -> tuple[Any, Mapping[
     if "beta" in params and len(found.directions) == 1:
         raise InputError("params: this landscape is a line, so it has no beta. Give alpha alone.")
     tensors = dict(zip(COORDINATES, found.directions, strict=False))
-    model: dict[str, Any] = {
-        "kind": "network",
-        "layers": found.layers,
-        "features": land.model.columns,
-        "checkpoint": "centre",
-    }
-    model["directions"] = {"kind": "given", "checkpoints": list(tensors)}
-    return model, {"centre": found.weights, **tensors}
+    model = {"kind": "network", "layers": found.layers, "features": land.model.columns}
+    given = {"kind": "given", "checkpoints": list(tensors)}
+    return model | {"checkpoint": "centre", "directions": given}, {"centre": found.weights, **tensors}
 
 
 def _outputs(network: DenseNetwork, weights: Array, inputs: tuple[Array, ...], activation: str) -> Array:
