@@ -8,12 +8,14 @@ import gc
 import io
 import socket
 import subprocess
+import time
 import warnings
 from types import FrameType, FunctionType, ModuleType
 
 import pytest
 
 _LEAD_EVERYWHERE = (type, ModuleType, FunctionType, FrameType)
+_GRACE_SECONDS = 2
 _shared = set()
 
 
@@ -61,7 +63,12 @@ def _dropped():
 def _still_open():
     handles = list(filter(_is_open, gc.get_objects()))
     held = _held_by_shared_fixtures() if handles else {}
-    return [repr(handle) for handle in handles if id(handle) not in held]
+    handles = [handle for handle in handles if id(handle) not in held]
+    # Another thread may be in the middle of using one, as when Dask's monitor reads /proc.
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while (handles := list(filter(_is_open, handles))) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return list(map(repr, handles))
 
 
 def _is_open(thing):
@@ -69,8 +76,9 @@ def _is_open(thing):
     if issubclass(kind, socket.socket):
         return thing.fileno() >= 0
     if issubclass(kind, io.FileIO):
-        return not thing.closed and not str(thing.name).endswith(".ttf")  # matplotlib keeps its fonts open.
-    return issubclass(kind, subprocess.Popen) and thing.returncode is None
+        name = str(getattr(thing, "name", ""))  # It has none while another thread is opening it.
+        return not thing.closed and not name.endswith(".ttf")  # matplotlib keeps its fonts open.
+    return issubclass(kind, subprocess.Popen) and getattr(thing, "returncode", 0) is None
 
 
 def _held_by_shared_fixtures():
