@@ -14,6 +14,7 @@ def measure() -> Iterator[Row]:
     yield basins()
     yield profile(("m", "s"), "centre and width", 30)
     yield profile(("h", "c"), "height and offset", 10)
+    yield exact_data()
 
 
 def descent() -> Row:
@@ -122,3 +123,18 @@ def profile(axes: tuple[str, str], words: str, target: float) -> Row:
         peer / 32**2,
         target,
     )
+
+
+def exact_data() -> Row:
+    """A loss at the level of rounding should end a search as soon as any other minimum does."""
+    x = np.linspace(0, 10, 1000)
+    exact = 2 * np.sin(3 * x + 0.5) + 1
+    noisy = exact + np.random.default_rng(0).normal(0, 0.1, 1000)
+
+    def fit(y):
+        return lossmap.compute({"x": x, "y": y}, "a*sin(w*x + p) + c")
+
+    assert fit(exact).optimum.loss < 1e-12
+    assert fit(noisy).optimum.loss <= np.mean((noisy - exact) ** 2)
+    seconds, peer = medians(lambda: fit(exact), lambda: fit(noisy), runs=3)
+    return Row("default fit of a noiseless sine, 1,000 rows", seconds, "the same with noise", peer, 1)
