@@ -6,7 +6,10 @@ from scipy import special
 FUNCTIONS = {
     **{name: getattr(np, name) for name in ("exp", "log", "log10", "log1p", "expm1", "sqrt", "abs", "where")},
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh", "pi")},
+    **{name: getattr(np, name) for name in ("arcsin", "arccos", "arctan2", "log2", "sign", "floor")},
     "erf": special.erf,
+    "erfc": special.erfc,
+    "lgamma": lambda z: np.where(np.isinf(z), np.inf, special.gammaln(z)),  # C99's value at −∞.
     "sigmoid": special.expit,
     "softplus": lambda z: np.logaddexp(0, z),
     "relu": lambda z: np.maximum(z, 0),

@@ -76,6 +76,8 @@ def test_a_loop_of_divisions_is_right_over_the_whole_range(cpu):
 @pytest.mark.parametrize("tall", [False, True])
 def test_kernels_are_right_on_every_kind_of_host(cpu, tall):
     formula = "erf(a*x) + exp(-b*x)*tanh(a*b*x) + x**a + log1p(b*x)*cos(a*x + b)"
+    formula += " + arcsin(b*x/3) + arccos(a*x/6) + arctan2(a, x) + log2(1 + a*x) + erfc(b*x) + lgamma(a + x)"
+    formula += " + floor(a*x) + sign(x - b)"
     x, axes = np.linspace(0.1, 3, 77), {"a": np.linspace(0.1, 2, 5), "b": np.linspace(0.1, 1, 37)}
     term = (graph(formula, "ab", "x"),)
     if tall:

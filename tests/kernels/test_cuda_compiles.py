@@ -41,6 +41,9 @@ def programs():
             yield f"{name} flat float32", program(terms, (), (0, 1), False, "float32")
     for order, name in enumerate(("gradient", "normal", "hessian"), 1):
         yield name, program(derivative_terms(loss(PEAK), (0, 1), order), (), (0, 1), True)
+    for text in ("arcsin(a*x) + arccos(b*x) + arctan2(a*x, b)", "log2(a*x) + erfc(b*x) + sign(floor(a*x))"):
+        yield text[:6], program((loss(text).term,), (0,), (1,))
+    yield "lgamma hessian", program(derivative_terms(loss("lgamma(a*x + b)"), (0, 1), 3), (), (0, 1), True)
     yield "gram", program(gram_sums(factor_columns(loss("a*exp(-b*x)"), (0,)), 2), (), (0, 1, 2), True)
 
 

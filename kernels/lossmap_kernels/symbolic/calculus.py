@@ -6,7 +6,8 @@ from functools import lru_cache
 from lossmap_kernels.symbolic.graph import ONE, ZERO, Node, apply, mask, parameter, walk
 from lossmap_kernels.symbolic.operators import OPERATORS
 
-_SINGULAR = ("div", "pow", "sqrt", "log", "log10", "log1p")
+_SINGULAR = ("div", "log", "log2", "log10", "log1p", "lgamma")
+_STEEP = ("sqrt", "arcsin", "arccos", "arctan2")
 
 
 def derivative(root: Node, position: int) -> Node:
@@ -25,16 +26,17 @@ def _chain(node: Node, inner: list[Node]) -> Node:
         return inner[0] if inner[0] is ZERO else apply("nan_to_zero", inner[0])
     result = ZERO
     for outer, slope in zip(OPERATORS[node.op].slopes(node, *node.args), inner, strict=True):
-        if slope.has_rows and _steep_at_zero(node):
+        if slope.has_rows and _can_be_steep(node):
             result += apply("times", outer, slope)  # sqrt(a*x) does not move with a in a row where x = 0.
         else:
             result += outer * slope
     return result
 
 
-def _steep_at_zero(node: Node) -> bool:
+def _can_be_steep(node: Node) -> bool:
+    """Whether there is a point where its value is finite and its slope is not."""
     power = node.op == "pow" and not (node.args[1].op == "constant" and node.args[1].value >= 1)
-    return power or node.op == "sqrt"
+    return power or node.op in _STEEP
 
 
 @lru_cache(maxsize=256)
@@ -50,8 +52,8 @@ def jacobian(root: Node, positions: tuple[int, ...]) -> tuple[Node, ...]:
 
 
 def _can_blow_up(node: Node) -> bool:
-    if node.op == "pow":
-        return node.has_rows and _steep_at_zero(node)
+    if _can_be_steep(node):
+        return node.has_rows
     return node.op in _SINGULAR and node.args[-1].has_rows
 
 

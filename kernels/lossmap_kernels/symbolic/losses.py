@@ -64,7 +64,7 @@ def _squared(f: Node, y: Node, scale: Node, _: float) -> RowLoss:
 def _kinked(residual: Node, term: Node, below: float, above: float) -> RowLoss:
     """The curvature is that of a parabola that touches it from above, as in reweighted least squares."""
     middle, half = (above + below) / 2, (above - below) / 2
-    slope, curvature = half * apply("sign", residual) + middle, half / (apply("abs", residual) + 1e-150)
+    slope, curvature = half * apply("side", residual) + middle, half / (apply("abs", residual) + 1e-150)
     return RowLoss(term, residual, slope, curvature, sides=(constant(below), constant(above)))
 
 

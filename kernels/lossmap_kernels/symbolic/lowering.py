@@ -12,7 +12,8 @@ Level = Callable[[Node], int]
 
 _LARGEST_UNROLLED_POWER = 32
 _PRODUCTS = ("mul", "div", "neg", "abs", "sqrt")
-_SAFE_SIGNS = {"div": 2, "log": 2, "log10": 2, "sqrt": 1, "log1p": 1}
+_SAFE_SIGNS = {"div": 2, "log": 2, "log2": 2, "log10": 2, "lgamma": 2, "sqrt": 1, "log1p": 1}
+_EDGE_AT_ZERO = ("div", "log", "log2", "log10", "sqrt")
 _CHAINS = {"add": ("add", "sub"), "sub": ("add", "sub"), "mul": ("mul", "div"), "div": ("mul", "div")}
 
 
@@ -54,7 +55,7 @@ def exact_nodes(roots: Sequence[Node]) -> frozenset[Node]:
     for node in (node for node in nodes if node.args):
         for place in OPERATORS[node.op].edges:
             if signs[edge := node.args[place]] < _SAFE_SIGNS.get(node.op, 3):
-                crosses_zero = node.op in ("div", "log", "log10", "sqrt") or (node.op, place) == ("pow", 0)
+                crosses_zero = node.op in _EDGE_AT_ZERO or (node.op, place) == ("pow", 0)
                 (at_zero if crosses_zero else whole).append(edge)
     # Rounding cannot take a product or a power through zero, so only their factors matter.
     factors = walk(at_zero, lambda node: node.op in _PRODUCTS)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lossmap_kernels.symbolic.graph import ONE, ZERO, Node, apply
+from lossmap_kernels.symbolic.polygamma import polygamma
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def _extremum(function: Any, symbol: str, predicate: str, op: str) -> Operator:
     """`min` or `max`, which pass NaN on from either side. A tie splits the slope, as in torch."""
 
     def slopes(f: Node, u: Node, v: Node) -> tuple[Node, Node]:
-        lead = 0.5 * apply("sign", u - v if op == "max" else v - u)
+        lead = 0.5 * apply("side", u - v if op == "max" else v - u)
         return 0.5 + lead, 0.5 - lead
 
     return Operator(
@@ -61,10 +62,32 @@ def _extremum(function: Any, symbol: str, predicate: str, op: str) -> Operator:
     )
 
 
-def _erf(u: Any) -> Any:
-    from scipy.special import erf
+def _special(name: str) -> Callable[[Any], Any]:
+    """A function of SciPy's, which is slow to import and has no long doubles."""
 
-    return erf(u.astype(np.float64) if u.dtype == np.longdouble else u)
+    def function(u: Any) -> Any:
+        from scipy import special
+
+        return getattr(special, name)(u.astype(np.float64) if u.dtype == np.longdouble else u)
+
+    return function
+
+
+def _lgamma(u: Any) -> Any:
+    return _special("gammaln")(np.where(u == -np.inf, -u, u))  # There SciPy gives −∞, and libm +∞.
+
+
+def _erf_slope(u: Node) -> Node:
+    return 2 / sqrt(pi) * apply("exp", -(u * u))
+
+
+def _arcsin_slope(u: Node) -> Node:
+    return 1 / apply("sqrt", (1 - u) * (1 + u))  # 1 − u² would lose the digits near ±1.
+
+
+def _angle_slopes(f: Node, y: Node, x: Node) -> tuple[Node, Node]:
+    square = x * x + y * y
+    return x / square, -y / square
 
 
 def _power_slopes(f: Node, u: Node, v: Node) -> tuple[Node, Node]:
@@ -76,6 +99,11 @@ def _tail(z: Node) -> Node:
     return apply("log1p", apply("exp", -apply("abs", z)))
 
 
+_SIDE = (
+    "fcmp ogt T {0}, zeroinitializer; fcmp olt T {0}, zeroinitializer; uitofp B $0 to T; uitofp B $1 to T; "
+    "fsub T $2, $3"
+)
+
 OPERATORS: dict[str, Operator] = {
     "add": Operator(2, lambda f, u, v: (ONE, ONE), np.add, "({0} + {1})", "fadd FUSE T {0}, {1}"),
     "sub": Operator(2, lambda f, u, v: (ONE, -ONE), np.subtract, "({0} - {1})", "fsub FUSE T {0}, {1}"),
@@ -85,7 +113,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "neg": Operator(1, lambda f, u: (-ONE,), np.negative, "(-{0})", "fneg T {0}"),
     "pow": Operator(2, _power_slopes, np.power, "pow({0}, {1})", "@pow", 300, edges=(0, 1)),
-    "abs": Operator(1, lambda f, u: (apply("sign", u),), np.abs, "fabs({0})", "call T @llvm.fabs.V(T {0})"),
+    "abs": Operator(1, lambda f, u: (apply("side", u),), np.abs, "fabs({0})", "call T @llvm.fabs.V(T {0})"),
     "sqrt": Operator(
         1, lambda f, u: (0.5 / f,), np.sqrt, "sqrt({0})", "call T @llvm.sqrt.V(T {0})", 24, edges=(0,)
     ),
@@ -93,18 +121,36 @@ OPERATORS: dict[str, Operator] = {
     "expm1": _libm("expm1", np.expm1, lambda f, u: apply("exp", u), 45),
     "log": _libm("log", np.log, lambda f, u: 1 / u, 28, edges=(0,)),
     "log10": _libm("log10", np.log10, lambda f, u: (1 / log(10)) / u, 40, edges=(0,)),
+    "log2": _libm("log2", np.log2, lambda f, u: (1 / log(2)) / u, 40, edges=(0,)),
     "log1p": _libm("log1p", np.log1p, lambda f, u: 1 / (1 + u), 30, edges=(0,)),
     "sin": _libm("sin", np.sin, lambda f, u: apply("cos", u), 24),
     "cos": _libm("cos", np.cos, lambda f, u: -apply("sin", u), 24),
     "tan": _libm("tan", np.tan, lambda f, u: 1 + f * f, 70, edges=(0,)),
     "arctan": _libm("atan", np.arctan, lambda f, u: 1 / (1 + u * u), 30),
+    "arcsin": _libm("asin", np.arcsin, lambda f, u: _arcsin_slope(u), 60, edges=(0,)),
+    "arccos": _libm("acos", np.arccos, lambda f, u: -_arcsin_slope(u), 60, edges=(0,)),
+    "arctan2": Operator(2, _angle_slopes, np.arctan2, "atan2({0}, {1})", "@atan2", 90, edges=(0, 1)),
     "sinh": _libm("sinh", np.sinh, lambda f, u: apply("cosh", u), 55),
     "cosh": _libm("cosh", np.cosh, lambda f, u: apply("sinh", u), 55),
     "tanh": _libm("tanh", np.tanh, lambda f, u: 1 - f * f, 24),
-    "erf": _libm("erf", _erf, lambda f, u: 2 / sqrt(pi) * apply("exp", -(u * u)), 32),
+    "erf": _libm("erf", _special("erf"), lambda f, u: _erf_slope(u), 32),
+    "erfc": _libm("erfc", _special("erfc"), lambda f, u: -_erf_slope(u), 90),
+    "lgamma": _libm("lgamma", _lgamma, lambda f, u: apply("polygamma", 0, u), 600, edges=(0,)),
+    "sign": Operator(
+        1,
+        lambda f, u: (ZERO,),
+        np.sign,
+        "({0} != {0} ? {0} : real(({0} > 0) - ({0} < 0)))",
+        _SIDE + "; fcmp uno T {0}, {0}; select B $5, T {0}, T $4",
+        6,
+        edges=(0,),
+    ),
+    "floor": Operator(
+        1, lambda f, u: (ZERO,), np.floor, "floor({0})", "call T @llvm.floor.V(T {0})", 2, edges=(0,)
+    ),
     "relu": Operator(
         1,
-        lambda f, u: (apply("sign", f),),
+        lambda f, u: (apply("side", f),),
         lambda u: np.maximum(u, np.zeros(u.shape[-1:], u.dtype)),  # NumPy does not vectorise a scalar 0.
         "({0} < 0 ? real(0) : {0})",
         "fcmp olt T {0}, zeroinitializer; select B $0, T zeroinitializer, T {0}",
@@ -135,14 +181,12 @@ OPERATORS: dict[str, Operator] = {
         lambda f, z, y: (apply("sigmoid", z) - y, -z),
         definition=lambda z, y: (apply("relu", z) - y * z) + _tail(z),
     ),
-    "sign": Operator(
-        1,
-        lambda f, u: (ZERO,),
-        lambda u: np.nan_to_num(np.sign(u)),
-        "real(({0} > 0) - ({0} < 0))",
-        "fcmp ogt T {0}, zeroinitializer; fcmp olt T {0}, zeroinitializer; uitofp B $0 to T; "
-        "uitofp B $1 to T; fsub T $2, $3",
-        4,
+    "polygamma": Operator(
+        2, lambda f, order, u: (ZERO, apply("polygamma", order.value + 1, u)), definition=polygamma
+    ),
+    # The sign, but 0 for NaN: the slope on either side of a kink.
+    "side": Operator(
+        1, lambda f, u: (ZERO,), lambda u: np.nan_to_num(np.sign(u)), "real(({0} > 0) - ({0} < 0))", _SIDE, 4
     ),
     # A product that is 0 where its second factor is, even if the first is infinite.
     "times": Operator(
@@ -164,7 +208,8 @@ OPERATORS: dict[str, Operator] = {
 }
 
 FUNCTIONS = (
-    *("exp", "log", "log10", "log1p", "expm1", "sqrt", "abs", "sin", "cos", "tan", "arctan"),
-    *("sinh", "cosh", "tanh", "erf", "sigmoid", "softplus", "relu", "min", "max", "where"),
+    *("exp", "log", "log2", "log10", "log1p", "expm1", "sqrt", "abs", "sign", "floor"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh"),
+    *("erf", "erfc", "lgamma", "sigmoid", "softplus", "relu", "min", "max", "where"),
 )
 """The operators that a formula may call by name."""
