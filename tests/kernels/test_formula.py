@@ -1,12 +1,14 @@
+import math
 import pickle
 
 import numpy as np
 import pytest
+from scipy import special
 
 from lossmap_kernels.errors import InputError, LimitError
 from lossmap_kernels.symbolic.calculus import derivative, is_linear, jacobian, linear_subset
 from lossmap_kernels.symbolic.evaluation import evaluate
-from lossmap_kernels.symbolic.formula import parse
+from lossmap_kernels.symbolic.formula import parse, spell
 from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
 from tests import references
 from tests.kernels.graphs import graph
@@ -30,6 +32,20 @@ def value(node, x=2.0, parameters=(3.0, 5.0)):
         ("max(a, b, 7*x)", 14),
         ("cos(pi)", -1),
         ("x**1.5 * x**-0.5", 2),
+        ("a*x² + b*x⁻¹ + x¹⁰ + x⁺³", 12 + 2.5 + 1024 + 8),
+        ("-x² + (a + b)² + 2^x² + 10⁻¹ + `x`³ + sqrt(a)²", -4 + 64 + 16 + 0.1 + 8 + 3),
+        ("2*π + np.pi² + math.e", 2 * math.pi + math.pi**2 + math.e),
+        ("np.exp(x) + numpy.log(a) + math.sqrt(b)", math.exp(2) + math.log(3) + math.sqrt(5)),
+        ("np.power(a, x) + pow(x, b) + math.pow(b, 2) + np.abs(-a) + math.fabs(-b)", 9 + 32 + 25 + 3 + 5),
+        ("ln(a) + atan(b) + math.atan2(a, -b)", math.log(3) + math.atan(5) + math.atan2(3, -5)),
+        ("asin(1/a) + 2*acos(1/b) + np.arcsin(1/x)", math.asin(1 / 3) + 2 * math.acos(0.2) + math.pi / 6),
+        ("minimum(a, b) + 10*np.maximum(a, b)", 53),
+        ("scipy.special.erfc(x) + special.gammaln(b)", math.erfc(2) + math.log(24)),
+        ("e^x + e**-a + (e)² + pow(e, b) - e^-x²", sum(map(math.exp, (2, -3, 2, 5))) - math.exp(-4)),
+        ("y ~ a*x", 6),
+        ("`Height (in)`=a*x", 6),
+        ("y = x == 2", 1),
+        ("y == 0", 1),
     ],
 )
 def test_formulas_mean_what_people_mean(text, expected):
@@ -42,6 +58,44 @@ def test_names_that_python_would_refuse_or_change_are_kept():
 
 
 @pytest.mark.parametrize(
+    ("text", "known", "names"),
+    [
+        ("a*e^x", (), "a x"),
+        ("a*e^x", ("e",), "a e x"),
+        ("d*x^3 + e*x^4", (), "d x e"),
+        ("x^e", (), "x e"),
+        ("`e`^x", (), "e x"),
+        ("np.e^x", ("e",), "x"),
+        ("e^(-E/T)*e^2", ("E", "T"), "E T"),
+        ("a*e^2", ("E",), "a e"),
+        ("x/σ² + m²", (), "x σ m"),
+        ("x/σ² + M² + cm⁻¹ + xⁿ", ("σ²", "m²", "cm⁻¹", "xⁿ"), "x σ² M² cm⁻¹ xⁿ"),
+        ("t½ + x₀ + np + math", (), "t½ x₀ np math"),
+    ],
+)
+def test_known_names_settle_what_e_and_superscripts_mean(text, known, names):
+    assert parse(text, known=known).names == tuple(names.split())
+
+
+@pytest.mark.parametrize("name", ["x", "x²", "cm⁻¹", "½", "a b", "np.pi", "a=b", "y~", "1st", "e", "µ"])
+def test_a_name_is_spelt_so_that_it_reads_back(name):
+    formula = parse(f"{spell(name)} ~ 2*{spell(name)}")
+    assert (formula.target, formula.names, formula.text) == (name, (name,), f"2*{spell(name)}")
+
+
+def test_no_function_of_another_library_is_taken_for_a_slip():
+    others = ["cot", "coth", "sech", "arccot", "sind", "elu", "selu", "softsign", "tgamma", "log1", "expm"]
+    refusals = {}
+    for name in {*dir(np), *dir(math), *dir(special), *others}:
+        try:
+            parse(f"{name}(x)")
+        except InputError as error:
+            refusals[name] = str(error)
+    assert {"sinc", "asinh", "atanh", "logit", "exp2", "erfinv", "gamma", *others} <= refusals.keys()
+    assert [name for name, message in refusals.items() if "Did you mean" in message] == []
+
+
+@pytest.mark.parametrize(
     ("text", "words"),
     [
         ("", "empty"),
@@ -50,8 +104,27 @@ def test_names_that_python_would_refuse_or_change_are_kept():
         ("2x", "operator is missing before 'x' at column 2"),
         ("a (b)", "unknown function 'a'"),
         ("(a)(b)", "operator is missing"),
-        ("y = a*x", "right-hand side"),
-        ("np.exp(x)", "not np.exp"),
+        ("log(y) ~ a*x", "only the name of the target column may stand before '~' at column 8"),
+        ("f(x) = a*x", "only the name of the target"),
+        ("a*x = y", "only the name of the target"),
+        ("body mass ~ a*x", "backticks"),
+        ("~ a*x", "only the name of the target"),
+        ("y ~ ", "no model follows '~'"),
+        ("y = z = a*x", "'=' is not arithmetic at column 7"),
+        ("where(x = 1, a, b)", "compare with =="),
+        ("y ~ a * * b", "column 9"),
+        ("np.exp * x", "unknown constant 'np.exp'"),
+        ("np.random.rand(x)", "'.' is not arithmetic"),
+        ("os.system(x)", "'.' is not arithmetic"),
+        ("np.load(x)", "unknown function 'load'"),
+        ("²", "misplaces '²'"),
+        ("x²y", "operator is missing before 'y'"),
+        ("sin²(x)", "as in sin(x)²"),
+        ("x²^3", "ambiguous"),
+        ("a*eˣ", "Write other powers with ^"),
+        ("x⁻", "Write other powers with ^"),
+        ("½*x", "digits 0 to 9"),
+        ("x" + "⁹" * 400, "too large"),
         ("__import__('os')", "is not arithmetic"),
         ("x[0]", "is not arithmetic"),
         ("a if x else b", "operator is missing"),
@@ -60,7 +133,10 @@ def test_names_that_python_would_refuse_or_change_are_kept():
         ("exp(*a)", "not arithmetic"),
         ("exp(**a)", "not arithmetic"),
         ("a // b", "misplaces"),
-        ("ln(x)", "Use log"),
+        ("Exp(x)", "Did you mean 'exp'"),
+        ("epx(x)", "Did you mean 'exp'"),
+        ("coss(x)", "Did you mean 'cos'"),
+        ("arcos(x)", "Did you mean 'arccos'"),
         ("sqr(x)", "Did you mean 'sqrt'"),
         ("exp(a, b)", "takes 1 argument, not 2"),
         ("(a + b", "never closed at column 1"),
@@ -91,11 +167,13 @@ def test_a_long_sum_is_not_deep_and_survives_pickling():
 def test_fuzzed_text_parses_or_is_refused():
     random = np.random.default_rng(0)
     pieces = [
-        *"ab x()()+-*/^,<>=!.`'\"\\\n\0#:[]{}é²٣ 019e_",
+        *"ab x()()+-*/^,<>=!.`'\"\\\n\0#:[]{}é²⁻ˣ½π~٣ 019e_",
         "**",
         "exp(",
         "where(",
         "min(",
+        "pow(",
+        "np.",
         "lambda",
         "1e308",
         "\ud800",
@@ -121,6 +199,7 @@ def test_fuzzed_text_parses_or_is_refused():
         "exp(a*x)/(1 + exp(a*x))",
         "(1 + exp(-a*x))^-1",
         "1 - sigmoid(-a*x)",
+        "1/(1 + e^(-a*x))",
     ],
 )
 def test_the_spellings_of_the_sigmoid_are_recognised(text):
@@ -152,9 +231,28 @@ def test_derivatives_agree_with_finite_differences(text):
         assert slope == pytest.approx((above - below) / 2e-6, rel=1e-6, abs=1e-8)
 
 
+@pytest.mark.parametrize("text", [*_calls(), "lgamma(-a*x*b)", "arctan2(-a*x, -b)"])
+def test_second_derivatives_agree_with_finite_differences(text):
+    point, data, size = np.array([0.8, 1.3]), {"y": [0], "x": [2.0]}, 2e-5
+
+    def model(at):
+        return references.predictions(text, data, {"a": at[:1], "b": at[1:]}).item()
+
+    for j, k in [(0, 0), (0, 1), (1, 1)]:
+        u, v = size * np.eye(2)[[j, k]]
+        change = model(point + u + v) - model(point + u - v) - model(point - u + v) + model(point - u - v)
+        found = value(derivative(derivative(graph(text, "ab"), j), k), parameters=point)
+        assert found == pytest.approx(change / (2 * size) ** 2, rel=1e-5, abs=1e-6)
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("b + arcsin(exp(-a*x))", [0, 1]),
+        ("b + arccos(1 - a*x)", [0, 1]),
+        ("b + arctan2(a*x, b*x)", [0, 1]),
+        ("b + exp(-lgamma(a*x))", [0, 1]),
+        ("b + exp(log2(a*x))", [0, 1]),
         ("a*x**b", [0, 0]),
         ("a + sqrt(a*x)*b", [1, 0]),
         ("(x/a)**b", [0, 0]),

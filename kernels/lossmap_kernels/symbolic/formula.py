@@ -1,31 +1,36 @@
 """Parsing a formula into a graph. Python's parser reads it; nothing in it is ever run."""
 
 import ast
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from itertools import pairwise
-from math import isfinite, pi
+from math import e, isfinite, pi
 
 import numpy as np
 
-from lossmap_kernels.errors import InputError, LimitError, did_you_mean
+from lossmap_kernels.errors import LimitError
 from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant, parameter, rewrite
 from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
+from lossmap_kernels.symbolic.slips import function_hint
+from lossmap_kernels.symbolic.syntax import check_order, split_target, too_deep
+from lossmap_kernels.symbolic.tokens import Token, is_plain_name, tokenise
 
-CONSTANTS = {"pi": constant(pi)}
+CONSTANTS = {"pi": constant(pi), "π": constant(pi)}
+"""What these names mean where they are neither a column nor a parameter."""
 
-_TOKEN = re.compile(
-    r"(?P<space>\s+)|`(?P<quoted>[^`]+)`|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-    r"|(?P<name>[^\W\d]\w*)|(?P<symbol>\*\*|[<>=!]=|[-+*/^(),<>−×·])|(?P<other>.)"
-)
-_SPELLINGS = {"^": "**", "−": "-", "×": "*", "·": "*"}  # As XOR, ^ would bind more loosely than +.
+_EULER = constant(e)
+_QUALIFIED = {"pi": constant(pi), "e": _EULER}
 _OPS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"},
     **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
 }
-_OTHER_NAMES = {"ln": "log", "atan": "arctan", "minimum": "min", "maximum": "max", "pow": "**"}
+_CALLS = {
+    **{name: name for name in FUNCTIONS},
+    **{"ln": "log", "pow": "pow", "power": "pow", "minimum": "min", "maximum": "max"},
+    **{"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2"},
+    **{"fabs": "abs", "absolute": "abs", "gammaln": "lgamma"},
+}
+"""The operator for each name that a formula may call."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,14 @@ class Formula:
     names: tuple[str, ...]
     places: tuple[int, ...]
     """The column of the text, from 1, where each name first stands."""
+    quoted: frozenset[str]
+    """The names that were written in backticks."""
+    target: str | None
+    """The name before `~` or `=`."""
+    text: str
+    """What follows the target, as it was written."""
+    explicit: str
+    """The same with `np.e` for Euler's number, which no column or parameter called `e` can then replace."""
 
     def bind(self, leaves: Sequence[Node]) -> Node:
         """The graph with a leaf in place of each name."""
@@ -44,24 +57,27 @@ class Formula:
 
 def spell(name: str) -> str:
     """A name as a formula must write it."""
-    token = _TOKEN.fullmatch(name)
-    return name if token and token["name"] else f"`{name}`"
+    return name if is_plain_name(name) else f"`{name}`"
 
 
-@lru_cache(maxsize=256)
-def parse(text: str, max_length: int = 10_000, max_depth: int = 50) -> Formula:
+def parse(text: str, max_length: int = 10_000, max_depth: int = 50, known: Iterable[str] = ()) -> Formula:
+    """The `known` names, of columns and declared parameters, settle what `e^x` and `σ²` mean."""
     if len(text) > max_length:
         raise LimitError(
             f"model: the formula has {len(text):,} characters, over the limit of {max_length:,} "
             "(LOSSMAP_MAX_FORMULA_LENGTH). Shorten it."
         )
-    return _Parser(text, max_depth).formula()
+    telling = frozenset(name for name in known if name in ("e", "E") or not name.isascii())
+    return _parse(text, max_depth, telling)
 
 
-def _calls(tokens: Sequence[re.Match[str]]) -> set[re.Match[str]]:
-    """The names that an opening bracket follows."""
-    solid = [token for token in tokens if not token["space"]]
-    return {token for token, after in pairwise(solid) if token["name"] and after[0] == "("}
+@lru_cache(maxsize=256)
+def _parse(text: str, max_depth: int, known: frozenset[str]) -> Formula:
+    return _Parser(text, max_depth, known).formula()
+
+
+def _line(token: Token) -> str:
+    return token.meaning if token.kind == "symbol" else "**_" if token.kind == "power" else "_"
 
 
 class _Parser:
@@ -70,51 +86,71 @@ class _Parser:
     Placeholders keep `lambda`, `µ` (which Python would turn into `μ`) and backticked names intact.
     """
 
-    def __init__(self, text: str, max_depth: int) -> None:
-        self.max_depth = max_depth
-        self.tokens = [token for token in _TOKEN.finditer(text) if not token["space"]]
+    def __init__(self, text: str, max_depth: int, known: frozenset[str]) -> None:
+        self.text, self.max_depth, self.known = text, max_depth, known
+        self.target, self.tokens = split_target(list(tokenise(text, known)))
         self.names: dict[str, int] = {}
         self.places: list[int] = []
+        self.eulers: set[Token] = set()
 
     def formula(self) -> Formula:
-        if not self.tokens:
-            raise InputError("model: the formula is empty. Write one such as 'a + b*x'.")
-        self._check_tokens()
-        lines = [_SPELLINGS.get(token[0], token[0]) if token["symbol"] else "_" for token in self.tokens]
+        check_order(self.tokens, self.max_depth)
+        tree = self._tree()
+        self.eulers = self._find_eulers(tree)
+        graph = self._node(tree, 0)
+        quoted = frozenset(token.meaning for token in self.tokens if token.kind == "quoted")
+        texts = self._written(()), self._written(self.eulers)
+        return Formula(graph, tuple(self.names), tuple(self.places), quoted, self.target, *texts)
+
+    def _tree(self) -> ast.expr:
         try:
-            tree = ast.parse("(" + "\n".join(lines) + ")", mode="eval")
+            return ast.parse("(" + "\n".join(map(_line, self.tokens)) + ")", mode="eval").body
         except SyntaxError as error:
             token = self.tokens[min(error.lineno or 1, len(self.tokens)) - 1]
-            raise self._error(token, f"the formula is incomplete or misplaces {token[0]!r}") from None
+            raise token.error(f"the formula is incomplete or misplaces {token.text!r}") from None
         except (RecursionError, MemoryError):  # How Python's parser says that it is too deep.
-            raise self._too_deep() from None
-        graph = self._node(tree.body, 0)
-        return Formula(graph, tuple(self.names), tuple(self.places))
+            raise too_deep(self.max_depth) from None
 
-    def _check_tokens(self) -> None:
-        opened, calls = [], _calls(self.tokens)
-        for before, token in zip([None, *self.tokens], self.tokens, strict=False):
-            if token["other"]:
-                hints = {"=": "Write only the right-hand side.", ".": "Write exp(x), not np.exp(x)."}
-                hint = hints.get(token[0], "Put backticks around a name with other characters.")
-                raise self._error(token, f"{token[0]!r} is not arithmetic", hint)
-            ended = before is not None and before not in calls and before["symbol"] in (None, ")")
-            if ended and token["symbol"] in (None, "("):
-                hint = "Write products with *, and put backticks around a name with spaces."
-                raise self._error(token, f"an operator is missing before {token[0]!r}", hint)
-            if token[0] == "(":
-                opened.append(token)
-                if len(opened) > self.max_depth:
-                    raise self._too_deep()
-            elif token[0] == ")" and not (opened and opened.pop()):
-                raise self._error(token, "a bracket closes that was never opened")
-        if opened:
-            raise self._error(opened[-1], "a bracket is never closed")
+    def _written(self, qualified: Iterable[Token]) -> str:
+        """The text after the target, with `np.` before some of its tokens."""
+        cuts = [self.tokens[0].start if self.target else 0, *sorted(token.start for token in qualified)]
+        return "np.".join(self.text[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
+
+    def _token(self, tree: ast.expr) -> Token:
+        return self.tokens[tree.lineno - 1]
+
+    def _find_eulers(self, tree: ast.expr) -> set[Token]:
+        """Each `e` that is Euler's number: the base of a power, where no column or parameter is called so.
+
+        But e to a plain number gives way to any other `e`, as in the ellipse a*(1 - e^2)/(1 + e*cos(t)).
+        """
+        letters = {token for token in self.tokens if token.text == "e"}
+        if not letters or "e" in self.known:
+            return set()
+        powers = filter(None, map(self._as_power, ast.walk(tree)))
+        exponents = {self._token(base): exponent for base, exponent in powers if isinstance(base, ast.Name)}
+        bases = letters & exponents.keys()
+        may_be_a_column = "E" in self.known and all(token.meaning != "E" for token in self.tokens)
+        if bases != letters or may_be_a_column:
+            return {base for base in bases if self._has_names(exponents[base])}
+        return bases
+
+    def _as_power(self, tree: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+        match tree:
+            case ast.BinOp(op=ast.Pow(), left=base, right=exponent):
+                return base, exponent
+            case ast.Call(args=[base, exponent]) if _CALLS.get(self._token(tree).meaning) == "pow":
+                return base, exponent
+        return None
+
+    def _has_names(self, tree: ast.expr) -> bool:
+        tokens = self.tokens[tree.lineno - 1 : tree.end_lineno]
+        return any(token.kind in ("name", "quoted") for token in tokens)
 
     def _node(self, tree: ast.expr, depth: int) -> Node:
         if depth > self.max_depth:
-            raise self._too_deep()
-        token = self.tokens[tree.lineno - 1]
+            raise too_deep(self.max_depth)
+        token = self._token(tree)
         match tree:
             case ast.Name():
                 return self._leaf(token)
@@ -136,40 +172,33 @@ class _Parser:
                 return reduce(Node.__mul__, tests)
             case ast.Call(func=ast.Name(), args=args, keywords=[]):
                 return self._call(token, [self._node(arg, depth + 1) for arg in args])
-        raise self._error(token, f"what starts with {token[0]!r} is not arithmetic")
+        raise token.error(f"what starts with {token.text!r} is not arithmetic")
 
-    def _leaf(self, token: re.Match[str]) -> Node:
-        if token["number"]:
-            if not isfinite(float(token[0])):
-                raise self._error(token, f"{token[0][:30]} is too large for float64")
-            return constant(float(token[0]))
-        name = token["quoted"] or token[0]
-        if name not in self.names:
-            self.names[name] = len(self.names)
-            self.places.append(token.start() + 1)
-        return parameter(self.names[name])
+    def _leaf(self, token: Token) -> Node:
+        if token.kind in ("number", "power"):
+            if not isfinite(float(token.meaning)):
+                raise token.error(f"{token.text[:30]} is too large for float64")
+            return constant(float(token.meaning))
+        if token.kind == "qualified" or token in self.eulers:
+            if token.meaning not in _QUALIFIED:
+                remedy = "The constants are pi and e, and a function takes its argument in brackets."
+                raise token.error(f"unknown constant {token.text!r}", remedy)
+            return _QUALIFIED[token.meaning]
+        if token.meaning not in self.names:
+            self.names[token.meaning] = len(self.names)
+            self.places.append(token.start + 1)
+        return parameter(self.names[token.meaning])
 
-    def _call(self, token: re.Match[str], args: list[Node]) -> Node:
-        name = token[0]
-        if name not in FUNCTIONS:
-            hint = f" Use {_OTHER_NAMES[name]}." if name in _OTHER_NAMES else did_you_mean(name, FUNCTIONS)
-            raise self._error(
-                token, f"unknown function {name!r}", f"Functions: {', '.join(FUNCTIONS)}.{hint}"
-            )
-        if name in ("min", "max") and len(args) > 2:
-            return reduce(lambda left, right: apply(name, left, right), args)
-        if len(args) != (arity := OPERATORS[name].arity):
-            raise self._error(token, f"{name} takes {arity} argument{'s' * (arity > 1)}, not {len(args)},")
-        return apply(name, *args)
-
-    def _error(self, token: re.Match[str], cause: str, remedy: str = "") -> InputError:
-        return InputError(f"model: {cause} at column {token.start() + 1}. {remedy}".strip())
-
-    def _too_deep(self) -> LimitError:
-        return LimitError(
-            f"model: the formula is nested too deeply; the limit is {self.max_depth} levels "
-            "(LOSSMAP_MAX_FORMULA_DEPTH). Flatten it."
-        )
+    def _call(self, token: Token, args: list[Node]) -> Node:
+        name = token.meaning
+        if (op := _CALLS.get(name)) is None:
+            hint = function_hint(name, _CALLS) or " Write it in terms of these, or put * in a product."
+            raise token.error(f"unknown function {name!r}", f"Functions: {', '.join(FUNCTIONS)}.{hint}")
+        if op in ("min", "max") and len(args) > 2:
+            return reduce(lambda left, right: apply(op, left, right), args)
+        if len(args) != (arity := OPERATORS[op].arity):
+            raise token.error(f"{name} takes {arity} argument{'s' * (arity > 1)}, not {len(args)},")
+        return apply(op, *args)
 
 
 def _tidy(node: Node) -> Node:
@@ -178,6 +207,8 @@ def _tidy(node: Node) -> Node:
     if function is not None and all(arg.op == "constant" for arg in node.args):
         with np.errstate(all="ignore"):
             return constant(function(*(np.float64(arg.value) for arg in node.args)))
+    if node.op == "pow" and node.args[0] is _EULER:
+        return apply("exp", node.args[1])
     if node.op == "pow" and node.args[1] is ONE:
         return node.args[0]
     if node.op == "pow" and node.args[1] is -ONE:
