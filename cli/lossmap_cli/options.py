@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lossmap import InputError
-from lossmap.schema.request import Request
+from lossmap.schema.request import Request, expand_kind
 
 _AXIS_FORMS = "Write a=START:STOP:NUM, a=START:STOP:NUM:log, a=1,2,5, a=auto:NUM, or the name alone."
 
@@ -47,7 +47,7 @@ def request_fields(**options: Any) -> dict[str, Any]:
 
 def model(text: str | None, features: list[str] | None, requested: Any) -> Any:
     """The model of `--model`, else of the request file, with `--features`."""
-    chosen = requested if text is None else {"kind": text} if text in ("linear", "logistic") else text
+    chosen = expand_kind(requested if text is None else text)
     if not features:
         return chosen
     if not isinstance(chosen, dict | None):

@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from lossmap.engine.formula.names import describe
+from lossmap.engine.formula.description import describe
 from lossmap.schema.base import ReplyPart, RequestPart
 from lossmap.tables.table import MAX_COLUMNS
 from lossmap_kernels.symbolic.losses import LOSSES
@@ -30,7 +30,10 @@ class FormulaRequest(RequestPart):
     """A formula, and the names of the data's columns."""
 
     model: str
+    """A formula, `"linear"` or `"logistic"`."""
     columns: list[str] = Field([], max_length=MAX_COLUMNS)
+    features: list[str] | None = Field(None, max_length=MAX_COLUMNS)
+    """The numeric columns with no other role, which `"linear"` reads; by default all but `y`."""
 
 
 class FormulaNames(ReplyPart):
@@ -38,6 +41,8 @@ class FormulaNames(ReplyPart):
     """The names that are no column, in the order in which they first appear."""
     columns: list[str]
     """The columns that the formula reads, named exactly as in the data."""
+    target: str | None = None
+    """The column before `~` or `=`. Left out where the formula names none."""
 
 
 router = APIRouter()
@@ -46,6 +51,7 @@ router = APIRouter()
 @router.post(
     "/v1/formulas",
     tags=["Landscapes"],
+    response_model_exclude_none=True,
     responses=problems(401, 403, 413, 422, 429, 503),
     openapi_extra={
         "requestBody": {
@@ -62,8 +68,11 @@ async def describe_formula(http: Request) -> FormulaNames:
         if body.size > 10_000:
             yield "medium"
         asked = FormulaRequest.parse(body.fields())
-        parameters, columns = describe(asked.model, asked.columns, exchange.service.settings)
-        return FormulaNames(parameters=list(parameters), columns=list(columns))
+        features = asked.features
+        if features is None:
+            features = [name for name in asked.columns if name.lower() != "y"]
+        found = describe(asked.model, asked.columns, features, exchange.service.settings)
+        return FormulaNames(**found._asdict())
 
     return await exchange.run(steps())
 

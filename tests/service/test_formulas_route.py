@@ -11,9 +11,31 @@ def test_a_formula_is_split_into_parameters_and_columns(server):
     assert reply.json() == {"parameters": ["k", "decay rate", "c"], "columns": ["Time"]}
 
 
+def test_with_no_columns_given_every_name_is_a_parameter(server):
+    reply = server.http.post("/v1/formulas", json={"model": "a*exp(-b*t)"})
+    assert reply.json() == {"parameters": ["a", "b", "t"], "columns": []}
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"model": "Z = a*e^(-x²/π)"}, {"parameters": ["a"], "columns": ["x"], "target": "z"}),
+        ({"model": "linear"}, {"parameters": ["intercept", "w_x", "w_z"], "columns": ["x", "z"]}),
+        ({"model": "logistic", "features": ["y"]}, {"parameters": ["intercept", "w_y"], "columns": ["y"]}),
+    ],
+)
+def test_targets_and_kinds_are_described(server, fields, expected):
+    assert server.http.post("/v1/formulas", json={"columns": ["x", "y", "z"], **fields}).json() == expected
+
+
 @pytest.mark.parametrize(
     ("body", "field"),
     [
+        ({"model": "z ~ a*x", "columns": ["x", "y"]}, "model"),
+        ({"model": "a*hieght", "columns": ["height", "y"]}, "model"),
+        ({"model": "a*exp(-b*t)", "columns": ["x", "y"]}, "model"),
+        ({"model": "exponential", "columns": ["x", "y"]}, "model"),
+        ({"model": "a*e^x + e", "columns": ["x", "y"]}, "model"),
         ({"model": "a +"}, "model"),
         ({}, "model"),
         ({"model": "a", "columns": "x"}, "columns"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lossmap.engine.formula.intent import find_target
 from lossmap.engine.grids import axis_values, grid_shape
 from lossmap.engine.kinds import find_kind
 from lossmap.engine.model import Problem, Sources
@@ -17,8 +18,9 @@ from lossmap_kernels.symbolic.losses import LOSSES, LossKind
 
 def pose(request: Request, sources: Sources) -> Problem:
     """The objectives that result are on the `numpy` back end."""
-    table, given = sources.table, {field: getattr(request, field) for field in ("target", "sigma", "weights")}
-    taken = {field: require_column(table, name, field) for field, name in given.items() if name}
+    table, given = sources.table, {"sigma": request.sigma, "weights": request.weights}
+    taken = {"target": find_target(request, sources)}
+    taken |= {field: require_column(table, name, field) for field, name in given.items() if name}
     model, target = find_kind(kind_of(request.model))(request, sources, taken), taken["target"]
     roles, shape = model.roles, grid_shape(model.roles.axes, request.surface, sources.settings)
     ranges = [axis_values(axis) if axis.has_range else None for axis in roles.axes]
@@ -30,6 +32,12 @@ def pose(request: Request, sources: Sources) -> Problem:
     label = target if model.takes_labels(kind) else None
     selection = select(table, [target, *model.columns, *taken.values()], missing=request.missing, label=label)
     _check_target(selection, kind, target)
+    if target in model.columns:
+        raise InputError(
+            f"model: it reads the target {target!r}, so it would predict that from itself. Columns: "
+            f"{listing(table.names)}. Take it out, or choose another target. To name the target in a "
+            "formula, put it before '~'."
+        )
 
     sizes = {field: selection.sizes(field, name) for field, name in taken.items() if field != "target"}
     rows = Rows(*model.arrays(selection, kind), sizes.get("weights"), sizes.get("sigma"))

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from lossmap.schema.request import Axis, Request
-from lossmap_kernels.errors import InputError, did_you_mean, listing
+from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.symbolic.slips import name_hint
 
 GIVE_A_ROLE = "put it in grid, fixed or profile"
 
@@ -27,11 +28,16 @@ def assign_roles(request: Request, parameters: Sequence[str]) -> Roles:
         if name not in used:
             raise InputError(
                 f"{field}: the model does not use {name!r}. Its parameters: {listing(parameters)}."
-                f"{did_you_mean(name, parameters) or ' Remove it.'}"
+                f"{name_hint(name, parameters) or ' Remove it.'}"
             )
     free = [name for name in parameters if name not in declared]
     if request.grid and free:
         raise InputError(f"grid: these parameters have no role: {listing(free)}. For each, {GIVE_A_ROLE}.")
+    if not parameters:
+        raise InputError(
+            "grid: the model has no parameter, since every name in it is a column. Write each coefficient, "
+            "as in 'a + b*x', or use the model 'linear' with its 'features'."
+        )
     if not request.grid and not free:
         raise InputError(
             "grid: the model has no parameter left to be an axis. Name one in the formula that is not a "
@@ -49,7 +55,7 @@ def assign_roles(request: Request, parameters: Sequence[str]) -> Roles:
 def check_names(field: str, names: Iterable[str], allowed: Collection[str], role: str) -> None:
     for name in names:
         if name not in allowed:
-            hint = did_you_mean(name, allowed) or " Remove it."
+            hint = name_hint(name, allowed) or " Remove it."
             raise InputError(f"{field}: {name!r} is not {role}. Those are: {listing(allowed)}.{hint}")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, PositiveInt, Tag, create_model, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, PositiveInt, Tag, create_model, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from lossmap.schema.base import Name, RequestPart, Seed, short_for
@@ -63,6 +63,12 @@ def kind_of(model: Any) -> str:
     return str(model.get("kind") if isinstance(model, dict) else getattr(model, "kind", None))
 
 
+def expand_kind(model: Any) -> Any:
+    """`"linear"` and `"logistic"` are short for those kinds, and are no formulas."""
+    word = model.strip().lower() if isinstance(model, str) else None
+    return {"kind": word} if word in ("linear", "logistic") else model
+
+
 _TAGS = {"linear": "<linear>", "logistic": "<linear>", "network": "<network>", "formula": None, "None": None}
 
 
@@ -80,6 +86,7 @@ ModelField = Annotated[
         custom_error_type="model",
         custom_error_message="Give a formula, or an object with a 'kind'",
     ),
+    BeforeValidator(expand_kind),
 ]
 
 LossName: Any = Literal[*LOSSES]
@@ -135,9 +142,9 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """Over this grid of parameters, how well does this model fit this data?"""
 
     target: Name = "y"
-    """The column to predict."""
+    """The column to predict, unless the formula names it, as in `y ~ a + b*x`."""
     model: ModelField = LinearModel(kind="linear")
-    """A formula in columns and parameters, or a model of a kind."""
+    """A formula in columns and parameters, `"linear"`, `"logistic"`, or a model of a kind."""
     loss: Annotated[Loss, short_for("name", LossName | Loss)] | None = None
     """`mse` by default, but `log_loss` for a logistic model."""
     sigma: Name | None = None

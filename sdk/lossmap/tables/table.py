@@ -8,7 +8,8 @@ import numpy as np
 
 from lossmap.settings import Settings
 from lossmap.tables.column import Column, unusable
-from lossmap_kernels.errors import InputError, LimitError, did_you_mean, listing
+from lossmap_kernels.errors import InputError, LimitError, listing
+from lossmap_kernels.symbolic.slips import name_hint
 
 MAX_COLUMNS = 20_000
 NO_ROWS = "data: there are no rows. Give at least one row of values."
@@ -110,6 +111,6 @@ def require_column(table: Table, name: str, field: str) -> str:
     """Like `find_column`, for a name that must be a column."""
     found = find_column(table, name, field)
     if found is None:
-        advice = did_you_mean(name, table.names) or f" Set {field} to one of them."
+        advice = name_hint(name, table.names) or f" Set {field} to one of them."
         raise InputError(f"{field}: there is no column {name!r}. Columns: {listing(table.names)}.{advice}")
     return found

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from lossmap.engine.formula.names import read_formula, read_linear, weight
+from lossmap.engine.formula.intent import read_for_fitting
+from lossmap.engine.formula.names import parse_among, read_formula, read_linear, weight
 from lossmap.engine.model import Model, Sources
-from lossmap.engine.roles import GIVE_A_ROLE, assign_roles, check_names, declared_names
+from lossmap.engine.roles import assign_roles, check_names
 from lossmap.landscape import Landscape
 from lossmap.schema.request import LinearModel, Loss, Request
+from lossmap.settings import default_settings
 from lossmap.tables import Selection, select
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, listing
@@ -30,11 +32,7 @@ class FormulaModel(Model):
         super().__init__(request, sources, taken)
         given: Any = request.model
         if isinstance(given, str):
-            leftovers, remedy = None if request.grid else "refused", f" If it is a parameter, {GIVE_A_ROLE}."
-            declared = declared_names(request)
-            reading = read_formula(
-                given, sources.table, declared, sources.settings, leftovers=leftovers, remedy=remedy
-            )
+            reading = read_for_fitting(given, request, sources, taken)
         else:
             reading = read_linear(given, sources.table, taken, sources.settings)
         self.formula, self.family, self.columns = reading.text, reading.family, reading.columns
@@ -107,5 +105,9 @@ class FormulaModel(Model):
     @classmethod
     def restore(cls, land: Landscape, params: Mapping[str, float]) -> tuple[Any, Mapping[str, Any]]:
         summary = land.model
-        model = {"kind": summary.family, "features": summary.columns} if summary.family else summary.formula
-        return model, {}
+        if summary.family:
+            return {"kind": summary.family, "features": summary.columns}, {}
+        # Read as it was fitted, whatever other columns the new data has. A lone name may be that of a kind.
+        known = [*summary.columns, *land.best_params]
+        formula = parse_among(summary.formula or "", known, default_settings())
+        return f"`{formula.names[0]}`" if formula.graph.op == "parameter" else formula.explicit, {}

@@ -1,6 +1,6 @@
 """A model's names: which are columns, and which are parameters."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -9,9 +9,10 @@ from lossmap.engine.features import feature_names
 from lossmap.schema.request import LinearModel
 from lossmap.settings import Settings
 from lossmap.tables import Table, find_column
-from lossmap_kernels.errors import InputError, did_you_mean, listing
+from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.symbolic.formula import CONSTANTS, Formula, parse, spell
 from lossmap_kernels.symbolic.graph import Node, apply, total
+from lossmap_kernels.symbolic.slips import name_hint
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,17 @@ def read_linear(model: LinearModel, table: Table, taken: Mapping[str, str], sett
     return Reading(text, ("intercept", *map(weight, features)), tuple(features), family=model.kind)
 
 
+def parse_among(text: str, known: Iterable[str], settings: Settings) -> Formula:
+    return parse(text, settings.max_formula_length, settings.max_formula_depth, known)
+
+
 def read_formula(
     text: str,
     table: Table,
     declared: Collection[str],
     settings: Settings,
     *,
-    leftovers: str | None,
+    leftovers: Literal["refused", "matched"] | None,
     remedy: str = "",
 ) -> Reading:
     """A declared name is a parameter, and any other is a column if it matches one.
@@ -66,12 +71,12 @@ def read_formula(
     Names left over are an error, for which `remedy` says how to declare one, unless `leftovers` is given.
     Then they are parameters too, and a match that ignores case is "refused" as ambiguous or "matched".
     """
-    formula = parse(text, settings.max_formula_length, settings.max_formula_depth)
+    formula = parse_among(text, [*table.names, *declared], settings)
     parameters, matches = [], {}
     for name, place in zip(formula.names, formula.places, strict=True):
         if name in declared:
             parameters.append(name)
-        elif name in CONSTANTS and name not in table.names:
+        elif name in CONSTANTS and name not in table.names and name not in formula.quoted:
             continue
         elif (match := find_column(table, name, "model")) is not None:
             if match != name and leftovers == "refused":
@@ -86,15 +91,10 @@ def read_formula(
             unused = [each for each in declared if each not in formula.names]
             raise InputError(
                 f"model: unknown name {name!r} at column {place}. Columns: {listing(table.names)}. "
-                f"Parameters: {listing(declared)}.{did_you_mean(name, [*table.names, *unused]) or remedy}"
+                f"Parameters: {listing(declared)}.{name_hint(name, [*table.names, *unused]) or remedy}"
             )
+    # Whoever predicts from this text will declare a parameter e, which must not take over Euler's number.
+    text = formula.explicit if "e" in parameters else formula.text
     return Reading(
         text, tuple(parameters), tuple(dict.fromkeys(matches.values())), formula, tuple(matches.items())
     )
-
-
-def describe(text: str, columns: Sequence[str], settings: Settings) -> tuple[list[str], list[str]]:
-    """The parameters and the columns that a formula names, given only the names of the data's columns."""
-    table = Table([(name, None) for name in columns], 0)  # type: ignore[misc]
-    model = read_formula(text, table, (), settings, leftovers="matched")
-    return list(model.parameters), list(model.columns)

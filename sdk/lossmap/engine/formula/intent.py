@@ -1,0 +1,138 @@
+"""Reading a formula that is to be fitted, and refusing one that cannot mean what it says.
+
+With no grid any unknown name is a parameter, so a mistake would be fitted, with error bars, and not noticed.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from lossmap.engine.formula.names import Reading, parse_among, read_formula
+from lossmap.engine.model import Sources
+from lossmap.engine.roles import GIVE_A_ROLE, declared_names
+from lossmap.schema.request import Request
+from lossmap.tables import Table, find_column, require_column
+from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.symbolic.formula import Formula
+from lossmap_kernels.symbolic.operators import FUNCTIONS
+from lossmap_kernels.symbolic.slips import bare, is_slip, name_hint, swaps_letters
+
+_INSIST = f"If a name is meant as a parameter, {GIVE_A_ROLE}, or give it a guess."
+_MODEL_WORDS = (
+    *("linear", "logistic", "network", "quadratic", "cubic", "polynomial", "exponential", "logarithmic"),
+    *("gaussian", "lorentzian", "powerlaw", "regression"),
+)
+_USUAL_PARAMETERS = (
+    *("alpha", "beta", "gamma", "delta", "epsilon", "theta", "kappa", "lambda", "sigma", "omega", "tau"),
+    *("phi", "rho", "amp", "amplitude", "baseline", "center", "centre", "intercept", "mean", "offset"),
+    *("period", "phase", "rate", "scale", "shape", "shift", "slope"),
+)
+_MOST_COMPARISONS = 200_000
+"""Of a name with a column. It bounds the time that thousands of each would take."""
+
+
+def find_target(request: Request, sources: Sources) -> str:
+    """The column that the formula's left side names, or else the `target` field."""
+    table, named = sources.table, None
+    if isinstance(request.model, str):
+        known = [*table.names, *_declared(request, table)]
+        named = named_target(parse_among(request.model, known, sources.settings), table)
+    if named is None:
+        return require_column(table, request.target, "target")
+    if "target" in request.model_fields_set and find_column(table, request.target, "target") != named:
+        raise InputError(
+            f"target: it is {request.target!r}, but the formula's left side is the column {named!r}. "
+            f"Columns: {listing(table.names)}. Remove one of the two, or make them agree."
+        )
+    return named
+
+
+def named_target(formula: Formula, table: Table) -> str | None:
+    if formula.target is None:
+        return None
+    if (found := find_column(table, formula.target, "model")) is None:
+        raise InputError(
+            f"model: its left side names the target, but there is no column {formula.target!r}. Columns: "
+            f"{listing(table.names)}.{name_hint(formula.target, table.names) or ' Write one of them there.'}"
+        )
+    return found
+
+
+def _declared(request: Request, table: Table) -> Collection[str]:
+    """With no grid a guess too says that a name is a parameter, though it gives it no role."""
+    guessed = [] if request.grid else [name for name in request.guess if name not in table.names]
+    return dict.fromkeys([*declared_names(request), *guessed])
+
+
+def read_for_fitting(text: str, request: Request, sources: Sources, taken: Mapping[str, str]) -> Reading:
+    table, declared = sources.table, _declared(request, sources.table)
+    remedy = f" If it is a parameter, {GIVE_A_ROLE}."
+    reading = read_formula(
+        text, table, declared, sources.settings, leftovers=None if request.grid else "refused", remedy=remedy
+    )
+    undeclared = [name for name in reading.parameters if name not in declared]
+    _refuse_quoted(reading, undeclared, table)
+    refuse_mistyped_columns(reading, undeclared, table, taken.values(), _INSIST)
+    refuse_no_column(reading, undeclared, table, _INSIST)
+    return reading
+
+
+def _refuse_quoted(reading: Reading, undeclared: Sequence[str], table: Table) -> None:
+    for name in undeclared:
+        if name in _formula(reading).quoted:
+            raise InputError(
+                f"model: {_mention(reading, name)} is in backticks, but is no column. Columns: "
+                f"{listing(table.names)}.{name_hint(name, table.names)} {_INSIST}"
+            )
+
+
+def refuse_mistyped_columns(
+    reading: Reading, undeclared: Sequence[str], table: Table, taken: Collection[str], remedy: str
+) -> None:
+    """Refuse a name that is too like a column's, and too long, for that to be an accident.
+
+    A parameter is often named after a column that the formula reads, so for those only swapped letters count.
+    """
+    suspects = [name for name in undeclared if len(bare(name)) > 2 and bare(name) not in _USUAL_PARAMETERS]
+    if not suspects or not table.names:
+        return
+    columns = {column: bare(column) for column in table.names if column not in taken}
+    read = set(reading.columns)
+    for name in suspects[: _MOST_COMPARISONS // len(table.names)]:
+        word = bare(name)
+        near = [column for column, meant in columns.items() if is_slip(word, meant)]
+        if near := [column for column in near if column not in read or swaps_letters(word, columns[column])]:
+            raise InputError(
+                f"model: {_mention(reading, name)} is no column, but is very like one. Columns: "
+                f"{listing(table.names)}. Did you mean {' or '.join(map(repr, near[:3]))}? {remedy}"
+            )
+
+
+def refuse_no_column(reading: Reading, undeclared: Sequence[str], table: Table, remedy: str = "") -> None:
+    """One unknown alone is a constant model. The data could not tell several apart."""
+    if reading.columns:
+        return
+    if len(undeclared) > 1:
+        raise InputError(
+            f"model: the formula reads no column, so {listing(undeclared)} would all be parameters of one "
+            f"constant. Columns: {listing(table.names)}. Write a column's name exactly, and products with *. "
+            f"{remedy}".strip()
+        )
+    if undeclared and _formula(reading).graph.op == "parameter" and _names_a_model(undeclared[0]):
+        raise InputError(
+            f"model: {undeclared[0]!r} would be fitted as one constant, and reads no column. Columns: "
+            f"{listing(table.names)}. Write the model out, such as 'a + b*x', or give 'linear' or 'logistic' "
+            f"alone. {remedy}".strip()
+        )
+
+
+def _names_a_model(name: str) -> bool:
+    return name in FUNCTIONS or any(is_slip(bare(name), word) for word in _MODEL_WORDS)
+
+
+def _formula(reading: Reading) -> Formula:
+    assert reading.formula
+    return reading.formula
+
+
+def _mention(reading: Reading, name: str) -> str:
+    formula = _formula(reading)
+    return f"{name!r} at column {formula.places[formula.names.index(name)]}"
