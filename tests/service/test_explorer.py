@@ -119,6 +119,21 @@ def test_every_example_is_drawn_with_its_fit(page):
         expect(page.locator("#landscape .caption")).to_contain_text(kind)
 
 
+def test_a_formula_may_name_the_target_or_a_kind(page):
+    upload(page, table_file(["u", "note", "v"], X, np.resize(["p", "q"], 13), Y))
+    with computed(page) as result:
+        type_formula(page, "u ~ a + b*v")
+    assert (result.land["model"]["target"], result.land["model"]["formula"]) == ("u", "a + b*v")
+    expect(page.locator("#target")).to_have_value("u")
+    expect(page.locator("#target")).to_be_disabled()
+
+    with computed(page) as result:
+        type_formula(page, "linear")
+    slope, intercept = np.polyfit(Y, X, 1)
+    assert result.land["optimum"]["params"] == pytest.approx({"intercept": intercept, "w_v": slope})
+    expect(page.locator("#target")).to_be_enabled()
+
+
 def test_hovering_draws_the_cell_and_a_click_descends_from_it(page):
     page.mouse.move(*chart_point(page, 0.8, 0.9))  # a from −4 to 6, b from −1.5 to 5.5
     expect(page.locator("#landscape .readout")).to_contain_text("a = 4, b = 4.8, loss")

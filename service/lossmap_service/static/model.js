@@ -9,6 +9,7 @@ const MOST_CHIPS = 100;
 const [formula, target, loss, sigma, missing] = ["formula", "target", "loss", "sigma", "missing"].map(byId);
 
 let names = [];
+let numeric = [];
 let network = null;
 let described = {};
 
@@ -25,7 +26,9 @@ export function showSource({ name, rows, columns }) {
 /** Fill the fields for new data. A `model` that is no formula is shown by its `description`. */
 export function setModel(source, settings) {
   names = source.columns.map(({ name }) => name);
+  numeric = source.columns.filter(({ type }) => ["number", "boolean"].includes(type)).map(({ name }) => name);
   described = {};
+  target.disabled = false;
   network = typeof settings.model === "string" ? null : settings.model;
   for (const select of [target, sigma]) select.replaceChildren(...names.map((name) => new Option(name, name)));
   target.value = settings.target ?? names.at(-1);
@@ -53,11 +56,17 @@ export async function parameterNames(signal) {
   const model = formula.value;
   if (!model.trim())
     throw new ShownError("model: type a formula in columns and parameters, such as a + b*x.");
-  if (described.model !== model) {
-    const { parameters } = await post("formulas", { model, columns: names }, signal);
+  const taken = [target.value, ...(lossTrait("needs_sigma") ? [sigma.value] : [])];
+  const asked = { model, columns: names, features: numeric.filter((name) => !taken.includes(name)) };
+  const key = JSON.stringify(asked);
+  if (described.key !== key) {
+    const reply = await post("formulas", asked, signal);
     signal.throwIfAborted();
-    described = { model, parameters };
+    described = { key, model, ...reply };
   }
+  // A formula such as `y ~ a + b*x` chooses the target itself.
+  target.disabled = "target" in described;
+  target.value = described.target ?? target.value;
   return described.parameters;
 }
 
