@@ -17,3 +17,20 @@ EPSILON = float(np.finfo(np.float64).eps)
 def dots(first: Array, second: Array) -> Array:
     """The dot product of each pair of columns."""
     return np.vecdot(first.T, second.T)
+
+
+def nudged(loss: Any, share: Any) -> Any:
+    """Higher by a share of its size, whatever its sign."""
+    return loss * (1 + share * np.sign(loss))
+
+
+def or_worst(losses: Array) -> Array:
+    """With infinity for whatever is not finite, so that it sorts last and loses every comparison."""
+    return np.where(np.isfinite(losses), losses, np.inf)
+
+
+def with_values(point: Array, k: int, values: Array) -> Array:
+    """Copies of a point, with each of the values for one parameter."""
+    points = np.repeat(point[:, None], len(values), axis=1)
+    points[k] = values
+    return points

@@ -16,8 +16,6 @@ from lossmap_kernels.tiles import Tile, Tiling, tile_shape
 RANKED = ("loss", "test_loss")
 """The layers that have an argmin."""
 
-MAX_HOLLOWS = 1024
-
 
 class Sweep(Protocol):
     """Something to evaluate at every cell. It is pickled to reach a cluster's workers."""
@@ -47,8 +45,6 @@ class Summary(TypedDict):
     """For each ranked layer with a finite cell: its lowest, with every layer's value there."""
     counts: dict[str, int]
     """Non-finite cells of a ranked layer, true cells of a boolean one."""
-    hollows: list[tuple[float, list[int]]]
-    """The loss and index of the lowest cells that no neighbour in their tile undercuts."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,6 @@ class TileTask:
     sweep: Sweep
     tiling: Tiling
     keep: bool = True
-    find_hollows: bool = False
 
     @property
     def kept(self) -> dict[str, str]:
@@ -84,7 +79,7 @@ class TileTask:
 
     def __call__(self, number: int) -> tuple[Summary, dict[str, Array]]:
         tile, backend = self.tiling.tile(number), get_backend(self.sweep.backend)
-        summary = Summary(backend=backend.name, best={}, counts={}, hollows=[])
+        summary = Summary(backend=backend.name, best={}, counts={})
         corner = np.array([span.start for span in tile])
         with backend.session(), np.errstate(all="ignore"):
             layers = self._evaluate(tile)
@@ -99,8 +94,6 @@ class TileTask:
                     at = np.unravel_index(flat, tile_shape(tile))
                     values = {other: float(layer[at]) for other, layer in layers.items()}
                     summary["best"][name] = Cell(index=(corner + at).tolist(), values=values)
-            if self.find_hollows:
-                summary["hollows"] = _hollows(backend.to_host(layers["loss"]), corner)
             return summary, {name: backend.to_host(layers[name]) for name in self.kept}
 
 
@@ -115,20 +108,6 @@ def _lowest(layer: DeviceArray) -> tuple[int | None, int]:
     return (flat if count < layer.size else None), count
 
 
-def _hollows(loss: Array, corner: Array) -> list[tuple[float, list[int]]]:
-    lowest = loss = np.where(np.isnan(loss), np.inf, loss)
-    first = np.isfinite(loss)
-    for axis in range(loss.ndim):
-        before, after = ((slice(None),) * axis + (part,) for part in (slice(None, -1), slice(1, None)))
-        first[after] &= loss[after] != loss[before]  # One cell stands for a level plateau.
-        near, lowest = lowest, lowest.copy()
-        np.minimum(lowest[after], near[before], out=lowest[after])
-        np.minimum(lowest[before], near[after], out=lowest[before])
-    found = first & (loss == lowest)
-    order = np.argsort(loss[found], kind="stable")[:MAX_HOLLOWS]
-    return list(zip(loss[found][order].tolist(), (np.argwhere(found)[order] + corner).tolist(), strict=True))
-
-
 def _merge(total: Summary, part: Summary) -> None:
     """Fold one tile into the total, with the same outcome in whatever order the tiles come."""
     total["backend"] = part["backend"]
@@ -138,8 +117,6 @@ def _merge(total: Summary, part: Summary) -> None:
             total["best"][name] = cell
     for name, count in part["counts"].items():
         total["counts"][name] = total["counts"].get(name, 0) + count
-    if part["hollows"]:
-        total["hollows"] = sorted(total["hollows"] + [(v, at) for v, at in part["hollows"]])[:MAX_HOLLOWS]
 
 
 Deliver = Callable[[int, Summary, dict[str, Array]], None]
@@ -183,7 +160,7 @@ def run_sweep(
     tiling = task.tiling
     stage = f"{name}-{'x'.join(map(str, tiling.extents))}"
     arrays = {key: execution.allocate(stage, key, tiling.shape, dtype) for key, dtype in task.kept.items()}
-    total, lock = Summary(backend="", best={}, counts={}, hollows=[]), threading.Lock()
+    total, lock = Summary(backend="", best={}, counts={}), threading.Lock()
     saved = execution.saved(stage)
     for summary in saved.values():
         _merge(total, summary)

@@ -9,7 +9,7 @@ from scipy.optimize import curve_fit
 from typer.testing import CliRunner
 
 import lossmap
-from lossmap.plots import captions
+from lossmap.charts import captions
 from lossmap_cli.main import app
 from tests import references
 from tests.servers import running_server

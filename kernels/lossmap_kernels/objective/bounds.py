@@ -34,6 +34,10 @@ class Bounds(NamedTuple):
     def unbounded(self, free: Free) -> list[int]:
         return [k for k in free if self.low[k] == -np.inf and self.high[k] == np.inf]
 
+    def hold(self, points: Array) -> Any:
+        """Whether a point, or each of several, is within them."""
+        return ((self.low <= points.T) & (self.high >= points.T)).all(axis=-1)
+
     def inside(self, points: Array, which: Sequence[int]) -> Array:
         """Whether a point, or each of several, is clear of the bounds in some parameters."""
         clear: Any = (self.low < points.T) & (self.high > points.T)

@@ -13,16 +13,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, DeviceArray
-from lossmap_kernels.objective.bounds import Free
+from lossmap_kernels.arrays import EPSILON, Array, DeviceArray
+from lossmap_kernels.objective.bounds import Bounds, Free
+from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.rows import Rows
 from lossmap_kernels.symbolic.losses import LossKind
+from lossmap_kernels.threads import Once, once
 from lossmap_kernels.tiles import Method
 from lossmap_kernels.triangles import eliminate, upper_factor
 
 
 @dataclass(eq=False)
-class Objective(ABC):
+class Objective(ABC, Once):
     """Only `losses` is required. The rest falls back on it, and a model overrides what it can do better."""
 
     rows: Rows
@@ -76,7 +78,7 @@ class Objective(ABC):
 
     def precise_gradient(self, point: Array, free: Free) -> Array:
         """At one point, with as little rounding as can be."""
-        return self.slopes(point[:, None].astype(np.float64), free)[1][:, 0]
+        return self.slopes(point[:, None], free)[1][:, 0]
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         """The loss, its gradient, and the Hessian if `exact`, or else a stand-in that never curves down."""
@@ -131,9 +133,30 @@ class Objective(ABC):
     def is_quadratic(self, free: Free) -> bool:
         return self.linear_subset(free) == free
 
-    def columns_read(self) -> list[Array]:
-        """The values that a parameter may take its scale from."""
-        return [self.rows.take(column) for column in (*self.rows.inputs, self.rows.targets)]
+    def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
+        return Prior(self.rows, free, bounds, guess)
+
+    def residuals(self, point: Array) -> Array:
+        """Each row's, in proportion to its noise; zeros if the model cannot tell them."""
+        return np.zeros(len(self.rows))
+
+    @once
+    def rounding(self) -> float:
+        """A loss that is as good as zero."""
+        rows = self.rows
+        if self.kind.target != "number":
+            return 1e-13
+        sizes = EPSILON * np.abs(rows.take(rows.targets))
+        if rows.sigma is not None:
+            sizes /= rows.take(rows.sigma)
+        terms = sizes**2 if self.kind.smooth else sizes
+        total = self.scale * np.sum(terms if rows.weights is None else terms * rows.take(rows.weights))
+        return float(total) if total < np.inf else 0
+
+    @property
+    def negligible(self) -> float:
+        """A difference between two losses that may be nothing but rounding."""
+        return 1e4 * self.rounding
 
     # The same loss in other forms.
 
@@ -144,6 +167,14 @@ class Objective(ABC):
     def by_rows(self) -> Objective:
         """Without shortcuts, for a few points that must be right to the last digit."""
         return self
+
+    def as_squares(self) -> Objective:
+        """The model under a squared loss, by which its linear parameters can be solved for."""
+        return self
+
+    def recentred(self, free: Free) -> Frame:
+        """In coordinates that hold the model in place at the middle of the data, by changing `free` ones."""
+        return Frame(self, np.copy, np.asarray)
 
     def over(self, which: Array | slice) -> Self:
         """An unbiased estimate from some of the rows."""
@@ -173,7 +204,7 @@ class Objective(ABC):
         """Where `auto` should run stages that would take NumPy so long in all."""
         return "numpy"
 
-    def prepare(self) -> None:  # noqa: B027
+    def prepare(self) -> None:
         """Do now, on every core, what all the tiles would otherwise wait for."""
 
     def step_seconds(self, free: Free, points: int) -> float:
@@ -187,6 +218,20 @@ class Objective(ABC):
     def factor_seconds(self, free: Free, points: int) -> float:
         """For `triangles`."""
         return self.normal_seconds(free, points)
+
+
+class Frame(NamedTuple):
+    """An objective in other coordinates, with the maps of points to and from them."""
+
+    objective: Objective
+    inward: Callable[[Array], Array]
+    outward: Callable[[Array], Array]
+
+    def moved(self, points: Array, which: Sequence[int], values: Array) -> Array:
+        """Points with new values for some parameters, and the others following as the frame has them."""
+        inner = np.broadcast_to(self.inward(points), (len(points), values.shape[-1])).copy()
+        inner[list(which)] = values
+        return self.outward(inner)
 
 
 class Parts(NamedTuple):

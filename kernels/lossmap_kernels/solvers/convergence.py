@@ -30,7 +30,7 @@ def has_converged(
     if not objective.kind.smooth:
         return np.zeros(points.shape[1], bool)
     gain, floor = newton_gain(objective, points, free or objective.everything)
-    return np.isfinite(loss) & (gain <= tolerance * loss + floor)
+    return np.isfinite(loss) & (gain <= tolerance * np.abs(loss) + floor + objective.rounding)
 
 
 def first_converged(path: Array, losses: Array, test: Callable[[Array, Array, Array], Array]) -> Array:

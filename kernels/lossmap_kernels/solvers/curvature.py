@@ -34,11 +34,6 @@ def stable_rate(grid: Grid) -> float | None:
     return float(2 / steepest_curvature(grid, grid.objective.reference)) if quadratic else None
 
 
-def is_flat(objective: Objective, points: Array, free: Free) -> Array:
-    """Whether some change of the free parameters leaves the model as it is."""
-    return eliminate(objective.triangles(points, free), len(free))[2].max(axis=1, initial=False)
-
-
 class Flat(NamedTuple):
     """A parameter whose effect the others can undo, if it has any."""
 

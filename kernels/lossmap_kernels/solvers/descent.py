@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from itertools import count, product
+from math import prod
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import EPSILON, Array, dots
+from lossmap_kernels.arrays import EPSILON, Array, dots, nudged
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.solvers.convergence import first_converged, has_converged
 from lossmap_kernels.solvers.curvature import stable_rate, steepest_curvature
@@ -18,6 +19,12 @@ from lossmap_kernels.threads import check_cancelled
 
 DEFAULT_TOLERANCE = 1e-9
 MAX_PATH_POINTS = 2000
+
+_DEFAULT_STEPS = 200
+_SLIGHT_ROWS = 2e7
+"""Passing over this many goes unnoticed."""
+_ROWS_A_CALL = 10_000
+"""What the Python around a pass is worth."""
 
 _BACKTRACKING = Backtracking(enough=0.1, cut=0.4, rounding=EPSILON)
 _LONGEST_STEP = 0.1
@@ -112,6 +119,19 @@ def step_seconds(objective: Objective, axes: int, settings: RunSettings, points:
     return seconds if settings.rule.rate else 2e-5 + 1.4 * seconds
 
 
+def default_steps(objective: Objective, shape: tuple[int, ...]) -> int:
+    """As many as add little to a request. Work is counted in rows, so that every machine takes the same."""
+    if not objective.reads_rows:
+        return _DEFAULT_STEPS
+    profiled, rows = objective.everything[len(shape) :], len(objective.rows)
+    exact = objective.is_quadratic(profiled)
+    linear = objective.linear_subset(range(len(shape)), profiled) if exact else ()
+    points = prod(size for k, size in enumerate(shape) if k not in linear)
+    step = (rows + _ROWS_A_CALL) * (1 if not profiled else 8 if exact else 30)
+    beside_surface = points / 12 * rows / (rows + _ROWS_A_CALL)
+    return int(np.clip(max(_SLIGHT_ROWS / step, beside_surface), 1, _DEFAULT_STEPS))
+
+
 def default_start(grid: Grid, argmin: Array) -> Array:
     """Near the corner farthest from the argmin or, if the loss is not finite there, the next best place."""
     lowest, sides = argmin[: len(grid.axes)], []
@@ -126,7 +146,7 @@ def default_start(grid: Grid, argmin: Array) -> Array:
             points = refit(grid.objective, points, grid.profiled).points
         loss, gradient = grid.objective.slopes(points, grid.swept)
         usable = np.isfinite(loss + (gradient * gradient).sum(axis=0))
-        moves = usable & (np.abs(gradient).T @ grid.spans > 1e-6 * loss)  # Not on a plateau.
+        moves = usable & (np.abs(gradient).T @ grid.spans > 1e-6 * np.abs(loss))  # Not on a plateau.
         if moves.any():
             return cells[:, moves.argmax()]
     return lowest
@@ -171,11 +191,11 @@ def _blew_up(grid: Grid, settings: RunSettings, path: Path) -> bool:
     if rule.name == "gd" and not settings.batch_size:  # A stable run never rises.
         limit = stable_rate(grid)
         if limit is None:
-            return bool(loss[-1] > loss[0] * (1 + 1e-9))
+            return bool(loss[-1] > nudged(loss[0], 1e-9))
         return bool(rule.rate > limit and loss[-1] > loss[-2])
     # The others jitter, so it takes ending far higher and far off the grid.
     far = np.abs(path.points[:, -1] - path.points[:, 0])[: len(grid.axes)] > 2 * grid.spans
-    return bool(loss[-1] > 100 * loss[0] and far.any())
+    return bool(loss[-1] > nudged(loss[0], 99) and far.any())
 
 
 def working_rate(grid: Grid, settings: RunSettings, start: Array) -> float | None:

@@ -40,7 +40,7 @@ class Backtracking:
             good = start.loss - landed.loss >= self.enough * promised
             if np.count_nonzero(good) == len(good):
                 return landed
-            hopeful = (promised > self.rounding * start.loss) & (promised < np.inf)
+            hopeful = (promised > self.rounding * abs(start.loss)) & (promised < np.inf)
             start = start._replace(rates=np.where(hopeful, self.cut * start.rates, start.rates))
             if np.count_nonzero(good):
                 rest = self.step(attempt, start.of(~good), steepness[~good])

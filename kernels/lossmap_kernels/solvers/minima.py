@@ -2,42 +2,84 @@
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, nudged
+from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.objective.prior import Prior
+from lossmap_kernels.solvers.choice import equal_best, is_flat
 from lossmap_kernels.solvers.convergence import has_converged
-from lossmap_kernels.solvers.curvature import is_flat
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.polish import polish
 from lossmap_kernels.solvers.refit import Fit, join, refit, rounding_floor
+from lossmap_kernels.solvers.search import plain_first
+from lossmap_kernels.solvers.simplex import simplex
+from lossmap_kernels.solvers.stalls import centred, settle
+from lossmap_kernels.solvers.uncertainty import noise
 
 CANDIDATES = 256
+_MOST_KINKED = 32
+_MOST_TIES = 32
 
 
-def find_minima(grid: Grid, argmin: Array, hollows: list[list[int]], searched: Array | None) -> Fit:
-    """The optimum, then every other minimum that the hollows lead to, some perhaps more than once."""
-    objective, bounds, free = grid.objective, grid.bounds, grid.free
-    points = argmin[:, None] if searched is None else np.column_stack([searched, argmin])
-    if hollows and not objective.is_convex(free):
+def find_minima(grid: Grid, prior: Prior, known: Array, hollows: list[list[int]]) -> Fit:
+    """The optimum, then the other minima that known points and the hollows lead to, some more than once.
+
+    The known points may go anywhere within the prior's bounds. The first of them wins a tie.
+    """
+    objective, free, convex = grid.objective, grid.free, grid.objective.is_convex(grid.free)
+    fit = refit(objective, known[:, : 1 if convex else None], free, prior.bounds)
+    on_grid = np.zeros(len(fit.loss), bool)
+    if hollows:
         indices = np.array(_some(hollows)).T
         cells = np.array([values[at] for values, at in zip(grid.axes, indices, strict=True)])
-        points = np.hstack([points, grid.points_at(cells)])
-    fit = refit(objective, points, free, bounds)
-    losses = np.nan_to_num(fit.loss, nan=np.inf)
-    best = int(np.argmax(losses <= losses.min() * (1 + 1e-9)))  # The first of mirror images.
-    point = polish(objective, fit.points[:, best], free, bounds)[:, None]
-    optimum = Fit(point, objective.by_rows().losses(point), np.ones(1, bool))
+        fit = join(fit, refit(objective, grid.points_at(cells), free, grid.bounds))
+        on_grid = np.append(on_grid, np.ones(cells.shape[1], bool))
+    if not (objective.kind.smooth or convex):  # Steps by derivatives stall anywhere along a kink.
+        chosen = np.sort(distinct_minima(grid, fit, _MOST_KINKED)[0]).astype(int)
+        profiled = np.abs(fit.points[len(grid.axes) :]).max(axis=1)
+        sizes = np.append(grid.spans / grid.shape, 0.01 * profiled + 1e-9)
+        fit, on_grid = simplex(objective, fit.of(chosen), free, prior.bounds, sizes), on_grid[chosen]
+    optimum = _optimum(objective, prior, fit, free)
     if not np.isfinite(optimum.loss[0]):  # Row by row, terms near the limits of float64 can overflow.
-        optimum = Fit(argmin[:, None], objective.losses(argmin[:, None]), np.ones(1, bool))
-    if objective.is_convex(free):
+        optimum = Fit.at(known[:, :1], objective.losses(known[:, :1]))
+    if convex:
         return optimum
-    # A run that the grid's edge stopped, or that ended on a plateau, has not found a basin's floor.
-    others = bounds.inside(fit.points, free) & np.isfinite(losses) & (losses > optimum.loss[0] * (1 - 1e-9))
-    others[best] = False
-    if others.any() and objective.kind.smooth:
-        others[others] = has_converged(objective, fit.points[:, others], fit.loss[others], 1e-6, free)
-        if others.any() and not is_flat(objective, point, free)[0]:
-            others[others] = ~is_flat(objective, fit.points[:, others], free)
-    kept = Fit(fit.points[:, others], np.maximum(fit.loss[others], optimum.loss[0]), fit.converged[others])
-    return join(optimum, kept)
+    twins = Fit.at(prior.exchanges(optimum.points[:, 0]), optimum.loss)
+    return join(optimum, twins, _other_minima(grid, prior, optimum, fit, on_grid))
+
+
+def _other_minima(grid: Grid, prior: Prior, optimum: Fit, fit: Fit, on_grid: Array) -> Fit:
+    """The fits that found a floor, unlike those on a bound or a plateau. Beyond the grid, only rivals."""
+    objective, free, loss = grid.objective, grid.free, optimum.loss[0]
+    is_rival = ~on_grid & (fit.loss < loss + rival_rise(objective, loss, len(free)))
+    kept = grid.bounds.inside(fit.points, free) | (is_rival & prior.bounds.inside(fit.points, free))
+    kept &= np.isfinite(fit.loss) & (fit.loss >= nudged(loss, -1e-9) - objective.negligible)
+    if not objective.kind.smooth:
+        kept &= fit.converged
+    elif kept.any():
+        smooth = tuple(k for k in free if k not in prior.thresholds) or free
+        kept[kept] = has_converged(objective, fit.points[:, kept], fit.loss[kept], 1e-6, smooth)
+        if kept.any() and not is_flat(objective, optimum.points, smooth)[0]:
+            kept[kept] = ~is_flat(objective, fit.points[:, kept], smooth)
+    return fit._replace(loss=np.maximum(fit.loss, loss)).of(kept)
+
+
+def rival_rise(objective: Objective, loss: float, fitted: int) -> float:
+    """How far above the optimum another minimum may be, and the data still not tell the two apart."""
+    return 4 * noise(objective, loss, fitted).unit + objective.negligible
+
+
+def _optimum(objective: Objective, prior: Prior, fit: Fit, free: Free) -> Fit:
+    best = first = fit.of([0])
+    if len(fit.loss) > 1 and len(ties := equal_best(objective, prior, fit.points)):
+        best = plain_first(objective, prior, fit.of(ties[:_MOST_TIES])).of([0])
+        # On a flat floor the search's own choice stands, unless another is plainer by more than its order.
+        own, other = (prior.oddness(each.points[:, 0])._replace(order=()) for each in (first, best))
+        if 0 in ties and own <= other and is_flat(objective, best.points, free)[0]:
+            best = first
+    if objective.kind.smooth and not objective.is_quadratic(free):
+        best = settle(objective, prior, best, np.random.default_rng(0))
+    point = centred(objective, prior, polish(objective, best.points[:, 0], free, prior.bounds))[:, None]
+    return Fit.at(point, objective.by_rows().losses(point))
 
 
 def _some(hollows: list[list[int]]) -> list[list[int]]:
@@ -48,7 +90,7 @@ def _some(hollows: list[list[int]]) -> list[list[int]]:
     return hollows[: CANDIDATES // 2] + rest[:: -(-2 * len(rest) // CANDIDATES)]
 
 
-def distinct_minima(grid: Grid, fit: Fit) -> tuple[list[int], Array]:
+def distinct_minima(grid: Grid, fit: Fit, most: float = np.inf) -> tuple[list[int], Array]:
     """The best fit in each basin, best first, and each fit's basin, or −1 where its loss is not finite.
 
     Two share a basin where they have the same loss and either nothing higher lies between them, or the
@@ -59,10 +101,11 @@ def distinct_minima(grid: Grid, fit: Fit) -> tuple[list[int], Array]:
     basins = np.full(len(fit.loss), -1)
     left = np.argsort(fit.loss, kind="stable")[: np.isfinite(fit.loss).sum()]
     closeness = 1e-8 if objective.kind.smooth else 1e-3
-    while len(left):
+    while len(left) and len(leaders) < most:
         best, point = left[0], fit.points[:, left[:1]]
         floor = rounding_floor(point, objective.normal(point, objective.everything)[2])[0]
-        slack = closeness * fit.loss[best] + (np.nan_to_num(1e4 * floor) if objective.kind.smooth else 0)
+        slack = closeness * abs(fit.loss[best]) + objective.negligible
+        slack += np.nan_to_num(1e4 * floor) if objective.kind.smooth else 0
         apart = np.abs(fit.points[: len(spans), left] - point[: len(spans)])
         same = (apart <= 1e-4 * spans[:, None]).all(axis=0)
         level = ~same & (fit.loss[left] <= fit.loss[best] + slack)

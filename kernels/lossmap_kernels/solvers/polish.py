@@ -5,12 +5,12 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.solvers.kinks import polish_kinked
-from lossmap_kernels.solvers.refit import rounding_floor
+from lossmap_kernels.solvers.refit import rounding_floor, rounding_noise
 from lossmap_kernels.threads import check_cancelled
 from lossmap_kernels.triangles import eliminate
 
-_EXTENDED_VALUES = 200_000
-"""The largest Jacobian that is worth evaluating in extended precision."""
+_PRECISE_VALUES = 200_000
+"""The largest Jacobian that is worth evaluating with its rounding errors."""
 
 
 def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Array:
@@ -22,7 +22,7 @@ def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Ar
         return polish_kinked(objective, point, free, bounds)
     point, triangle = _gauss_newton(objective, point, free, bounds)
     inside = bounds.inside(point, free)
-    small = len(objective.rows) * len(free) <= _EXTENDED_VALUES
+    small = len(objective.rows) * len(free) <= _PRECISE_VALUES
     if inside and small and np.isfinite(triangle).all() and not eliminate(triangle[None], len(free))[2].any():
         refined = np.clip(_refine(objective, point, free, triangle[:-1, :-1]), *bounds)
         before, after = objective.losses(np.column_stack([point, refined]))
@@ -34,7 +34,7 @@ def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Ar
 def _noise(loss: float, values: Array, triangle: Array) -> float:
     """How far rounding alone can move the computed loss."""
     floor = rounding_floor(values[:, None], (triangle[:, :-1].T @ triangle[:, :-1])[None])[0]
-    return 1e-14 * loss + np.sqrt(floor * loss) + floor
+    return rounding_noise(loss, floor)
 
 
 def _gauss_newton(objective: Objective, point: Array, free: Free, bounds: Bounds) -> tuple[Array, Array]:
@@ -49,7 +49,8 @@ def _gauss_newton(objective: Objective, point: Array, free: Free, bounds: Bounds
         step = _bounded_step(triangle, bounds.low[rows] - point[rows], bounds.high[rows] - point[rows])
         size = np.sum((triangle[:, :-1] @ step) ** 2)
         noise = _noise(loss, point[rows], triangle)
-        if size <= _noise(0, point[rows], triangle) / 256 or previous <= size < noise:
+        least = max(_noise(0, point[rows], triangle) / 256, objective.rounding)
+        if size <= least or previous <= size < noise:
             break
         for length in 0.5 ** np.arange(12):
             trial = point.copy()
@@ -83,16 +84,16 @@ def _bounded_step(triangle: Array, low: Array, high: Array) -> Array:
 
 
 def _refine(objective: Objective, point: Array, free: Free, triangle: Array) -> Array:
-    """Iterative refinement with the gradient in extended precision (Björck's corrected seminormal equations).
+    """Iterative refinement with a precise gradient (Björck's corrected seminormal equations).
 
     It recovers the digits that large residuals cost an ill-conditioned fit.
     """
-    values = point.astype(np.longdouble)
+    values = point.copy()
     inverse, best, least = np.linalg.inv(triangle), point, np.inf
     for _ in range(4):
         half = inverse.T @ objective.precise_gradient(values, free) / 2
         if not (size := float(half @ half)) < least:
             break
-        best, least = values.astype(np.float64), size
+        best, least = values.copy(), size
         values[list(free)] -= inverse @ half
     return best

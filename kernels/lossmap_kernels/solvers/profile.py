@@ -1,13 +1,16 @@
 """Profiles over parameters that do not enter linearly: every cell is refitted, all cells at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
-from lossmap_kernels.objective import Objective
-from lossmap_kernels.solvers.refit import Fit, refit, solve_linear
-from lossmap_kernels.solvers.search import draw_values
+from lossmap_kernels.arrays import Array, nudged, or_worst
+from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective.prior import Prior
+from lossmap_kernels.solvers.choice import judged
+from lossmap_kernels.solvers.refit import Fit, refit
+from lossmap_kernels.solvers.search import plausible_points
+from lossmap_kernels.solvers.stalls import gaps_between_rows
 from lossmap_kernels.tiles import mesh
 
 _ANCHORS = 36
@@ -15,6 +18,7 @@ _DRAWS = 256
 _RANKS = [0, 1, 2, 3, 5, 8, 12, 18, 26, 36, 48, 64, 84, 108, 136, 168]
 """The draws to refit, by their loss. The very best alone would often crowd into one basin."""
 _ROWS = 1000
+_GAPS = np.array([-16, -8, -5, -3, -2, -1, 0, 1, 2, 4, 7, 15])
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,9 @@ class Starts:
     """Where the refit of any cell starts, whatever tile it falls in."""
 
     optimum: Array
-    """The profiled parameters at the best fit."""
+    gaps: list[Array]
+    """The optimum with a profiled threshold between other rows nearby, where no derivative would take it."""
+    thresholds: Free
     anchors: list[Array] | None = None
     solutions: Array | None = None
     """Where a wider search beat that start somewhere: a coarse grid, and the best values found on it."""
@@ -30,46 +36,70 @@ class Starts:
 
 def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Starts:
     """Search widely on a coarse grid, to learn whether starting from the optimum is enough."""
-    count, starts = len(axes), Starts(optimum[len(axes) :, None])
-    profiled, sample = objective.everything[count:], objective.thinned(_ROWS)
+    count, profiled, sample = len(axes), objective.everything[len(axes) :], objective.thinned(_ROWS)
+    prior = objective.prior(profiled, Bounds.of(objective.moving), {k: optimum[k] for k in profiled})
+    starts = Starts(optimum[:, None], _neighbouring_gaps(prior, optimum), prior.thresholds)
     shares = np.linspace(0, 1, max(2, int(_ANCHORS ** (1 / count))))
     anchors = [np.unique(np.quantile(values, shares, method="nearest")) for values in axes]
     cells, random = mesh(anchors), np.random.default_rng(0)
-    usual, places = objective.complete(cells, starts.optimum), np.arange(cells.shape[1])
+    usual, places = _carried(objective, starts.optimum, cells), np.arange(cells.shape[1])
     if objective.is_convex(profiled) and np.isfinite(objective.losses(usual)).all():
         return starts
-    drawn = [draw_values(sample, random, _DRAWS * len(places), optimum[k]) for k in profiled]
-    draws = objective.complete(np.tile(cells, _DRAWS), np.array(drawn))
-    solve_linear(sample, draws, sample.linear_subset(profiled))
-    best = np.argsort(sample.losses(draws).reshape(_DRAWS, -1), axis=0)[_RANKS] * len(places) + places
+    draws = np.tile(usual, _DRAWS)
+    draws = prior.draw(draws, np.ones(draws.shape, bool), random, objective.residuals(optimum))
+    draws, losses = plausible_points(sample, prior, draws)
+    best = np.argsort(losses.reshape(_DRAWS, -1), axis=0)[_RANKS] * len(places) + places
     fit = refit(sample, np.hstack([usual, draws[:, best.ravel()]]), profiled, iterations=40, tolerance=1e-7)
-    losses = np.nan_to_num(fit.loss, nan=np.inf).reshape(-1, len(places))
-    losses[0] *= 1 - 1e-4
+    losses = judged(sample, prior, prior.wrapped(fit.points))[1].reshape(-1, len(places))
+    losses[0] = nudged(losses[0], -1e-4)
     winners = losses.argmin(axis=0)
     if not winners.any():
         return starts
-    solutions = fit.points[count:, winners * len(places) + places]
-    return Starts(starts.optimum, anchors, solutions.reshape(-1, *map(len, anchors)))
+    solutions = prior.wrapped(fit.points)[count:, winners * len(places) + places]
+    return replace(starts, anchors=anchors, solutions=solutions.reshape(-1, *map(len, anchors)))
+
+
+def _neighbouring_gaps(prior: Prior, optimum: Array) -> list[Array]:
+    points = []
+    for k in prior.thresholds:
+        if len(gaps := gaps_between_rows(prior, optimum, k)):
+            places = np.searchsorted(gaps, optimum[k]) + _GAPS
+            for value in gaps[np.unique(np.clip(places, 0, len(gaps) - 1))]:
+                points.append(np.where(np.arange(len(optimum)) == k, value, optimum)[:, None])
+    return points
+
+
+def _carried(objective: Objective, point: Array, cells: Array) -> Array:
+    frame = objective.recentred(objective.everything[len(cells) :])
+    return frame.moved(point, range(len(cells)), cells)
 
 
 def refit_cells(objective: Objective, starts: Starts, cells: Array) -> Fit:
     """The best values of the profiled parameters, at points of the axes."""
-    profiled = objective.everything[len(cells) :]
-    fit = refit(objective, objective.complete(cells, starts.optimum), profiled)
-    if starts.anchors is None or starts.solutions is None:
-        return fit
+    profiled, every = objective.everything[len(cells) :], np.arange(cells.shape[1])
+    smooth = tuple(k for k in profiled if k not in starts.thresholds)
+    fit = refit(objective, _carried(objective, starts.optimum, cells), profiled)
 
-    def retry(chosen: Array, values: Array) -> None:
-        other = refit(objective, objective.complete(cells[:, chosen], values), profiled)
-        better = other.loss < np.nan_to_num(fit.loss[chosen], nan=np.inf) * (1 - 1e-9)
+    def retry(chosen: Array, points: Array, free: Free = profiled) -> Array:
+        other = refit(objective, points, free)
+        better = other.loss < nudged(or_worst(fit.loss[chosen]), -1e-9)
         for old, new in zip(fit, other, strict=True):
             old[..., chosen[better]] = new[..., better]
+        return other.converged
 
-    for side in (0, 1):  # From the anchors after and before each cell.
-        pairs = zip(starts.anchors, cells, strict=True)
-        places = [np.clip(np.searchsorted(at, row) - side, 0, len(at) - 1) for at, row in pairs]
-        retry(np.arange(cells.shape[1]), starts.solutions[:, *places])
-    for values in starts.solutions.reshape(len(profiled), -1).T:  # All three may lie outside the domain.
-        if len(undefined := np.flatnonzero(~np.isfinite(fit.loss))):
-            retry(undefined, values[:, None])
+    if starts.anchors is not None and starts.solutions is not None:
+        for side in (0, 1):  # From the anchors after and before each cell.
+            pairs = zip(starts.anchors, cells, strict=True)
+            places = [np.clip(np.searchsorted(at, row) - side, 0, len(at) - 1) for at, row in pairs]
+            retry(every, objective.complete(cells, starts.solutions[:, *places]))
+        for values in starts.solutions.reshape(len(profiled), -1).T:  # All three may lie outside the domain.
+            if len(undefined := np.flatnonzero(~np.isfinite(fit.loss))):
+                retry(undefined, objective.complete(cells[:, undefined], values[:, None]))
+    for point in starts.gaps:
+        retry(every, _carried(objective, point, cells), smooth)
+    if starts.thresholds:
+        retry(every, fit.points)
+        # A kink that has come to rest on a row stalls the others, which go on without it.
+        stalled = np.flatnonzero(~fit.converged & np.isfinite(fit.loss))
+        fit.converged[stalled] = retry(stalled, fit.points[:, stalled], smooth) if len(stalled) else True
     return fit

@@ -1,53 +1,110 @@
-"""Ranges for axes that have none: centred on the optimum, and spanning its 99.73% region."""
+"""Ranges for axes that have none. Each end follows the profile to just beyond the 99.73% region."""
 
-from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import EPSILON, Array
 from lossmap_kernels.objective import Free, Objective
-from lossmap_kernels.solvers.refit import rounding_floor
-from lossmap_kernels.solvers.uncertainty import TAILS, noise, reach, unit_covariance
+from lossmap_kernels.solvers.choice import rounding_at
+from lossmap_kernels.solvers.refit import Fit, join
+from lossmap_kernels.solvers.tracing import Tracer
+from lossmap_kernels.solvers.uncertainty import TAILS, noise, unit_covariance
 
 _MARGIN = 1.2
-_FARTHEST = 6
-"""Where the region stays open, an axis ends at this multiple of the reach of its Gaussian approximation."""
+_REACHES = 1.4 ** np.arange(-4, 10)
+"""Where the profile is tried: at multiples of its likely reach, and at powers of ten of the value itself."""
+_DECADES = np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 12])
+_AT_ONCE = 5
+_LOPSIDED = 1.3
+"""Sides that differ by less than this are made equal."""
+_LOG_RATIO = 50
 
 
-def half_widths(
-    objective: Objective, optimum: Array, free: Free, axes: int, wanted: Sequence[int]
-) -> Iterator[float]:
-    loss, _, matrices = objective.normal(optimum[:, None], objective.everything)
-    smooth = objective.kind.smooth
-    rise = noise(objective, loss[0], len(free)).rise(sum(k < axes for k in free), TAILS[-1])
-    covariance = unit_covariance(objective, optimum, free) if smooth else None
-    floor = (
-        rounding_floor(optimum[:, None], matrices)[0]
-        if smooth
-        else 1e-16 * np.abs(objective.rows.targets).max()
-    )
-    exact_fit = not rise > 1e4 * floor
+class Range(NamedTuple):
+    low: float
+    centre: float
+    high: float
+
+    @property
+    def suits_log(self) -> bool:
+        """Whether it spans decades, so that even steps would crowd the optimum into one end."""
+        near, far = sorted((abs(self.low), abs(self.high)))
+        return self.low * self.high > 0 and far > _LOG_RATIO * near and abs(self.centre) < 0.15 * far
+
+    def values(self, count: int, log: bool) -> Array:
+        """Even steps from end to end, shifted by less than one so that the centre is among them."""
+        low, centre, high = self
+        if log:
+            # An end that lies beyond zero comes as far down as the other goes up.
+            sizes = [np.log(end / centre) for end in (low, high)]
+            low, high = sorted(np.where(np.isfinite(sizes), sizes, -2 * np.nanmax(sizes)))
+        else:
+            low, high = low - centre, high - centre
+        if max(-low, high) < _LOPSIDED * min(-low, high):
+            low, high = -max(-low, high), max(-low, high)
+        below = round((count - 1) * low / (low - high)) if high > low else 0
+        steps = np.arange(count) - below
+        step = max(-low / below if below else 0, high / steps[-1] if steps[-1] else 0)
+        return np.sort(centre * np.exp(step * steps)) if log else centre + step * steps
+
+
+def find_ranges(
+    objective: Objective, optimum: Array, free: Free, axes: int, wanted: list[int]
+) -> tuple[list[Range], Fit]:
+    """A range for each of the wanted axes, and the lowest fit that was met on the way."""
+    loss, rounding = (part[0] for part in rounding_at(objective, optimum[:, None], free))
+    rise = _MARGIN**2 * noise(objective, loss, len(free)).rise(sum(k < axes for k in free), TAILS[-1])
+    if not rise > 100 * rounding:  # The region of an exact fit is a point, so show the shape of its valley.
+        targets = objective.rows.take(objective.rows.targets)
+        rise = 0.1 * objective.rounding * np.var(targets) / np.mean((EPSILON * targets) ** 2)
+        rise = rise if objective.kind.smooth else 0.3 * np.std(targets) * objective.scale * len(targets)
+    covariance = unit_covariance(objective, optimum, free) if objective.kind.smooth else None
+    ranges, lowest = [], Fit.at(optimum[:, None], loss)
     for k in wanted:
-        size = abs(optimum[k]) if abs(optimum[k]) > 1e-9 * np.abs(optimum).max() else 2
-        if exact_fit or (smooth and covariance is None):  # The region is a point, or has no end.
-            yield size / 2
-            continue
-        first = size / 10 if covariance is None else np.sqrt(rise * covariance[free.index(k), free.index(k)])
-        limits, others = np.full(2, first * (_FARTHEST if smooth else 1e3)), tuple(j for j in free if j != k)
-        ends = np.abs(
-            reach(objective, optimum, k, others, np.array([-first, first]), np.full(2, rise), limits, 0.03)
-        )
-        yield (
-            min(first, 10 * size)
-            if np.isnan(ends).all()
-            else _MARGIN * np.where(np.isnan(ends), limits, ends).max()
-        )
+        tracer = Tracer(objective, optimum, loss, k, free)
+        reach = 0 if covariance is None else np.sqrt(rise * covariance[free.index(k), free.index(k)])
+        ends = _ends(tracer, rise, np.nan_to_num(reach, posinf=0)) if rise > 0 else np.full(2, np.nan)
+        half = abs(optimum[k]) / 2 if abs(optimum[k]) > 1e-9 * np.abs(optimum).max() else 1
+        below, above = np.where(np.isfinite(ends), ends, half)
+        ranges.append(Range(optimum[k] - below, optimum[k], optimum[k] + above))
+        lowest = join(lowest, tracer.lowest).lowest
+    return ranges, lowest
 
 
-def values_around(centre: float, half: float, count: int, log: bool) -> Array:
-    steps = np.linspace(-1, 1, count) if count > 1 else np.zeros(1)
-    if not log:
-        return centre + half * steps
-    # The ratio that reaches as far down or, where that would pass zero, well past it upwards.
-    share = half / np.abs(centre)
-    return centre * max(1 - share, 1 / (1 + 3 * share)) ** -steps
+def _ends(tracer: Tracer, rise: float, reach: float) -> Array:
+    """The distances down and up at which the profile has risen so much; NaN on a side that is flat."""
+    if reach:
+        rises, _ = tracer.rises(tracer.optimum[:, None], tracer.value + np.array([-reach, reach]))
+        heights = np.sqrt(rises / rise)
+        if (np.abs(heights - 1) < 0.1).all():  # A parabola, as it mostly is.
+            return reach / heights
+    return np.array([_end(tracer, sign, rise, reach) for sign in (-1, 1)])
+
+
+def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
+    size, towards_zero = abs(tracer.value), sign * tracer.value < 0
+    reach = max(reach, tracer.reach_alone(sign, rise))
+    by_value = size * (1 - 10**-_DECADES) if towards_zero else size * (10**_DECADES - 1)
+    distances = np.union1d(reach * _REACHES, by_value[by_value > 0.05 * min(reach, size)])
+    distances = distances[(distances > 0) & (distances < np.inf)]
+    inside, trace = tracer.optimum[:, None], [(0.0, 0.0)]
+    for batch in np.split(distances, range(_AT_ONCE, len(distances), _AT_ONCE)):
+        rises, points = tracer.rises(inside, tracer.value + sign * batch)
+        for distance, risen, point in zip(batch, rises, points.T, strict=True):
+            if not risen < rise:
+                return tracer.edge(inside, sign, trace[-1][0], distance, rise)
+            # If another parameter grows without bound as this one nears zero, the far side is no neighbour.
+            is_near_zero = towards_zero and 0.98 * size < distance < size
+            nearer = (size - trace[-1][0]) / (size - distance) if is_near_zero else 1
+            if nearer > 2 and np.abs(point / inside[:, 0]).max() > 0.8 * nearer:
+                return _plateau(trace, rise)
+            inside = point[:, None]
+            trace.append((distance, risen))
+    return _plateau(trace, rise)
+
+
+def _plateau(trace: list[tuple[float, float]], rise: float) -> float:
+    """On a side that stays open, where the profile has done most of its rising."""
+    top = max(risen for _, risen in trace)
+    return next(distance for distance, risen in trace if risen >= 0.7 * top) if top > 1e-3 * rise else np.nan

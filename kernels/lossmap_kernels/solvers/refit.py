@@ -1,10 +1,10 @@
 """Damped Gauss-Newton (Levenberg-Marquardt) from many points at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import EPSILON, Array
+from lossmap_kernels.arrays import EPSILON, Array, or_worst
 from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.threads import check_cancelled
 
@@ -16,6 +16,19 @@ class Fit(NamedTuple):
     loss: Array
     converged: Array
 
+    def of(self, chosen: Any) -> "Fit":
+        return Fit(*(part[..., chosen] for part in self))
+
+    @property
+    def lowest(self) -> "Fit":
+        return self.of([or_worst(self.loss).argmin()])
+
+    @classmethod
+    def at(cls, points: Array, loss: Array | float) -> "Fit":
+        """Of points that are known to be at rest."""
+        count = points.shape[1]
+        return cls(points, np.broadcast_to(loss, count).copy(), np.ones(count, bool))
+
 
 def join(*fits: Fit) -> Fit:
     return Fit(*(np.concatenate(parts, axis=-1) for parts in zip(*fits, strict=True)))
@@ -24,6 +37,11 @@ def join(*fits: Fit) -> Fit:
 def rounding_floor(points: Array, matrices: Array) -> Array:
     """The loss that rounding the parameters alone can add: no smaller gain means anything."""
     return (16 * EPSILON) ** 2 * np.einsum("mkk,km->m", np.abs(matrices), points * points)
+
+
+def rounding_noise(loss: Array | float, floor: Array | float) -> Any:
+    """How far rounding alone can move a computed loss, given its `rounding_floor`."""
+    return 1e-14 * np.abs(loss) + np.sqrt(floor * np.abs(loss)) + floor
 
 
 def damped_step(
@@ -65,13 +83,16 @@ def refit(
     straightens the curved valleys of sums of exponentials.
     """
     bounds = bounds or Bounds.of(objective.moving)
-    points, linear = points.copy(), objective.linear_subset(bounds.unbounded(free))
-    if linear == free:
+    unbounded = tuple(bounds.unbounded(free))
+    if (linear := objective.linear_subset(unbounded)) == free:
+        points = points.copy()
         if free:
             points[list(free)] = 0
             points[list(free)] = objective.newton(points, free)[0]
         loss = objective.losses(points)
         return Fit(points, loss, np.isfinite(loss))
+    objective, inward, outward = objective.recentred(unbounded)
+    points = inward(points)
     solve_linear(objective, points, linear)
     runs = _Runs(objective, points, free, linear, bounds)
     fit = Fit(points, runs.loss.copy(), np.zeros(points.shape[1], bool))
@@ -83,9 +104,10 @@ def refit(
         finished = runs.advance(tolerance)
         fit.points[:, runs.numbers], fit.loss[runs.numbers] = runs.points, runs.loss
         if finished.any():
-            fit.converged[runs.numbers[finished]] = True
+            fit.converged[runs.numbers[finished]] = runs.arrived[finished]
             runs.keep(~finished)
-    return fit
+    points = outward(fit.points)
+    return Fit(points, np.where(np.isfinite(points).all(axis=0), fit.loss, np.nan), fit.converged)
 
 
 def _usable(loss: Array, gradient: Array, matrices: Array) -> Array:
@@ -125,11 +147,12 @@ class _Runs:
         return step, _gain(gradient, matrices, step)
 
     def advance(self, tolerance: float) -> Array:
-        """Try one step from every point, and say which have converged."""
+        """Try a step from every point, and say which have finished. Those in `arrived` did not just stall."""
         # As in MINPACK, a parameter keeps its largest scale, so it cannot run off as its effect fades.
         self.scales = np.maximum(self.scales, np.einsum("mkk->km", self.matrices))
         step, promised = self._step(self.damping * self.scales * self.damped)
-        enough = tolerance * self.loss + rounding_floor(self.points[self.rows], self.matrices)
+        floor = rounding_floor(self.points[self.rows], self.matrices) + self.objective.rounding
+        enough = tolerance * np.abs(self.loss) + floor
         small = np.abs(promised) <= enough
         finished = small.copy()
         if small.any():  # Damping alone may have made the step small.
@@ -142,11 +165,15 @@ class _Runs:
         trust = np.clip(1 - (2 * (self.loss - loss) / promised - 1) ** 3, 0.1, 2)  # Nielsen's rule.
         self.damping *= np.where(better & (promised > 0), trust, self.growth)
         self.growth = np.where(better, 2, 2 * self.growth)
-        # Where even a tiny step fails, start once more from a bold one. Failing again, it is a minimum.
+        # Where even a tiny step fails, start once more from a bold one. Failing again, give up.
         stalled = ~better & (small | (self.damping > 1e30))
         self.stalls += stalled
         self.damping[stalled], self.growth[stalled] = 1e-12, 16
         self.points, self.loss = np.where(better, trial, self.points), np.where(better, loss, self.loss)
         self.gradient = np.where(better, gradient, self.gradient)
         self.matrices = np.where(better[:, None, None], matrices, self.matrices)
-        return finished | (self.stalls > 1)
+        self.arrived, stuck = finished.copy(), ~finished & (self.stalls > 1)
+        if stuck.any():  # Rounding can be well above the floor, as in the phase of a wave over Julian dates.
+            nearly = 1e-6 * np.abs(self.loss) + 1e12 * floor
+            self.arrived[stuck] = np.abs(self._step(0, stuck)[1]) <= nearly[stuck]
+        return finished | stuck

@@ -1,21 +1,29 @@
-"""A seeded global search, for parameters whose range nobody has given."""
+"""A seeded global search, for parameters whose range nobody has given.
 
-from collections.abc import Callable, Mapping
-from functools import partial
+Each round draws plausible points, afresh or by redrawing one part of a good fit, and refits the best.
+"""
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
-from lossmap_kernels.objective import Bounds, Free, Objective
-from lossmap_kernels.solvers.polish import polish
-from lossmap_kernels.solvers.refit import Fit, join, refit, rounding_floor, solve_linear
+from lossmap_kernels.arrays import Array, nudged, or_worst
+from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.objective.misfit import attention, structure
+from lossmap_kernels.objective.prior import Prior
+from lossmap_kernels.solvers.choice import equal_best, is_flat, is_same, judged, plainest
+from lossmap_kernels.solvers.refit import Fit, join, refit, solve_linear
+from lossmap_kernels.solvers.stalls import centred, settle
 
 _ROWS = 2000
-_DRAWS = 2048
-"""For each nonlinear parameter, up to four of them."""
-_SHORTLIST = 96
-_FINALISTS = 16
-_ROUNDS = 3
+_DRAWS = 768
+"""In a round, for each parameter that cannot be solved for, up to four of them."""
+_SHORTLIST = 64
+_FINALISTS = 8
+_SIGHTINGS = 3
+"""How often the best fit must have been reached for the search to trust it."""
+_PATIENCE = 5
+"""Rounds without a gain after which it stops even so."""
+_MOST_ROUNDS = 24
+_PLAIN_STRUCTURE = 3
 
 
 def search_seconds(objective: Objective, free: Free) -> float:
@@ -24,125 +32,164 @@ def search_seconds(objective: Objective, free: Free) -> float:
     finish = 30 * objective.normal_seconds(free, 1)
     if objective.is_convex(free):
         return finish
-    points = _ROUNDS * (_DRAWS * min(len(free), 4) + 40 * _SHORTLIST)
+    points = 3 * (_DRAWS * min(len(free), 4) + 20 * _SHORTLIST)
     return 0.05 + finish + objective.normal_seconds(free, points) * min(1, _ROWS / len(objective.rows))
 
 
-def draw_values(
-    objective: Objective, random: np.random.Generator, count: int, near: float | None = None
-) -> Array:
-    """Values that a parameter might plausibly take: a place in the data, a width, a rate or a pure number."""
-    used = objective.columns_read()
-    picks = random.integers(len(used), size=count)
-    low, high = (np.array([end(column) for column in used])[picks] for end in (np.min, np.max))
-    span = np.where(high > low, high - low, 1)
-    size = np.maximum(span, np.maximum(-low, high))
-
-    def decades(first: float, last: float) -> Array:
-        return 10 ** random.uniform(first, last, count)
-
-    sign = random.choice([1, 1, -1], count)
-    kinds = [
-        _between(low, high, random.random(count)),
-        sign * span * decades(-2.5, 0.5),
-        sign * decades(-1, 1.5) / span,
-        random.uniform(0, np.pi * min(len(objective.rows), 200), count) / span,
-        sign * decades(-1, 1),
-        sign * decades(-3, 3),
-        sign * decades(-1, 2) * size ** random.integers(-3, 3, count),
-    ]
-    values = np.choose(random.integers(len(kinds), size=count), kinds)
-    if near is None:
-        return values
-    scatter = random.normal(size=count) * random.choice([0.03, 0.2, 1, 3], count)
-    return np.where(random.random(count) < 0.6, near * np.exp(scatter) if near else scatter, values)
-
-
-def _between(low: Array, high: Array, share: Array) -> Array:
-    return (1 - share) * low + share * high  # high − low might overflow.
-
-
-def search(objective: Objective, free: Free, bounds: Bounds, guess: Mapping[int, float]) -> Array | None:
-    """The best point that can be found within the bounds, or None where the loss is nowhere finite."""
+def search(objective: Objective, prior: Prior) -> Fit | None:
+    """The best fits that can be found, the optimum first; None where the loss is nowhere finite."""
+    free, bounds, random = prior.free, prior.bounds, np.random.default_rng(0)
     start = np.clip(objective.reference, *bounds)
     if not objective.is_convex(free):
         start[bounds.unbounded(free)] = 1
-    start[list(guess)] = list(guess.values())
+    start[list(prior.guess)] = list(prior.guess.values())
     if objective.is_convex(free):
         fit = refit(objective, start[:, None], free, bounds)
         if np.isfinite(fit.loss[0]):
-            return polish(objective, fit.points[:, 0], free, bounds)
-    sample, random = objective.thinned(_ROWS), np.random.default_rng(0)
-    linear = objective.linear_subset(bounds.unbounded(free))
-    drawn = [k for k in free if k not in linear]
-    count, distance = _DRAWS * min(len(drawn), 4), partial(_distance, start=start, linear=linear)
+            return settle(objective, prior, fit, random) if objective.kind.smooth else fit
 
-    def draw(k: int) -> Array:
-        if np.isfinite(bounds.low[k]):
-            anywhere = _between(bounds.low[k], bounds.high[k], random.random(count))
-            plausible = draw_values(sample, random, count)
-            return np.where((bounds.low[k] <= plausible) & (plausible <= bounds.high[k]), plausible, anywhere)
-        return draw_values(sample, random, count, guess.get(k))
-
-    best = refit(sample, start[:, None], free, bounds, iterations=500)
-    for round_ in range(_ROUNDS if drawn else 0):
-        # After a first round of fresh points, each round redraws or swaps a few parameters of the best.
-        points = np.nan_to_num(best.points[:, random.integers(best.points.shape[1], size=count)])
-        for k in drawn:
-            points[k] = np.where(
-                random.random(count) < (1.5 / len(drawn) if round_ else 1), draw(k), points[k]
-            )
-        if round_:
-            one, other = random.choice(drawn, (2, count // 8))
-            places = np.arange(count // 8)
-            points[one, places], points[other, places] = points[other, places], points[one, places]
-        points = np.clip(points, bounds.low[:, None], bounds.high[:, None])
-        solve_linear(sample, points, linear)
-        shortlist = _shortlist(sample.losses(points), random)
-        fit = refit(sample, points[:, shortlist], free, bounds, iterations=40, tolerance=1e-9)
-        best = _finalists(join(best, fit), distance)
-    best = refit(sample, best.points, free, bounds, iterations=500)
+    sample = objective.thinned(_ROWS)
+    found = _explore(objective, sample, prior, start[:, None], random)
     if sample is not objective:
-        best = refit(objective, best.points[:, _distinct(best.loss)[:4]], free, bounds)
-    if not np.isfinite(best.loss).any():
-        return None
-    return polish(objective, _favourite(objective, best, distance), free, bounds)
+        found = _on_every_row(objective, prior, found)
+        if np.isfinite(found.loss[0]) and misfit(objective, found.points[:, 0]) > _PLAIN_STRUCTURE:
+            # The sample may have missed a narrow feature, so look where the residuals are.
+            focused = _focused(objective, found.points[:, 0], random)
+            closer = _explore(objective, focused, prior, found.points, random)
+            found = join(found, _on_every_row(objective, prior, closer))
+    return _finish(objective, prior, found, random)
 
 
-def _shortlist(losses: Array, random: np.random.Generator) -> Array:
-    """The very best, and others from the best quarter, since the best often crowd into one basin."""
-    order = np.argsort(losses)[: max(1, np.isfinite(losses).sum())]
-    others = random.integers(max(1, len(order) // 4), size=_SHORTLIST // 2)
+def misfit(objective: Objective, point: Array, surely: bool = False) -> float:
+    """The `structure` of the residuals along the model's first columns."""
+    residuals, rows = objective.residuals(point), objective.rows
+    is_exact = objective.scale * (residuals @ residuals) <= 1e14 * objective.rounding
+    if is_exact and objective.kind.target == "number":
+        return 0
+    orders = (np.argsort(rows.take(column), kind="stable") for column in rows.inputs[:3])
+    return max((structure(residuals[order], surely) for order in orders), default=0)
+
+
+def plausible_points(sample: Objective, prior: Prior, drawn: Array) -> tuple[Array, Array]:
+    """Drawn points with their linear parameters solved for, unless that does no good, and their losses."""
+    squares, unbounded = sample.as_squares(), tuple(prior.bounds.unbounded(prior.free))
+    frame = squares.recentred(unbounded)
+    solved = frame.inward(drawn)
+    solve_linear(frame.objective, solved, squares.linear_subset(unbounded))
+    solved = frame.outward(solved)
+    losses = or_worst(sample.losses(solved))
+    if squares is sample:
+        return solved, losses
+    as_drawn = sample.losses(drawn)
+    return np.where(as_drawn < losses, drawn, solved), np.fmin(as_drawn, losses)
+
+
+def _explore(
+    whole: Objective, sample: Objective, prior: Prior, starts: Array, random: np.random.Generator
+) -> Fit:
+    """Every fit that the rounds reached, best first."""
+    free, bounds = prior.free, prior.bounds
+    drawn = len(free) - len(sample.as_squares().linear_subset(bounds.unbounded(free)))
+    count, targets = _DRAWS * int(np.clip(drawn, 1, 4)), whole.rows.take(whole.rows.targets)
+    found, scores = _ranked(sample, prior, refit(sample, starts, free, bounds))
+    residuals, stale, settled = targets - np.median(targets), 0, np.inf
+    for number in range(_MOST_ROUNDS):
+        parents = np.nan_to_num(found.points[:, _distinct(scores)[:4]])
+        points = parents[:, (parents.shape[1] * random.random(count) ** 3).astype(int)]
+        fresh = np.arange(count) < (count // 3 if number else count)
+        redrawn = _parts_to_redraw(prior, points.shape, random) | fresh
+        points, losses = plausible_points(sample, prior, prior.draw(points, redrawn, random, residuals))
+        lists = [_shortlist(losses, among, random) for among in (fresh, ~fresh) if among.any()]
+        found, scores = _ranked(sample, prior, join(found, _race(sample, prior, points, lists)))
+        if scores[0] < nudged(settled, -1e-6):
+            best = refit(sample, found.points[:, :1], free, bounds, iterations=300)
+            found, scores = _ranked(sample, prior, join(settle(sample, prior, best, random), found))
+            stale, settled, residuals = 0, scores[0], whole.residuals(found.points[:, 0])
+            patterned = misfit(sample, found.points[:, 0]) > _PLAIN_STRUCTURE
+        else:
+            stale += 1
+        trusted = settled < np.inf and not patterned and len(_ties(scores)) > _SIGHTINGS
+        if stale >= (1 + (drawn > 3) if trusted else _PATIENCE):
+            break
+    return found
+
+
+def _parts_to_redraw(prior: Prior, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    """One group for each point, and now and then a second, or another parameter."""
+    members = np.array([np.isin(range(shape[0]), group) for group in prior.groups]).T
+    first, second = (members[:, random.integers(len(prior.groups), size=shape[1])] for _ in range(2))
+    return first | (second & (random.random(shape[1]) < 0.3)) | (random.random(shape) < 0.3 / shape[0])
+
+
+def _shortlist(losses: Array, among: Array, random: np.random.Generator) -> Array:
+    """The very best, and others from the best third, since the best often crowd into one basin."""
+    numbers, losses = np.flatnonzero(among), losses[among]
+    order = numbers[np.argsort(losses, kind="stable")[: max(1, np.isfinite(losses).sum())]]
+    others = random.integers(max(1, len(order) // 3), size=_SHORTLIST // 2)
     return order[np.union1d(np.arange(min(len(order), _SHORTLIST // 2)), others)]
 
 
-def _distance(points: Array, start: Array, linear: Free) -> Array:
-    """How far points are from the start: in decades, with a change of sign counting as several.
-
-    The linear parameters only break ties, since nobody needs to guess those with care.
-    """
-    scale = np.where(start == 0, 1, np.abs(start))[:, None] / 1e5
-    squares = (np.arcsinh(points / scale) - np.arcsinh(start[:, None] / scale)) ** 2
-    squares[list(linear)] *= 1e-4
-    return squares.sum(axis=0)
+def _race(sample: Objective, prior: Prior, points: Array, lists: list[Array]) -> Fit:
+    """A few steps from all the listed points, and many more from those that then lead in each list."""
+    listed = points[:, np.concatenate(lists)]
+    early = refit(sample, listed, prior.free, prior.bounds, iterations=8, tolerance=1e-8)
+    numbers = np.split(np.arange(len(early.loss)), np.cumsum([len(each) for each in lists])[:-1])
+    leaders = np.concatenate([each[np.argsort(early.loss[each])[: _SHORTLIST // 4]] for each in numbers])
+    return refit(sample, early.points[:, leaders], prior.free, prior.bounds, iterations=50, tolerance=1e-9)
 
 
-def _distinct(losses: Array) -> Array:
-    """The first of each run of equal losses, best first."""
-    return np.unique(np.round(np.log(np.nan_to_num(losses, nan=np.inf) + 1e-300), 6), return_index=True)[1]
+def _ranked(objective: Objective, prior: Prior, fit: Fit) -> tuple[Fit, Array]:
+    fit = fit._replace(points=prior.wrapped(fit.points))
+    scores = judged(objective, prior, fit.points)[1]
+    order = np.argsort(scores, kind="stable")[: 4 * _SHORTLIST]
+    return fit.of(order), scores[order]
 
 
-def _finalists(fit: Fit, distance: Callable[[Array], Array]) -> Fit:
-    """One fit from each of the best basins: of mirror images, the one nearest the start."""
-    order = np.argsort(distance(fit.points))
-    kept = order[_distinct(fit.loss[order])[:_FINALISTS]]
-    return Fit(*(part[..., kept] for part in fit))
+def _ties(scores: Array) -> Array:
+    """The numbers of the ascending scores that equal the first."""
+    return np.flatnonzero(scores <= nudged(scores[0], 1e-5))
 
 
-def _favourite(objective: Objective, fit: Fit, distance: Callable[[Array], Array]) -> Array:
-    """The lowest fit or, of several that tie, the one nearest the start."""
-    lowest = fit.points[:, [np.nanargmin(fit.loss)]]
-    loss, _, matrices = objective.normal(lowest, objective.everything)
-    floor = rounding_floor(lowest, matrices)
-    ties = fit.loss <= np.nanmin(fit.loss) * (1 + 1e-7) + np.nan_to_num(floor + np.sqrt(floor * loss))
-    return fit.points[:, np.where(ties, distance(fit.points), np.inf).argmin()]
+def _distinct(scores: Array) -> Array:
+    """The numbers of the first of each run of equal ascending scores."""
+    return np.flatnonzero(np.append(True, scores[1:] > nudged(scores[:-1], 1e-5)))
+
+
+def _on_every_row(objective: Objective, prior: Prior, found: Fit) -> Fit:
+    leaders = found.points[:, _distinct(found.loss)[:4]]
+    return _ranked(objective, prior, refit(objective, leaders, prior.free, prior.bounds, iterations=40))[0]
+
+
+def _focused(objective: Objective, point: Array, random: np.random.Generator) -> Objective:
+    rows = objective.rows
+    order = np.argsort(rows.take(rows.inputs[0]), kind="stable")
+    chances = attention(objective.residuals(point)[order]) + 1 / len(rows)
+    return objective.over(np.unique(random.choice(order, 2 * _ROWS, p=chances / chances.sum())))
+
+
+def _finish(objective: Objective, prior: Prior, found: Fit, random: np.random.Generator) -> Fit | None:
+    """The leaders brought to rest, each in its plainest form."""
+    found, scores = _ranked(objective, prior, found)
+    if not np.isfinite(scores[0]):
+        return None
+    leaders = np.union1d(_ties(scores)[:_FINALISTS], _distinct(scores)[:_FINALISTS])
+    leaders = leaders[scores[leaders] <= nudged(scores[0], 100 / len(objective.rows))]
+    found, _ = _ranked(objective, prior, refit(objective, found.points[:, leaders], prior.free, prior.bounds))
+    found = join(settle(objective, prior, found.of([0]), random), found.of(slice(1, None)))
+    return plain_first(objective, prior, found)
+
+
+def plain_first(objective: Objective, prior: Prior, found: Fit) -> Fit:
+    """Each fit in its plainest form, with the plainest of the best first."""
+    ties = equal_best(objective, prior, found.points)
+    plain: list[Array] = []
+    for number, point in enumerate(found.points.T):
+        twin = next((plain[other] for other in range(number) if is_same(point, found.points[:, other])), None)
+        plain.append(plainest(prior, point) if twin is None else twin)
+    best = min(ties, key=lambda number: prior.oddness(plain[number]), default=0)
+    if not prior.guess and is_flat(objective, plain[best][:, None], prior.free)[0]:
+        # Any point of the floor will do, so take the least extreme.
+        best = min(ties, key=lambda number: np.abs(np.log(np.abs(plain[number]) + 1e-30)).sum(), default=0)
+    plain[best] = centred(objective, prior, plain[best])
+    order = [best, *(number for number in range(len(plain)) if number != best)]
+    return found._replace(points=np.column_stack(plain)).of(order)

@@ -1,6 +1,6 @@
 """Evaluating a graph with NumPy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -50,11 +50,11 @@ def _prepared(roots: tuple[Node, ...]) -> tuple[tuple[Node, ...], list[Node], li
 
 
 def evaluate(
-    roots: Sequence[Node], columns: Sequence[Array], parameters: Sequence[Any] | Array
+    roots: Sequence[Node], columns: Sequence[Array] | Mapping[int, Array], parameters: Sequence[Any] | Array
 ) -> list[Array]:
     """The value of each root, with columns and parameters broadcast against each other."""
     expanded, leaves, steps = _prepared(tuple(roots))
-    sources = {"column": columns, "parameter": parameters}
+    sources: dict[str, Any] = {"column": columns, "parameter": parameters}
     values: dict[Node, Any] = {
         leaf: np.float64(leaf.value) if leaf.op == "constant" else sources[leaf.op][leaf.value]
         for leaf in leaves

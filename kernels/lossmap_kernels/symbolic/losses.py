@@ -1,12 +1,12 @@
 """The one table of losses. The schema, the networks, the plots and the page all read it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import nan
 from typing import Any, Literal
 
-from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant
+from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant, rewrite
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,18 @@ class RowLoss:
     """For a classifier, the row's weight where it is classed rightly, and otherwise 0."""
     sides: tuple[Node, Node] | None = None
     """For a loss with a kink at f = 0, its slopes below and above."""
+    model: Node = ONE
+    """What predicts the target."""
+
+    def rewritten(self, leaves: Mapping[Node, Node]) -> "RowLoss":
+        """With expressions in place of some leaves."""
+
+        def rewritten(part: Any) -> Any:
+            if isinstance(part, tuple):
+                return tuple(map(rewritten, part))
+            return part and rewrite([part], lambda node: leaves.get(node, node))[0]
+
+        return RowLoss(**{name: rewritten(part) for name, part in vars(self).items()})
 
     @property
     def scored(self) -> tuple[Node, ...]:
@@ -129,10 +141,12 @@ def row_loss(name: str, option: float | None, model: Node, y: Node, sigma: Node,
     if option is None:
         option = kind.option.default if kind.option else 0
     if kind.likelihood == "normal":  # The weight goes into the residual, so the loss stays a sum of squares.
-        return kind.rows(model, y, (weight if weight is ONE else apply("sqrt", weight)) / sigma, option)
+        scale = (weight if weight is ONE else apply("sqrt", weight)) / sigma
+        return replace(kind.rows(model, y, scale, option), model=model)
     rows = kind.rows(model, y, ONE / sigma, option)
     return replace(
         rows,
+        model=model,
         term=weight * rows.term,
         slope=weight * rows.slope,
         curvature=weight * rows.curvature,

@@ -1,29 +1,37 @@
-"""The one pipeline: check, plan, lay out, search, sweep, polish, descend, explain."""
+"""The one pipeline: check, plan, lay out, search, sweep, descend, polish, explain."""
 
 import time
+from dataclasses import replace
+from hashlib import sha256
+from math import prod
 
 import numpy as np
 
 from lossmap.engine.checks import pose
-from lossmap.engine.diagnosis import diagnose
-from lossmap.engine.findings import first_landscape
-from lossmap.engine.model import Sources
-from lossmap.engine.optimum import add_basins, add_optimum, list_minima
+from lossmap.engine.explanation import explain
+from lossmap.engine.findings import as_point, first_landscape
+from lossmap.engine.minima import add_basins, list_minima
+from lossmap.engine.model import Problem, Sources
 from lossmap.engine.paths import follow
+from lossmap.engine.placing import is_better, place_grid, search_for_optimum
 from lossmap.engine.plan import Plan, make_plan
 from lossmap.landscape import Landscape
 from lossmap.schema.request import Request
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError
-from lossmap_kernels.objective import Bounds
+from lossmap_kernels.objective import Parts
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.minima import find_minima
-from lossmap_kernels.solvers.profile import find_starts
-from lossmap_kernels.solvers.ranges import half_widths, values_around
-from lossmap_kernels.solvers.search import search
+from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.surfaces.basins import BasinSweep
+from lossmap_kernels.surfaces.hollows import find_hollows
+from lossmap_kernels.surfaces.planner import choose_method
 from lossmap_kernels.surfaces.surface import Surface
 from lossmap_kernels.sweep import Execution, TileTask, run_sweep
+from lossmap_kernels.threads import cores
+
+_MOST_MOVES = 2
+_HELD_CELLS = 1 << 20
+"""A surface this small is held to find its hollows, even if it is not returned."""
 
 
 class Computation:
@@ -52,63 +60,79 @@ class Computation:
 
 
 def _run(plan: Plan, execution: Execution) -> Landscape:
+    problem, request = plan.problem, plan.problem.model.request
+    searched = search_for_optimum(problem) if "search" in plan.stages else None
+    land, grid, minima = _survey(plan, searched, execution)
+    for _ in range(_MOST_MOVES if any(values is None for values in problem.ranges) else 0):
+        assert searched is not None and minima is not None
+        if not is_better(grid.objective, minima, searched):
+            break
+        searched = minima.of([0])  # The grid has turned up a better optimum, so it moves there.
+        land, grid, minima = _survey(plan, searched, execution)
+
+    if request.basins:
+        sweep, seconds = BasinSweep(grid, request.basins.settings()), plan.stages["basins"]
+        task = TileTask(sweep, sweep.tiling(seconds, execution.workers))
+        layers = run_sweep(_stage("basins", problem, grid), task, execution, seconds)[1]
+        add_basins(land, problem, grid, minima, layers)
+    elif minima:
+        land.minima = list_minima(problem, grid, minima)[0]
+
+    if problem.model.is_fitted:
+        is_bare = not searched and land.minima is None and not plan.runs
+        explain(land, problem, grid, minima, wants_derivatives=not (is_bare and grid.objective.reads_rows))
+    return land
+
+
+def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Landscape, Grid, Fit | None]:
+    """The surface and the runs of descent, and the minima that they lead to."""
     problem, stages, request = plan.problem, plan.stages, plan.problem.model.request
-    grid, searched = _find_grid(plan, execution)
+    grid, scales, searched = place_grid(problem, searched, plan.refits_by_steps)
+    execution.advance(stages.get("search", 0))
     for objective in problem.parts.by_prefix.values():
         objective.prepare()
     surface = Surface(grid, problem.parts, request.dtype, plan.methods)
-    task = TileTask(surface, surface.tiling(execution.workers), request.surface, "polish" in stages)
-    summary, arrays = run_sweep("surface", task, execution, stages["surface"])
-    land = first_landscape(problem, grid, plan.methods[0].name, summary, arrays)
-    argmin, minima = np.array(list(land.argmin.params.values())), []
-
-    if "polish" in stages:
-        minima.append(find_minima(grid, argmin, [index for _, index in summary["hollows"]], searched))
-        add_optimum(land, problem, grid, minima[0])
-        execution.advance(stages["polish"])
-    if request.basins:
-        sweep = BasinSweep(grid, request.basins.settings())
-        task = TileTask(sweep, sweep.tiling(stages["basins"], execution.workers))
-        add_basins(land, problem, grid, minima, run_sweep("basins", task, execution, stages["basins"])[1])
-    elif minima:
-        land.minima = list_minima(problem, grid, minima[0])[0]
+    task = TileTask(surface, surface.tiling(execution.workers), keep=request.surface)
+    wants_hollows = "polish" in stages and not grid.objective.is_convex(grid.free)
+    name = _stage("surface", problem, grid)
+    if wants_hollows and not request.surface and prod(grid.shape) <= _HELD_CELLS:
+        task, name = replace(task, keep=True), f"{name}-held"
+    summary, arrays = run_sweep(name, task, execution, stages["surface"])
+    loss, kept = arrays.get("loss"), arrays if request.surface else {}
+    land = first_landscape(problem, grid, scales, plan.methods[0].name, summary, kept)
+    argmin = as_point(land.argmin)
 
     for stage, run in plan.runs.items():
         path, notes = follow(problem, grid, argmin, run, stage)
         land.descent.append(path)
         land.notes += notes
         execution.advance(stages[stage])
+    if "polish" not in stages:
+        return land, grid, None
+    prior, hollows = problem.prior(grid.free), _hollows(surface, loss, execution) if wants_hollows else []
+    ends = [as_point(path) for path in land.descent if path.loss[-1] < land.argmin.loss]
+    known = [*(searched.points.T if searched else ()), argmin, *filter(prior.bounds.hold, ends)]
+    minima = find_minima(grid, prior, np.column_stack(known), hollows)
+    execution.advance(stages["polish"])
+    return land, grid, minima
 
-    wants_derivatives = searched is not None or land.minima is not None or bool(plan.runs)
-    if wants_derivatives or not grid.objective.reads_rows:  # A bare surface pays for none.
-        land.notes += diagnose(problem, grid, argmin, land.optimum, bool(land.descent or land.basins))
-    return land
+
+def _hollows(surface: Surface, loss: Array | None, execution: Execution) -> list[list[int]]:
+    """A surface that is too large to hold has them looked for in every so-manyth cell."""
+    if loss is not None:
+        return find_hollows(loss)
+    grid = surface.grid
+    stride = max(2, int((prod(grid.shape) / _HELD_CELLS) ** (1 / len(grid.shape))))
+    while prod(-(-size // stride) for size in grid.shape) > _HELD_CELLS:
+        stride += 1
+    coarse = replace(grid, axes=[values[::stride] for values in grid.axes])
+    method = choose_method(grid.objective, coarse.shape, surface.dtype)
+    sweep = Surface(coarse, Parts(grid.objective), surface.dtype, (method,))
+    arrays = run_sweep("hollows", TileTask(sweep, sweep.tiling(cores())), Execution(), 0)[1]
+    return [[stride * at for at in index] for index in find_hollows(arrays["loss"])]
 
 
-def _find_grid(plan: Plan, execution: Execution) -> tuple[Grid, Array | None]:
-    """The grid, and the optimum where its ranges or its refits had to start from that."""
-    problem, objective, roles = plan.problem, plan.problem.parts.train, plan.problem.model.roles
-    axes = {k: values for k, values in enumerate(problem.ranges) if values is not None}
-    if "search" not in plan.stages:
-        return Grid(objective, list(axes.values())), None
-    bounds = Bounds.of(objective.moving, problem.ranges)
-    guess = {roles.moving.index(name): value for name, value in problem.model.request.guess.items()}
-    if (searched := search(objective, bounds.free, bounds, guess)) is None:
-        raise InputError(
-            "guess: the search found no parameters at which the loss is finite. Check that the model is "
-            "defined for every row, and give a guess or ranges."
-        )
-    wanted = [k for k in range(len(roles.axes)) if k not in axes]
-    halves = half_widths(objective, searched, bounds.free, len(roles.axes), wanted)
-    for k, half in zip(wanted, halves, strict=False):
-        axis = roles.axes[k]
-        axes[k] = values_around(searched[k], half, problem.shape[k], axis.scale == "log")
-        if not np.isfinite(axes[k]).all():
-            raise InputError(
-                f"grid: no {axis.scale} axis fits around the best {axis.name!r}, {searched[k]:g}. Give its "
-                "range."
-            )
-    values = [axes[k] for k in sorted(axes)]
-    starts = find_starts(objective, values, searched) if plan.refits_by_steps else None
-    execution.advance(plan.stages["search"])
-    return Grid(objective, values, starts), searched
+def _stage(name: str, problem: Problem, grid: Grid) -> str:
+    """The name of a sweep. A job that resumes must not take tiles from ranges that were chosen otherwise."""
+    chosen = [values for values, given in zip(grid.axes, problem.ranges, strict=True) if given is None]
+    return f"{name}-{sha256(np.concatenate(chosen).data).hexdigest()[:12]}" if chosen else name

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from lossmap.engine.findings import range_text
+from lossmap.engine.findings import as_point, range_text
 from lossmap.engine.model import Problem
-from lossmap.schema.reply import Note, Optimum
+from lossmap.landscape import Landscape
+from lossmap.schema.reply import Note
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import listing
 from lossmap_kernels.solvers.curvature import Coarseness, Flat, coarseness, valley
@@ -14,23 +15,35 @@ _CRAWL = 1000
 """From this condition number on, plain gradient descent needs thousands of steps."""
 
 
-def diagnose(
-    problem: Problem, grid: Grid, argmin: Array, optimum: Optimum | None, descends: bool
-) -> list[Note]:
+def diagnose(land: Landscape, problem: Problem, grid: Grid) -> list[Note]:
     names, axes = problem.model.roles.moving, [k for k in grid.free if k in grid.swept]
-    point = argmin if optimum is None else np.array(list(optimum.params.values()))
+    optimum, argmin, point = land.optimum, as_point(land.argmin), as_point(land.optimum or land.argmin)
     if not grid.objective.kind.smooth or not axes or (shape := valley(grid, point)) is None:
         return []
     if isinstance(shape, Flat):
+        if {shape.parameter, *shape.partners} & set(problem.prior(grid.free).thresholds):
+            return []  # It is flat only as far as the next row.
         return [_flat(names[shape.parameter], [names[k] for k in shape.partners])]
     notes, bowl = [], shape._replace(floor=point) if optimum else shape
     errors = np.array(list(optimum.stderr.values())) if optimum and optimum.stderr else None
-    if coarse := coarseness(grid, bowl, argmin, errors):
+    has_given_range = any(values is not None for values in problem.ranges)
+    if has_given_range and (coarse := coarseness(grid, bowl, argmin, errors)):
         notes.append(_under_resolved({names[k]: bowl.floor[k] for k in axes}, coarse))
     ratio = np.linalg.cond(bowl.inverse) ** 2 if np.isfinite(bowl.inverse).all() else 0
-    if (descends or optimum) and ratio > _CRAWL:
+    if ratio > _CRAWL and _has_crawled(land, problem, grid, bowl.floor):
         notes.append(_ill_conditioned(ratio, problem.model.rescalings(grid, point)))
     return notes
+
+
+def _has_crawled(land: Landscape, problem: Problem, grid: Grid, floor: Array) -> bool:
+    """Whether a run that was asked for has not arrived, or the default one plainly not on a given grid."""
+    request, unfinished = problem.model.request, [path for path in land.descent if path.status != "converged"]
+    if (request.descent and unfinished) or (land.basins and (land.basins.index < 0).any()):
+        return True
+    if any(values is None for values in problem.ranges):
+        return False
+    gaps = [np.abs(path.path[-1] - floor[: len(grid.axes)]) for path in unfinished]
+    return any((gap > 0.1 * grid.spans).any() for gap in gaps)
 
 
 def _flat(name: str, partners: list[str]) -> Note:
@@ -56,8 +69,9 @@ def _under_resolved(floor: dict[str, float], coarse: Coarseness) -> Note:
 def _ill_conditioned(ratio: float, cures: list[str]) -> Note:
     cure = "Rescale the parameters, or use adam."
     if cures:
-        verbs = "Centre and scale" if any(each.startswith("(") for each in cures) else "Scale"
-        cure = f"{verbs} the data: write {', '.join(cures)}."
+        verbs = "centre and scale" if any(each.startswith("(") for each in cures) else "scale"
+        cure = f"To cure that, {verbs} the data: write {', '.join(cures)}. "
+        cure += "The curve stays the same, but the parameters change their meaning."
     message = (
         f"The loss curves {ratio:.2g} times more steeply across the valley than along it, so plain gradient "
         f"descent crawls. {cure}"

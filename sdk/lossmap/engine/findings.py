@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite, prod
+from typing import Any
+
+import numpy as np
 
 from lossmap.engine.model import Problem
 from lossmap.landscape import Landscape
-from lossmap.schema.reply import Argmin, Note, Run
+from lossmap.schema.reply import Argmin, DescentPath, Minimum, Note, Run
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.solvers.grid import Grid
@@ -13,7 +16,7 @@ from lossmap_kernels.sweep import Cell, Summary
 
 
 def first_landscape(
-    problem: Problem, grid: Grid, method: str, summary: Summary, arrays: dict[str, Array]
+    problem: Problem, grid: Grid, scales: list[str], method: str, summary: Summary, arrays: dict[str, Array]
 ) -> Landscape:
     """The reply as far as the sweep fills it."""
     roles, best, counts = problem.model.roles, summary["best"], problem.row_counts
@@ -23,7 +26,11 @@ def first_landscape(
             "logarithm of a negative number is. Move or narrow the ranges, and check the data."
         )
     axes = {axis.name: values for axis, values in zip(roles.axes, grid.axes, strict=True)}
-    scales = {axis.name: axis.scale for axis in roles.axes}
+    scale_of: dict[str, Any] = dict(zip(axes, scales, strict=True))
+    # A range that was chosen around the optimum has no better fit beyond its edge.
+    given = {
+        name: axes[name] for name, values in zip(axes, problem.ranges, strict=True) if values is not None
+    }
     argmins = {layer: _argmin(cell, layer, axes, roles.profiled) for layer, cell in best.items()}
     profiled = {name: arrays.pop(f"profiled_{k}") for k, name in enumerate(roles.profiled) if arrays}
     run = Run(
@@ -37,7 +44,7 @@ def first_landscape(
     )
     return Landscape(
         axes=axes,
-        scales=scales,
+        scales=scale_of,
         kind="profile" if roles.profiled else "slice" if len(axes) < problem.model.size else "surface",
         model=problem.summary,
         **arrays,
@@ -47,7 +54,7 @@ def first_landscape(
         notes=[
             *problem.notes,
             *_non_finite_notes(summary, run.cells),
-            *_edge_notes(axes, scales, argmins["loss"]),
+            *_edge_notes(given, scale_of, argmins["loss"]),
             *_refit_notes(summary, run.cells, roles.profiled),
         ],
         run=run,
@@ -61,6 +68,10 @@ def _argmin(cell: Cell, layer: str, axes: Mapping[str, Array], profiled: Sequenc
     params |= {name: values[f"profiled_{k}"] for k, name in enumerate(profiled)}
     others = {name: values.get(name) for name in ("test_loss", "accuracy", "test_accuracy")}
     return Argmin(index=tuple(cell["index"]), params=params, loss=values[layer], **others)
+
+
+def as_point(found: Argmin | Minimum | DescentPath) -> Array:
+    return np.array(list(found.params.values()))
 
 
 def range_text(name: str, start: float, stop: float) -> str:

@@ -18,7 +18,8 @@ from lossmap.tables import Selection, Table
 from lossmap.tables.column import Column
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.objective import Objective, Parts, Rows
+from lossmap_kernels.objective import Bounds, Free, Objective, Parts, Rows
+from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
@@ -117,6 +118,13 @@ class Problem:
     notes: list[Note]
     findings: dict[str, Any] = field(default_factory=dict)
     """Fields of the reply that the model fills."""
+
+    def prior(self, free: Free | None = None) -> Prior:
+        """Within the ranges that the request gives. By default for all that has room to move in them."""
+        objective, moving = self.parts.train, self.model.roles.moving
+        bounds = Bounds.of(objective.moving, self.ranges)
+        guess = {moving.index(name): value for name, value in self.model.request.guess.items()}
+        return objective.prior(bounds.free if free is None else free, bounds, guess)
 
     def named(self, point: Array) -> dict[str, float]:
         return dict(zip(self.model.roles.moving, point.tolist(), strict=True))

@@ -11,7 +11,7 @@ from lossmap.schema.runs import Descent
 from lossmap.settings import Settings
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.errors import LimitError
-from lossmap_kernels.solvers.descent import DEFAULT_TOLERANCE, step_seconds
+from lossmap_kernels.solvers.descent import DEFAULT_TOLERANCE, default_steps, step_seconds
 from lossmap_kernels.solvers.minima import CANDIDATES
 from lossmap_kernels.solvers.search import search_seconds
 from lossmap_kernels.surfaces.planner import choose_method
@@ -19,9 +19,6 @@ from lossmap_kernels.tiles import MIN_SECONDS, Method
 
 _BEFORE_CONVERGING = 0.4
 """The share of its steps that a run with a tolerance is expected to take."""
-
-_SLOW_SECONDS = 0.2
-"""The default run may add a quarter to a request, or to one that takes this long."""
 
 _LAYERS_ALLOWED = 4
 """A result may hold this many values for each cell that the limit on cells allows."""
@@ -92,9 +89,7 @@ def make_plan(problem: Problem, backend: str) -> Plan:
 
     runs = request.descents()
     if request.descent is None and model.is_fitted:
-        step = step_seconds(train, len(shape), Descent().settings())
-        allowed = max(sum(stages.values()), _SLOW_SECONDS) / 4 / step
-        runs = {"descent[0]": Descent(steps=max(1, int(min(200, allowed))), tolerance=DEFAULT_TOLERANCE)}
+        runs = {"descent[0]": Descent(steps=default_steps(train, shape), tolerance=DEFAULT_TOLERANCE)}
     for stage, run in runs.items():
         steps = run.steps * (_BEFORE_CONVERGING if run.tolerance else 1)
         stages[stage] = steps * step_seconds(train, len(shape), run.settings())

@@ -19,7 +19,7 @@ from lossmap_kernels.objective.network import NetworkObjective
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.symbolic.losses import LossKind
-from lossmap_kernels.threads import Once, check_cancelled, cores, once, spread
+from lossmap_kernels.threads import check_cancelled, cores, once, spread
 from lossmap_kernels.tiles import Method
 
 _HELD_BYTES = 16 << 20
@@ -27,7 +27,7 @@ _HELD_BYTES = 16 << 20
 
 
 @dataclass(eq=False, kw_only=True)
-class DenseObjective(NetworkObjective, Once):
+class DenseObjective(NetworkObjective):
     network: DenseNetwork
     loss: NetworkLoss
 

@@ -14,17 +14,22 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import NO_POINTS, Kernel
 from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.models.formula.compiling import repays
+from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.direct import Direct, best_layout
 from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
+from lossmap_kernels.models.formula.origins import Origins
+from lossmap_kernels.models.formula.prior import FormulaPrior
 from lossmap_kernels.models.formula.quadratic import Quadratic
 from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, symmetric_places
-from lossmap_kernels.objective import Free, Objective
-from lossmap_kernels.objective.protocol import as_scores
+from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective.prior import Guess, Prior
+from lossmap_kernels.objective.protocol import Frame, as_scores
 from lossmap_kernels.symbolic.calculus import is_linear, jacobian, linear_subset
+from lossmap_kernels.symbolic.compensated import precise_sums
 from lossmap_kernels.symbolic.evaluation import evaluate
-from lossmap_kernels.symbolic.graph import Node, mask, walk
-from lossmap_kernels.symbolic.losses import RowLoss
-from lossmap_kernels.threads import Once, once
+from lossmap_kernels.symbolic.graph import ONE, Node, column, mask
+from lossmap_kernels.symbolic.losses import LOSSES, RowLoss, row_loss
+from lossmap_kernels.threads import once
 from lossmap_kernels.tiles import Method
 
 MAX_FUSED = 10
@@ -38,7 +43,7 @@ _HOUSEHOLDER_ROWS = 30_000
 
 
 @dataclass(eq=False, kw_only=True)
-class FormulaObjective(Objective, Once):
+class FormulaObjective(Objective):
     """Its graph numbers the columns as `columns` lists them, and the parameters as `values` does."""
 
     loss: RowLoss
@@ -48,7 +53,7 @@ class FormulaObjective(Objective, Once):
     def columns(self) -> tuple[Array, ...]:
         rows = self.rows
         whole = (rows.targets, *rows.inputs, rows.sigma, rows.weights)
-        return tuple(rows.take(column) for column in whole if column is not None)
+        return tuple(rows.take(values) for values in whole if values is not None)
 
     @once
     def values(self) -> Array:
@@ -56,7 +61,7 @@ class FormulaObjective(Objective, Once):
 
     @once
     def _on_device(self) -> tuple[list[DeviceArray], dict[Program, Kernel]]:
-        return [get_backend(self.backend).to_device(column) for column in self.columns], {}
+        return [get_backend(self.backend).to_device(values) for values in self.columns], {}
 
     def kernel(self, sums: Program) -> Kernel:
         columns, kernels = self._on_device
@@ -86,10 +91,8 @@ class FormulaObjective(Objective, Once):
         return sums[0], sums[1:]
 
     def precise_gradient(self, point: Array, free: Free) -> Array:
-        nodes = (self.loss.slope, *jacobian(self.loss.predictor, free))
-        columns = [column.astype(np.longdouble) for column in self.columns]
-        slope, *slopes = evaluate(nodes, columns, np.concatenate([point, self.fixed], dtype=np.longdouble))
-        return np.array([self.scale * np.sum(slope * each) for each in slopes])
+        terms = derivative_terms(self.loss, free, 1)[1:]
+        return self.scale * precise_sums(terms, self.columns, np.append(point, self.fixed))
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         size = len(free)
@@ -154,9 +157,34 @@ class FormulaObjective(Objective, Once):
     def is_quadratic(self, free: Free) -> bool:
         return self.loss.residual is not None and self.is_convex(free)
 
-    def columns_read(self) -> list[Array]:
-        used = [node.value for node in walk([self.loss.predictor]) if node.op == "column"]
-        return [self.columns[k] for k in used or [0]]
+    def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
+        return FormulaPrior(self.rows, free, bounds, guess, Curve(self.loss.model, self.columns, self.fixed))
+
+    def residuals(self, point: Array) -> Array:
+        found = evaluate(factor_columns(self.loss, ()), self.columns, np.append(point, self.fixed))[0]
+        return np.broadcast_to(np.nan_to_num(found, posinf=0, neginf=0), len(self.rows))
+
+    def as_squares(self) -> Objective:
+        if self.loss.residual is not None:
+            return self
+        squares = row_loss("mse", None, self.loss.model, column(0), ONE, ONE)
+        return replace(self, kind=LOSSES["mse"], loss=squares)
+
+    @once
+    def _origins(self) -> Origins:
+        return Origins(self.loss.model, self.columns, self.moving, self.fixed)
+
+    @once
+    def _frames(self) -> dict[Free, Frame]:
+        return {}
+
+    def recentred(self, free: Free) -> Frame:
+        if (shift := self._origins.shift(free)) is None:
+            return super().recentred(free)
+        if free not in self._frames:
+            shifted = replace(self, loss=self.loss.rewritten(shift.written), fixed=shift.fixed)
+            self._frames[free] = Frame(shifted, shift.inward, shift.outward)
+        return self._frames[free]
 
     def on(self, backend: str) -> Objective:
         source = self if backend == self.backend else replace(self, backend=backend)

@@ -9,12 +9,12 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective import Free, Objective
-from lossmap_kernels.threads import Once, once
+from lossmap_kernels.threads import once
 from lossmap_kernels.triangles import eliminate, upper_factor
 
 
 @dataclass(eq=False, kw_only=True)
-class Quadratic(Objective, Once):
+class Quadratic(Objective):
     source: Objective
     """The same loss, summed row by row."""
 
@@ -28,6 +28,9 @@ class Quadratic(Objective, Once):
 
     def by_rows(self) -> Objective:
         return self.source.by_rows()
+
+    def residuals(self, point: Array) -> Array:
+        return self.source.residuals(point)
 
     def over(self, which: Array | slice) -> Any:
         return self.source.over(which)

@@ -56,8 +56,8 @@ class Architecture:
                     )
                 if (found := named[name].shape) != shape:
                     raise InputError(
-                        f"{field}: layer {layer.number} needs {name!r} of shape {shape}, but the checkpoint's "
-                        f"has shape {found}. {_shape_remedy(layer, shape, found, self.features)}"
+                        f"{field}: layer {layer.number} needs {name!r} of shape {shape}, but the "
+                        f"checkpoint's has shape {found}. {_shape_remedy(layer, shape, found, self.features)}"
                     )
         if extra := [name for name in named if name not in shapes]:
             raise InputError(

@@ -1,0 +1,150 @@
+"""What a formula's graph says of its parameters."""
+
+from functools import cached_property
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.models.formula.curve import Curve
+from lossmap_kernels.models.formula.draws import Drawer
+from lossmap_kernels.models.formula.recipe import COMPARISONS, KINKS, Step, recipe
+from lossmap_kernels.models.formula.symmetries import alike, sign_changes, swaps
+from lossmap_kernels.models.formula.waves import Waves
+from lossmap_kernels.objective import Bounds, Free, Rows
+from lossmap_kernels.objective.prior import Guess, Oddness, Prior
+from lossmap_kernels.symbolic.anatomy import leaves, slope_in_column, terms
+from lossmap_kernels.symbolic.calculus import derivative, linear_subset
+from lossmap_kernels.symbolic.graph import Node, apply, mask, walk
+
+_BLIND = 0.04
+"""The share of the draws that ignore the recipe, for whatever it has misread."""
+
+
+class FormulaPrior(Prior):
+    def __init__(self, rows: Rows, free: Free, bounds: Bounds, guess: Guess, curve: Curve) -> None:
+        super().__init__(rows, free, bounds, guess)
+        self.curve, self.model = curve, curve.model
+        written = [k for k in leaves([self.model], "parameter") if k in free]
+        self.linear = linear_subset(self.model, written)
+        self.shaping = tuple(k for k in written if k not in self.linear)
+        self.waves, self._edges = Waves(curve, self.shaping), _edges(self.model)
+        self.thresholds = tuple(k for k in self.shaping if k in leaves(self._edges, "parameter"))
+
+    @property
+    def _steps(self) -> tuple[Step, ...]:
+        return recipe(self.model, mask(self.free), mask(self.linear))
+
+    @cached_property
+    def groups(self) -> list[Free]:
+        parts = [node for node in walk([self.model]) if node.has_rows and node.op not in ("add", "sub")]
+        shaped = [part for part in (*terms(self.model), *parts) if part.parameters & mask(self.shaping)]
+        found = [tuple(k for k in self.free if part.parameters >> k & 1) for part in shaped]
+        return list(dict.fromkeys(found)) or [self.free]
+
+    def draw(self, points: Array, redrawn: Array, random: np.random.Generator, residuals: Array) -> Array:
+        points, count = points.copy(), points.shape[1]
+        drawer = Drawer(self.curve, residuals, random, count)
+        for step in self._steps:
+            values = drawer.values(step, points)
+            blind = ~np.isfinite(values) | (random.random(count) < _BLIND)
+            values = np.where(blind, self._any_values(random, count), values)
+            self._put(points, step.parameter, values, redrawn[step.parameter], random)
+        return points
+
+    def crossings(self, point: Array, k: int) -> Array:
+        found = []
+        for edge in self._edges:
+            if edge.parameters >> k & 1:
+                value, slope = self.curve.at([edge, derivative(edge, k)], point)
+                found.append(np.ravel(point[k] - value / slope))
+        values = np.unique(np.concatenate(found))
+        return values[np.isfinite(values)]
+
+    def is_aliased(self, points: Array) -> Array:
+        aliased, guessed = super().is_aliased(points), np.full(len(points), np.nan)
+        guessed[list(self.guess)] = list(self.guess.values())
+        bounded = mask(np.flatnonzero(np.isfinite(self.bounds.high)).tolist())
+        waves = zip(self.waves.frequencies, *map(self.waves.too_fast, (points, guessed)), strict=True)
+        for frequency, too_fast, was_guessed in waves:
+            if not (frequency.rate.parameters & bounded or was_guessed):
+                aliased |= too_fast
+        return aliased
+
+    def _turned(self, points: Array) -> dict[int, tuple[Array, Array]]:
+        """For each phase: how many turns it is from its guess, or else its centre, and the size of one."""
+        found = {}
+        for k, turn in self.waves.turns(points).items():
+            centre = self.guess[k] if k in self.guess else self.waves.centre(k, turn)
+            found[k] = (points[k] - centre) / turn, turn
+        return found
+
+    def wrapped(self, points: Array) -> Array:
+        points = points.copy()
+        for k, (turns, turn) in self._turned(points).items():
+            values = points[k] - turn * np.rint(turns)
+            allowed = (self.bounds.low[k] <= values) & (values <= self.bounds.high[k])
+            points[k] = np.where(allowed, values, points[k])
+        return points
+
+    def twins(self, point: Array) -> Array:
+        turns = self.waves.turns(point)
+        proposals = [swap.of(point) for swap in swaps(self.model, self.shaping)]
+        for negated in ((), *sign_changes(self.model, self.shaping)):
+            flipped = point.copy()
+            flipped[list(negated)] *= -1
+            proposals.append(flipped)
+            proposals += [flipped + turn / 2 * (np.arange(len(point)) == k) for k, turn in turns.items()]
+        return self._alike(point, proposals)
+
+    def exchanges(self, point: Array) -> Array:
+        moves = [swap for swap in swaps(self.model, self.shaping) if not swap.only_renames(self.model)]
+        # Peaks within one term are still told apart by their order along the data.
+        found = self._alike(point, [swap.of(point) for swap in moves if not {*swap.first} & {*self._places}])
+        return found[:, ~np.isclose(found, point[:, None], 1e-6, 0)[list(self.shaping)].all(axis=0)]
+
+    def _alike(self, point: Array, proposals: list[Array]) -> Array:
+        points = self.wrapped(np.array(proposals).reshape(-1, len(point)).T)
+        twins = alike(self.curve, self.linear, point, points)
+        return twins[:, self.bounds.hold(twins) & np.isfinite(twins).all(axis=0)]
+
+    def oddness(self, point: Array) -> Oddness:
+        turns = {k: float(turns) for k, (turns, _) in self._turned(point).items()}
+        distances = {k: turns[k] ** 2 if k in turns else self._from_guess(point, k) for k in self.guess}
+        # Nobody needs to guess a linear parameter with care.
+        distance = sum(each * (1e-3 if k in self.linear else 1) for k, each in distances.items())
+        negative = [k for k in (*self.shaping, *self.linear) if point[k] < 0 and k not in turns]
+        # Peaks go from left to right, and decays from fast to slow.
+        paces = np.abs(self.curve.at(self._paces, point))
+        others = [abs(turns.get(k, point[k])) for k in self.shaping]
+        return Oddness(
+            distance=round(distance, 9),
+            aliases=sum(map(int, self.waves.too_fast(point))),
+            negatives=sum(1 if k in self.linear else 0.5 if k in self._places else 2 for k in negative),
+            turns=sum(abs(each) > 0.5 for each in turns.values()),
+            order=tuple(float(f"{value:.7g}") for value in (*point[self._places], *-paces, *others)),
+        )
+
+    @cached_property
+    def _places(self) -> list[int]:
+        places = [step.parameter for step in self._steps if step.goal == "cancel"]
+        return [k for k in places if k not in self.waves.phases]
+
+    @cached_property
+    def _paces(self) -> list[Node]:
+        """The rate of each exponential, in the order that their parameters are written."""
+        lines = [slope_in_column(node.args[0]) for node in walk([self.model]) if node.op == "exp"]
+        slopes = [line[1] for k in self.shaping for line in lines if line and line[1].parameters >> k & 1]
+        return list(dict.fromkeys(slopes))
+
+
+def _edges(model: Node) -> list[Node]:
+    """The expressions in rows and parameters that are zero at a step or a kink."""
+    edges = []
+    for node in (node for node in walk([model]) if node.has_rows and node.parameters):
+        if node.op in COMPARISONS:
+            edges.append(node.args[0] - node.args[1])
+        elif node.op in KINKS:
+            edges.append(node.args[0])
+        elif node.op == "floor":
+            edges.append(node.args[0] - apply("floor", node.args[0] + 0.5))
+    return edges

@@ -1,0 +1,100 @@
+"""The sines of a formula, and the frequencies that the data holds."""
+
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.models.formula.curve import Curve
+from lossmap_kernels.models.formula.recipe import WAVES
+from lossmap_kernels.objective import Free
+from lossmap_kernels.symbolic.anatomy import slope_in_column
+from lossmap_kernels.symbolic.calculus import derivative, is_linear
+from lossmap_kernels.symbolic.graph import ZERO, Node, apply, rewrite, walk
+
+_PEAKS = 12
+_PADDING = 4
+_MOST_CYCLES = 1 << 19
+
+
+class Frequency(NamedTuple):
+    column: int
+    rate: Node
+    """Radians for each unit of the column."""
+
+
+class Phase(NamedTuple):
+    rate: Node
+    """Radians for each unit of the parameter."""
+    column: int | None
+    """For a delay, as in sin(w*(t - t0)): the column that it is a place in."""
+
+
+class Waves:
+    def __init__(self, curve: Curve, shaping: Free) -> None:
+        self.curve = curve
+        self.frequencies, self.phases = _read(curve.model, shaping)
+
+    @cached_property
+    def _limits(self) -> list[float]:
+        return [nyquist(self.curve.ascending(column)) for column, _ in self.frequencies]
+
+    def too_fast(self, points: Array) -> list[Array]:
+        """For each frequency, whether it is more than the rows can follow."""
+        rates = self.curve.at([rate for _, rate in self.frequencies], points)
+        return [np.abs(rate) > limit * (1 + 1e-9) for rate, limit in zip(rates, self._limits, strict=True)]
+
+    def turns(self, points: Array) -> dict[int, Array]:
+        """For each phase, the change that makes a whole turn."""
+        rates = self.curve.at([rate for rate, _ in self.phases.values()], points)
+        return {k: 2 * np.pi / np.abs(rate) for k, rate in zip(self.phases, rates, strict=True)}
+
+    def centre(self, k: int, turn: Array) -> Array | float:
+        """The middle of a phase's plainest turn. That of a delay lies in the data, as near zero as it can."""
+        if (column := self.phases[k].column) is None:
+            return 0
+        low, high = self.curve.columns[column].min(), self.curve.columns[column].max()
+        margin = np.minimum(turn, high - low) / 2
+        return np.clip(0, low + margin, high - margin)
+
+
+@lru_cache(maxsize=256)
+def _read(model: Node, shaping: Free) -> tuple[list[Frequency], dict[int, Phase]]:
+    angles = [node.args[0] for node in walk([model]) if node.op in WAVES and node.parameters]
+    steady = {angle: Frequency(*line) for angle in angles if (line := slope_in_column(angle))}
+    outside = rewrite([model], lambda node: ZERO if node.op in WAVES else node)[0].parameters
+    phases = {}
+    for k in shaping:
+        holders = [angle for angle in angles if angle.parameters >> k & 1]
+        rates = list(dict.fromkeys(derivative(angle, k) for angle in holders))
+        if not holders or outside >> k & 1 or any(rate.has_rows for rate in rates):
+            continue
+        if all(is_linear(angle, 1 << k) for angle in holders):
+            slowest = rates[0] if len(rates) == 1 else apply("min", *(apply("abs", r) for r in rates[:2]))
+            is_delay = slowest.parameters and holders[0] in steady
+            phases[k] = Phase(slowest, steady[holders[0]].column if is_delay else None)
+    return [frequency for frequency in steady.values() if frequency.rate.parameters], phases
+
+
+def nyquist(ascending: Array) -> float:
+    """The fastest wave that rows at these places can follow. Uneven rows do as well as their closer ones."""
+    gaps = np.diff(ascending)
+    gaps = gaps[gaps > 0]
+    return float(np.pi / np.quantile(gaps, 0.1)) if len(gaps) else np.inf
+
+
+def strongest_frequencies(ascending: Array, values: Array) -> Array:
+    """The highest peaks of the periodogram, strongest first, from rows put in fine bins."""
+    span = ascending[-1] - ascending[0]
+    if not 0 < span < np.inf:
+        return np.ones(1)
+    cycles = int(min(nyquist(ascending) * span / (2 * np.pi), 64 * len(values), _MOST_CYCLES)) + 1
+    bins, shares = 1 << (4 * cycles).bit_length(), (ascending - ascending[0]) / span
+    centred, values = shares - shares.mean(), np.nan_to_num(values - values.mean())
+    values = values - centred * (centred @ values) / (centred @ centred)  # A trend would drown the slow ones.
+    binned = np.bincount(np.rint(shares * bins).astype(int), values)
+    power = np.abs(np.fft.rfft(binned, _PADDING * bins)[: _PADDING * cycles + 2])
+    peaks = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))
+    strongest = peaks[np.argsort(-power[peaks], kind="stable")[:_PEAKS]] if len(peaks) else np.ones(1)
+    return 2 * np.pi * strongest / (_PADDING * span)

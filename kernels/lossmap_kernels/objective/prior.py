@@ -1,0 +1,105 @@
+"""What can be said of a model's parameters before any fit: which values are plausible, and which plain."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.objective.bounds import Bounds, Free
+from lossmap_kernels.objective.rows import Rows
+
+Guess = Mapping[int, float]
+
+
+class Oddness(NamedTuple):
+    """Of two points with the same loss, the one with less of this is reported. Earlier fields count first."""
+
+    distance: float
+    """From the guess."""
+    aliases: int = 0
+    negatives: float = 0
+    turns: int = 0
+    """Phases that are beyond their plainest turn."""
+    order: tuple[float, ...] = ()
+
+
+class Prior:
+    """This one knows only the data. A model that can read its own structure overrides all of it."""
+
+    thresholds: Free = ()
+    """The parameters that put a step or a kink between the rows."""
+
+    def __init__(self, rows: Rows, free: Free, bounds: Bounds, guess: Guess) -> None:
+        self.rows, self.free, self.bounds, self.guess = rows, free, bounds, guess
+
+    @property
+    def groups(self) -> list[Free]:
+        """The parameters that shape one part of the model, and are best redrawn together."""
+        return [(k,) for k in self.free]
+
+    def draw(self, points: Array, redrawn: Array, random: np.random.Generator, residuals: Array) -> Array:
+        """The points with plausible values where `redrawn` is true. `residuals` are yet to be explained."""
+        points = points.copy()
+        for k in self.free:
+            self._put(points, k, self._any_values(random, points.shape[1]), redrawn[k], random)
+        return points
+
+    def _put(self, points: Array, k: int, values: Array, where: Array, random: np.random.Generator) -> None:
+        """Set a parameter to drawn values, or else to some near its guess or within its bounds."""
+        count, low, high = len(values), self.bounds.low[k], self.bounds.high[k]
+        if k in self.guess:
+            scatter = random.normal(size=count) * random.choice([0.03, 0.2, 1, 3], count)
+            near = self.guess[k] * np.exp(scatter) if self.guess[k] else scatter
+            values = np.where(random.random(count) < 0.5, near, values)
+        if np.isfinite(low) and np.isfinite(high):
+            plausible = (low <= values) & (values <= high) & (random.random(count) < 0.7)
+            values = np.where(plausible, values, _between(low, high, random.random(count)))
+        points[k] = np.where(where, np.clip(values, low, high), points[k])
+
+    def _any_values(self, random: np.random.Generator, count: int) -> Array:
+        """A place in the data, a width, a rate or a pure number."""
+        columns = [*self.rows.inputs, self.rows.targets]
+        picks = random.integers(len(columns), size=count)
+        low, high = (np.array([end(column) for column in columns])[picks] for end in (np.min, np.max))
+        span, sign = np.where(high > low, high - low, 1), random.choice([1, 1, -1], count)
+        kinds = [
+            _between(low, high, random.random(count)),
+            sign * span * 10 ** random.uniform(-2.5, 0.5, count),
+            sign / span * 10 ** random.uniform(-1, 2, count),
+            sign * 10 ** random.uniform(-1, 1, count),
+            sign * 10 ** random.uniform(-6, 6, count),
+        ]
+        return np.choose(random.integers(len(kinds), size=count), kinds)
+
+    def crossings(self, point: Array, k: int) -> Array:
+        """Ascending, the values of one of the `thresholds` at which it passes a row."""
+        return np.empty(0)
+
+    def is_aliased(self, points: Array) -> Array:
+        """Whether the model swings faster than the rows can follow, and than the request allows for."""
+        return np.zeros(points.shape[1], bool)
+
+    def wrapped(self, points: Array) -> Array:
+        """With every phase in its plainest turn."""
+        return points
+
+    def twins(self, point: Array) -> Array:
+        """Points, one symmetry away, at which the model is the same."""
+        return np.empty((len(point), 0))
+
+    def exchanges(self, point: Array) -> Array:
+        """The twins that mean something else, as when two rate constants change places."""
+        return np.empty((len(point), 0))
+
+    def oddness(self, point: Array) -> Oddness:
+        distance = sum(self._from_guess(point, k) for k in self.guess)
+        return Oddness(round(distance, 9), negatives=int(np.sum(point < 0)))
+
+    def _from_guess(self, point: Array, k: int) -> float:
+        value, guess = point[k], self.guess[k]
+        return float(abs(value - guess) / (abs(value) + abs(guess) or 1)) ** 2
+
+
+def _between(low: Array, high: Array, share: Array) -> Array:
+    return (1 - share) * low + share * high  # high − low might overflow.

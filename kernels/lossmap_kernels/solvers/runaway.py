@@ -1,0 +1,72 @@
+"""Telling that there is no optimum: the loss falls as a parameter runs off to infinity or to zero."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, nudged
+from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.solvers.choice import rounding_at
+from lossmap_kernels.solvers.refit import refit
+
+_SUSPECTS = 3
+_ONWARDS = (2, 4, 8)
+_BACK = (2, 4, 8, 30, 100, 1e3, 1e4, 1e6, 1e9)
+"""The factors by which a parameter is moved, one after another."""
+
+
+class Runaway(NamedTuple):
+    growing: list[int]
+    vanishing: list[int]
+
+
+def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | None:
+    """Judged by the loss: with the others refitted, it never rises on one side, and does on the other."""
+    if objective.is_quadratic(free) or not objective.kind.smooth:
+        return None
+    triangle = np.nan_to_num(objective.triangles(point[:, None], free)[0, :-1, :-1])
+    loss, noise = (part[0] for part in rounding_at(objective, point[:, None], free))
+    # The change of the parameters, in proportion to their sizes, that the loss feels least.
+    _, strengths, directions = np.linalg.svd(np.nan_to_num(triangle * point[list(free)]))
+    weak = strengths**2 <= 0.1 * abs(loss) + 100 * noise
+    shares = np.linalg.norm(directions[weak], axis=0)
+    suspects = np.argsort(-shares, kind="stable")[: min(_SUSPECTS, np.count_nonzero(shares > 0.1))]
+    same, level = nudged(loss, 1e-7) + noise, nudged(loss, 1e-3 / len(objective.rows)) + 1e4 * noise
+    for place in suspects:
+        k, others = free[place], tuple(j for j in free if j != free[place])
+        for power in (1.0, -1.0):
+            if (end := _walk(objective, point, k, others, np.power(_ONWARDS, power), same)) is None:
+                continue
+            if _walk(objective, point, k, others, np.power(_BACK, -power), level) is not None:
+                break  # It is flat on both sides.
+            # An ordinary optimum that happens to be near zero has a slope there.
+            if power == 1 or _has_no_slope(objective, point, k, triangle[:, place], level - loss):
+                ratios = np.abs(end / point)
+                growing = [j for j in free if ratios[j] > 4 and abs(end[j]) > 0]
+                return Runaway(growing, [j for j in free if ratios[j] < 0.25] if power == -1 else [])
+    return None
+
+
+def _walk(
+    objective: Objective, point: Array, k: int, others: Free, factors: Array, level: float
+) -> Array | None:
+    """Where a parameter gets to, unless the loss passes the level on the way."""
+    at, before, frame = point[:, None], point[:, None], objective.recentred(others)
+    for factor in factors:
+        moved = frame.moved(at, [k], at[k : k + 1] * factor)
+        # Those that ran along with it go on at their pace.
+        pace = np.log(np.abs(at / before)) / np.log(at[k] / before[k])
+        carried = np.where(np.isfinite(pace), at * factor ** np.nan_to_num(pace), moved)
+        fit = refit(objective, np.hstack([moved, carried, at * factor]), others, iterations=60).lowest
+        noise = rounding_at(objective, fit.points, (k, *others))[1][0]
+        if not fit.loss[0] <= level + min(noise, 1e-4 * abs(level)):
+            return None
+        before, at = at, fit.points
+    return at[:, 0]
+
+
+def _has_no_slope(objective: Objective, point: Array, k: int, column: Array, rise: float) -> bool:
+    """Whether the loss rises long before its curvature says that it should."""
+    trial = point.copy()
+    trial[k] += np.sign(point[k]) * min(0.01 * np.sqrt(rise) / np.linalg.norm(column), 1e6 * abs(point[k]))
+    return bool(np.diff(objective.losses(np.column_stack([point, trial])))[0] > rise)

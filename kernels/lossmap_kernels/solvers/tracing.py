@@ -1,0 +1,73 @@
+"""Following the profile of one parameter out from the optimum, with the others refitted."""
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, or_worst, with_values
+from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.solvers.refit import Fit, join, refit
+
+
+class Tracer:
+    def __init__(self, objective: Objective, optimum: Array, loss: float, k: int, free: Free) -> None:
+        self.objective, self.optimum, self.loss, self.k = objective, optimum, loss, k
+        self.value, self.others = optimum[k], tuple(j for j in free if j != k)
+        self.lowest = Fit.at(optimum[:, None], loss)
+        """The lowest fit that it has met, which is a better optimum if it is not the first."""
+
+    def rises(self, starts: Array, values: Array) -> tuple[Array, Array]:
+        """How far above the optimum the profile is at some values, and the points there."""
+        points = self.objective.recentred(self.others).moved(starts, [self.k], values[None])
+        fit = refit(self.objective, points, self.others, iterations=60, tolerance=1e-10)
+        self.lowest = join(self.lowest, fit).lowest
+        return np.maximum(or_worst(fit.loss) - self.loss, 0), fit.points
+
+    def reach_alone(self, sign: int, rise: float) -> float:
+        """How far it can go with the others held, which needs no derivative. Zero if there is no end."""
+        by_value = (abs(self.value) or 1) * 3.0 ** np.arange(-30, 8)
+        distances = np.concatenate([[0], by_value, 10.0 ** np.arange(-30, 30, 2)])
+        points = with_values(self.optimum, self.k, self.value + sign * distances)
+        losses = self.objective.thinned(20_000).losses(points)
+        risen = ~(losses - losses[0] < rise)
+        return float(distances[risen].min()) if risen.any() else 0
+
+    def edge(self, inside: Array, sign: int, near: float, far: float, rise: float) -> float:
+        """Roughly where between two distances the profile passes a level.
+
+        It stops short of a wall, where the model ends, and goes well over a step, so that the step shows.
+        """
+        size = abs(self.value)
+        for _ in range(3):
+            distances = np.linspace(near, far, 7)[1:]
+            if sign * self.value < 0 and far < size:  # In even shares of what is left to zero.
+                distances = size - np.geomspace(size - near, size - far, 7)[1:]
+            rises, points = self.rises(inside, self.value + sign * distances)
+            first = int(np.argmax(np.append(rises[:-1] >= rise, True)))
+            near, inside = (distances[first - 1], points[:, [first - 1]]) if first else (near, inside)
+            far = distances[first]
+            if rises[first] < 1.3 * rise:
+                return far
+        return 3 * far if rises[first] < 1e3 * rise and far < size / 10 else near
+
+    def crossings(self, inside: Array, outside: Array, rises: Array) -> Array:
+        """For each point inside a level and value outside it, where between them the profile meets it.
+
+        A *height* is the root of the share of the rise, on which scale a parabola is a straight line.
+        """
+        inside, going = inside.copy(), np.arange(len(rises))
+        near, far, found = inside[self.k].copy(), outside.copy(), outside.copy()
+        near_height, far_height = (np.sqrt(self.rises(inside, ends)[0] / rises) for ends in (near, far))
+        for attempt in range(80):
+            share = (1 - near_height) / (far_height - near_height)
+            share = np.where((share > 0) & (share < 1) & (attempt % 4 < 3), share, 0.5)
+            found[going] = (near + share * (far - near))[going]
+            risen, points = self.rises(inside[:, going], found[going])
+            height = np.sqrt(risen / rises[going])
+            is_under = height < 1
+            under, over = going[is_under], going[~is_under]
+            near[under], near_height[under] = found[under], height[is_under]
+            far[over], far_height[over] = found[over], height[~is_under]
+            inside[:, under] = points[:, is_under]
+            is_narrow = np.abs(far - near) <= 1e-9 * np.abs(found - self.value) + np.spacing(np.abs(far))
+            if not len(going := going[(np.abs(height - 1) > 1e-9) & ~is_narrow[going]]):
+                break
+        return found

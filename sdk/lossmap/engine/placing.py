@@ -1,0 +1,67 @@
+"""Placing a grid: around the optimum of a global search, where the request gives no range."""
+
+import numpy as np
+
+from lossmap.engine.model import Problem
+from lossmap_kernels.arrays import nudged
+from lossmap_kernels.errors import InputError
+from lossmap_kernels.objective import Objective
+from lossmap_kernels.solvers.choice import plainest, rounding_at
+from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.polish import polish
+from lossmap_kernels.solvers.profile import find_starts
+from lossmap_kernels.solvers.ranges import find_ranges
+from lossmap_kernels.solvers.refit import Fit, refit
+from lossmap_kernels.solvers.search import search
+
+_MOST_RETRIES = 3
+
+
+def search_for_optimum(problem: Problem) -> Fit:
+    if (found := search(problem.parts.train, problem.prior())) is None:
+        raise InputError(
+            "guess: the search found no parameters at which the loss is finite. Check that the model is "
+            "defined for every row, and give a guess or ranges."
+        )
+    return found
+
+
+def is_better(objective: Objective, fit: Fit, than: Fit) -> bool:
+    """Whether one fit's first point is lower than another's by more than any finishing touch."""
+    both = np.column_stack([fit.points[:, 0], than.points[:, 0]])
+    losses, noises = rounding_at(objective, both, objective.everything)
+    return bool(losses[0] + noises.sum() < nudged(losses[1], -0.01 / len(objective.rows)))
+
+
+def place_grid(
+    problem: Problem, searched: Fit | None, refits_by_steps: bool
+) -> tuple[Grid, list[str], Fit | None]:
+    """The grid and its axes' scales. Following the profiles may also improve on the search."""
+    objective, given = problem.parts.train, problem.model.roles.axes
+    axes = {k: values for k, values in enumerate(problem.ranges) if values is not None}
+    scales: list[str] = [axis.scale for axis in given]
+    if searched is None:
+        return Grid(objective, list(axes.values())), scales, None
+    prior, wanted = problem.prior(), [k for k in range(len(given)) if k not in axes]
+    for attempt in range(1 + _MOST_RETRIES):
+        searched.points[:, 0] = optimum = polish(objective, searched.points[:, 0], prior.free, prior.bounds)
+        if not wanted:
+            break
+        ranges, lowest = find_ranges(objective, optimum, prior.free, len(given), wanted)
+        has_improved = prior.bounds.hold(lowest.points[:, 0]) and is_better(objective, lowest, searched)
+        if attempt == _MOST_RETRIES or not has_improved:
+            break
+        searched = refit(objective, lowest.points, prior.free, prior.bounds)
+        searched.points[:, 0] = plainest(prior, searched.points[:, 0])
+    for place, k in enumerate(wanted):
+        if "scale" not in given[k].model_fields_set and ranges[place].suits_log:
+            scales[k] = "log"
+        axes[k] = ranges[place].values(problem.shape[k], scales[k] == "log")
+        if not np.isfinite(axes[k]).all():
+            raise InputError(
+                f"grid: no {scales[k]} axis fits around the best {given[k].name!r}, {optimum[k]:g}. Give its "
+                "range."
+            )
+    values = [axes[k] for k in sorted(axes)]
+    starts = find_starts(objective, values, optimum) if refits_by_steps else None
+    return Grid(objective, values, starts), scales, searched
