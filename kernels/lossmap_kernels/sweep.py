@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Protocol, TypedDict
 
@@ -138,6 +138,10 @@ class Execution:
         threads = min(cores(), len(task.tiling), get_backend(task.sweep.backend).threads)
         spread(lambda number: deliver(number, *task(number)), numbers, threads=threads)
 
+    def begun(self) -> Iterable[str]:
+        """The stages of which an earlier attempt finished some tiles."""
+        return ()
+
     def allocate(self, stage: str, layer: str, shape: tuple[int, ...], dtype: str) -> Array:
         """The whole array of a layer, already holding the cells of the tiles in `saved`."""
         return np.empty(shape, dtype)
@@ -157,6 +161,7 @@ def run_sweep(
     name: str, task: TileTask, execution: Execution, seconds: float
 ) -> tuple[Summary, dict[str, Array]]:
     """Evaluate a whole grid. `seconds` is this sweep's part of the computation's estimate."""
+    task = _as_begun(name, task, execution)
     tiling = task.tiling
     stage = f"{name}-{'x'.join(map(str, tiling.extents))}"
     arrays = {key: execution.allocate(stage, key, tiling.shape, dtype) for key, dtype in task.kept.items()}
@@ -177,3 +182,11 @@ def run_sweep(
 
     execution.map(task, (number for number in range(len(tiling)) if number not in saved), deliver)
     return total, arrays
+
+
+def _as_begun(name: str, task: TileTask, execution: Execution) -> TileTask:
+    """Cut as an earlier attempt cut it, which another machine or release may have done otherwise."""
+    for sweep, _, extents in (stage.rpartition("-") for stage in execution.begun()):
+        if sweep == name:
+            return replace(task, tiling=Tiling(task.tiling.shape, tuple(map(int, extents.split("x")))))
+    return task

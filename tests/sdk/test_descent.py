@@ -107,27 +107,33 @@ def test_the_default_run_goes_downhill_but_a_crawl_is_not_convergence(backend, m
     path = land.descent[0]
     assert (np.diff(path.loss) <= 0).all() and 10 < path.loss[-1] < 1e-3 * path.loss[0]
     assert path.status == "max_steps"
-    assert "Centre and scale" in note(land, "ill_conditioned")
+    assert "centre and scale" in note(land, "ill_conditioned")
 
 
 def test_centring_as_the_note_says_cures_the_crawl():
     data = {"x": FIVE["x"] + 1000, "y": FIVE["y"]}
-    cure = re.search(r"write (.*) for x", note(lossmap.compute(data, "a + b*x"), "ill_conditioned"))[1]
+    advice = note(lossmap.compute(data, "a + b*x", descent=[{}]), "ill_conditioned")
+    assert "the parameters change their meaning" in advice
+    cure = re.search(r"write (.*) for x", advice)[1]
     assert lossmap.compute(data, f"a + b*{cure}").descent[0].status == "converged"
 
 
 @pytest.mark.parametrize(
     ("model", "advice"),
     [
-        ("exp(a + b*x)", "Centre and scale the data: write (x - 70)/6.06 for x."),
-        ("a*x**b", "Scale the data: write x/70.3 for x."),
+        ("exp(a + b*x)", "centre and scale the data: write (x - 70)/6.06 for x."),
+        ("a*x**b", ", scale the data: write x/70.3 for x."),
         ("a + b*sqrt(x + 9)", "Rescale the parameters, or use adam."),
     ],
 )
 def test_the_cure_for_a_crawl_never_changes_the_model(model, advice):
     x = np.linspace(60, 80, 21)
-    land = lossmap.compute({"x": x, "y": (x / 13) ** 3 + np.cos(x)}, model)
-    assert note(land, "ill_conditioned").endswith(advice)
+    land = lossmap.compute({"x": x, "y": (x / 13) ** 3 + np.cos(x)}, model, descent=[{}])
+    assert advice in note(land, "ill_conditioned")
+
+
+def test_a_plain_fit_gets_no_advice_on_descent():
+    assert lossmap.compute({"x": FIVE["x"] + 1000, "y": FIVE["y"]}, "a + b*x").notes == []
 
 
 def test_a_plateau_is_not_convergence():

@@ -53,7 +53,7 @@ def test_centring_cures_the_crawl(example, capsys):
     lowest = np.polyfit(*found["people"].values(), 1, full=True)[1][0] / 500
     assert (raw.status, centred.status) == ("max_steps", "converged")
     assert raw.loss[-1] > 3 * lowest and centred.loss[-1] == pytest.approx(lowest, rel=1e-5)
-    assert "Centre and scale" in capsys.readouterr().out
+    assert "centre and scale" in capsys.readouterr().out
 
 
 def test_the_peak_is_curve_fits(example):

@@ -3,7 +3,9 @@
 import pytest
 from scipy import stats
 
+import lossmap
 from benchmarks.families import ERROR_BARS, FAMILIES, make_trial
+from benchmarks.success import Answer, run_trial
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -16,3 +18,14 @@ def test_a_fit_from_the_truth_has_the_chi2_of_the_noise(name):
         assert low < fitted < high
         # Fitting gains a χ² with one degree of freedom for each parameter.
         assert 0 < at_truth - fitted < stats.chi2.isf(1e-6, count)
+
+
+def on_a_small_grid(trial):
+    first, *others = trial.truth
+    fields = {"grid": {first: {"num": 3}}, "profile": others, "descent": [], **trial.fields}
+    return Answer(lossmap.compute(trial.data, trial.family.formula, **fields).optimum.params)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_search_finds_the_plain_optimum(name):
+    assert run_trial(make_trial(name, 7), on_a_small_grid).reason == ""

@@ -149,8 +149,8 @@ def test_a_profile_finds_the_best_basin_in_each_cell():
 
 
 def test_cells_whose_refit_does_not_converge_are_counted():
-    data = {"x": [-2, -1, 1, 2], "y": [0, 0, 1, 1]}
-    land = compute(data, "sigmoid(a + w*x)", loss="log_loss", grid={"a": (-1, 1, 3)}, profile=["w"])
+    data = {"x": [1, 2, 3, 4], "y": [1, 2.1, 3.5, 6]}  # It bends up, and the model can only bend down.
+    land = compute(data, "c + top*(1 - exp(-x/tau^2))", grid={"c": (-0.1, 0.1, 3)}, profile=["top", "tau"])
     assert "3 of 3 cells" in next(note.message for note in land.notes if note.code == "not_converged")
 
 

@@ -189,7 +189,9 @@ def test_awkward_surfaces_are_drawn_without_a_warning(model, grid):
 
 def test_names_are_not_read_as_mathematics(tmp_path):
     column, parameter = r"$\nope{$ <b>", r"_cost in $ or \$^"
-    land = lossmap.compute({column: T, "y": DECAY["y"]}, f"`{parameter}` * `{column}`")
+    land = lossmap.compute(
+        {column: T, "y": DECAY["y"]}, f"`{parameter}` * `{column}`", grid={parameter: None}
+    )
     with rc_context({"svg.fonttype": "none"}):
         save_plot(land, tmp_path / "curve.svg")
     labels = [node.text for node in ElementTree.parse(tmp_path / "curve.svg").iterfind(".//{*}text")]

@@ -95,9 +95,10 @@ def test_separable_stays_right_on_awkward_bases(backend, formula, b, rows):
     np.testing.assert_allclose(land.loss, references.mse(formula, data, axes), rtol=1e-10)
 
 
-@pytest.mark.parametrize("formula", ["a*x + b*x", "a*x + b*(x*0.1*3)", "a*x + b*(x + 1e-13*x*x)", "a + b*y"])
+@pytest.mark.parametrize("formula", ["a*x + b*x", "a*x + b*(x*0.1*3)", "a*x + b*(x + 1e-13*x*x)", "a + b*z"])
 def test_quadratic_stays_right_when_many_rows_repeat_a_column(fast_backend, formula):
     data, axes = decay(50_000), {"a": np.array([-1e3, 0, 0.3]), "b": np.array([0.1, 1.5, 1e3])}
+    data["z"] = data["y"].copy()
     land = compute(data, formula, grid=axes, backend=fast_backend)
     np.testing.assert_allclose(land.loss, references.mse(formula, data, axes), rtol=1e-10)
 

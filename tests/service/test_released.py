@@ -47,7 +47,7 @@ def predictions(name):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     store = shutil.copytree(RELEASED / "store", tmp_path_factory.mktemp("released") / "store")
-    with running_server(store, LOSSMAP_BACKEND="cpu") as started:
+    with running_server(store) as started:
         yield started
 
 

@@ -1,6 +1,7 @@
 """What can be said of a model's parameters before any fit: which values are plausible, and which plain."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,11 +58,16 @@ class Prior:
             values = np.where(plausible, values, _between(low, high, random.random(count)))
         points[k] = np.where(where, np.clip(values, low, high), points[k])
 
+    @cached_property
+    def _extremes(self) -> Array:
+        """The least and the most of each column."""
+        columns = map(self.rows.take, (*self.rows.inputs, self.rows.targets))
+        return np.array([(column.min(), column.max()) for column in columns]).T
+
     def _any_values(self, random: np.random.Generator, count: int) -> Array:
         """A place in the data, a width, a rate or a pure number."""
-        columns = [*self.rows.inputs, self.rows.targets]
-        picks = random.integers(len(columns), size=count)
-        low, high = (np.array([end(column) for column in columns])[picks] for end in (np.min, np.max))
+        picks = random.integers(self._extremes.shape[1], size=count)
+        low, high = self._extremes[:, picks]
         span, sign = np.where(high > low, high - low, 1), random.choice([1, 1, -1], count)
         kinds = [
             _between(low, high, random.random(count)),
@@ -93,12 +99,18 @@ class Prior:
         return np.empty((len(point), 0))
 
     def oddness(self, point: Array) -> Oddness:
-        distance = sum(self._from_guess(point, k) for k in self.guess)
-        return Oddness(round(distance, 9), negatives=int(np.sum(point < 0)))
+        return Oddness(self.distance(point), negatives=int(np.sum(point < 0)))
+
+    def distance(self, point: Array) -> float:
+        """From the guess."""
+        return round(sum(self._from_guess(point, k) for k in self.guess), 9)
 
     def _from_guess(self, point: Array, k: int) -> float:
+        """It grows ever faster, so that two parameters keep the order of their guesses."""
         value, guess = point[k], self.guess[k]
-        return float(abs(value - guess) / (abs(value) + abs(guess) or 1)) ** 2
+        if not guess:
+            return float(np.log1p(abs(value)) ** 2)
+        return float(np.log(abs(value / guess) + 1e-30) ** 2 + 10 * (value * guess < 0))
 
 
 def _between(low: Array, high: Array, share: Array) -> Array:

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, nudged, or_worst
+from lossmap_kernels.arrays import Array, nudged, or_worst, with_values
 from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import judged
-from lossmap_kernels.solvers.refit import Fit, refit
+from lossmap_kernels.solvers.refit import Fit, join, refit
 from lossmap_kernels.solvers.search import plausible_points
 from lossmap_kernels.solvers.stalls import gaps_between_rows
 from lossmap_kernels.tiles import mesh
@@ -26,8 +26,8 @@ class Starts:
     """Where the refit of any cell starts, whatever tile it falls in."""
 
     optimum: Array
-    gaps: list[Array]
-    """The optimum with a profiled threshold between other rows nearby, where no derivative would take it."""
+    gaps: Fit
+    """The best fits with a profiled threshold between other rows nearby, where no derivative leads."""
     thresholds: Free
     anchors: list[Array] | None = None
     solutions: Array | None = None
@@ -38,7 +38,7 @@ def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Star
     """Search widely on a coarse grid, to learn whether starting from the optimum is enough."""
     count, profiled, sample = len(axes), objective.everything[len(axes) :], objective.thinned(_ROWS)
     prior = objective.prior(profiled, Bounds.of(objective.moving), {k: optimum[k] for k in profiled})
-    starts = Starts(optimum[:, None], _neighbouring_gaps(prior, optimum), prior.thresholds)
+    starts = Starts(optimum[:, None], _neighbouring_gaps(objective, prior, optimum), prior.thresholds)
     shares = np.linspace(0, 1, max(2, int(_ANCHORS ** (1 / count))))
     anchors = [np.unique(np.quantile(values, shares, method="nearest")) for values in axes]
     cells, random = mesh(anchors), np.random.default_rng(0)
@@ -59,14 +59,15 @@ def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Star
     return replace(starts, anchors=anchors, solutions=solutions.reshape(-1, *map(len, anchors)))
 
 
-def _neighbouring_gaps(prior: Prior, optimum: Array) -> list[Array]:
-    points = []
+def _neighbouring_gaps(objective: Objective, prior: Prior, optimum: Array) -> Fit:
+    fits = [Fit.at(np.empty((len(optimum), 0)), 0)]
+    smooth = tuple(k for k in objective.everything if k not in prior.thresholds)
     for k in prior.thresholds:
         if len(gaps := gaps_between_rows(prior, optimum, k)):
-            places = np.searchsorted(gaps, optimum[k]) + _GAPS
-            for value in gaps[np.unique(np.clip(places, 0, len(gaps) - 1))]:
-                points.append(np.where(np.arange(len(optimum)) == k, value, optimum)[:, None])
-    return points
+            places = np.unique(np.clip(np.searchsorted(gaps, optimum[k]) + _GAPS, 0, len(gaps) - 1))
+            fits.append(refit(objective, with_values(optimum, k, gaps[places]), smooth))
+    found = join(*fits)
+    return found.of(np.argsort(found.loss, kind="stable"))
 
 
 def _carried(objective: Objective, point: Array, cells: Array) -> Array:
@@ -95,8 +96,9 @@ def refit_cells(objective: Objective, starts: Starts, cells: Array) -> Fit:
         for values in starts.solutions.reshape(len(profiled), -1).T:  # All three may lie outside the domain.
             if len(undefined := np.flatnonzero(~np.isfinite(fit.loss))):
                 retry(undefined, objective.complete(cells[:, undefined], values[:, None]))
-    for point in starts.gaps:
-        retry(every, _carried(objective, point, cells), smooth)
+    for point, floor in zip(starts.gaps.points.T, starts.gaps.loss, strict=True):
+        if len(higher := np.flatnonzero(or_worst(fit.loss) > floor)):
+            retry(higher, _carried(objective, point[:, None], cells[:, higher]), smooth)
     if starts.thresholds:
         retry(every, fit.points)
         # A kink that has come to rest on a row stalls the others, which go on without it.

@@ -18,6 +18,7 @@ _DRAWS = 768
 """In a round, for each parameter that cannot be solved for, up to four of them."""
 _SHORTLIST = 64
 _FINALISTS = 8
+_REMEMBERED = 224
 _SIGHTINGS = 3
 """How often the best fit must have been reached for the search to trust it."""
 _PATIENCE = 5
@@ -57,6 +58,8 @@ def search(objective: Objective, prior: Prior) -> Fit | None:
             focused = _focused(objective, found.points[:, 0], random)
             closer = _explore(objective, focused, prior, found.points, random)
             found = join(found, _on_every_row(objective, prior, closer))
+    if prior.guess:
+        found = join(found, refit(objective, start[:, None], free, bounds))
     return _finish(objective, prior, found, random)
 
 
@@ -100,7 +103,8 @@ def _explore(
         redrawn = _parts_to_redraw(prior, points.shape, random) | fresh
         points, losses = plausible_points(sample, prior, prior.draw(points, redrawn, random, residuals))
         lists = [_shortlist(losses, among, random) for among in (fresh, ~fresh) if among.any()]
-        found, scores = _ranked(sample, prior, join(found, _race(sample, prior, points, lists)))
+        found = join(found.of(slice(_REMEMBERED)), _race(sample, prior, points, lists))
+        found, scores = _ranked(sample, prior, found)
         if scores[0] < nudged(settled, -1e-6):
             best = refit(sample, found.points[:, :1], free, bounds, iterations=300)
             found, scores = _ranked(sample, prior, join(settle(sample, prior, best, random), found))
@@ -141,7 +145,7 @@ def _race(sample: Objective, prior: Prior, points: Array, lists: list[Array]) ->
 def _ranked(objective: Objective, prior: Prior, fit: Fit) -> tuple[Fit, Array]:
     fit = fit._replace(points=prior.wrapped(fit.points))
     scores = judged(objective, prior, fit.points)[1]
-    order = np.argsort(scores, kind="stable")[: 4 * _SHORTLIST]
+    order = np.argsort(scores, kind="stable")
     return fit.of(order), scores[order]
 
 
@@ -174,6 +178,11 @@ def _finish(objective: Objective, prior: Prior, found: Fit, random: np.random.Ge
         return None
     leaders = np.union1d(_ties(scores)[:_FINALISTS], _distinct(scores)[:_FINALISTS])
     leaders = leaders[scores[leaders] <= nudged(scores[0], 100 / len(objective.rows))]
+    if prior.guess:
+        ties = equal_best(objective, prior, found.points)
+        leaders = np.union1d(
+            leaders, [min(ties, key=lambda k: prior.distance(found.points[:, k]), default=0)]
+        )
     found, _ = _ranked(objective, prior, refit(objective, found.points[:, leaders], prior.free, prior.bounds))
     found = join(settle(objective, prior, found.of([0]), random), found.of(slice(1, None)))
     return plain_first(objective, prior, found)

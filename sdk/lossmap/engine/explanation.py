@@ -33,7 +33,8 @@ def explain(
     classifies = land.argmin.accuracy is not None and (wants_derivatives or land.argmin.accuracy == 1)
     if minima:
         add_optimum(land, problem, grid, minima)
-    if (minima or (on_edge and classifies)) and (runaway := _runaway(land, problem, grid)):
+    is_open = on_edge or bool(grid.profiled)
+    if (minima or (is_open and classifies)) and (runaway := _runaway(land, problem, grid)):
         # No range would be wide enough.
         land.notes = [note for note in land.notes if note.code != "minimum_on_edge"]
         land.notes.append(_no_optimum(problem, runaway))

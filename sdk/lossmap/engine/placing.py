@@ -54,7 +54,8 @@ def place_grid(
         searched = refit(objective, lowest.points, prior.free, prior.bounds)
         searched.points[:, 0] = plainest(prior, searched.points[:, 0])
     for place, k in enumerate(wanted):
-        if "scale" not in given[k].model_fields_set and ranges[place].suits_log:
+        may_choose = "scale" not in given[k].model_fields_set and not objective.is_convex(prior.free)
+        if may_choose and ranges[place].suits_log:
             scales[k] = "log"
         axes[k] = ranges[place].values(problem.shape[k], scales[k] == "log")
         if not np.isfinite(axes[k]).all():

@@ -110,6 +110,10 @@ class SavingExecution(Execution):
         self.files += self._open
         self._open = []
 
+    def begun(self) -> Iterable[str]:
+        most_first = "SELECT stage FROM tiles WHERE job = ? GROUP BY stage ORDER BY count(*) DESC"
+        return [row[0] for row in self.folder.query(most_first, self.home.name)]
+
     def allocate(self, stage: str, layer: str, shape: tuple[int, ...], dtype: str) -> Array:
         # A layer may be named after a parameter, and that is the user's text.
         path = self.home / f"{hashlib.sha256(f'{stage} {layer}'.encode()).hexdigest()[:16]}.npy"

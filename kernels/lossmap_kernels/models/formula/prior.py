@@ -107,17 +107,23 @@ class FormulaPrior(Prior):
         twins = alike(self.curve, self.linear, point, points)
         return twins[:, self.bounds.hold(twins) & np.isfinite(twins).all(axis=0)]
 
+    def distance(self, point: Array) -> float:
+        distances = {k: self._from_guess(point, k) for k in self.guess}
+        distances |= {k: float(turns) ** 2 for k, (turns, _) in self._turned(point).items() if k in distances}
+        if places := [k for k in self._places if k in self.guess]:  # These have no natural zero.
+            span = np.ptp([*point[self._places], *(self.guess[k] for k in places)]) or 1
+            distances |= {k: (3 * (point[k] - self.guess[k]) / span) ** 2 for k in places}
+        # Nobody needs to guess a linear parameter with care.
+        return round(sum(each * (1e-3 if k in self.linear else 1) for k, each in distances.items()), 9)
+
     def oddness(self, point: Array) -> Oddness:
         turns = {k: float(turns) for k, (turns, _) in self._turned(point).items()}
-        distances = {k: turns[k] ** 2 if k in turns else self._from_guess(point, k) for k in self.guess}
-        # Nobody needs to guess a linear parameter with care.
-        distance = sum(each * (1e-3 if k in self.linear else 1) for k, each in distances.items())
         negative = [k for k in (*self.shaping, *self.linear) if point[k] < 0 and k not in turns]
         # Peaks go from left to right, and decays from fast to slow.
         paces = np.abs(self.curve.at(self._paces, point))
         others = [abs(turns.get(k, point[k])) for k in self.shaping]
         return Oddness(
-            distance=round(distance, 9),
+            distance=self.distance(point) if self.guess else 0,
             aliases=sum(map(int, self.waves.too_fast(point))),
             negatives=sum(1 if k in self.linear else 0.5 if k in self._places else 2 for k in negative),
             turns=sum(abs(each) > 0.5 for each in turns.values()),
