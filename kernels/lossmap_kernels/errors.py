@@ -1,6 +1,7 @@
 """The exception tree. A message names the field, the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from functools import cache
 from importlib.util import find_spec
@@ -47,6 +48,17 @@ def require(purpose: str, *modules: str, extra: str = "") -> None:
             f"{purpose} needs {listing(absent)}, which this installation lacks. Run `pip install {target}` "
             "at the top of a clone of lossmap."
         )
+
+
+@contextmanager
+def about(field: str) -> Iterator[None]:
+    """Have errors in a formula name the field that holds it, if that is not the model."""
+    try:
+        yield
+    except InputError as error:
+        if not str(error).startswith("model:"):
+            raise
+        raise type(error)(field + str(error).removeprefix("model")) from None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

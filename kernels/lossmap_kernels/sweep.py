@@ -99,8 +99,9 @@ class TileTask:
 
 def _lowest(layer: DeviceArray) -> tuple[int | None, int]:
     """The flat index of the lowest finite cell and the count of the others, which become NaN."""
-    if isfinite(layer.max()):  # Losses are bounded below, so this finds every kind of non-finite cell.
-        return int(layer.argmin()), 0
+    flat = int(layer.argmin())
+    if isfinite(layer.max()) and isfinite(layer.reshape(-1)[flat]):
+        return flat, 0
     bad = ~np.isfinite(layer)
     layer[bad] = np.inf
     flat, count = int(layer.argmin()), int(bad.sum())
@@ -129,6 +130,9 @@ class Execution:
     of a computation together with its tiling. Methods may be called from several threads at once.
     """
 
+    watcher: Callable[[float], None] | None = None
+    """Told of every `advance`."""
+
     @property
     def workers(self) -> int:
         return cores()
@@ -155,6 +159,8 @@ class Execution:
 
     def advance(self, seconds: float) -> None:
         """Work that stood for this much of the estimated time is done."""
+        if self.watcher:
+            self.watcher(seconds)
 
 
 def run_sweep(

@@ -75,6 +75,8 @@ class Landscape(ReplyPart):
 
     _data: Any = PrivateAttr(default=None)
     """The data as the caller gave it, for plots of the fit. It is never saved or sent."""
+    _function: Any = PrivateAttr(default=None)
+    """Likewise the model, where that is a Python function."""
 
     @property
     def best_params(self) -> dict[str, float]:
@@ -86,6 +88,14 @@ class Landscape(ReplyPart):
         from lossmap.engine.prediction import predict_from
 
         return predict_from(self, data, {**self.best_params, **(params or {})})
+
+    def band(
+        self, data: Any, level: float = 0.95, kind: Literal["confidence", "prediction"] = "confidence"
+    ) -> tuple[Array, Array]:
+        """For each row, the low and the high end of the fit's uncertainty, or with that of a new row's."""
+        from lossmap.engine.prediction import band_from
+
+        return band_from(self, data, level, kind)
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """Draw the landscape with matplotlib, and return the axes."""

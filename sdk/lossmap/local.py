@@ -1,20 +1,27 @@
 """Computing in this process."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
-from lossmap.arguments import build_request
+from lossmap.arguments import build_request, is_function
 from lossmap.engine.computation import Computation
 from lossmap.engine.model import Sources
 from lossmap.landscape import Landscape
+from lossmap.progress import progress_bar
 from lossmap.settings import default_settings
 from lossmap.tables import as_table
+from lossmap.tables.table import NO_DATA
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, NotFoundError, require
 from lossmap_kernels.sweep import Execution
+from lossmap_kernels.threads import one_thread
 
 
-def compute(data: Any, model: Any = None, *, cluster: Any = None, **fields: Any) -> Landscape:
+def compute(
+    data: Any = None, model: Any = None, *, cluster: Any = None, progress: bool | None = None, **fields: Any
+) -> Landscape:
     """Evaluate a model's loss on some data over a grid of its parameters.
 
     >>> land = compute({"x": [0, 1, 2], "y": [1, 3, 5]}, "a + b*x", grid={"a": (0, 2, 21), "b": (0, 4, 41)})
@@ -22,9 +29,11 @@ def compute(data: Any, model: Any = None, *, cluster: Any = None, **fields: Any)
     {'a': 1.0, 'b': 2.0}
 
     Args:
-        data: A dict of arrays, a pandas or Polars frame, or a file's path.
-        model: A formula, or a model of some kind as a dict. Linear in the other columns by default.
+        data: A dict of arrays, a pandas or Polars frame, or a file's path. An `objective` has none.
+        model: A formula, a Python function, or a model of some kind as a dict. Linear in the other columns
+            by default.
         cluster: A Dask client or a scheduler's address, to run the tiles on.
+        progress: Whether to show a bar. By default a Python function gets one, in a terminal or a notebook.
         **fields: Any other field of a request: `grid`, `fixed`, `profile`, `loss`, `descent`, `polish`…
             In `grid`, an axis is `(start, stop, num)`, an array of values, an `Axis`, or None for a range
             around the optimum.
@@ -34,6 +43,9 @@ def compute(data: Any, model: Any = None, *, cluster: Any = None, **fields: Any)
     """
     require("Computing here", "scipy", "llvmlite")
     settings = default_settings()
+    function = None
+    if is_function(model) or is_function(fields.get("objective")):
+        function, model, fields = _take_function(model, fields)
     request, checkpoints = build_request(model, fields)
     if request.dataset is not None:
         raise InputError("dataset: an upload's id means something only to its server. Pass the data itself.")
@@ -45,12 +57,44 @@ def compute(data: Any, model: Any = None, *, cluster: Any = None, **fields: Any)
             )
         return checkpoints[name]
 
-    table = as_table(data, settings)
-    land = Computation(request, Sources(table, settings, checkpoint)).run(
-        _execution(cluster or settings.scheduler)
-    )
-    land._data = table
+    if data is None and request.objective is None:
+        raise InputError(
+            "data: there is none. Give columns by name, a frame or a path, or else an objective."
+        )
+    table = NO_DATA if data is None else as_table(data, settings)
+    computation = Computation(request, Sources(table, settings, checkpoint, function))
+    execution = _execution(cluster or settings.scheduler)
+    with ExitStack() as stack:
+        if function:  # It may not be safe on several threads, and Ctrl-C reaches only this one.
+            stack.enter_context(one_thread())
+        if progress or (function and progress is None):
+            show = stack.enter_context(progress_bar(progress))
+            execution.watcher = _watcher(show, computation.estimate.seconds)
+        land = computation.run(execution)
+    land._data = None if data is None else table
     return land
+
+
+def _take_function(model: Any, fields: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """The function, and a model and fields that stand for it in a request."""
+    if model is None:
+        return fields["objective"], {"kind": "function"}, fields | {"objective": "function"}
+    if fields.get("objective") is not None:
+        raise InputError("objective: it is itself the loss, in parameters alone, so it takes no model.")
+    return model, {"kind": "function"}, fields
+
+
+def _watcher(show: Callable[[str, float, float | None], None], total: float) -> Callable[[float], None]:
+    began, done = time.monotonic(), 0.0
+    show("computing", 0, None)
+
+    def advance(seconds: float) -> None:
+        nonlocal done
+        done += seconds
+        if share := min(0.99, done / total):
+            show("computing", share, (time.monotonic() - began) * (1 - share) / share)
+
+    return advance
 
 
 def _execution(cluster: Any) -> Execution:

@@ -34,6 +34,8 @@ class Settings(BaseSettings, env_prefix="LOSSMAP_", env_ignore_empty=True, use_a
     """Levels of nesting in a formula."""
     max_features: PositiveInt = 1_000
     """Features of a `linear` or `logistic` model."""
+    max_groups: PositiveInt = 1_000
+    """Groups of rows that have parameters of their own. There may be twice as many such parameters."""
     max_weights: PositiveInt = 20_000_000
     """Weights in a network or a checkpoint."""
 

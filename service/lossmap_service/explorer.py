@@ -84,7 +84,7 @@ def explorer_page() -> Response:
         f'<option value="{kind.name}" data-smooth="{kind.smooth:d}" data-needs_sigma="{kind.needs_sigma:d}">'
         f"{kind.caption}</option>"
         for kind in LOSSES.values()
-        if kind.rows is not None
+        if kind.rows is not None and kind.target != "none"
     )
     page = (_STATIC / "index.html").read_text("utf-8")
     return HTMLResponse(page.replace("<!-- losses -->", losses), headers=headers)

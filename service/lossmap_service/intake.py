@@ -6,6 +6,7 @@ from lossmap import InputError
 from lossmap.engine.computation import Computation
 from lossmap.schema.request import DataSource, Request
 from lossmap.tables import Table, as_table
+from lossmap.tables.table import NO_DATA
 from lossmap_service.bodies import Body
 from lossmap_service.exchange import Exchange
 from lossmap_service.lanes import Steps
@@ -38,6 +39,8 @@ def read_request(exchange: Exchange, body: Body, kind: type[Source]) -> Steps[tu
         table = uploads.table(request.dataset)
     elif request.data is not None:
         table = as_table(request.data, exchange.service.settings)
+    elif isinstance(request, Request) and request.objective is not None:
+        table = NO_DATA
     else:
         remedy = "Give 'data', columns by name, or 'dataset', the id of an upload."
         raise InputError(f"data: there is none. {remedy}")

@@ -18,13 +18,16 @@ class Bounds(NamedTuple):
     high: Array
 
     @classmethod
-    def of(cls, count: int, axes: Sequence[Array | None] = ()) -> "Bounds":
-        """The box that the first parameters' values span. The others have no bounds."""
-        bounds = cls(np.full(count, -np.inf), np.full(count, np.inf))
+    def none(cls, count: int) -> "Bounds":
+        return cls(np.full(count, -np.inf), np.full(count, np.inf))
+
+    def within(self, axes: Sequence[Array | None]) -> "Bounds":
+        """Narrowed to the box that the first parameters' values span."""
+        low, high = self.low.copy(), self.high.copy()
         for k, values in enumerate(axes):
             if values is not None:
-                bounds.low[k], bounds.high[k] = values.min(), values.max()
-        return bounds
+                low[k], high[k] = np.clip([values.min(), values.max()], low[k], high[k])
+        return Bounds(low, high)
 
     @property
     def free(self) -> Free:
@@ -42,6 +45,13 @@ class Bounds(NamedTuple):
         """Whether a point, or each of several, is clear of the bounds in some parameters."""
         clear: Any = (self.low < points.T) & (self.high > points.T)
         return clear[..., list(which)].all(axis=-1)
+
+    def orthant(self, point: Array, kinked: Free) -> "Bounds":
+        """Narrowed to the side of zero that some parameters are on, or to zero itself."""
+        low, high, rows = self.low.copy(), self.high.copy(), list(kinked)
+        low[rows] = np.where(point[rows] >= 0, np.maximum(low[rows], 0), low[rows])
+        high[rows] = np.where(point[rows] <= 0, np.minimum(high[rows], 0), high[rows])
+        return Bounds(low, high)
 
     def snap(self, point: Array) -> Array:
         """The point within the bounds. A step to one lands on it exactly, whatever the rounding."""

@@ -1,6 +1,6 @@
 """What can be said of a model's parameters before any fit: which values are plausible, and which plain."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,6 +30,12 @@ class Prior:
 
     thresholds: Free = ()
     """The parameters that put a step or a kink between the rows."""
+    effort: float = 1
+    """The share of the usual draws that a search can afford."""
+    draws_at_cells = True
+    """Whether a profile should try drawn starts too, besides the optimum."""
+    penalty: Callable[[Array], Array] | None = None
+    """A part of the loss that the model's symmetries need not keep."""
 
     def __init__(self, rows: Rows, free: Free, bounds: Bounds, guess: Guess) -> None:
         self.rows, self.free, self.bounds, self.guess = rows, free, bounds, guess
@@ -48,15 +54,20 @@ class Prior:
 
     def _put(self, points: Array, k: int, values: Array, where: Array, random: np.random.Generator) -> None:
         """Set a parameter to drawn values, or else to some near its guess or within its bounds."""
-        count, low, high = len(values), self.bounds.low[k], self.bounds.high[k]
+        count = len(values)
         if k in self.guess:
             scatter = random.normal(size=count) * random.choice([0.03, 0.2, 1, 3], count)
             near = self.guess[k] * np.exp(scatter) if self.guess[k] else scatter
             values = np.where(random.random(count) < 0.5, near, values)
+        points[k] = np.where(where, self._bounded(k, values, random), points[k])
+
+    def _bounded(self, k: int, values: Array, random: np.random.Generator) -> Array:
+        count, low, high = len(values), self.bounds.low[k], self.bounds.high[k]
         if np.isfinite(low) and np.isfinite(high):
             plausible = (low <= values) & (values <= high) & (random.random(count) < 0.7)
-            values = np.where(plausible, values, _between(low, high, random.random(count)))
-        points[k] = np.where(where, np.clip(values, low, high), points[k])
+            return np.where(plausible, values, _between(low, high, random.random(count)).clip(low, high))
+        # What lies beyond a lone bound is mirrored in it.
+        return np.where(values < low, 2 * low - values, np.where(values > high, 2 * high - values, values))
 
     @cached_property
     def _extremes(self) -> Array:
@@ -65,16 +76,19 @@ class Prior:
         return np.array([(column.min(), column.max()) for column in columns]).T
 
     def _any_values(self, random: np.random.Generator, count: int) -> Array:
+        extreme = random.choice([1, 1, -1], count) * 10 ** random.uniform(-6, 6, count)
+        return np.where(random.random(count) < 0.2, extreme, self._scaled_values(random, count, [1, 1, -1]))
+
+    def _scaled_values(self, random: np.random.Generator, count: int, signs: list[int]) -> Array:
         """A place in the data, a width, a rate or a pure number."""
         picks = random.integers(self._extremes.shape[1], size=count)
         low, high = self._extremes[:, picks]
-        span, sign = np.where(high > low, high - low, 1), random.choice([1, 1, -1], count)
+        span, sign = np.where(high > low, high - low, 1), random.choice(signs, count)
         kinds = [
             _between(low, high, random.random(count)),
             sign * span * 10 ** random.uniform(-2.5, 0.5, count),
             sign / span * 10 ** random.uniform(-1, 2, count),
             sign * 10 ** random.uniform(-1, 1, count),
-            sign * 10 ** random.uniform(-6, 6, count),
         ]
         return np.choose(random.integers(len(kinds), size=count), kinds)
 
@@ -82,13 +96,20 @@ class Prior:
         """Ascending, the values of one of the `thresholds` at which it passes a row."""
         return np.empty(0)
 
-    def is_aliased(self, points: Array) -> Array:
-        """Whether the model swings faster than the rows can follow, and than the request allows for."""
-        return np.zeros(points.shape[1], bool)
+    def handicap(self, points: Array, losses: Array) -> Array:
+        """What is added to the loss of a point that is hard to believe, when fits are compared."""
+        return np.zeros(len(losses))
 
     def wrapped(self, points: Array) -> Array:
         """With every phase in its plainest turn."""
         return points
+
+    def _allows(self, points: Array, changed: Array) -> Array:
+        """Whether changed points at which the model is the same may stand for the first."""
+        allowed = self.bounds.hold(changed) & np.isfinite(changed).all(axis=0)
+        if self.penalty:
+            allowed &= np.isclose(self.penalty(changed), self.penalty(points), 1e-9, 0)
+        return allowed
 
     def twins(self, point: Array) -> Array:
         """Points, one symmetry away, at which the model is the same."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from lossmap_kernels.arrays import EPSILON, Array, DeviceArray
 from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.rows import Rows
+from lossmap_kernels.objective.systems import System, roots, upward, with_slope
 from lossmap_kernels.symbolic.losses import LossKind
 from lossmap_kernels.threads import Once, once
 from lossmap_kernels.tiles import Method
@@ -34,9 +35,12 @@ class Objective(ABC, Once):
     backend: str = "numpy"
     scale: float = 0
     """What turns the weighted sum over the rows into the loss; by default as its kind says."""
+    limits: Bounds | None = field(default=None, kw_only=True)
 
     reads_rows = True
     """False where the rows have been reduced once and for all, so that a point costs next to nothing."""
+    farthest = np.inf
+    """How many times its own size a parameter may be moved, just to see what happens there."""
 
     def __post_init__(self) -> None:
         if not self.scale:
@@ -51,6 +55,11 @@ class Objective(ABC, Once):
     @property
     def everything(self) -> Free:
         return tuple(range(len(self.reference)))
+
+    @once
+    def bounds(self) -> Bounds:
+        """No fit goes beyond them."""
+        return self.limits or Bounds.none(self.moving)
 
     def complete(self, cells: Array, rest: Array | None = None) -> Array:
         """Points from the axes' values and the profiled parameters', which default to the reference."""
@@ -70,7 +79,7 @@ class Objective(ABC, Once):
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
         """The loss and its gradient."""
-        return self.losses(points), _differences(self.losses, points, free, 6e-6)
+        return self.losses(points), self._differences(self.losses, points, free, 6e-6)
 
     def gradient_alone(self, free: Free) -> Callable[[Array], Array] | None:
         """A function for the gradient, where it comes much cheaper without the loss."""
@@ -82,12 +91,15 @@ class Objective(ABC, Once):
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         """The loss, its gradient, and the Hessian if `exact`, or else a stand-in that never curves down."""
-        hessians = _differences(lambda moved: self.slopes(moved, free)[1], points, free, 1e-4).T
+        hessians = self._differences(lambda moved: self.slopes(moved, free)[1], points, free, 1e-4).T
         hessians = (hessians + hessians.mT) / 2
-        if not exact:
-            roots = _roots(hessians)
-            hessians = roots.mT @ roots
-        return *self.slopes(points, free), hessians
+        loss, gradient = self.slopes(points, free)
+        return loss, gradient, hessians if exact else upward(hessians, gradient, points[list(free)])
+
+    def system(self, points: Array, free: Free) -> tuple[Array, Array, System]:
+        """`normal`, with its matrices in the form that is quickest to solve."""
+        loss, gradient, matrices = self.normal(points, free)
+        return loss, gradient, System(matrices)
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         """At each point the R for which the loss, a step d away, is ‖R·(d, 1)‖² up to a constant.
@@ -97,9 +109,8 @@ class Objective(ABC, Once):
         """
         _, gradient, hessians = self.normal(points, free, exact=True)
         table = np.zeros((len(hessians), len(free) + 1, len(free) + 1))
-        table[:, :-1, :-1] = roots = _roots(hessians / 2)
-        table[:, :-1, -1:] = np.linalg.pinv(np.nan_to_num(roots.mT)) @ gradient.T[:, :, None] / 2
-        return upper_factor(table)
+        table[:, :-1, :-1] = roots(hessians / 2)
+        return with_slope(upper_factor(table), gradient)
 
     def newton(self, points: Array, free: Free) -> tuple[Array, Array]:
         """The Gauss-Newton step and what it should gain, accurate however ill-conditioned the problem."""
@@ -115,7 +126,38 @@ class Objective(ABC, Once):
         """
         return iter(())
 
+    def _differences(
+        self, function: Callable[[Array], Array], points: Array, free: Free, share: float
+    ) -> Array:
+        """Central differences over this share of each parameter's size, or one-sided ones at a bound."""
+        slopes = []
+        for k in free:
+            step = share * np.maximum(np.abs(points[k]), self.least_size(k))
+            below, above = points.copy(), points.copy()
+            below[k] = np.maximum(points[k] - step, np.minimum(points[k], self.bounds.low[k]))
+            above[k] = np.minimum(points[k] + step, np.maximum(points[k], self.bounds.high[k]))
+            slopes.append((function(above) - function(below)) / (above[k] - below[k]))
+        return np.array(slopes)
+
+    def least_size(self, k: int) -> float:
+        """A parameter that is nearer zero than this is so by accident, and not for its units."""
+        return 1e-2
+
     # Structure.
+
+    @property
+    def kinked(self) -> Free:
+        """The parameters in which the loss has a kink at zero. There its gradient is the gentlest one."""
+        return ()
+
+    @property
+    def unpenalised(self) -> Objective:
+        return self
+
+    @property
+    def constraints(self) -> int:
+        """How many measurements of parameters the loss holds, besides the rows."""
+        return 0
 
     @property
     def score_names(self) -> tuple[str, ...]:
@@ -132,6 +174,10 @@ class Objective(ABC, Once):
 
     def is_quadratic(self, free: Free) -> bool:
         return self.linear_subset(free) == free
+
+    def is_solvable(self, free: Free) -> bool:
+        """Whether their best values come straight from `triangles`."""
+        return self.is_quadratic(free) and len(self.bounds.unbounded(free)) == len(free)
 
     def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
         return Prior(self.rows, free, bounds, guess)
@@ -204,6 +250,16 @@ class Objective(ABC, Once):
         """Where `auto` should run stages that would take NumPy so long in all."""
         return "numpy"
 
+    @property
+    def calls(self) -> int:
+        """How many passes over some rows one evaluation takes."""
+        return 1
+
+    @property
+    def refit_values(self) -> int:
+        """How many numbers a refit holds for each point."""
+        return self.moving**2
+
     def prepare(self) -> None:
         """Do now, on every core, what all the tiles would otherwise wait for."""
 
@@ -266,20 +322,3 @@ def as_scores(means: DeviceArray) -> dict[str, DeviceArray]:
     if len(means) > 1:
         means[1][~np.isfinite(means[0])] = np.nan
     return dict(zip(("loss", "accuracy"), means, strict=False))
-
-
-def _differences(function: Callable[[Array], Array], points: Array, free: Free, share: float) -> Array:
-    """Central differences, over this share of each parameter's size."""
-    slopes = []
-    for k in free:
-        step = np.zeros(points.shape)
-        step[k] = share * np.maximum(np.abs(points[k]), 1e-2)
-        slopes.append((function(points + step) - function(points - step)) / (2 * step[k]))
-    return np.array(slopes)
-
-
-def _roots(hessians: Array) -> Array:
-    """S such that SᵀS has the matrices' eigenvectors, and the sizes of their eigenvalues."""
-    values, vectors = np.linalg.eigh(np.nan_to_num(hessians))
-    values[~np.isfinite(hessians).all(axis=(1, 2))] = np.nan
-    return np.sqrt(np.abs(values))[:, :, None] * vectors.mT

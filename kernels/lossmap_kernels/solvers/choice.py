@@ -2,20 +2,17 @@
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, nudged, or_worst
+from lossmap_kernels.arrays import Array, or_worst
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.prior import Prior
-from lossmap_kernels.solvers.refit import rounding_floor, rounding_noise
+from lossmap_kernels.solvers.refit import rounding_noise
 from lossmap_kernels.triangles import eliminate
-
-_ALIAS_HANDICAP = 25
-"""How much better, as Δχ², a wave that is too fast for the rows must fit to be believed."""
 
 
 def rounding_at(objective: Objective, points: Array, free: Free) -> tuple[Array, Array]:
     """The loss, and how much of it may be rounding."""
-    loss, _, matrices = objective.normal(points, free)
-    floor = np.nan_to_num(rounding_floor(points[list(free)], matrices), posinf=0)
+    loss, _, system = objective.system(points, free)
+    floor = np.nan_to_num(system.rounding_floor(points[list(free)]), posinf=0)
     # The matrices of a loss with kinks are those of a parabola that touches it, and have no bound.
     return loss, rounding_noise(loss, floor * objective.kind.smooth) + objective.negligible
 
@@ -24,7 +21,7 @@ def judged(objective: Objective, prior: Prior, points: Array) -> tuple[Array, Ar
     """The least and the most that each point's loss may really be. Infinite where there is none."""
     loss, noise = rounding_at(objective, points, prior.free)
     noise += 1e-9 * np.abs(loss)
-    loss = nudged(loss, _ALIAS_HANDICAP / len(objective.rows) * prior.is_aliased(points))
+    loss = loss + prior.handicap(points, loss)
     return or_worst(loss - noise), or_worst(loss + noise)
 
 

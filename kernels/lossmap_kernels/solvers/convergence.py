@@ -6,21 +6,24 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective import Free, Objective
-from lossmap_kernels.solvers.refit import damped_step, rounding_floor
+from lossmap_kernels.objective.systems import System
 
 
 def newton_gain(objective: Objective, points: Array, free: Free) -> tuple[Array, Array]:
     """What a Newton step from each point would gain, and the gain below which rounding rules."""
     _, gradient, hessians = objective.normal(points, free, exact=True)
-    scales = np.einsum("mkk->mk", hessians) ** -0.5
+    at, (low, high) = points[list(free)], (end[list(free), None] for end in objective.bounds)
+    gradient = np.where(((at == low) & (gradient > 0)) | ((at == high) & (gradient < 0)), 0, gradient)
+    scales = np.abs(np.einsum("mkk->mk", hessians)) ** -0.5
     scaled = hessians * scales[:, :, None] * scales[:, None, :]
-    sound = np.isfinite(scaled).all(axis=(1, 2))
-    sound[sound] = np.linalg.eigvalsh(scaled[sound])[:, 0] > 1e-10
-    gain = np.empty(len(sound))
-    gain[sound] = -0.5 * dots(gradient[:, sound], damped_step(gradient[:, sound], hessians[sound]))
-    if not sound.all():  # Not a bowl, or a valley too thin for the Hessian to show: ask Gauss-Newton, by QR.
-        gain[~sound] = objective.newton(points[:, ~sound], free)[1]
-    return gain, rounding_floor(points[list(free)], hessians)
+    finite, least = np.isfinite(scaled).all(axis=(1, 2)), np.zeros(len(scaled))
+    least[finite] = np.linalg.eigvalsh(scaled[finite])[:, 0]
+    is_bowl, is_saddle = least > 1e-10, (least < -0.05) & objective.bounds.inside(points, free)
+    gain = np.full(len(least), np.inf)
+    gain[is_bowl] = -0.5 * dots(gradient[:, is_bowl], System(hessians[is_bowl]).step(gradient[:, is_bowl]))
+    if (is_flat := ~is_bowl & ~is_saddle).any():  # Or too thin for the Hessian to show: ask Gauss-Newton.
+        gain[is_flat] = objective.newton(points[:, is_flat], free)[1]
+    return gain, System(hessians).rounding_floor(at)
 
 
 def has_converged(

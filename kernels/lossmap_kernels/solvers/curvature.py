@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, nudged
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.triangles import eliminate
@@ -30,7 +30,7 @@ def steepest_curvature(grid: Grid, point: Array) -> float:
 
 def stable_rate(grid: Grid) -> float | None:
     """2/λmax, the rate above which full-batch `gd` diverges on a quadratic problem."""
-    quadratic = grid.objective.is_quadratic(grid.objective.everything)
+    quadratic = grid.objective.is_solvable(grid.objective.everything)
     return float(2 / steepest_curvature(grid, grid.objective.reference)) if quadratic else None
 
 
@@ -84,6 +84,6 @@ def coarseness(grid: Grid, bowl: Bowl, argmin: Array, errors: Array | None) -> C
     if not cells_between:
         return None
     best, lowest = grid.objective.losses(np.column_stack([bowl.floor, argmin]))
-    if not best < lowest * (1 - 0.02):
+    if not best < nudged(lowest, -0.02):
         return None
     return Coarseness(1.5 * np.sqrt((lowest - best) * np.vecdot(bowl.inverse, bowl.inverse)), (best, lowest))

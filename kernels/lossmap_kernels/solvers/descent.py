@@ -110,9 +110,9 @@ def step_seconds(objective: Objective, axes: int, settings: RunSettings, points:
     seconds = objective.step_seconds(objective.everything[:axes], points)
     if settings.batch_size:
         return 5e-5 + seconds
-    if profiled and not objective.reads_rows:
+    if profiled and not objective.reads_rows and objective.is_solvable(profiled):
         seconds += 2e-5 + seconds
-    elif profiled and objective.is_quadratic(profiled):
+    elif profiled and objective.is_solvable(profiled):
         seconds += objective.factor_seconds(profiled, points) + 1e-4
     elif profiled:
         seconds += 4 * objective.normal_seconds(profiled, points)
@@ -121,13 +121,13 @@ def step_seconds(objective: Objective, axes: int, settings: RunSettings, points:
 
 def default_steps(objective: Objective, shape: tuple[int, ...]) -> int:
     """As many as add little to a request. Work is counted in rows, so that every machine takes the same."""
-    if not objective.reads_rows:
-        return _DEFAULT_STEPS
     profiled, rows = objective.everything[len(shape) :], len(objective.rows)
-    exact = objective.is_quadratic(profiled)
+    exact = objective.is_solvable(profiled)
+    if exact and not objective.reads_rows:
+        return _DEFAULT_STEPS
     linear = objective.linear_subset(range(len(shape)), profiled) if exact else ()
     points = prod(size for k, size in enumerate(shape) if k not in linear)
-    step = (rows + _ROWS_A_CALL) * (1 if not profiled else 8 if exact else 30)
+    step = (rows + _ROWS_A_CALL * objective.calls) * (1 if not profiled else 8 if exact else 30)
     beside_surface = points / 12 * rows / (rows + _ROWS_A_CALL)
     return int(np.clip(max(_SLIGHT_ROWS / step, beside_surface), 1, _DEFAULT_STEPS))
 

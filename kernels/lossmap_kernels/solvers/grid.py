@@ -31,7 +31,7 @@ class Grid:
 
     @cached_property
     def bounds(self) -> Bounds:
-        return Bounds.of(self.objective.moving, self.axes)
+        return self.objective.bounds.within(self.axes)
 
     @cached_property
     def free(self) -> Free:
@@ -41,8 +41,17 @@ class Grid:
     @cached_property
     def spans(self) -> Array:
         """Each axis's length or, for one with a single value, a length in keeping with that."""
-        low, high = (end[: len(self.axes)] for end in self.bounds)
+        low, high = Bounds.none(len(self.axes)).within(self.axes)
         return np.where(low < high, high - low, np.maximum(np.abs(low), 1))
+
+    def is_inside(self, points: Array) -> Array:
+        """Whether each is clear of the grid's edges, or on one that is a bound of the objective's own."""
+        (low, high), own, at = self.bounds, self.objective.bounds, points.T
+        above, below = (
+            (at > low) | ((at == low) & (low == own.low)),
+            (at < high) | ((at == high) & (high == own.high)),
+        )
+        return np.all((above & below)[..., list(self.free)], axis=-1)
 
     def points_at(self, cells: Array) -> Array:
         """Points from values of the axes, with profiled parameters from which a refit finds the surface."""

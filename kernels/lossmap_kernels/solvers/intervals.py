@@ -16,7 +16,7 @@ _ERRORS = np.array([0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 10])
 class Interval(NamedTuple):
     low: float
     high: float
-    """The ends of the piece that holds the optimum; NaN where it is open within the grid."""
+    """The ends of the piece that holds the optimum: a bound, or NaN where it is open within the grid."""
     others: list[tuple[float, float]]
     """Roughly, any other pieces of the axis in which the profile is under the level."""
 
@@ -30,7 +30,9 @@ def intervals(grid: Grid, minima: Array, loss: float, k: int, error: float, rise
     axis = np.unique(grid.axes[k])
     spaced = axis[np.linspace(0, len(axis) - 1, min(_SAMPLES, len(axis))).astype(int)]
     values = np.concatenate([spaced, minima[k], optimum[k] - error * _ERRORS, optimum[k] + error * _ERRORS])
-    values = np.unique(values[(axis[0] <= values) & (values <= axis[-1])])
+    low, high = grid.bounds.low[k], grid.bounds.high[k]
+    values = np.unique(np.clip(values[np.isfinite(values)], low, high))
+    own_ends = np.where([low, high] == np.array(objective.bounds)[:, k], [low, high], np.nan)
     cells = with_values(optimum[: len(grid.axes)], k, values)
     points, losses, _ = refit(objective, grid.points_at(cells), grid.profiled)
     centre = int(np.searchsorted(values, optimum[k]))
@@ -42,7 +44,7 @@ def intervals(grid: Grid, minima: Array, loss: float, k: int, error: float, rise
         pieces = list(zip(changes[::2], changes[1::2] - 1, strict=True))
         own = next((piece for piece in pieces if piece[0] <= centre <= piece[1]), (centre, centre))
         first, last = own
-        closed, ends = np.array([first > 0, last < len(values) - 1]), np.full(2, np.nan)
+        closed, ends = np.array([first > 0, last < len(values) - 1]), own_ends.copy()
         if closed.any():
             outside = values[np.array([first - 1, last + 1])[closed]]
             ends[closed] = tracer.crossings(points[:, own][:, closed], outside, np.full(len(outside), rise))

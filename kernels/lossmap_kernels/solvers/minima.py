@@ -9,7 +9,7 @@ from lossmap_kernels.solvers.choice import equal_best, is_flat
 from lossmap_kernels.solvers.convergence import has_converged
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.polish import polish
-from lossmap_kernels.solvers.refit import Fit, join, refit, rounding_floor
+from lossmap_kernels.solvers.refit import Fit, join, refit
 from lossmap_kernels.solvers.search import plain_first
 from lossmap_kernels.solvers.simplex import simplex
 from lossmap_kernels.solvers.stalls import centred, settle
@@ -51,8 +51,9 @@ def _other_minima(grid: Grid, prior: Prior, optimum: Fit, fit: Fit, on_grid: Arr
     """The fits that found a floor, unlike those on a bound or a plateau. Beyond the grid, only rivals."""
     objective, free, loss = grid.objective, grid.free, optimum.loss[0]
     is_rival = ~on_grid & (fit.loss < loss + rival_rise(objective, loss, len(free)))
-    kept = grid.bounds.inside(fit.points, free) | (is_rival & prior.bounds.inside(fit.points, free))
+    kept = grid.is_inside(fit.points) | (is_rival & prior.bounds.inside(fit.points, free))
     kept &= np.isfinite(fit.loss) & (fit.loss >= nudged(loss, -1e-9) - objective.negligible)
+    kept &= ~_coincide(grid, fit.points, optimum.points)
     if not objective.kind.smooth:
         kept &= fit.converged
     elif kept.any():
@@ -61,6 +62,10 @@ def _other_minima(grid: Grid, prior: Prior, optimum: Fit, fit: Fit, on_grid: Arr
         if kept.any() and not is_flat(objective, optimum.points, smooth)[0]:
             kept[kept] = ~is_flat(objective, fit.points[:, kept], smooth)
     return fit._replace(loss=np.maximum(fit.loss, loss)).of(kept)
+
+
+def _coincide(grid: Grid, points: Array, point: Array) -> Array:
+    return (np.abs(points - point)[: len(grid.axes)] <= 1e-4 * grid.spans[:, None]).all(axis=0)
 
 
 def rival_rise(objective: Objective, loss: float, fitted: int) -> float:
@@ -96,18 +101,17 @@ def distinct_minima(grid: Grid, fit: Fit, most: float = np.inf) -> tuple[list[in
     Two share a basin where they have the same loss and either nothing higher lies between them, or the
     floor that they lie on has a flat direction, along which it may curve.
     """
-    objective, spans = grid.objective, grid.spans
+    objective = grid.objective
     leaders: list[int] = []
     basins = np.full(len(fit.loss), -1)
     left = np.argsort(fit.loss, kind="stable")[: np.isfinite(fit.loss).sum()]
     closeness = 1e-8 if objective.kind.smooth else 1e-3
     while len(left) and len(leaders) < most:
         best, point = left[0], fit.points[:, left[:1]]
-        floor = rounding_floor(point, objective.normal(point, objective.everything)[2])[0]
+        floor = objective.system(point, objective.everything)[2].rounding_floor(point)[0]
         slack = closeness * abs(fit.loss[best]) + objective.negligible
         slack += np.nan_to_num(1e4 * floor) if objective.kind.smooth else 0
-        apart = np.abs(fit.points[: len(spans), left] - point[: len(spans)])
-        same = (apart <= 1e-4 * spans[:, None]).all(axis=0)
+        same = _coincide(grid, fit.points[:, left], point)
         level = ~same & (fit.loss[left] <= fit.loss[best] + slack)
         if level.any():
             between = [point + share * (fit.points[:, left[level]] - point) for share in (0.21, 0.5, 0.83)]

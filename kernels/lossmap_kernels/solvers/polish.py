@@ -4,8 +4,9 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective.systems import System
 from lossmap_kernels.solvers.kinks import polish_kinked
-from lossmap_kernels.solvers.refit import rounding_floor, rounding_noise
+from lossmap_kernels.solvers.refit import rounding_noise
 from lossmap_kernels.threads import check_cancelled
 from lossmap_kernels.triangles import eliminate
 
@@ -20,6 +21,9 @@ def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Ar
     objective = objective.by_rows()
     if not objective.kind.smooth:
         return polish_kinked(objective, point, free, bounds)
+    bounds = bounds.orthant(point, objective.kinked)
+    if not (free := tuple(k for k in bounds.free if k in free)):
+        return point
     point, triangle = _gauss_newton(objective, point, free, bounds)
     inside = bounds.inside(point, free)
     small = len(objective.rows) * len(free) <= _PRECISE_VALUES
@@ -33,7 +37,7 @@ def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Ar
 
 def _noise(loss: float, values: Array, triangle: Array) -> float:
     """How far rounding alone can move the computed loss."""
-    floor = rounding_floor(values[:, None], (triangle[:, :-1].T @ triangle[:, :-1])[None])[0]
+    floor = System((triangle[:, :-1].T @ triangle[:, :-1])[None]).rounding_floor(values[:, None])[0]
     return rounding_noise(loss, floor)
 
 

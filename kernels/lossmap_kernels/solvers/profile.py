@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lossmap_kernels.arrays import Array, nudged, or_worst, with_values
-from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import judged
 from lossmap_kernels.solvers.refit import Fit, join, refit
@@ -37,13 +37,14 @@ class Starts:
 def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Starts:
     """Search widely on a coarse grid, to learn whether starting from the optimum is enough."""
     count, profiled, sample = len(axes), objective.everything[len(axes) :], objective.thinned(_ROWS)
-    prior = objective.prior(profiled, Bounds.of(objective.moving), {k: optimum[k] for k in profiled})
+    prior = objective.prior(profiled, objective.bounds, {k: optimum[k] for k in profiled})
     starts = Starts(optimum[:, None], _neighbouring_gaps(objective, prior, optimum), prior.thresholds)
     shares = np.linspace(0, 1, max(2, int(_ANCHORS ** (1 / count))))
     anchors = [np.unique(np.quantile(values, shares, method="nearest")) for values in axes]
     cells, random = mesh(anchors), np.random.default_rng(0)
     usual, places = _carried(objective, starts.optimum, cells), np.arange(cells.shape[1])
-    if objective.is_convex(profiled) and np.isfinite(objective.losses(usual)).all():
+    has_one_basin = objective.is_convex(profiled) and np.isfinite(objective.losses(usual)).all()
+    if has_one_basin or not prior.draws_at_cells:
         return starts
     draws = np.tile(usual, _DRAWS)
     draws = prior.draw(draws, np.ones(draws.shape, bool), random, objective.residuals(optimum))

@@ -32,8 +32,14 @@ class Range(NamedTuple):
         near, far = sorted((abs(self.low), abs(self.high)))
         return self.low * self.high > 0 and far > _LOG_RATIO * near and abs(self.centre) < 0.15 * far
 
-    def values(self, count: int, log: bool) -> Array:
-        """Even steps from end to end, shifted by less than one so that the centre is among them."""
+    def values(self, count: int, log: bool, least: float, most: float) -> Array:
+        """Even steps that hold the centre, unless they would then pass a bound. Then they end on that."""
+        values = self._through_centre(count, log)
+        if least <= values[0] and values[-1] <= most:
+            return values
+        return (np.geomspace if log else np.linspace)(max(values[0], least), min(values[-1], most), count)
+
+    def _through_centre(self, count: int, log: bool) -> Array:
         low, centre, high = self
         if log:
             # An end that lies beyond zero comes as far down as the other goes up.
@@ -47,6 +53,15 @@ class Range(NamedTuple):
         steps = np.arange(count) - below
         step = max(-low / below if below else 0, high / steps[-1] if steps[-1] else 0)
         return np.sort(centre * np.exp(step * steps)) if log else centre + step * steps
+
+
+def ranges_around(minima: Array, wanted: list[int]) -> list[Range]:
+    """With no data there is no region, so these show the minima, the optimum first, with room around them."""
+    ranges = []
+    for values in minima[wanted]:
+        margin = max(np.ptp(values) / 3, 2 * max(abs(values[0]), 1) - np.ptp(values))
+        ranges.append(Range(values.min() - margin, values[0], values.max() + margin))
+    return ranges
 
 
 def find_ranges(
@@ -74,7 +89,7 @@ def find_ranges(
 
 def _ends(tracer: Tracer, rise: float, reach: float) -> Array:
     """The distances down and up at which the profile has risen so much; NaN on a side that is flat."""
-    if reach:
+    if 0 < reach < min(tracer.room(-1), tracer.room(1)):
         rises, _ = tracer.rises(tracer.optimum[:, None], tracer.value + np.array([-reach, reach]))
         heights = np.sqrt(rises / rise)
         if (np.abs(heights - 1) < 0.1).all():  # A parabola, as it mostly is.
@@ -87,7 +102,9 @@ def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
     reach = max(reach, tracer.reach_alone(sign, rise))
     by_value = size * (1 - 10**-_DECADES) if towards_zero else size * (10**_DECADES - 1)
     distances = np.union1d(reach * _REACHES, by_value[by_value > 0.05 * min(reach, size)])
-    distances = distances[(distances > 0) & (distances < np.inf)]
+    distances = np.unique(distances[distances < tracer.farthest(reach)].clip(max=tracer.room(sign)))
+    if not len(distances := distances[distances > 0]):
+        return np.nan if tracer.room(sign) else 0
     inside, trace = tracer.optimum[:, None], [(0.0, 0.0)]
     for batch in np.split(distances, range(_AT_ONCE, len(distances), _AT_ONCE)):
         rises, points = tracer.rises(inside, tracer.value + sign * batch)
@@ -101,7 +118,7 @@ def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
                 return _plateau(trace, rise)
             inside = point[:, None]
             trace.append((distance, risen))
-    return _plateau(trace, rise)
+    return tracer.room(sign) if distances[-1] == tracer.room(sign) else _plateau(trace, rise)
 
 
 def _plateau(trace: list[tuple[float, float]], rise: float) -> float:

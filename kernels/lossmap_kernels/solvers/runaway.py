@@ -26,6 +26,8 @@ def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | No
         return None
     triangle = np.nan_to_num(objective.triangles(point[:, None], free)[0, :-1, :-1])
     loss, noise = (part[0] for part in rounding_at(objective, point[:, None], free))
+    if loss < -1e100:  # It fell until it overflowed.
+        return Runaway([k for k in free if abs(point[k]) > 1e-6 * np.abs(point).max()], [])
     # The change of the parameters, in proportion to their sizes, that the loss feels least.
     _, strengths, directions = np.linalg.svd(np.nan_to_num(triangle * point[list(free)]))
     weak = strengths**2 <= 0.1 * abs(loss) + 100 * noise
@@ -52,12 +54,15 @@ def _walk(
 ) -> Array | None:
     """Where a parameter gets to, unless the loss passes the level on the way."""
     at, before, frame = point[:, None], point[:, None], objective.recentred(others)
-    for factor in factors:
+    for factor in factors[np.abs(np.log(factors).cumsum()) <= 2 * np.log(objective.farthest)]:
         moved = frame.moved(at, [k], at[k : k + 1] * factor)
         # Those that ran along with it go on at their pace.
         pace = np.log(np.abs(at / before)) / np.log(at[k] / before[k])
         carried = np.where(np.isfinite(pace), at * factor ** np.nan_to_num(pace), moved)
-        fit = refit(objective, np.hstack([moved, carried, at * factor]), others, iterations=60).lowest
+        scaled = np.where(np.isin(objective.everything, (k, *others))[:, None], at * factor, at)
+        fit = refit(objective, np.hstack([moved, carried, scaled]), others, iterations=60).lowest
+        if not objective.bounds.hold(fit.points)[0]:
+            return None
         noise = rounding_at(objective, fit.points, (k, *others))[1][0]
         if not fit.loss[0] <= level + min(noise, 1e-4 * abs(level)):
             return None

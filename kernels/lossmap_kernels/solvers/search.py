@@ -42,7 +42,8 @@ def search(objective: Objective, prior: Prior) -> Fit | None:
     free, bounds, random = prior.free, prior.bounds, np.random.default_rng(0)
     start = np.clip(objective.reference, *bounds)
     if not objective.is_convex(free):
-        start[bounds.unbounded(free)] = 1
+        start[[k for k in free if not np.isfinite(bounds.high[k] - bounds.low[k])]] = 1
+        start = np.clip(start, *bounds)
     start[list(prior.guess)] = list(prior.guess.values())
     if objective.is_convex(free):
         fit = refit(objective, start[:, None], free, bounds)
@@ -77,14 +78,26 @@ def plausible_points(sample: Objective, prior: Prior, drawn: Array) -> tuple[Arr
     """Drawn points with their linear parameters solved for, unless that does no good, and their losses."""
     squares, unbounded = sample.as_squares(), tuple(prior.bounds.unbounded(prior.free))
     frame = squares.recentred(unbounded)
-    solved = frame.inward(drawn)
-    solve_linear(frame.objective, solved, squares.linear_subset(unbounded))
+    solved, linear = frame.inward(drawn), squares.linear_subset(unbounded)
+    # Those with one bound, such as heights, are solved for too, and the others again if that stops them.
+    lone = [k for k in prior.free if np.isfinite(prior.bounds.low[k]) != np.isfinite(prior.bounds.high[k])]
+    if lone := list(squares.linear_subset(lone, linear)):
+        solve_linear(frame.objective, solved, (*linear, *lone))
+        solved[lone] = np.clip(solved[lone].T, prior.bounds.low[lone], prior.bounds.high[lone]).T
+    solve_linear(frame.objective, solved, linear)
     solved = frame.outward(solved)
-    losses = or_worst(sample.losses(solved))
+    if squares is not sample:  # A parameter that only the loss reads has been set to zero.
+        solved = np.where(solved == 0, drawn, solved)
+    losses = _scores(sample, prior, solved)
     if squares is sample:
         return solved, losses
-    as_drawn = sample.losses(drawn)
+    as_drawn = _scores(sample, prior, drawn)
     return np.where(as_drawn < losses, drawn, solved), np.fmin(as_drawn, losses)
+
+
+def _scores(sample: Objective, prior: Prior, points: Array) -> Array:
+    losses = sample.losses(points)
+    return or_worst(losses + prior.handicap(points, losses))
 
 
 def _explore(
@@ -93,7 +106,8 @@ def _explore(
     """Every fit that the rounds reached, best first."""
     free, bounds = prior.free, prior.bounds
     drawn = len(free) - len(sample.as_squares().linear_subset(bounds.unbounded(free)))
-    count, targets = _DRAWS * int(np.clip(drawn, 1, 4)), whole.rows.take(whole.rows.targets)
+    count, listed = int(prior.effort * _DRAWS * np.clip(drawn, 1, 4)), int(prior.effort * _SHORTLIST)
+    targets = whole.rows.take(whole.rows.targets)
     found, scores = _ranked(sample, prior, refit(sample, starts, free, bounds))
     residuals, stale, settled = targets - np.median(targets), 0, np.inf
     for number in range(_MOST_ROUNDS):
@@ -102,7 +116,7 @@ def _explore(
         fresh = np.arange(count) < (count // 3 if number else count)
         redrawn = _parts_to_redraw(prior, points.shape, random) | fresh
         points, losses = plausible_points(sample, prior, prior.draw(points, redrawn, random, residuals))
-        lists = [_shortlist(losses, among, random) for among in (fresh, ~fresh) if among.any()]
+        lists = [_shortlist(losses, among, listed, random) for among in (fresh, ~fresh) if among.any()]
         found = join(found.of(slice(_REMEMBERED)), _race(sample, prior, points, lists))
         found, scores = _ranked(sample, prior, found)
         if scores[0] < nudged(settled, -1e-6):
@@ -125,12 +139,12 @@ def _parts_to_redraw(prior: Prior, shape: tuple[int, ...], random: np.random.Gen
     return first | (second & (random.random(shape[1]) < 0.3)) | (random.random(shape) < 0.3 / shape[0])
 
 
-def _shortlist(losses: Array, among: Array, random: np.random.Generator) -> Array:
+def _shortlist(losses: Array, among: Array, size: int, random: np.random.Generator) -> Array:
     """The very best, and others from the best third, since the best often crowd into one basin."""
     numbers, losses = np.flatnonzero(among), losses[among]
     order = numbers[np.argsort(losses, kind="stable")[: max(1, np.isfinite(losses).sum())]]
-    others = random.integers(max(1, len(order) // 3), size=_SHORTLIST // 2)
-    return order[np.union1d(np.arange(min(len(order), _SHORTLIST // 2)), others)]
+    others = random.integers(max(1, len(order) // 3), size=size // 2)
+    return order[np.union1d(np.arange(min(len(order), size // 2)), others)]
 
 
 def _race(sample: Objective, prior: Prior, points: Array, lists: list[Array]) -> Fit:
@@ -138,7 +152,9 @@ def _race(sample: Objective, prior: Prior, points: Array, lists: list[Array]) ->
     listed = points[:, np.concatenate(lists)]
     early = refit(sample, listed, prior.free, prior.bounds, iterations=8, tolerance=1e-8)
     numbers = np.split(np.arange(len(early.loss)), np.cumsum([len(each) for each in lists])[:-1])
-    leaders = np.concatenate([each[np.argsort(early.loss[each])[: _SHORTLIST // 4]] for each in numbers])
+    leading = max(2, int(prior.effort * _SHORTLIST / 4))
+    scores = early.loss + prior.handicap(early.points, early.loss)
+    leaders = np.concatenate([each[np.argsort(scores[each])[:leading]] for each in numbers])
     return refit(sample, early.points[:, leaders], prior.free, prior.bounds, iterations=50, tolerance=1e-9)
 
 
@@ -176,7 +192,9 @@ def _finish(objective: Objective, prior: Prior, found: Fit, random: np.random.Ge
     found, scores = _ranked(objective, prior, found)
     if not np.isfinite(scores[0]):
         return None
-    leaders = np.union1d(_ties(scores)[:_FINALISTS], _distinct(scores)[:_FINALISTS])
+    ties = _ties(scores)
+    firsts = np.unique(np.char.mod("%.3e", found.points[:, ties]), axis=1, return_index=True)[1]
+    leaders = np.union1d(ties[np.sort(firsts)][:_FINALISTS], _distinct(scores)[:_FINALISTS])
     leaders = leaders[scores[leaders] <= nudged(scores[0], 100 / len(objective.rows))]
     if prior.guess:
         ties = equal_best(objective, prior, found.points)

@@ -19,16 +19,32 @@ class Tracer:
         points = self.objective.recentred(self.others).moved(starts, [self.k], values[None])
         fit = refit(self.objective, points, self.others, iterations=60, tolerance=1e-10)
         self.lowest = join(self.lowest, fit).lowest
-        return np.maximum(or_worst(fit.loss) - self.loss, 0), fit.points
+        return np.maximum(or_worst(self._losses(fit)) - self.loss, 0), fit.points
+
+    def _losses(self, fit: Fit) -> Array:
+        return fit.loss
+
+    def room(self, sign: int) -> float:
+        """The distance to the bound on one side."""
+        low, high = self.objective.bounds
+        return float(high[self.k] - self.value if sign > 0 else self.value - low[self.k])
 
     def reach_alone(self, sign: int, rise: float) -> float:
         """How far it can go with the others held, which needs no derivative. Zero if there is no end."""
         by_value = (abs(self.value) or 1) * 3.0 ** np.arange(-30, 8)
-        distances = np.concatenate([[0], by_value, 10.0 ** np.arange(-30, 30, 2)])
-        points = with_values(self.optimum, self.k, self.value + sign * distances)
-        losses = self.objective.thinned(20_000).losses(points)
-        risen = ~(losses - losses[0] < rise)
-        return float(distances[risen].min()) if risen.any() else 0
+        distances = np.union1d(by_value, 10.0 ** np.arange(-30, 30, 2))
+        distances = distances[distances <= min(self.room(sign), self.farthest(0))]
+        sample = self.objective.thinned(20_000)
+        level = sample.losses(self.optimum[:, None]) + rise
+        for batch in np.split(distances, [np.searchsorted(distances, abs(self.value))]):
+            if len(batch):
+                is_under = sample.losses(with_values(self.optimum, self.k, self.value + sign * batch)) < level
+                if not is_under.all():
+                    return float(batch[is_under.argmin()])
+        return 0
+
+    def farthest(self, reach: float) -> float:
+        return self.objective.farthest * (max(abs(self.value), reach) or 1)
 
     def edge(self, inside: Array, sign: int, near: float, far: float, rise: float) -> float:
         """Roughly where between two distances the profile passes a level.

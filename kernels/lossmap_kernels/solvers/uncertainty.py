@@ -32,12 +32,26 @@ class Noise:
         return float(self.unit * quantile)
 
 
+def has_likelihood(objective: Objective) -> bool:
+    """A penalty is a part of one only where the loss is itself χ² or −log L."""
+    kind, is_penalised = objective.kind, objective.unpenalised is not objective
+    takes_constraints = kind.name in ("chi2", "nll") and kind.smooth and not objective.kinked
+    return kind.likelihood is not None and (takes_constraints or not is_penalised)
+
+
+def observations(objective: Objective) -> float:
+    """Weights count rows, unless they say how precise a number or a share is."""
+    rows, kind = objective.rows, objective.kind
+    has_shares = kind.target == "probability" and bool(np.any(rows.take(rows.targets) % 1))
+    return rows.total_weight() if kind.likelihood in ("deviance", "log") and not has_shares else len(rows)
+
+
 def noise(objective: Objective, loss: float, fitted: int) -> Noise:
     """A loss with no likelihood behind it is treated like squared error, which serves to choose ranges."""
     likelihood, freedom = objective.kind.likelihood, max(1, len(objective.rows) - fitted)
     if likelihood == "deviance" or (likelihood == "normal" and objective.rows.sigma is not None):
         return Noise(objective.scale)
-    return Noise(objective.scale / 2) if likelihood == "log" else Noise(loss / freedom, freedom)
+    return Noise(objective.scale / 2) if likelihood == "log" else Noise(abs(loss) / freedom, freedom)
 
 
 def unit_covariance(objective: Objective, point: Array, free: Free) -> Array | None:

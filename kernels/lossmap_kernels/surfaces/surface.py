@@ -32,7 +32,7 @@ class Surface:
         return layers | ({"unconverged": "bool"} if self.grid.starts else {})
 
     def tiling(self, workers: int) -> Tiling:
-        values_per_cell = self.parts.train.moving**2 if self.grid.starts else len(self.layers)
+        values_per_cell = self.parts.train.refit_values if self.grid.starts else len(self.layers)
         most = max(1, get_backend(self.backend).tile_cells // values_per_cell)
         seconds = sum(method.seconds for method in self.methods)
         return Tiling(self.grid.shape, self.methods[0].extents(seconds, workers, most))

@@ -49,6 +49,10 @@ class Formula:
     """What follows the target, as it was written."""
     explicit: str
     """The same with `np.e` for Euler's number, which no column or parameter called `e` can then replace."""
+    indexed: tuple[tuple[str, str, str], ...] = ()
+    """Each name such as `top[group]`, with its two parts."""
+    tests: tuple[tuple[str, str, str], ...] = ()
+    """Each comparison such as `site == "north"`, which counts as a name, with its column and its text."""
 
     def bind(self, leaves: Sequence[Node]) -> Node:
         """The graph with a leaf in place of each name."""
@@ -92,6 +96,7 @@ class _Parser:
         self.names: dict[str, int] = {}
         self.places: list[int] = []
         self.eulers: set[Token] = set()
+        self.tests: dict[str, tuple[str, str, str]] = {}
 
     def formula(self) -> Formula:
         check_order(self.tokens, self.max_depth)
@@ -100,7 +105,12 @@ class _Parser:
         graph = self._node(tree, 0)
         quoted = frozenset(token.meaning for token in self.tokens if token.kind == "quoted")
         texts = self._written(()), self._written(self.eulers)
-        return Formula(graph, tuple(self.names), tuple(self.places), quoted, self.target, *texts)
+        indexed = {token.meaning: token.parts for token in self.tokens if token.kind == "indexed"}
+        special = (
+            tuple((name, stem, inside) for name, (stem, inside) in indexed.items()),
+            tuple(self.tests.values()),
+        )
+        return Formula(graph, tuple(self.names), tuple(self.places), quoted, self.target, *texts, *special)
 
     def _tree(self) -> ast.expr:
         try:
@@ -145,7 +155,7 @@ class _Parser:
 
     def _has_names(self, tree: ast.expr) -> bool:
         tokens = self.tokens[tree.lineno - 1 : tree.end_lineno]
-        return any(token.kind in ("name", "quoted") for token in tokens)
+        return any(token.kind in ("name", "quoted", "indexed") for token in tokens)
 
     def _node(self, tree: ast.expr, depth: int) -> Node:
         if depth > self.max_depth:
@@ -166,6 +176,8 @@ class _Parser:
                 for link in reversed(chain):
                     node = apply(_OPS[type(link.op)], node, self._node(link.right, depth + 1))
                 return node
+            case ast.Compare(ops=[ast.Eq() | ast.NotEq() as op]) if test := self._text_test(tree):
+                return test if isinstance(op, ast.Eq) else 1 - test
             case ast.Compare(left=left, ops=ops, comparators=rest):
                 sides = [self._node(side, depth + 1) for side in (left, *rest)]
                 tests = [apply(_OPS[type(op)], *sides[k : k + 2]) for k, op in enumerate(ops)]
@@ -174,7 +186,21 @@ class _Parser:
                 return self._call(token, [self._node(arg, depth + 1) for arg in args])
         raise token.error(f"what starts with {token.text!r} is not arithmetic")
 
+    def _text_test(self, tree: ast.Compare) -> Node | None:
+        sides = [self._token(side) for side in (tree.left, *tree.comparators) if isinstance(side, ast.Name)]
+        match sorted(sides, key=lambda token: token.kind == "text"):
+            case [Token(kind="name" | "quoted") as column, Token(kind="text") as text]:
+                name = f'{column.meaning} == "{text.meaning}"'
+                self.tests[name] = name, column.meaning, text.meaning
+                return self._named(name, column)
+        return None
+
     def _leaf(self, token: Token) -> Node:
+        if token.kind == "text":
+            remedy = (
+                'Compare it with a column alone, in brackets: a*(site == "north"). Names go in backticks.'
+            )
+            raise token.error(f"the text {token.text[:40]} is not arithmetic", remedy)
         if token.kind in ("number", "power"):
             if not isfinite(float(token.meaning)):
                 raise token.error(f"{token.text[:30]} is too large for float64")
@@ -184,10 +210,13 @@ class _Parser:
                 remedy = "The constants are pi and e, and a function takes its argument in brackets."
                 raise token.error(f"unknown constant {token.text!r}", remedy)
             return _QUALIFIED[token.meaning]
-        if token.meaning not in self.names:
-            self.names[token.meaning] = len(self.names)
+        return self._named(token.meaning, token)
+
+    def _named(self, name: str, token: Token) -> Node:
+        if name not in self.names:
+            self.names[name] = len(self.names)
             self.places.append(token.start + 1)
-        return parameter(self.names[token.meaning])
+        return parameter(self.names[name])
 
     def _call(self, token: Token, args: list[Node]) -> Node:
         name = token.meaning

@@ -6,7 +6,8 @@ from functools import lru_cache
 from math import nan
 from typing import Any, Literal
 
-from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant, rewrite
+from lossmap_kernels.symbolic.anatomy import factors
+from lossmap_kernels.symbolic.graph import ONE, ZERO, Node, apply, constant, rewrite
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,25 @@ class RowLoss:
 
         return RowLoss(**{name: rewritten(part) for name, part in vars(self).items()})
 
+    @classmethod
+    def general(cls, term: Node, model: Node = ONE) -> "RowLoss":
+        """One of no known shape, for which Newton's steps take the place of Gauss-Newton's."""
+        return cls(term, term, ONE, ZERO, model=model)
+
+    @property
+    def is_general(self) -> bool:
+        return self.curvature is ZERO
+
+    def weighted(self, weight: Node) -> "RowLoss":
+        return replace(
+            self,
+            term=weight * self.term,
+            slope=weight * self.slope,
+            curvature=weight * self.curvature,
+            hit=self.hit and weight * self.hit,
+            sides=self.sides and (weight * self.sides[0], weight * self.sides[1]),
+        )
+
     @property
     def scored(self) -> tuple[Node, ...]:
         return (self.term,) if self.hit is None else (self.term, self.hit)
@@ -57,7 +77,7 @@ class LossKind:
     caption: str
     rows: Callable[[Node, Node, Node, float], RowLoss] | None
     """From the model, the target, 1/sigma and the option. None where a row needs several outputs."""
-    target: Literal["number", "probability", "count", "class"] = "number"
+    target: Literal["number", "probability", "count", "class", "anything", "none"] = "number"
     """What the target holds. Only a `number` has a residual for sigma to divide."""
     likelihood: Literal["normal", "deviance", "log"] | None = None
     """How the sum relates to a likelihood: squared errors, −2·log or −log of it."""
@@ -113,7 +133,21 @@ def _poisson(mean: Node, y: Node, _scale: Node, _: float) -> RowLoss:
     log_y = apply("where", apply("gt", y, 0), apply("log", y), 0)
     if mean.op == "exp":
         return RowLoss(2 * (y * (log_y - mean.args[0]) + (mean - y)), mean.args[0], 2 * (mean - y), 2 * mean)
-    return RowLoss(2 * (y * (log_y - apply("log", mean)) + (mean - y)), mean, 2 * (1 - y / mean), 2 / mean)
+    # A count of zero allows a mean of zero, and its curvature must not hold a fit there.
+    logged, weighed = (mean + apply("le", y, 0) * tiny for tiny in (1e-37, 1e-9))
+    term = 2 * (y * (log_y - apply("log", logged)) + (mean - y))
+    return RowLoss(term, mean, 2 * (1 - y / logged), 2 / weighed)
+
+
+def _negative_log(density: Node, _y: Node, _scale: Node, _: float) -> RowLoss:
+    """Exponential factors go straight into the logarithm, where no outlier can make them underflow."""
+    exponent, rest = ZERO, ONE
+    for factor, power in factors(density):
+        if factor.op == "exp":
+            exponent += power * factor.args[0]
+        else:
+            rest = rest * factor if power == 1 else rest / factor
+    return RowLoss.general(-(exponent + apply("log", rest)))
 
 
 _DELTA = Option("delta", 1, "where it turns from square to linear", {"gt": 0})
@@ -128,9 +162,14 @@ _KINDS = (
     LossKind("quantile", "quantile loss", _quantile, smooth=False, option=_ALPHA),
     LossKind("log_loss", "log loss", _log_loss, "probability", "log"),
     LossKind("poisson", "mean Poisson deviance", _poisson, "count", "deviance"),
+    LossKind("nll", "negative log-likelihood", _negative_log, "none", "log", mean=False),
     LossKind("cross_entropy", "cross-entropy", None, "class", "log"),
 )
 LOSSES = {kind.name: kind for kind in _KINDS}
+
+OWN_LOSS = LossKind("formula", "loss", None, "anything")
+OBJECTIVE = LossKind("objective", "objective", None, "none", mean=False)
+"""The two whose terms a request writes out."""
 
 
 @lru_cache(maxsize=256)
@@ -143,13 +182,4 @@ def row_loss(name: str, option: float | None, model: Node, y: Node, sigma: Node,
     if kind.likelihood == "normal":  # The weight goes into the residual, so the loss stays a sum of squares.
         scale = (weight if weight is ONE else apply("sqrt", weight)) / sigma
         return replace(kind.rows(model, y, scale, option), model=model)
-    rows = kind.rows(model, y, ONE / sigma, option)
-    return replace(
-        rows,
-        model=model,
-        term=weight * rows.term,
-        slope=weight * rows.slope,
-        curvature=weight * rows.curvature,
-        hit=rows.hit and weight * rows.hit,
-        sides=rows.sides and (weight * rows.sides[0], weight * rows.sides[1]),
-    )
+    return replace(kind.rows(model, y, ONE / sigma, option), model=model).weighted(weight)

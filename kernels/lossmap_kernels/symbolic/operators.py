@@ -188,6 +188,10 @@ OPERATORS: dict[str, Operator] = {
     "side": Operator(
         1, lambda f, u: (ZERO,), lambda u: np.nan_to_num(np.sign(u)), "real(({0} > 0) - ({0} < 0))", _SIDE, 4
     ),
+    # The same, with the slope of the line from the kink to here, by which reweighted least squares steps.
+    "tilt": Operator(
+        1, lambda f, u: (1 / (apply("abs", u) + 1e-150),), definition=lambda u: apply("side", u)
+    ),
     # A product that is 0 where its second factor is, even if the first is infinite.
     "times": Operator(
         2,

@@ -10,8 +10,10 @@ from lossmap_kernels.errors import InputError
 _TOKEN = re.compile(
     r"(?P<space>\s+)|`(?P<quoted>[^`]+)`|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     r"|(?:np|numpy|math|(?:scipy\.)?special)\.(?P<qualified>[A-Za-z][A-Za-z0-9_]*)"
-    r"|(?P<name>[^\W\d][\w⁺⁻]*)|(?P<symbol>\*\*|[<>=!]=|[-+*/^(),<>−×·])|(?P<relation>[~=])|(?P<other>.)"
+    r"|(?P<name>[^\W\d][\w⁺⁻]*)|(?P<symbol>\*\*|[<>=!]=|[-+*/^(),<>−×·])|(?P<relation>[~=])"
+    r"""|(?P<text>"[^"]*"|'[^']*'|“[^”]*”)|(?P<other>.)"""
 )
+_INDEX = re.compile(r"""\[\s*(?:`([^`]+)`|"([^"]+)"|'([^']+)'|([^][]*[^][\s]))\s*]""")
 _POWER = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _SUPERSCRIPTS = str.maketrans("⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "+-0123456789")
 _SPELLINGS = {"^": "**", "−": "-", "×": "*", "·": "*"}  # As XOR, ^ would bind more loosely than +.
@@ -21,11 +23,13 @@ _SPELLINGS = {"^": "**", "−": "-", "×": "*", "·": "*"}  # As XOR, ^ would bi
 class Token:
     kind: str
     """`number`, `power` (superscript digits), `name`, `quoted` (in backticks), `qualified` (as `np.exp`),
-    `symbol`, `relation` (`~` or `=`) or `other`."""
+    `indexed` (as `top[group]`), `text` (in quotes), `symbol`, `relation` (`~` or `=`) or `other`."""
     text: str
     meaning: str
-    """The text without backticks or a module, and with digits and symbols as Python writes them."""
+    """The text without backticks, quotes or a module, and with digits and symbols as Python writes them."""
     start: int
+    parts: tuple[str, ...] = ()
+    """Of an indexed name, what stands before the brackets and within them."""
 
     @property
     def end(self) -> int:
@@ -40,6 +44,9 @@ def tokenise(text: str, known: Collection[str] = ()) -> Iterator[Token]:
     whole, start = {name.casefold() for name in known}, 0
     while start < len(text):
         token = _token_at(text, start, whole)
+        if token.kind in ("name", "quoted") and (index := _INDEX.match(text, token.end)):
+            stem, inside = token.meaning, index[index.lastindex or 0]
+            token = Token("indexed", token.text + index[0], f"{stem}[{inside}]", start, (stem, inside))
         if token.kind != "space":
             yield token
         start = token.end
@@ -54,6 +61,8 @@ def _token_at(text: str, start: int, whole: Collection[str]) -> Token:
             return Token("power", power[0], power[0].translate(_SUPERSCRIPTS), start)
         word = _plain_start(written) if kind == "name" else ""
         return Token("name", word, word, start) if word else Token("other", written[0], written[0], start)
+    if kind == "text":
+        return Token(kind, written, written[1:-1], start)
     meaning = _SPELLINGS.get(written, written) if kind == "symbol" else found[kind]
     return Token(kind, written, meaning, start)
 

@@ -13,11 +13,11 @@ from pydantic import BaseModel, ValidationError
 
 from lossmap.arguments import build_request
 from lossmap.client.payloads import Weights, data_payload, weights_payload
-from lossmap.client.progress import progress_bar
 from lossmap.client.resources import Checkpoint, Dataset, Info, Job, Upload
 from lossmap.client.sending import Envelope, send_once
 from lossmap.client.session import RefusedError, Reply, Session, Steps
 from lossmap.landscape import Landscape, load
+from lossmap.progress import progress_bar
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import PredictionRequest
 from lossmap_kernels.arrays import Array
@@ -116,7 +116,7 @@ def result(session: Session, job: Job | str, slice: str | None = None) -> Steps[
             state = _parse(Job, (yield from session.call("GET", path, persist=True)))
             if state.status not in ("queued", "running"):
                 break
-            show(state)
+            show(state.status, state.progress, state.seconds_left or 0)
             yield (pause := min(0.5, pause * 1.3))
     if state.error:
         raise RefusedError(state.error)

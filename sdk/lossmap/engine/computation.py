@@ -42,8 +42,8 @@ class Computation:
 
     def __init__(self, request: Request, sources: Sources, backend: str | None = None) -> None:
         problem, settings = pose(request, sources), sources.settings
-        self.backend = backend or (settings.backend if request.backend == "auto" else request.backend)
-        plan = None
+        asked = settings.backend if request.backend == "auto" else request.backend
+        plan, self.backend = None, "numpy" if sources.function else backend or asked
         if backend is None and self.backend == "auto":
             plan = make_plan(problem, "numpy")
             self.backend = problem.parts.train.choose_backend(plan.row_seconds, len(plan.stages))
@@ -65,7 +65,7 @@ def _run(plan: Plan, execution: Execution) -> Landscape:
     land, grid, minima = _survey(plan, searched, execution)
     for _ in range(_MOST_MOVES if any(values is None for values in problem.ranges) else 0):
         assert searched is not None and minima is not None
-        if not is_better(grid.objective, minima, searched):
+        if not is_better(grid.objective, problem.prior(), minima, searched):
             break
         searched = minima.of([0])  # The grid has turned up a better optimum, so it moves there.
         land, grid, minima = _survey(plan, searched, execution)
@@ -112,6 +112,8 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     prior, hollows = problem.prior(grid.free), _hollows(surface, loss, execution) if wants_hollows else []
     ends = [as_point(path) for path in land.descent if path.loss[-1] < land.argmin.loss]
     known = [*(searched.points.T if searched else ()), argmin, *filter(prior.bounds.hold, ends)]
+    if prior.guess and not searched:
+        known.append(np.array([prior.guess.get(k, value) for k, value in enumerate(argmin)]))
     minima = find_minima(grid, prior, np.column_stack(known), hollows)
     execution.advance(stages["polish"])
     return land, grid, minima

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lossmap.engine.account import add_account
 from lossmap.engine.diagnosis import diagnose
 from lossmap.engine.findings import as_point
 from lossmap.engine.model import Problem
 from lossmap.engine.optimum import add_optimum, add_uncertainty
+from lossmap.engine.prediction import predict_from
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Note
 from lossmap_kernels.arrays import Array, nudged
 from lossmap_kernels.errors import listing
+from lossmap_kernels.objective.densities import Span
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import is_same, plainest
 from lossmap_kernels.solvers.grid import Grid
@@ -19,6 +22,7 @@ from lossmap_kernels.solvers.minima import rival_rise
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.runaway import Runaway, find_runaway
 from lossmap_kernels.solvers.search import misfit
+from lossmap_kernels.solvers.uncertainty import has_likelihood
 
 _CHANCE = 1e-4
 """A fit is called poor where a right model would be so bad less often than this."""
@@ -39,12 +43,21 @@ def explain(
         land.notes = [note for note in land.notes if note.code != "minimum_on_edge"]
         land.notes.append(_no_optimum(problem, runaway))
         land.minima = land.minima and land.minima[: None if land.basins else 1]
-        return
+    else:
+        _add_doubts(land, problem, grid, minima, wants_derivatives)
+    if land.optimum:
+        add_account(land.optimum, problem, grid)
+        land.notes += _not_normalised(land, problem)
+
+
+def _add_doubts(
+    land: Landscape, problem: Problem, grid: Grid, minima: Fit | None, wants_derivatives: bool
+) -> None:
     if minima:
         prior = problem.prior(grid.free)
         add_uncertainty(land, problem, grid, prior, minima)
         land.notes += [*_rivals(land, problem, grid, prior), *_poor_fit(land, problem, grid)]
-    if not on_edge:
+    if not any(note.code == "minimum_on_edge" for note in land.notes):
         land.notes += _lower_elsewhere(land, grid)
     if wants_derivatives:
         land.notes += diagnose(land, problem, grid)
@@ -56,12 +69,13 @@ def _values(params: dict[str, float]) -> str:
 
 def _runaway(land: Landscape, problem: Problem, grid: Grid) -> Runaway | None:
     objective, point = grid.objective, as_point(land.optimum or land.argmin)
-    if objective.is_quadratic(grid.free) or not objective.kind.smooth:
+    if objective.is_quadratic(grid.free) or not objective.kind.smooth or objective.kinked:
         return None
     prior = problem.prior(grid.free)
     if not (land.optimum and prior.bounds.inside(point, grid.free)):  # Would a wider range help?
         point = refit(objective, point[:, None], grid.free).points[:, 0]
-    return find_runaway(objective, point, tuple(k for k in grid.free if k not in prior.thresholds))
+    free = tuple(k for k in grid.free if k not in prior.thresholds and objective.bounds.inside(point, [k]))
+    return find_runaway(objective, point, free) if free else None
 
 
 def _no_optimum(problem: Problem, runaway: Runaway) -> Note:
@@ -73,7 +87,11 @@ def _no_optimum(problem: Problem, runaway: Runaway) -> Note:
         if which:
             moves.append(f"{listing(names[k] for k in which)} {one if len(which) == 1 else several}")
     cause, remedy = "", "The data show only that limit of the model: fix a parameter, or fit a simpler model."
-    if problem.parts.train.kind.target == "probability":
+    if problem.model.request.objective is not None:
+        remedy = "Bounds would give it one."
+    elif problem.summary.loss == "nll":
+        remedy = "Check that the density integrates to 1 at any parameters, and bound widths and shares."
+    elif problem.parts.train.kind.target == "probability":
         cause = "The classes are separated, in all or some of the rows. "
         remedy = "The boundary between them can still be used, but not the probabilities."
     message = (
@@ -96,10 +114,11 @@ def _rivals(land: Landscape, problem: Problem, grid: Grid, prior: Prior) -> Iter
         if is_exchanged or not is_same(plainest(prior, best), plainest(prior, point), errors):
             pairs = zip(minimum.params.items(), best, strict=True)
             differing = {name: value for (name, value), own in pairs if not is_same(value, own)}
+            doubt = " The data cannot choose between them, and the standard errors do not allow for that."
             message = (
                 f"Another fit is {'exactly' if minimum.loss <= equal else 'almost'} as good: "
-                f"{_values(differing)}. The data cannot choose between them, and the standard errors do not "
-                "allow for that. It is among the minima; a guess or a range picks one."
+                f"{_values(differing)}.{doubt * bool(land.confidence)} It is among the minima; a guess or a "
+                "range picks one."
             )
             yield Note(code="rival_optimum", message=message)
             return
@@ -111,6 +130,9 @@ def _poor_fit(land: Landscape, problem: Problem, grid: Grid) -> Iterator[Note]:
     assert land.optimum is not None
     objective, point = grid.objective, as_point(land.optimum)
     kind, rows, freedom = objective.kind, objective.rows, len(objective.rows) - len(grid.free)
+    if objective.unpenalised is not objective and not has_likelihood(objective):
+        return  # It is meant to fit less well.
+    freedom += objective.constraints
     if freedom < 1 or not problem.prior(grid.free).bounds.inside(point, grid.free):
         return
     known_noise = kind.likelihood == "deviance" or (kind.likelihood == "normal" and rows.sigma is not None)
@@ -147,3 +169,18 @@ def _lower_elsewhere(land: Landscape, grid: Grid) -> Iterator[Note]:
             f"{_values(params)}, against {best.loss:.6g} within it. Move or widen the ranges to hold it."
         )
         yield Note(code="lower_outside", message=message)
+
+
+def _not_normalised(land: Landscape, problem: Problem) -> Iterator[Note]:
+    """For a density of one column, over the span of which it should come to nearly 1."""
+    rows = problem.parts.train.rows
+    if land.model.loss != "nll" or len(land.model.columns) != 1 or land.model.labels or len(rows) < 20:
+        return
+    span = Span(rows.take(rows.inputs[0]), 2000)
+    area = span.area(predict_from(land, {land.model.columns[0]: span.places}, land.best_params))
+    if area > 1.05 or (area < 0.5 and not span.is_discrete):
+        message = (
+            f"The density is not normalised: over the span of the rows it integrates to {area:.3g}. If the "
+            "missing factor depends on the parameters, the fit is wrong."
+        )
+        yield Note(code="not_normalised", message=message)

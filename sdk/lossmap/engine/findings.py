@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossmap.engine.model import Problem
+from lossmap.engine.roles import Roles
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Argmin, DescentPath, Minimum, Note, Run
 from lossmap_kernels.arrays import Array
@@ -22,8 +23,8 @@ def first_landscape(
     roles, best, counts = problem.model.roles, summary["best"], problem.row_counts
     if "loss" not in best:
         raise InputError(
-            "grid: the loss is not finite at any cell. The model overflows there or is undefined, as the "
-            "logarithm of a negative number is. Move or narrow the ranges, and check the data."
+            f"grid: the loss is not finite at any cell. {why_not_finite(problem)} Move or narrow the ranges, "
+            "and check the data."
         )
     axes = {axis.name: values for axis, values in zip(roles.axes, grid.axes, strict=True)}
     scale_of: dict[str, Any] = dict(zip(axes, scales, strict=True))
@@ -42,7 +43,7 @@ def first_landscape(
         cells=prod(problem.shape),
         seconds=0,
     )
-    return Landscape(
+    land = Landscape(
         axes=axes,
         scales=scale_of,
         kind="profile" if roles.profiled else "slice" if len(axes) < problem.model.size else "surface",
@@ -54,12 +55,20 @@ def first_landscape(
         notes=[
             *problem.notes,
             *_non_finite_notes(summary, run.cells),
-            *_edge_notes(given, scale_of, argmins["loss"]),
+            *_edge_notes(given, scale_of, argmins["loss"], roles),
             *_refit_notes(summary, run.cells, roles.profiled),
         ],
         run=run,
         **{"descent": [], **problem.findings},
     )
+    land._function = problem.model.sources.function
+    return land
+
+
+def why_not_finite(problem: Problem) -> str:
+    if problem.summary.loss == "nll":
+        return "The density is negative, zero or undefined in some row, and must be above zero in all."
+    return "The model overflows or is undefined, as the logarithm of a negative number is."
 
 
 def _argmin(cell: Cell, layer: str, axes: Mapping[str, Array], profiled: Sequence[str]) -> Argmin:
@@ -92,14 +101,17 @@ def _non_finite_notes(summary: Summary, cells: int) -> Iterator[Note]:
             yield Note(code="non_finite_cells", message=message)
 
 
-def _edge_notes(axes: Mapping[str, Array], scales: Mapping[str, str], argmin: Argmin) -> Iterator[Note]:
+def _edge_notes(
+    axes: Mapping[str, Array], scales: Mapping[str, str], argmin: Argmin, roles: Roles
+) -> Iterator[Note]:
     edges = {}
     for name, values in axes.items():
         at, low, high = argmin.params[name], float(values.min()), float(values.max())
-        if low < high and at in (low, high):
+        least, most = roles.ends(name)
+        if low < high and at in (low, high) and least < at < most:
             other = high if at == low else low
             beyond = at * (at / other) if scales[name] == "log" else 2 * at - other
-            edges[name] = range_text(name, *sorted((other, beyond)))
+            edges[name] = range_text(name, *np.clip(sorted((other, beyond)), least, most))
     if edges:
         message = (
             f"The lowest cell is on the edge of the grid in {' and '.join(edges)}, so the best fit may lie "

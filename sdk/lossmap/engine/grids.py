@@ -12,11 +12,13 @@ from lossmap_kernels.errors import InputError
 
 # Points along an axis that gives no number, by the number of axes. Odd, so one lies at the centre.
 _DEFAULT_POINTS = (201, 101, 31, 15, 9, 7, 5, 5)
+_FEW_POINTS = (41, 21, 9, 5, 3, 3, 3, 3)
 
 
-def grid_shape(axes: Sequence[Axis], surface: bool, settings: Settings) -> tuple[int, ...]:
+def grid_shape(axes: Sequence[Axis], surface: bool, settings: Settings, is_slow: bool) -> tuple[int, ...]:
     """The grid's shape, refused before anything is allocated if it is over a limit."""
-    shape = tuple(len(a.values) if a.values else a.num or _DEFAULT_POINTS[len(axes) - 1] for a in axes)
+    usual = (_FEW_POINTS if is_slow else _DEFAULT_POINTS)[len(axes) - 1]
+    shape = tuple(len(axis.values) if axis.values else axis.num or usual for axis in axes)
     what, remedy = f"grid: {' × '.join(f'{size:,}' for size in shape)} is {{}} cells", "Use fewer points"
     instead = ", or set surface to false to get the argmin alone" if surface else ""
     settings.check("max_cells" if surface else "max_streamed_cells", prod(shape), what, remedy + instead)

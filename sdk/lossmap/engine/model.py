@@ -14,12 +14,13 @@ from lossmap.landscape import Landscape
 from lossmap.schema.reply import ModelSummary, Note
 from lossmap.schema.request import Loss, Request
 from lossmap.settings import Settings
-from lossmap.tables import Selection, Table
+from lossmap.tables import Selection, Table, select
 from lossmap.tables.column import Column
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.objective import Bounds, Free, Objective, Parts, Rows
+from lossmap_kernels.objective import Free, Objective, Parts, Rows
 from lossmap_kernels.objective.prior import Prior
+from lossmap_kernels.solvers.ends import Derived
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
@@ -35,6 +36,8 @@ class Sources:
     table: Table
     settings: Settings
     checkpoints: Checkpoints
+    function: Callable[..., Any] | None = None
+    """The model, where that is a Python function. A server never has one."""
 
 
 class Model(ABC):
@@ -42,10 +45,17 @@ class Model(ABC):
 
     columns: Sequence[str]
     roles: Roles
+    categorical: Sequence[str] = ()
+    """The columns that it reads as labels."""
+    loss_columns: Sequence[str] = ()
+    loss_parameters: Sequence[str] = ()
+    """Those that only the loss reads."""
     formula: str | None = None
     family: str | None = None
     is_fitted = True
     """Whether the lowest point of the grid is worth searching for, descending to and explaining."""
+    is_slow = False
+    """Whether a cell costs so much that axes should have few points by default."""
 
     def __init__(self, request: Request, sources: Sources, taken: Mapping[str, str]) -> None:
         """`taken` has the column that each of target, sigma and weights names."""
@@ -60,16 +70,27 @@ class Model(ABC):
         """How many parameters it has in all."""
         return len(self.roles.moving) + len(self.roles.fixed)
 
-    def choose_loss(self, target: Column) -> Loss:
-        if self.request.directions:
-            raise InputError("directions: they choose a plane through a network's weights. Remove them.")
+    def choose_loss(self, target: Column | None) -> Loss:
         loss = self.request.loss or Loss(name="log_loss" if self.family == "logistic" else "mse")
+        if target is None or loss.name is None:
+            raise InputError("loss: this kind of model takes only a loss with a name and a target.")
         if LOSSES[loss.name].target == "class":
             raise InputError(
                 f"loss: {loss.name} needs a logit for each class, which only a network gives. For two "
                 "classes, use log_loss."
             )
         return loss
+
+    def loss_kind(self, loss: Loss) -> LossKind:
+        return LOSSES[loss.name]
+
+    def select(self) -> Selection:
+        """The rows and the columns that the request uses."""
+        table, target = self.sources.table, self.taken.get("target")
+        kind = LOSSES.get(self.choose_loss(table.column(target) if target else None).name)
+        names = [*([target] if target else []), *self.columns, *self.loss_columns, *self.taken.values()]
+        label = target if kind and self.takes_labels(kind) else None
+        return select(table, names, missing=self.request.missing, label=label, categorical=self.categorical)
 
     def takes_labels(self, kind: LossKind) -> bool:
         """Whether the target may be text."""
@@ -79,7 +100,8 @@ class Model(ABC):
         """The inputs and the targets, as the objective takes them."""
         selection.require_flat()
         columns = selection.columns
-        return tuple(columns[name] for name in self.columns), columns[self.taken["target"]]
+        targets = columns[self.taken["target"]] if "target" in self.taken else np.zeros(selection.rows)
+        return tuple(columns[name] for name in self.columns), targets
 
     def own_costs(self, parts: Parts) -> tuple[dict[str, float], int]:
         """The seconds of each stage of `lay_out`, and the bytes that it adds to the reply."""
@@ -118,12 +140,13 @@ class Problem:
     notes: list[Note]
     findings: dict[str, Any] = field(default_factory=dict)
     """Fields of the reply that the model fills."""
+    derived: Mapping[str, Derived] = field(default_factory=dict)
 
     def prior(self, free: Free | None = None) -> Prior:
         """Within the ranges that the request gives. By default for all that has room to move in them."""
-        objective, moving = self.parts.train, self.model.roles.moving
-        bounds = Bounds.of(objective.moving, self.ranges)
-        guess = {moving.index(name): value for name, value in self.model.request.guess.items()}
+        objective, roles = self.parts.train, self.model.roles
+        bounds = objective.bounds.within(self.ranges)
+        guess = {k: roles.guess[name] for k, name in enumerate(roles.moving) if name in roles.guess}
         return objective.prior(bounds.free if free is None else free, bounds, guess)
 
     def named(self, point: Array) -> dict[str, float]:

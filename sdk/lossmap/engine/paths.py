@@ -37,6 +37,10 @@ def follow(
 
 def _diverged(grid: Grid, settings: RunSettings, start: Array, field: str) -> Note:
     rule = settings.rule
+    if rule.rate is None:
+        return Note(
+            code="diverged", message=f"{field} ({rule.name}) went downhill until the loss overflowed."
+        )
     message = f"{field} ({rule.name}) diverged at a learning rate of {rule.rate:g}."
     if rule.name == "gd" and not settings.batch_size and (limit := stable_rate(grid)):
         message += f" On this problem it is stable below 2/λmax = {limit:.6g}."

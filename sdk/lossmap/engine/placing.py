@@ -2,15 +2,19 @@
 
 import numpy as np
 
+from lossmap.engine.findings import why_not_finite
 from lossmap.engine.model import Problem
 from lossmap_kernels.arrays import nudged
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective import Objective
+from lossmap_kernels.objective.grouped import GroupedPrior
+from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import plainest, rounding_at
 from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.groups import search_groups
 from lossmap_kernels.solvers.polish import polish
 from lossmap_kernels.solvers.profile import find_starts
-from lossmap_kernels.solvers.ranges import find_ranges
+from lossmap_kernels.solvers.ranges import find_ranges, ranges_around
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.search import search
 
@@ -18,18 +22,24 @@ _MOST_RETRIES = 3
 
 
 def search_for_optimum(problem: Problem) -> Fit:
-    if (found := search(problem.parts.train, problem.prior())) is None:
+    objective, prior = problem.parts.train, problem.prior()
+    if isinstance(prior, GroupedPrior) and not objective.is_convex(prior.free):
+        found = search_groups(objective, prior)
+    else:
+        found = search(objective, prior)
+    if found is None:
         raise InputError(
-            "guess: the search found no parameters at which the loss is finite. Check that the model is "
-            "defined for every row, and give a guess or ranges."
+            f"guess: the search found no parameters at which the loss is finite. {why_not_finite(problem)} "
+            "Check that it is defined for every row, and give a guess or ranges."
         )
     return found
 
 
-def is_better(objective: Objective, fit: Fit, than: Fit) -> bool:
+def is_better(objective: Objective, prior: Prior, fit: Fit, than: Fit) -> bool:
     """Whether one fit's first point is lower than another's by more than any finishing touch."""
     both = np.column_stack([fit.points[:, 0], than.points[:, 0]])
     losses, noises = rounding_at(objective, both, objective.everything)
+    losses += prior.handicap(both, losses)
     return bool(losses[0] + noises.sum() < nudged(losses[1], -0.01 / len(objective.rows)))
 
 
@@ -47,8 +57,13 @@ def place_grid(
         searched.points[:, 0] = optimum = polish(objective, searched.points[:, 0], prior.free, prior.bounds)
         if not wanted:
             break
+        if problem.model.request.objective is not None:
+            ranges = ranges_around(searched.points, wanted)
+            break
         ranges, lowest = find_ranges(objective, optimum, prior.free, len(given), wanted)
-        has_improved = prior.bounds.hold(lowest.points[:, 0]) and is_better(objective, lowest, searched)
+        has_improved = prior.bounds.hold(lowest.points[:, 0]) and is_better(
+            objective, prior, lowest, searched
+        )
         if attempt == _MOST_RETRIES or not has_improved:
             break
         searched = refit(objective, lowest.points, prior.free, prior.bounds)
@@ -57,7 +72,9 @@ def place_grid(
         may_choose = "scale" not in given[k].model_fields_set and not objective.is_convex(prior.free)
         if may_choose and ranges[place].suits_log:
             scales[k] = "log"
-        axes[k] = ranges[place].values(problem.shape[k], scales[k] == "log")
+        axes[k] = ranges[place].values(
+            problem.shape[k], scales[k] == "log", *problem.model.roles.ends(given[k].name)
+        )
         if not np.isfinite(axes[k]).all():
             raise InputError(
                 f"grid: no {scales[k]} axis fits around the best {given[k].name!r}, {optimum[k]:g}. Give its "

@@ -66,7 +66,7 @@ def make_plan(problem: Problem, backend: str) -> Plan:
     free, profiled, cells = train.everything, train.everything[len(shape) :], prod(shape)
     swept = [train] if profiled else parts.by_prefix.values()
     methods = tuple(choose_method(part, shape, request.dtype) for part in swept)
-    refits_by_steps = bool(profiled) and not train.is_quadratic(profiled)
+    refits_by_steps = bool(profiled) and not train.is_solvable(profiled)
 
     def shared(seconds: float) -> float:
         return max(seconds / threads, min(seconds, MIN_SECONDS))
@@ -78,11 +78,13 @@ def make_plan(problem: Problem, backend: str) -> Plan:
     rangeless = sum(values is None for values in problem.ranges) if model.is_fitted else 0
     if rangeless or refits_by_steps:
         stages["search"] = search_seconds(train, free) + 20 * rangeless * train.normal_seconds(free, 2)
-    if rangeless or request.polish:
+    if rangeless or request.wants_optimum:
         candidates = 1 if train.is_convex(free) else min(CANDIDATES // 8, cells)
         stages["polish"] = 15 * shared(train.normal_seconds(free, candidates))
         stages["polish"] += 6 * problem.parts.train.factor_seconds(free, 1)
         stages["polish"] += 0 if train.kind.smooth else 0.08  # Its linear programs.
+        if request.intervals:
+            stages["polish"] += 10 * train.normal_seconds(free, 2 * (len(free) + len(request.derived)))
     if request.basins:
         step = shared(step_seconds(train, len(shape), request.basins.settings(), cells))
         stages["basins"] = _BEFORE_CONVERGING * request.basins.steps * step

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lossmap.engine.bands import band
 from lossmap.engine.kinds import find_kind
 from lossmap.engine.model import Sources
 from lossmap.landscape import Landscape
@@ -20,5 +21,13 @@ def predict_from(land: Landscape, data: Any, params: Mapping[str, float]) -> Arr
     settings, summary = default_settings(), land.model
     kind = find_kind(summary.family or ("formula" if summary.formula else "network"))
     model, checkpoints = kind.restore(land, params)
+    params = {name: value for name, value in params.items() if name not in summary.loss_parameters}
     request = PredictionRequest.parse({"model": model, "params": params})
-    return predict(request, Sources(as_table(data, settings), settings, checkpoints.__getitem__))
+    return predict(
+        request, Sources(as_table(data, settings), settings, checkpoints.__getitem__, land._function)
+    )
+
+
+def band_from(land: Landscape, data: Any, level: float, kind: str) -> tuple[Array, Array]:
+    table = as_table(data, default_settings())
+    return band(land, table, lambda params: predict_from(land, table, land.best_params | params), level, kind)

@@ -45,6 +45,26 @@ class Minimum(ReplyPart):
     loss: float
 
 
+class Derived(ReplyPart):
+    value: float | None
+    """Null where the formula is not finite."""
+    stderr: float | None = None
+
+
+class Statistics(ReplyPart):
+    """In statsmodels' conventions. One that does not apply is null."""
+
+    dof: int | float
+    r2: float | None = None
+    chi2: float | None = None
+    p_value: float | None = None
+    """The chance that a right model would give a larger χ²."""
+    aic: float | None = None
+    bic: float | None = None
+    scatter: float | None = None
+    """Where the noise is estimated: its standard deviation, in a row of weight 1."""
+
+
 class Optimum(Minimum):
     """The best fit inside the grid's ranges, between the cells."""
 
@@ -55,6 +75,11 @@ class Optimum(Minimum):
     """Of the loss's Hessian, ascending."""
     condition_number: float | None = None
     test_loss: float | None = None
+    intervals: dict[str, tuple[float | None, float | None]] | None = None
+    """From the profile of each fitted and derived quantity. An end is a bound, or null if there is none."""
+    interval_level: float | None = None
+    derived: dict[str, Derived] | None = None
+    statistics: Statistics | None = None
 
 
 class ConfidenceLevel(ReplyPart):
@@ -90,13 +115,23 @@ class ModelSummary(ReplyPart):
     """The model's kind, such as `linear`, where the formula was written out from one."""
     columns: list[str]
     """The columns that the model reads."""
-    target: str
+    target: str | None
+    """Null for an objective or a density."""
     loss: str
+    """Its name; `formula` for one that the request wrote out, and `objective` where there is no data."""
     fixed: dict[str, float] = {}
     profile: list[str] = []
     sigma: str | None = None
     classes: list[str] | None = None
     """For a text target: the labels that stand for 0, 1, …"""
+    weights: str | None = None
+    loss_formula: str | None = None
+    loss_parameters: list[str] = []
+    """Those that only the loss reads."""
+    penalty: str | None = None
+    bounds: dict[str, tuple[float | None, float | None]] = {}
+    labels: dict[str, list[str]] = {}
+    """The values of each column that groups the rows, or is compared with a text."""
 
 
 class Estimate(ReplyPart):

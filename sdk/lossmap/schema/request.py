@@ -1,8 +1,19 @@
 """The request: the same fields for REST, `Client`, `compute` and the command line."""
 
+from math import inf
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, PositiveInt, Tag, create_model, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    Tag,
+    create_model,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from lossmap.schema.base import Name, RequestPart, Seed, short_for
@@ -102,14 +113,54 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-class Loss(create_model("Fields", __base__=RequestPart, name=(LossName, ...), **_OPTIONS)):  # type: ignore[misc]
+class Loss(create_model("Fields", __base__=RequestPart, name=(LossName | None, None), **_OPTIONS)):  # type: ignore[misc]
+    formula: str | None = None
+    """In place of a name: one row's term, in `prediction`, `target`, columns and parameters."""
+
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
-        return self._refuse_options(self.name, _TAKERS)
+        if (self.name is None) == (self.formula is None):
+            raise ValueError("give either a 'name' or a 'formula'")
+        return self._refuse_options(self.name or "a formula", _TAKERS)
 
     @property
     def option(self) -> float | None:
         return next((value for name in _OPTIONS if (value := getattr(self, name)) is not None), None)
+
+
+class Shrinkage(RequestPart):
+    """l1·Σ|w| + l2·Σw² over the weights of a linear or logistic model, without its intercept."""
+
+    l1: NonNegativeFloat = 0
+    l2: NonNegativeFloat = 0
+
+
+PenaltyField = Annotated[
+    Annotated[str, Tag("<formula>")] | Annotated[Shrinkage, Tag("<shrinkage>")],
+    Discriminator(lambda given: "<formula>" if isinstance(given, str) else "<shrinkage>"),
+]
+Probability = Annotated[float, Field(gt=0, lt=1, strict=True)]
+
+
+def _in_order(ends: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    low, high = ends
+    if low is not None and high is not None and low >= high:
+        remedy = "To hold a parameter, put it in fixed" if low == high else "Give the lower one first"
+        raise ValueError(f"the low bound {low:g} is not below the high bound {high:g}. {remedy}")
+    return ends
+
+
+def _open_ends(ends: Any) -> Any:
+    """Python's way to say that there is no bound is infinity."""
+    if not isinstance(ends, list | tuple) or len(ends) != 2:
+        return ends
+    return [
+        None if isinstance(end, float) and end == far else end
+        for end, far in zip(ends, (-inf, inf), strict=True)
+    ]
+
+
+Ends = Annotated[tuple[float | None, float | None], BeforeValidator(_open_ends), AfterValidator(_in_order)]
 
 
 class Split(RequestPart):
@@ -145,8 +196,12 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """The column to predict, unless the formula names it, as in `y ~ a + b*x`."""
     model: ModelField = LinearModel(kind="linear")
     """A formula in columns and parameters, `"linear"`, `"logistic"`, or a model of a kind."""
+    objective: str | None = None
+    """In place of data and a model: a formula in parameters alone, which is itself the loss."""
     loss: Annotated[Loss, short_for("name", LossName | Loss)] | None = None
     """`mse` by default, but `log_loss` for a logistic model."""
+    penalty: PenaltyField | None = None
+    """A formula in parameters that is added to the training loss, or `l1` and `l2` for a linear model."""
     sigma: Name | None = None
     """A column of standard deviations, which divide the residuals."""
     weights: Name | None = None
@@ -155,10 +210,15 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """By default the first two free parameters, around the optimum, with the rest profiled."""
     fixed: dict[Name, float] = {}
     """Parameters held at a value, which gives a slice."""
-    profile: list[Name] = []
-    """Parameters refitted at every cell, which gives a profile."""
+    profile: Annotated[
+        Annotated[list[Name], Tag("<names>")] | Annotated[Literal["rest"], Tag("<rest>")],
+        Discriminator(lambda given: "<rest>" if isinstance(given, str) else "<names>"),
+    ] = []
+    """Parameters refitted at every cell, which gives a profile. `"rest"` is all that have no other role."""
     guess: dict[Name, float] = {}
-    """Starting values, for profiled parameters and axes with no range."""
+    """Where the search starts. Of equal optima, the nearest is reported."""
+    bounds: dict[Name, Ends] = {}
+    """`[low, high]`, either of them null. No fit, interval or chosen range goes beyond them."""
     descent: Annotated[list[Descent], Field(max_length=64)] | None = None
     """By default one backtracking `gd` run from near a corner; `[]` for none."""
     basins: Basins | None = None
@@ -166,6 +226,15 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """For a network: the same as the model's own `directions`."""
     polish: bool = False
     """Find the optimum between the cells, the distinct minima and the confidence levels."""
+    levels: Annotated[list[Probability], Field(min_length=1, max_length=16)] | None = None
+    """The probabilities of `confidence`; by default those of 1, 2 and 3σ."""
+    intervals: Annotated[
+        Annotated[bool, Tag("<switch>")] | Annotated[Probability, Tag("<level>")],
+        Discriminator(lambda given: "<switch>" if isinstance(given, bool) else "<level>"),
+    ] = False
+    """A probability, or `true` for 0.95, at which to find the profile interval of every quantity."""
+    derived: Annotated[dict[Name, str], Field(max_length=100)] = {}
+    """Quantities to report with their errors, each a formula in parameters."""
     split: Split | None = None
     missing: Literal["error", "drop"] = "error"
     """What to do with a row whose value in a used column is missing or not a number."""
@@ -173,6 +242,10 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """`false` returns everything but the arrays, and never holds them."""
     dtype: Literal["float64", "float32"] = "float64"
     backend: BackendName = "auto"
+
+    @property
+    def wants_optimum(self) -> bool:
+        return bool(self.polish or self.levels or self.intervals or self.derived)
 
     def descents(self) -> dict[str, Descent]:
         """Each by the field that a message calls it."""

@@ -1,8 +1,9 @@
 """The columns and rows that a request uses, as finite numbers."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,14 @@ from lossmap.schema.request import Split
 from lossmap.tables.column import MAX_LABELS, Column
 from lossmap.tables.table import Table
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.errors import InputError, LimitError, listing
+
+
+class Categories(NamedTuple):
+    labels: list[str]
+    """A column's distinct values, in order."""
+    codes: Array
+    """Each row's place among them."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,14 @@ class Selection:
     """For a text label: the values that stand for 0, 1, …"""
     kept: Array | None = None
     """The table's index of each row, if any were dropped."""
+    categories: dict[str, Categories] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> int:
+        """One, if there are no columns."""
+        return len(
+            next(iter([*self.columns.values(), *(codes for _, codes in self.categories.values())]), [0])
+        )
 
     def row_number(self, index: int) -> int:
         """The number by which the user knows a selected row. The first row of values is 1."""
@@ -55,13 +71,25 @@ class Selection:
 
 
 def select(
-    table: Table, names: Iterable[str], *, missing: str = "error", label: str | None = None
+    table: Table,
+    names: Iterable[str],
+    *,
+    missing: str = "error",
+    label: str | None = None,
+    categorical: Collection[str] = (),
 ) -> Selection:
-    """The named columns. The one that is `label` may be text, whose sorted values become 0, 1, …"""
-    columns = {name: table.column(name) for name in (*names, *([label] if label else []))}
+    """The named columns. The one that is `label` may be text, whose sorted values become 0, 1, …
+
+    Those that are `categorical` may be text too, and are given as `categories`.
+    """
+    numeric = dict.fromkeys((*names, *([label] if label else [])))
+    columns = {name: table.column(name) for name in (*numeric, *categorical)}
     notes, gaps = [Note(code="data_read", message=remark) for remark in table.remarks], {}
     for name, column in columns.items():
-        _check_kind(name, column, name == label)
+        if name in numeric:
+            _check_kind(name, column, name == label)
+        if name in categorical:
+            _check_categories(name, column)
         usable = column.usable()
         if not usable.all():
             if missing != "drop":
@@ -72,13 +100,36 @@ def select(
 
     kept = _complete_rows(gaps, notes) if gaps else None
     values = {name: each.values if kept is None else each.values[kept] for name, each in columns.items()}
-    classes = None
+    classes, categories = None, {name: _categories(columns[name], values[name]) for name in categorical}
     if label and columns[label].kind == "text":
         present, values[label] = np.unique(values[label], return_inverse=True)
         classes = [columns[label].labels[code] for code in present]
         meaning = listing(f"{text!r} is {code}" for code, text in enumerate(classes))
         notes.append(Note(code="classes", message=f"In column {label!r}, {meaning}."))
-    return Selection({name: _floats(array) for name, array in values.items()}, notes, classes, kept)
+    return Selection({name: _floats(values[name]) for name in numeric}, notes, classes, kept, categories)
+
+
+def _categories(column: Column, values: Array) -> Categories:
+    present, codes = np.unique(values, return_inverse=True)
+    if column.kind == "text":
+        return Categories([column.labels[code] for code in present], codes)
+    if column.kind == "boolean":
+        return Categories([str(bool(value)) for value in present], codes)
+    return Categories([repr(float(value) + 0.0).removesuffix(".0") for value in present], codes)
+
+
+def _check_categories(name: str, column: Column) -> None:
+    if column.problem:
+        raise InputError(f"data: column {name!r} {column.problem}.")
+    if column.values.ndim > 1:
+        raise InputError(f"data: column {name!r} has several values in each row, so they are no labels.")
+    if column.kind == "text" and not column.labels:
+        raise LimitError(f"data: column {name!r} holds over {MAX_LABELS:,} different texts, too many groups.")
+    if column.kind == "mixed" and column.stray:
+        raise InputError(
+            f"data: column {name!r} mixes numbers with texts such as {column.stray[1]!r}. As labels they "
+            "must be all numbers or all words."
+        )
 
 
 def _floats(values: Array) -> Array:
@@ -99,7 +150,8 @@ def _check_kind(name: str, column: Column, is_label: bool) -> None:
         )
     raise InputError(
         f"data: column {name!r} holds text, not numbers: row {index + 1} is {text!r}. Use another column, "
-        "or code it as numbers. Only the target of log_loss or cross_entropy may be text."
+        "or code it as numbers. Text may be the target of log_loss or cross_entropy, be compared as in "
+        'site == "north", or group the rows as in top[site].'
     )
 
 

@@ -63,6 +63,10 @@ class Table:
         return [{"name": name, **self.column(name).summary()} for name in self.names]
 
 
+NO_DATA = Table([], 1)
+"""What an objective is evaluated on."""
+
+
 def made(column: LazyColumn) -> Column:
     return column if isinstance(column, Column) else column()
 

@@ -13,6 +13,7 @@ from lossmap.client.resources import Job, JobStatus, ProblemDocument
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import Request
 from lossmap.tables import Table, open_table, save_table
+from lossmap.tables.table import NO_DATA
 from lossmap_service.jobs.results import discard_unused_layers
 from lossmap_service.problems import BusyError, problem
 from lossmap_service.settings import ServiceSettings
@@ -52,6 +53,8 @@ class Records:
     def table(self, id: str) -> Table:
         """The data of a job: its own copy, or the data set that it names."""
         request, own = self.request(id), self.home(id) / "table"
+        if request.objective is not None:
+            return NO_DATA
         return open_table(own) if own.exists() else self.uploads.table(request.dataset or "")
 
     def newest(self, limit: int, offset: int, status: JobStatus | None) -> list[Job]:

@@ -19,11 +19,11 @@ from lossmap_kernels.models.formula.direct import Direct, best_layout
 from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
 from lossmap_kernels.models.formula.origins import Origins
 from lossmap_kernels.models.formula.prior import FormulaPrior
-from lossmap_kernels.models.formula.quadratic import Quadratic
 from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, symmetric_places
 from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Frame, as_scores
+from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.symbolic.calculus import is_linear, jacobian, linear_subset
 from lossmap_kernels.symbolic.compensated import precise_sums
 from lossmap_kernels.symbolic.evaluation import evaluate
@@ -95,10 +95,12 @@ class FormulaObjective(Objective):
         return self.scale * precise_sums(terms, self.columns, np.append(point, self.fixed))
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
-        size = len(free)
-        if size > MAX_FUSED:
+        if len(free) > MAX_FUSED:
             return self._dense_normal(points, free, exact)
-        sums = self.scale * self.sums(derivative_terms(self.loss, free, 3 if exact else 2), points)
+        return self._fused_normal(points, free, 3 if exact else 2)
+
+    def _fused_normal(self, points: Array, free: Free, order: int) -> tuple[Array, Array, Array]:
+        size, sums = len(free), self.scale * self.sums(derivative_terms(self.loss, free, order), points)
         return sums[0], sums[1 : 1 + size], sums[1 + size :].T[:, symmetric_places(size)]
 
     def _dense_normal(self, points: Array, free: Free, exact: bool) -> tuple[Array, Array, Array]:
@@ -188,9 +190,7 @@ class FormulaObjective(Objective):
 
     def on(self, backend: str) -> Objective:
         source = self if backend == self.backend else replace(self, backend=backend)
-        if self.is_quadratic(self.everything):
-            return Quadratic(self.rows, self.kind, self.reference, backend, self.scale, source=source)
-        return source
+        return reduced(source)
 
     def by_rows(self) -> Objective:
         """A few points are not worth compiling for."""

@@ -16,6 +16,8 @@ from lossmap_kernels.symbolic.anatomy import leaves, slope_in_column, terms
 from lossmap_kernels.symbolic.calculus import derivative, linear_subset
 from lossmap_kernels.symbolic.graph import Node, apply, mask, walk
 
+_ALIAS_HANDICAP = 25
+"""How much better, as Δχ², a wave that is too fast for the rows must fit to be believed."""
 _BLIND = 0.04
 """The share of the draws that ignore the recipe, for whatever it has misread."""
 
@@ -49,6 +51,8 @@ class FormulaPrior(Prior):
             blind = ~np.isfinite(values) | (random.random(count) < _BLIND)
             values = np.where(blind, self._any_values(random, count), values)
             self._put(points, step.parameter, values, redrawn[step.parameter], random)
+        for k in set(self.free) - {*self.linear, *self.shaping}:  # Only the loss reads these.
+            self._put(points, k, self._any_values(random, count), redrawn[k], random)
         return points
 
     def crossings(self, point: Array, k: int) -> Array:
@@ -60,8 +64,12 @@ class FormulaPrior(Prior):
         values = np.unique(np.concatenate(found))
         return values[np.isfinite(values)]
 
-    def is_aliased(self, points: Array) -> Array:
-        aliased, guessed = super().is_aliased(points), np.full(len(points), np.nan)
+    def handicap(self, points: Array, losses: Array) -> Array:
+        return _ALIAS_HANDICAP / len(self.rows) * np.where(self._is_aliased(points), np.abs(losses), 0)
+
+    def _is_aliased(self, points: Array) -> Array:
+        """Whether the model swings faster than the rows can follow, and than the request allows for."""
+        aliased, guessed = np.zeros(points.shape[1], bool), np.full(len(points), np.nan)
         guessed[list(self.guess)] = list(self.guess.values())
         bounded = mask(np.flatnonzero(np.isfinite(self.bounds.high)).tolist())
         waves = zip(self.waves.frequencies, *map(self.waves.too_fast, (points, guessed)), strict=True)
@@ -79,11 +87,10 @@ class FormulaPrior(Prior):
         return found
 
     def wrapped(self, points: Array) -> Array:
-        points = points.copy()
         for k, (turns, turn) in self._turned(points).items():
-            values = points[k] - turn * np.rint(turns)
-            allowed = (self.bounds.low[k] <= values) & (values <= self.bounds.high[k])
-            points[k] = np.where(allowed, values, points[k])
+            turned = points.copy()
+            turned[k] -= turn * np.rint(turns)
+            points = np.where(self._allows(points, turned), turned, points)
         return points
 
     def twins(self, point: Array) -> Array:
@@ -105,7 +112,7 @@ class FormulaPrior(Prior):
     def _alike(self, point: Array, proposals: list[Array]) -> Array:
         points = self.wrapped(np.array(proposals).reshape(-1, len(point)).T)
         twins = alike(self.curve, self.linear, point, points)
-        return twins[:, self.bounds.hold(twins) & np.isfinite(twins).all(axis=0)]
+        return twins[:, self._allows(point[:, None], twins)]
 
     def distance(self, point: Array) -> float:
         distances = {k: self._from_guess(point, k) for k in self.guess}

@@ -7,21 +7,29 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Free
 from lossmap_kernels.symbolic.calculus import derivative, is_linear, jacobian
-from lossmap_kernels.symbolic.graph import Node, apply, mask
+from lossmap_kernels.symbolic.graph import Node, apply, mask, rewrite
 from lossmap_kernels.symbolic.losses import RowLoss
 
 
 @lru_cache(maxsize=256)
 def derivative_terms(loss: RowLoss, free: Free, order: int) -> tuple[Node, ...]:
-    """The loss and its gradient; from order 2 an upper triangle: Gauss-Newton's, or at 3 the Hessian's."""
+    """The loss and its gradient, and from order 2 an upper triangle.
+
+    That is Gauss-Newton's; at 3 the Hessian's; and at 4 the Hessian's with a parabola over each kink.
+    """
     slopes = jacobian(loss.predictor, free)
     gradient = [loss.slope * slope for slope in slopes]
     pairs = list(zip(*np.triu_indices(len(free) if order > 1 else 0), strict=True))
-    if order == 3:
-        matrix = [apply("nan_to_zero", derivative(gradient[j], free[k])) for j, k in pairs]
+    if order > 2:
+        bent = gradient if order == 3 else rewrite(gradient, _tilted)
+        matrix = [apply("nan_to_zero", derivative(bent[j], free[k])) for j, k in pairs]
     else:
         matrix = [loss.curvature * slopes[j] * slopes[k] for j, k in pairs]
     return loss.term, *gradient, *matrix
+
+
+def _tilted(node: Node) -> Node:
+    return apply("tilt", *node.args) if node.op == "side" else node
 
 
 @lru_cache(maxsize=64)

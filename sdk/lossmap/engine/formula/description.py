@@ -25,6 +25,11 @@ def describe(model: str, columns: Sequence[str], features: Sequence[str], settin
         return Description(reading.parameters, reading.columns)
     reading = read_formula(model, table, (), settings, leftovers="matched")
     assert reading.formula
+    if reading.grouped:
+        raise InputError(
+            f"model: {reading.grouped[0].name} stands for a parameter for each group, which the names of "
+            "the columns alone do not show. Fit it from Python, by REST or on the command line."
+        )
     target = named_target(reading.formula, table)
     remedy = "If it is a parameter, give it a name less like the column's."
     taken = set(columns) - set(features) | ({target} if target else set())
@@ -36,4 +41,4 @@ def describe(model: str, columns: Sequence[str], features: Sequence[str], settin
             "model: 'e' is both Euler's number and a parameter, and declaring the parameter would replace "
             "both. Write exp(…) for the power, or rename the parameter."
         )
-    return Description(reading.parameters, reading.columns, target)
+    return Description(reading.parameters, [*reading.columns, *reading.categorical], target)

@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 from lossmap.engine.formula.names import Reading, parse_among, read_formula
 from lossmap.engine.model import Sources
-from lossmap.engine.roles import GIVE_A_ROLE, declared_names
+from lossmap.engine.roles import GIVE_A_ROLE, declared_names, takes_leftovers
 from lossmap.schema.request import Request
 from lossmap.tables import Table, find_column, require_column
-from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.errors import InputError, about, listing
 from lossmap_kernels.symbolic.formula import Formula
 from lossmap_kernels.symbolic.operators import FUNCTIONS
 from lossmap_kernels.symbolic.slips import bare, is_slip, name_hint, swaps_letters
@@ -29,12 +29,23 @@ _MOST_COMPARISONS = 200_000
 """Of a name with a column. It bounds the time that thousands of each would take."""
 
 
-def find_target(request: Request, sources: Sources) -> str:
-    """The column that the formula's left side names, or else the `target` field."""
-    table, named = sources.table, None
+def find_target(request: Request, sources: Sources) -> str | None:
+    """The column that the formula's left side names, or else the `target` field. A density has none."""
+    table, named, loss = sources.table, None, request.loss
+    known = [*table.names, *declared_for_reading(request, table)]
     if isinstance(request.model, str):
-        known = [*table.names, *_declared(request, table)]
         named = named_target(parse_among(request.model, known, sources.settings), table)
+    is_given = named is not None or "target" in request.model_fields_set
+    if loss and loss.name == "nll":
+        if is_given:
+            raise InputError(
+                "target: under nll the model is a density of the rows, with no target. Remove it."
+            )
+        return None
+    if loss and loss.formula is not None and not is_given:
+        with about("loss"):
+            if not {"target", request.target} & {*parse_among(loss.formula, known, sources.settings).names}:
+                return None
     if named is None:
         return require_column(table, request.target, "target")
     if "target" in request.model_fields_set and find_column(table, request.target, "target") != named:
@@ -56,18 +67,27 @@ def named_target(formula: Formula, table: Table) -> str | None:
     return found
 
 
-def _declared(request: Request, table: Table) -> Collection[str]:
+def declared_for_reading(request: Request, table: Table) -> Collection[str]:
     """With no grid a guess too says that a name is a parameter, though it gives it no role."""
-    guessed = [] if request.grid else [name for name in request.guess if name not in table.names]
+    guessed = [name for name in request.guess if name not in table.names] if takes_leftovers(request) else []
     return dict.fromkeys([*declared_names(request), *guessed])
 
 
 def read_for_fitting(text: str, request: Request, sources: Sources, taken: Mapping[str, str]) -> Reading:
-    table, declared = sources.table, _declared(request, sources.table)
+    table, declared = sources.table, declared_for_reading(request, sources.table)
     remedy = f" If it is a parameter, {GIVE_A_ROLE}."
     reading = read_formula(
-        text, table, declared, sources.settings, leftovers=None if request.grid else "refused", remedy=remedy
+        text,
+        table,
+        declared,
+        sources.settings,
+        leftovers="refused" if takes_leftovers(request) else None,
+        remedy=remedy,
     )
+    if request.objective is not None:
+        if _formula(reading).target is not None:
+            raise InputError(f"model: write the right side alone, without '{_formula(reading).target} ='.")
+        return reading
     undeclared = [name for name in reading.parameters if name not in declared]
     _refuse_quoted(reading, undeclared, table)
     refuse_mistyped_columns(reading, undeclared, table, taken.values(), _INSIST)
@@ -91,7 +111,8 @@ def refuse_mistyped_columns(
 
     A parameter is often named after a column that the formula reads, so for those only swapped letters count.
     """
-    suspects = [name for name in undeclared if len(bare(name)) > 2 and bare(name) not in _USUAL_PARAMETERS]
+    plain = (name for name in undeclared if all(name != each.name for each in reading.grouped))
+    suspects = [name for name in plain if len(bare(name)) > 2 and bare(name) not in _USUAL_PARAMETERS]
     if not suspects or not table.names:
         return
     columns = {column: bare(column) for column in table.names if column not in taken}
@@ -108,7 +129,7 @@ def refuse_mistyped_columns(
 
 def refuse_no_column(reading: Reading, undeclared: Sequence[str], table: Table, remedy: str = "") -> None:
     """One unknown alone is a constant model. The data could not tell several apart."""
-    if reading.columns:
+    if reading.columns or reading.categorical:
         return
     if len(undeclared) > 1:
         raise InputError(

@@ -3,16 +3,33 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from lossmap.engine.features import feature_names
 from lossmap.schema.request import LinearModel
 from lossmap.settings import Settings
-from lossmap.tables import Table, find_column
+from lossmap.tables import Selection, Table, find_column, require_column
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.symbolic.formula import CONSTANTS, Formula, parse, spell
 from lossmap_kernels.symbolic.graph import Node, apply, total
 from lossmap_kernels.symbolic.slips import name_hint
+
+
+class Grouping(NamedTuple):
+    """A name such as `top[group]`, which stands for one parameter for each value of a column."""
+
+    name: str
+    stem: str
+    column: str
+
+
+class TextTest(NamedTuple):
+    name: str
+    column: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -21,10 +38,27 @@ class Reading:
     parameters: tuple[str, ...]
     """In the order that the model first names them."""
     columns: tuple[str, ...]
+    """Those that it reads as numbers."""
     formula: Formula | None = None
     matches: tuple[tuple[str, str], ...] = ()
     """Each name in the formula that is a column, with the column's exact name."""
     family: Literal["linear", "logistic"] | None = None
+    grouped: tuple[Grouping, ...] = ()
+    tests: tuple[TextTest, ...] = ()
+
+    @property
+    def categorical(self) -> list[str]:
+        return list(
+            dict.fromkeys([*(each.column for each in self.grouped), *(each.column for each in self.tests)])
+        )
+
+    def test_values(self, selection: Selection) -> dict[str, Array]:
+        """A column of ones and zeros for each of the `tests`."""
+        values = {}
+        for name, column, text in self.tests:
+            labels, codes = selection.categories[column]
+            values[name] = np.array([label == text for label in labels], float)[codes]
+        return values
 
     def graph(
         self, parameters: Mapping[str, Node], columns: Mapping[str, Node], offset: Node | None = None
@@ -32,6 +66,7 @@ class Reading:
         """The model over the given leaves. A linear one may have an offset in place of some features."""
         if self.formula:
             leaves = CONSTANTS | {name: columns[match] for name, match in self.matches} | dict(parameters)
+            leaves |= {test.name: columns[test.name] for test in self.tests}
             return _bound(self.formula, tuple(leaves[name] for name in self.formula.names))
         terms = [parameters[weight(name)] * columns[name] for name in self.columns if name in columns]
         predictor = total([parameters["intercept"], *terms, *([offset] if offset else [])])
@@ -72,9 +107,14 @@ def read_formula(
     Then they are parameters too, and a match that ignores case is "refused" as ambiguous or "matched".
     """
     formula = parse_among(text, [*table.names, *declared], settings)
-    parameters, matches = [], {}
+    tests = {
+        name: TextTest(name, require_column(table, of, "model"), text) for name, of, text in formula.tests
+    }
+    grouped, parameters, matches = _groupings(formula, table, declared), [], {}
     for name, place in zip(formula.names, formula.places, strict=True):
-        if name in declared:
+        if name in tests:
+            continue
+        if name in declared or name in grouped:
             parameters.append(name)
         elif name in CONSTANTS and name not in table.names and name not in formula.quoted:
             continue
@@ -95,6 +135,21 @@ def read_formula(
             )
     # Whoever predicts from this text will declare a parameter e, which must not take over Euler's number.
     text = formula.explicit if "e" in parameters else formula.text
-    return Reading(
-        text, tuple(parameters), tuple(dict.fromkeys(matches.values())), formula, tuple(matches.items())
+    columns, special = (
+        tuple(dict.fromkeys(matches.values())),
+        (tuple(grouped.values()), tuple(tests.values())),
     )
+    return Reading(text, tuple(parameters), columns, formula, tuple(matches.items()), None, *special)
+
+
+def _groupings(formula: Formula, table: Table, declared: Collection[str]) -> dict[str, Grouping]:
+    """An indexed name may also be that of a column, as `Time[s]` is, or of one group's parameter."""
+    found: dict[str, Grouping] = {}
+    for name, stem, inside in formula.indexed:
+        if name in table.names or (name in declared and inside not in table.names):
+            continue
+        column = require_column(table, inside, "model")
+        if stem in formula.names or any(stem == other.stem for other in found.values()):
+            raise InputError(f"model: {stem!r} is used both as {name} and otherwise. Rename one of the two.")
+        found[name] = Grouping(name, stem, column)
+    return found

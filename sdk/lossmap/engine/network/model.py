@@ -48,6 +48,9 @@ _NOT_FOR_NETWORKS = {
     "it",
     "polish": "the lowest point of a plane is no optimum of the network, and has no confidence region. Use "
     "model.train to fit the weights",
+    "penalty": "its weights have no names for a formula to use. Remove it",
+    "bounds": "nothing is fitted on its plane. Give the axes' ranges in grid",
+    **dict.fromkeys(("levels", "intervals", "derived"), "its plane has no optimum to be sure of. Remove it"),
 }
 
 
@@ -69,13 +72,17 @@ class NetworkModel(Model, Once):
         self._directions = given.directions or request.directions or DirectionSettings()
         rows = sources.table.rows * (1 - request.split.test_size if request.split else 1)
         axes = grid_axes(request, natural_count(self._directions, given, self.size), rows * self.size)
-        self.roles = Roles(axes, [], request.fixed)
+        self.roles = Roles(axes, [], request.fixed, {}, {})
 
     @property
     def size(self) -> int:
         return self._architecture.size
 
-    def choose_loss(self, target: Column) -> Loss:
+    def choose_loss(self, target: Column | None) -> Loss:
+        if target is None or (self.request.loss and self.request.loss.formula):
+            raise InputError(
+                "loss: nll and a loss of one's own are for formulas and functions, not networks."
+            )
         return suited_loss(self.request.loss, self._given.layers[-1], target)
 
     def takes_labels(self, kind: LossKind) -> bool:

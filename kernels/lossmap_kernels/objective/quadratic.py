@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from lossmap_kernels.arrays import Array, dots
-from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.objective.bounds import Free
+from lossmap_kernels.objective.protocol import Objective
 from lossmap_kernels.threads import once
 from lossmap_kernels.triangles import eliminate, upper_factor
 
@@ -35,8 +36,11 @@ class Quadratic(Objective):
     def over(self, which: Array | slice) -> Any:
         return self.source.over(which)
 
+    def thinned(self, rows: int) -> Any:
+        return self
+
     def normal_seconds(self, free: Free, points: int) -> float:
-        return self.source.normal_seconds(free, points)
+        return 2e-4 + points * (2e-7 + 2e-8 * len(free) ** 2)
 
     def factor_seconds(self, free: Free, points: int) -> float:
         return self.source.factor_seconds(free, points)
@@ -102,3 +106,11 @@ class Quadratic(Objective):
         step = -self._solvers(free).dot(self._residuals(points))
         explained = self._bases(free).dot(step)
         return step, dots(explained, explained)
+
+
+def reduced(source: Objective) -> Objective:
+    """The objective as a `Quadratic`, if it is one."""
+    if not source.is_quadratic(source.everything):
+        return source
+    fields = source.rows, source.kind, source.reference, source.backend, source.scale
+    return Quadratic(*fields, limits=source.limits, source=source)

@@ -1,0 +1,193 @@
+"""A loss over the rows, plus a penalty on the parameters alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, dots
+from lossmap_kernels.objective.bounds import Bounds, Free
+from lossmap_kernels.objective.prior import Guess, Prior
+from lossmap_kernels.objective.protocol import Frame, Objective
+from lossmap_kernels.objective.systems import roots, with_slope
+from lossmap_kernels.triangles import upper_factor
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """‖matrix·p + offsets‖² + Σ l1·|p| + rest(p). Ridge stays quadratic so, and lasso has exact zeros."""
+
+    matrix: Array
+    offsets: Array
+    l1: Array
+    rest: Objective | None = None
+    reads: Free = ()
+    """The parameters that the rest depends on."""
+    squares: int = 0
+    """How many of its terms are squares, those within the rest included."""
+
+    def residuals(self, points: Array) -> Array:
+        return self.matrix @ points + self.offsets[:, None]
+
+    def losses(self, points: Array) -> Array:
+        residuals = self.residuals(points)
+        return (
+            dots(residuals, residuals)
+            + self.l1 @ np.abs(points)
+            + (self.rest.losses(points) if self.rest else 0)
+        )
+
+    def gradient(self, points: Array, free: Free) -> Array:
+        """Of all but the kinks."""
+        gradient = 2 * self.matrix[:, list(free)].T @ self.residuals(points)
+        return gradient + self.rest.slopes(points, free)[1] if self.rest else gradient
+
+    def hessians(self, points: Array, free: Free, exact: bool) -> Array:
+        slopes = self.matrix[:, list(free)]
+        return 2 * slopes.T @ slopes + (self.rest.normal(points, free, exact)[2] if self.rest else 0)
+
+
+@dataclass(eq=False, kw_only=True)
+class Penalised(Objective):
+    data: Objective
+    penalty: Penalty
+
+    def __post_init__(self) -> None:
+        self.reads_rows, self.farthest = self.data.reads_rows, self.data.farthest
+
+    @classmethod
+    def of(cls, data: Objective, penalty: Penalty) -> Penalised:
+        kind = (
+            data.kind
+            if penalty.rest is None or penalty.rest.kind.smooth
+            else replace(data.kind, smooth=False)
+        )
+        own = {"data": data, "penalty": penalty, "limits": data.limits}
+        return cls(data.rows, kind, data.reference, data.backend, data.scale, **own)  # type: ignore[arg-type]
+
+    def _with(self, data: Objective) -> Self:
+        return replace(self, rows=data.rows, backend=data.backend, scale=data.scale, data=data)
+
+    def losses(self, points: Array) -> Array:
+        return self.data.losses(points) + self.penalty.losses(points)
+
+    def scores(self, points: Array) -> dict[str, Array]:
+        scores = self.data.scores(points)
+        return scores | {"loss": scores["loss"] + self.penalty.losses(points)}
+
+    def _whole_gradient(self, of_data: Array, points: Array, free: Free) -> Array:
+        smooth = of_data + self.penalty.gradient(points, free)
+        at, l1 = points[list(free)], self.penalty.l1[list(free), None]
+        return smooth + np.where(at == 0, -np.clip(smooth, -l1, l1), l1 * np.sign(at))
+
+    def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
+        loss, gradient = self.data.slopes(points, free)
+        return loss + self.penalty.losses(points), self._whole_gradient(gradient, points, free)
+
+    def precise_gradient(self, point: Array, free: Free) -> Array:
+        return self._whole_gradient(self.data.precise_gradient(point, free)[:, None], point[:, None], free)[
+            :, 0
+        ]
+
+    def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
+        loss, gradient, matrices = self.data.normal(points, free, exact)
+        matrices = matrices + self.penalty.hessians(points, free, exact)
+        return loss + self.penalty.losses(points), self._whole_gradient(gradient, points, free), matrices
+
+    def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
+        """The squares are further rows. The kinks add their value, in one more row, and their slope."""
+        penalty, rows = self.penalty, list(free)
+        squares = np.zeros((points.shape[1], len(penalty.offsets) + 1, len(free) + 1))
+        squares[:, :-1, :-1], squares[:, :-1, -1] = penalty.matrix[:, rows], penalty.residuals(points).T
+        squares[:, -1, -1] = np.sqrt(penalty.l1 @ np.abs(points))
+        stack = [self.data.triangles(points, free, among), squares]
+        gradient = penalty.l1[rows, None] * np.sign(points[rows])
+        if penalty.rest:
+            _, slope, hessians = penalty.rest.normal(points, free, exact=True)
+            gradient += slope
+            stack.append(np.pad(roots(hessians / 2), ((0, 0), (0, 0), (0, 1))))
+        triangles = upper_factor(np.concatenate(stack, axis=1))
+        return with_slope(triangles, gradient) if gradient.any() else triangles
+
+    def kinks(self, point: Array, free: Free) -> Iterator[Array]:
+        yield from self.data.kinks(point, free)
+        l1, slope = self.penalty.l1[list(free)], self.penalty.gradient(point[:, None], free)
+        yield np.vstack([point[list(free)], -l1 / self.scale, l1 / self.scale, np.eye(len(free))])[:, l1 > 0]
+        yield np.vstack([0, 1, 1, slope / self.scale])  # The smooth part, as a row with no bend.
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return self.data.score_names
+
+    @property
+    def kinked(self) -> Free:
+        return tuple(np.flatnonzero(self.penalty.l1).tolist())
+
+    @property
+    def unpenalised(self) -> Objective:
+        return self.data
+
+    @property
+    def constraints(self) -> int:
+        return self.penalty.squares
+
+    def is_convex(self, free: Free) -> bool:
+        return self.data.is_convex(free) and not {*free} & {*self.penalty.reads}
+
+    def linear_subset(self, candidates: Sequence[int], given: Free = ()) -> Free:
+        bent = {*self.kinked, *self.penalty.reads}
+        return self.data.linear_subset([k for k in candidates if k not in bent], given)
+
+    def is_solvable(self, free: Free) -> bool:
+        """Triangles do not hold the value of the rest, which may be negative."""
+        return super().is_solvable(free) and self.data.is_solvable(free) and not (free and self.penalty.rest)
+
+    def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
+        prior = self.data.prior(free, bounds, guess)
+        prior.penalty = self.penalty.losses
+        return prior
+
+    def residuals(self, point: Array) -> Array:
+        return self.data.residuals(point)
+
+    def on(self, backend: str) -> Objective:
+        return self._with(self.data.on(backend))
+
+    def by_rows(self) -> Objective:
+        return self._with(self.data.by_rows())
+
+    def as_squares(self) -> Objective:
+        return self.data.as_squares()
+
+    def recentred(self, free: Free) -> Frame:
+        touched = {*np.flatnonzero(self.penalty.matrix.any(axis=0)), *self.kinked, *self.penalty.reads}
+        frame = self.data.recentred(tuple(k for k in free if k not in touched))
+        return frame._replace(objective=self._with(frame.objective))
+
+    def over(self, which: Array | slice) -> Self:
+        return self._with(self.data.over(which))
+
+    def thinned(self, rows: int) -> Self:
+        return self if (data := self.data.thinned(rows)) is self.data else self._with(data)
+
+    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
+        return self.data.choose_backend(numpy_seconds, stages)
+
+    @property
+    def calls(self) -> int:
+        return self.data.calls
+
+    def prepare(self) -> None:
+        self.data.prepare()
+
+    def step_seconds(self, free: Free, points: int) -> float:
+        return 3e-5 + self.data.step_seconds(free, points)
+
+    def normal_seconds(self, free: Free, points: int) -> float:
+        return 5e-5 + self.data.normal_seconds(free, points)
+
+    def factor_seconds(self, free: Free, points: int) -> float:
+        return 1e-4 + 2e-6 * points + self.data.factor_seconds(free, points)

@@ -1,0 +1,164 @@
+"""The ends of the profile intervals of parameters, and of quantities that are derived from them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, dots
+from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.solvers.refit import Fit
+from lossmap_kernels.solvers.tracing import Tracer
+
+Derived = Callable[[Array], tuple[Array, Array]]
+"""From points to a quantity's values, and its gradients in all the moving parameters."""
+Quantity = int | Derived
+
+_AT_ONCE = 128
+_REACHES = np.concatenate([1.5 ** np.arange(-1, 6), 4.0 ** np.arange(2, 18)])
+_STIFFNESS = 100
+
+
+@dataclass(frozen=True)
+class Level:
+    """A rise of the loss above an optimum."""
+
+    objective: Objective
+    optimum: Array
+    loss: float
+    free: Free
+    rise: float
+
+    def ends(self, quantities: Sequence[Quantity], covariance: Array | None, is_smooth: bool) -> Array:
+        """A low and a high one for each: a bound where that comes first, and NaN where there is none.
+
+        `covariance` is that for a unit rise. A loss `is_smooth` unless a threshold passes the rows.
+        """
+        values, slopes = _measure(quantities, np.tile(self.optimum[:, None], len(quantities)))
+        ends, reaches = np.full((len(quantities), 2), np.nan), np.zeros(len(quantities))
+        if not self.rise > self.objective.rounding:
+            return np.column_stack([values, values])
+        if covariance is not None:
+            reaches = np.sqrt(self.rise * dots(slopes, covariance @ slopes))
+            for first in range(0, len(quantities) * is_smooth, _AT_ONCE):
+                some = slice(first, first + _AT_ONCE)
+                ends[some] = self._by_newton(quantities[some], values[some], reaches[some])
+        constant = ~slopes[list(self.free)].any(axis=0) & (covariance is not None)
+        ends[constant] = values[constant, None]
+        for number, side in np.argwhere(np.isnan(ends) & np.isfinite(values)[:, None]):
+            ends[number, side] = self._by_walking(quantities[number], 2 * side - 1, reaches[number])
+        return ends
+
+    def _by_newton(self, quantities: Sequence[Quantity], centres: Array, reaches: Array) -> Array:
+        """Venzon and Moolgavkar's method: each step goes to the quadratic model's own end. All go in step.
+
+        It gives NaN unless the profile is much like a parabola, and clear of the bounds.
+        """
+        quantities, signs = (
+            [each for each in quantities for _ in range(2)],
+            np.resize([-1, 1], 2 * len(centres)),
+        )
+        points, rows = np.tile(self.optimum[:, None], len(signs)), list(self.free)
+        centres, reaches, sound = centres.repeat(2), reaches.repeat(2), np.ones(len(signs), bool)
+        for attempt in range(20):
+            loss, gradient, system = self.objective.system(points, self.free)
+            values, slopes = _measure(quantities, points)
+            down, along = system.step(gradient), -system.step(slopes[rows])
+            left = self.loss + self.rise - loss - dots(gradient, down) / 2
+            step = down + signs * np.sqrt(2 * left.clip(0) / dots(slopes[rows], along)) * along
+            points[rows] += step
+            values += dots(slopes[rows], step)
+            distances = signs * (values - centres) / reaches
+            # A first step that misses the reach shows that the system has lost digits.
+            sound &= (distances > 0.4) & (distances < 2.5) if attempt else np.abs(distances - 1) < 0.02
+            sound &= self.objective.bounds.hold(points)
+            points[:, ~sound] = self.optimum[:, None]
+            arrived = (dots(step, system.times(step)) < 1e-8 * self.rise) & (left > 0)
+            if arrived[sound].all():
+                break
+        return np.where(sound & arrived, values, np.nan).reshape(-1, 2)
+
+    def _by_walking(self, quantity: Quantity, sign: int, reach: float) -> float:
+        """Outwards, each refit starting from the last, to the first place that is above the level."""
+        if isinstance(quantity, int):
+            tracer = Tracer(self.objective, self.optimum, self.loss, quantity, self.free)
+            reach = reach or tracer.reach_alone(sign, self.rise) or abs(tracer.value) or 1
+        else:
+            reach = reach or self._reach_alone(quantity)
+            tracer = _TetherTracer(self, quantity, reach)
+        inside = tracer.optimum[:, None]
+        distances = np.unique((reach * _REACHES).clip(max=tracer.room(sign)))
+        for distance in distances[distances < tracer.farthest(reach)]:
+            value = np.clip(
+                [tracer.value + sign * distance], *(end[tracer.k] for end in tracer.objective.bounds)
+            )
+            risen, point = tracer.rises(inside, value)
+            if risen[0] >= self.rise:
+                end = tracer.crossings(inside, value, np.array([self.rise]))
+                return _measure([quantity], tracer.rises(inside, end)[1][: len(self.optimum)])[0][0]
+            inside = point
+            reached = _measure([quantity], inside[: len(self.optimum)])[0][0]
+            is_held_back = abs(reached - tracer.value) < 1e-4 * distance  # A tether pulls in vain at a bound.
+            if is_held_back or distance == tracer.room(sign):
+                return reached
+        return np.nan
+
+    def _reach_alone(self, quantity: Derived) -> float:
+        """How far the parameters move a quantity, one at a time with the others held."""
+        value, slopes = quantity(self.optimum[:, None])
+        tracers = (
+            Tracer(self.objective, self.optimum, self.loss, k, self.free) for k in self.free if slopes[k]
+        )
+        moves = [abs(slopes[each.k, 0]) * each.reach_alone(1, self.rise) for each in tracers]
+        return max(moves, default=0) or abs(value[0]) or 1
+
+
+def _measure(quantities: Sequence[Quantity], points: Array) -> tuple[Array, Array]:
+    """Each quantity at its own point."""
+    values, slopes = np.empty(len(quantities)), np.zeros(points.shape)
+    for number, quantity in enumerate(quantities):
+        if isinstance(quantity, int):
+            values[number], slopes[quantity, number] = points[quantity, number], 1
+        else:
+            values[[number]], slopes[:, [number]] = quantity(points[:, [number]])
+    return values, slopes
+
+
+@dataclass(eq=False, kw_only=True)
+class _Tethered(Objective):
+    """With a spring from a quantity to one more parameter. Any best fit then lies on its profile."""
+
+    source: Objective
+    quantity: Derived
+    stiffness: float
+
+    def losses(self, points: Array) -> Array:
+        return (
+            self.source.losses(points[:-1])
+            + self.stiffness * (self.quantity(points[:-1])[0] - points[-1]) ** 2
+        )
+
+    def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
+        loss, gradient, matrices = self.source.normal(points[:-1], free)
+        values, slopes = self.quantity(points[:-1])
+        stretch, slopes = values - points[-1], slopes[list(free)]
+        matrices = matrices + 2 * self.stiffness * slopes.T[:, :, None] * slopes.T[:, None, :]
+        return loss + self.stiffness * stretch**2, gradient + 2 * self.stiffness * stretch * slopes, matrices
+
+    def thinned(self, rows: int) -> Self:
+        return self
+
+
+class _TetherTracer(Tracer):
+    def __init__(self, level: Level, quantity: Derived, reach: float) -> None:
+        self.source = source = level.objective
+        optimum = np.append(level.optimum, quantity(level.optimum[:, None])[0])
+        bounds = Bounds(np.append(source.bounds.low, -np.inf), np.append(source.bounds.high, np.inf))
+        spring = {"source": source, "quantity": quantity, "stiffness": _STIFFNESS * level.rise / reach**2}
+        tethered = _Tethered(source.rows, source.kind, optimum, limits=bounds, **spring)  # type: ignore[arg-type]
+        tethered.farthest = source.farthest
+        super().__init__(tethered, optimum, level.loss, source.moving, level.free)
+
+    def _losses(self, fit: Fit) -> Array:
+        return self.source.losses(fit.points[:-1])

@@ -1,0 +1,51 @@
+"""The rest of a fit's account: its statistics, derived quantities and profile intervals."""
+
+import numpy as np
+
+from lossmap.engine.model import Problem
+from lossmap.engine.optimum import obstacle_to_regions, or_none
+from lossmap.schema.reply import Derived, Optimum, Statistics
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.solvers.ends import Level, Quantity
+from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.statistics import statistics
+from lossmap_kernels.solvers.uncertainty import noise
+
+_USUAL_LEVEL = 0.95
+
+
+def add_account(optimum: Optimum, problem: Problem, grid: Grid) -> None:
+    request, point = problem.model.request, np.array([*optimum.params.values()])
+    if request.objective is None:
+        found = statistics(grid.objective.by_rows(), point, len(grid.free))
+        optimum.statistics = Statistics(
+            **found | {"dof": int(dof) if (dof := found["dof"]) % 1 == 0 else dof}
+        )
+    if problem.derived:
+        optimum.derived = {
+            name: _derived(*each(point[:, None]), optimum) for name, each in problem.derived.items()
+        }
+    if request.intervals:
+        _add_intervals(optimum, problem, grid, point)
+
+
+def _derived(value: Array, gradient: Array, optimum: Optimum) -> Derived:
+    slopes = gradient[:, 0]
+    variance = np.nan if optimum.covariance is None else slopes @ optimum.covariance @ slopes
+    return Derived(value=or_none(value[0]), stderr=or_none(np.sqrt(np.maximum(variance, 0)) + 0 * value[0]))
+
+
+def _add_intervals(optimum: Optimum, problem: Problem, grid: Grid, point: Array) -> None:
+    objective, prior, asked = grid.objective, problem.prior(grid.free), problem.model.request.intervals
+    if obstacle_to_regions(problem, grid, prior, point):
+        return
+    optimum.interval_level = _USUAL_LEVEL if asked is True else asked
+    spread = noise(objective, optimum.loss, len(grid.free))
+    level = Level(objective, point, optimum.loss, grid.free, spread.rise(1, 1 - optimum.interval_level))
+    quantities: dict[str, Quantity] = {problem.model.roles.moving[k]: k for k in grid.free}
+    quantities |= problem.derived
+    covariance = None if optimum.covariance is None else optimum.covariance / spread.unit
+    ends = level.ends([*quantities.values()], covariance, is_smooth=not prior.thresholds)
+    optimum.intervals = {
+        name: (or_none(low), or_none(high)) for name, (low, high) in zip(quantities, ends, strict=True)
+    }
