@@ -15,6 +15,8 @@ def measure() -> Iterator[Row]:
     yield profile(("m", "s"), "centre and width", 30)
     yield profile(("h", "c"), "height and offset", 10)
     yield exact_data()
+    yield from intervals()
+    yield groups()
 
 
 def descent() -> Row:
@@ -80,6 +82,23 @@ def basins() -> Row:
     return Row("4,096 starts × 200 steps, 1,000 rows, the peak", seconds, "JAX `scan`", peer, 2)
 
 
+def peak_cost(x, y, sigma=1.0):
+    """χ² and its gradient, as an expert would write them for iminuit."""
+
+    def cost(h, m, s, c):
+        residuals = h * np.exp((x - m) ** 2 * (-0.5 / (s * s))) + c - y
+        return residuals @ residuals / sigma**2
+
+    def gradient(h, m, s, c):
+        t = (x - m) / s
+        bump = np.exp(-0.5 * t * t)
+        twice = 2 / sigma**2 * (h * bump + c - y)
+        moment = twice * bump * t
+        return twice @ bump, h / s * moment.sum(), h / s * (moment @ t), twice.sum()
+
+    return cost, gradient
+
+
 def profile(axes: tuple[str, str], words: str, target: float) -> Row:
     """Times are for a cell. iminuit gets the gradient, and starts each cell from the one before."""
     from iminuit import Minuit
@@ -93,16 +112,7 @@ def profile(axes: tuple[str, str], words: str, target: float) -> Row:
             data, "h*exp(-(x-m)**2/(2*s*s)) + c", loss="sse", grid=grid, profile=refitted, descent=[]
         )
 
-    def cost(h, m, s, c):
-        residuals = h * np.exp((x - m) ** 2 * (-0.5 / (s * s))) + c - y
-        return residuals @ residuals
-
-    def gradient(h, m, s, c):
-        t = (x - m) / s
-        bump = np.exp(-0.5 * t * t)
-        twice = 2 * (h * bump + c - y)
-        moment = twice * bump * t
-        return twice @ bump, h / s * moment.sum(), h / s * (moment @ t), twice.sum()
+    cost, gradient = peak_cost(x, y)
 
     def minuit():
         fit = Minuit(cost, h=2, m=0.3, s=1, c=0.5, grad=gradient)
@@ -138,3 +148,46 @@ def exact_data() -> Row:
     assert fit(noisy).optimum.loss <= np.mean((noisy - exact) ** 2)
     seconds, peer = medians(lambda: fit(exact), lambda: fit(noisy), runs=3)
     return Row("default fit of a noiseless sine, 1,000 rows", seconds, "the same with noise", peer, 1)
+
+
+def intervals() -> Iterator[Row]:
+    """iminuit gets the gradient. The second row is a whole fit, from a box or a start near the answer."""
+    from iminuit import Minuit
+
+    data, level = peak_data(0.5) | {"e": np.full(1000, 0.2)}, 0.6826894921370859
+    x, y = data["x"], data["y"]
+    box = {"h": [1.5, 2.6], "m": [0, 0.7], "s": [0.7, 1.4], "c": [0.3, 0.8]}
+    fields = {"loss": "chi2", "sigma": "e", "grid": box, "polish": True, "descent": []}
+
+    def ours(intervals=level):
+        return lossmap.compute(data, "h*exp(-(x-m)**2/(2*s*s)) + c", intervals=intervals, **fields).optimum
+
+    def fitted():
+        cost, gradient = peak_cost(x, y, 0.2)
+        return Minuit(cost, **{name: ends[0] for name, ends in box.items()}, grad=gradient).migrad()
+
+    expected = [(end.min + end.lower, end.min + end.upper) for end in fitted().minos().merrors.values()]
+    np.testing.assert_allclose([*ours().intervals.values()], expected, rtol=1e-3)
+    # A difference of two times needs both equally warm, so a turn starts with one that does not count.
+    rivals = ours, ours, lambda: ours(False), lambda: fitted().minos(), fitted
+    _, whole, bare, peer_whole, peer_bare = medians(*rivals, runs=50)
+    words = "68% intervals of a peak's four parameters, 1,000 rows"
+    yield Row(words, whole - bare, "MINOS", peer_whole - peer_bare, 2)
+    yield Row("the same with the fit", whole, "MIGRAD and MINOS", peer_whole, 1)
+
+
+def groups() -> Row:
+    """The search, 21 × 21 refits and the standard errors."""
+
+    def fit(count):
+        random = np.random.default_rng(count)
+        group, dose = np.repeat(np.arange(count), 24), np.tile(np.geomspace(0.01, 100, 24), count)
+        top, middle = random.uniform(50, 100, count)[group], 10 ** random.uniform(-1, 1, count)[group]
+        noise = random.normal(0, 2, len(dose))
+        data = {"g": group, "x": dose, "y": 5 + top / (1 + (middle / dose) ** 1.3) + noise}
+        grid = {"b": {"num": 21}, "h": {"num": 21}}
+        land = lossmap.compute(data, "b + top[g]/(1 + (ec50[g]/x)^h)", grid=grid, profile="rest")
+        assert land.optimum.loss <= np.mean(noise**2)
+
+    many, one = medians(lambda: fit(200), lambda: fit(1), runs=2)
+    return Row("a dose curve's fit with 200 groups, a group", many / 200, "one group alone", one, 1)

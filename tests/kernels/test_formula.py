@@ -126,7 +126,7 @@ def test_no_function_of_another_library_is_taken_for_a_slip():
         ("½*x", "digits 0 to 9"),
         ("x" + "⁹" * 400, "too large"),
         ("__import__('os')", "is not arithmetic"),
-        ("x[0]", "is not arithmetic"),
+        ("(x + 1)[0]", "is not arithmetic"),
         ("a if x else b", "operator is missing"),
         ("a, b", "not arithmetic"),
         ("()", "not arithmetic"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import curve_fit
+from scipy.optimize import curve_fit, least_squares
 
 import lossmap
 
@@ -96,6 +96,21 @@ def test_groups_that_differ_widely_are_each_found(count):
         2
     ]
     assert land.loss[0] == pytest.approx(np.mean(edge["fvec"] ** 2))
+
+
+def test_a_constraint_among_many_groups():
+    random = np.random.default_rng(1)
+    group, x = np.repeat(np.arange(15), 8), np.tile(np.linspace(0, 3, 8), 15)
+    y = (1 + group) * np.exp(-0.9 * x) + random.normal(0, 0.1, 120)
+
+    def residuals(p):
+        return np.r_[p[1:][group] * np.exp(-p[0] * x) - y, 30 * (p[0] - 1), 2 * (p[4] - 3)]
+
+    penalty, grid = "(30*(k - 1))^2 + 4*(a[3] - 3)^2", {"a[0]": {"num": 3}}
+    data = {"g": group, "x": x, "y": y}
+    land = lossmap.compute(data, "a[g]*exp(-k*x)", loss="sse", penalty=penalty, grid=grid, profile="rest")
+    best = least_squares(residuals, np.ones(16), ftol=1e-14)
+    assert land.optimum.loss == pytest.approx(2 * best.cost) == land.loss[1]
 
 
 def test_two_columns_of_groups_are_a_regression_on_their_indicators():

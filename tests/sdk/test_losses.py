@@ -96,7 +96,7 @@ def test_a_model_outside_a_losss_domain_is_not_finite(backend):
     likely = lossmap.compute({"y": [1, 1]}, "a", loss="log_loss", **fields)
     np.testing.assert_allclose(likely.loss, [np.nan, np.nan, np.log(2), 0, np.nan])
     counted = lossmap.compute({"y": [0, 0]}, "a", loss="poisson", **fields)
-    np.testing.assert_allclose(counted.loss, [np.nan, np.nan, 1, 2, 3])
+    np.testing.assert_allclose(counted.loss, [np.nan, 0, 1, 2, 3])
 
 
 @pytest.mark.parametrize("kind", ["linear", "logistic"])

@@ -197,7 +197,7 @@ def test_a_slice_says_what_it_holds():
     assert "take c as known exactly" in next(note.message for note in land.notes if note.code == "slice")
 
 
-@pytest.mark.parametrize("fields", [{"loss": "mae"}, {"loss": "huber"}, {"weights": "s"}])
+@pytest.mark.parametrize("fields", [{"loss": "mae"}, {"loss": "huber"}, {"penalty": "b^2"}])
 def test_a_loss_with_no_likelihood_gets_no_levels(fields):
     land = compute(rows(), "a + b*x", **fields)
     assert land.confidence is land.optimum.stderr is None and "no_uncertainty" in codes(land)

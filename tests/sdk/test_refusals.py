@@ -49,7 +49,7 @@ ON_A = {"grid": [A], "profile": ["b"]}
         ({"grid": {"a": (0, 1), "b": [1]}}, "grid: give axis 'a' as"),
         ({"gird": []}, "gird: unknown field. Did you mean 'grid'"),
         ({"target": "weight"}, "target: there is no column 'weight'"),
-        ({"guess": {"a": 1}}, "guess: 'a' is not profiled or an axis with no range"),
+        ({"guess": {"x": 1}}, "guess: the model does not use 'x'"),
         ({"loss": "rmse"}, "loss.name: .*'mse'"),
         ({"loss": "chi2"}, "sigma: chi2"),
         ({"loss": "cross_entropy"}, "loss: cross_entropy .* network"),

@@ -252,3 +252,14 @@ print(sockets())
     command = [sys.executable, "-W", "error::ResourceWarning", "-c", program]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.stdout, done.stderr) == ("0\n", "")
+
+
+def test_the_client_and_the_server_refuse_a_python_function(server):
+    why = "model: a Python function is for lossmap.compute alone, since a server never runs"
+    with lossmap.Client(server.url) as client:
+        for fields in ({"data": SEVEN, "model": lambda x, a: a * x}, {"objective": lambda a: a * a}):
+            with pytest.raises(lossmap.InputError, match=why):
+                client.landscape(**fields)
+        assert client.landscape(objective="(a - 2)^2").optimum.params == pytest.approx({"a": 2})
+    reply = server.http.post("/v1/landscapes", json={"data": SEVEN, "model": {"kind": "function"}})
+    assert reply.status_code == 422 and why in reply.json()["detail"]

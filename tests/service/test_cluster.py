@@ -13,7 +13,7 @@ from lossmap_kernels.threads import cancellable
 from lossmap_kernels.tiles import Tiling
 from tests.clusters import running_cluster
 from tests.servers import running_server, wait_for
-from tests.service.workloads import KINDS, endless, line, result_of, submit, wave_of
+from tests.service.workloads import KINDS, endless, line, line_loss, result_of, submit, wave_of
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,21 @@ def test_a_cluster_gives_what_one_machine_gives(cluster, kind):
     there, here = lossmap.compute(**KINDS[kind], cluster=cluster), lossmap.compute(**KINDS[kind])
     there.run.seconds = here.run.seconds
     assert there.to_json() == here.to_json()
+
+
+def test_a_python_function_runs_on_the_workers_and_its_exceptions_come_back(cluster, tmp_path):
+    def model(x, a, b):
+        (tmp_path / str(os.getpid())).touch()
+        if b > 5:
+            raise ZeroDivisionError("too steep")
+        return a + b * x
+
+    land = lossmap.compute(**line(20, 30, model=model), cluster=cluster)
+    np.testing.assert_allclose(land.loss, line_loss(20, 30))
+    assert {int(path.name) for path in tmp_path.iterdir()} > {os.getpid()}
+    with pytest.raises(ZeroDivisionError, match="too steep") as caught:
+        lossmap.compute(**line(model=model, grid={"a": [0], "b": [1, 2, 7]}), cluster=cluster)
+    assert "a = 0.0, b = 7.0" in caught.value.__notes__[0]
 
 
 def test_the_data_reaches_each_worker_once_and_is_sent_again_if_all_of_them_die(cluster, tmp_path):

@@ -85,6 +85,18 @@ KINDS = {
     "profile": {**CURVE, "fixed": {}, "profile": ["c"], "guess": {"c": 9}, "polish": True},
     "basins": {**CURVE, "basins": {"steps": 50}},
     "network": {"data": SEVEN, "model": {**NETWORK, "train": {"epochs": 5}}, "grid": PLANE},
+    "objective": line(9, 8, data=None, model=None, objective="(a^2 - 1)^2 + b^2 - 3", polish=True),
+    "density": line(model="exp(-abs(x - a)/b)/(2*b)", loss="nll", bounds={"b": [0.1, None]}),
+    "own loss": line(loss={"formula": "log(1 + (prediction - target)^2)"}, penalty="abs(a)", polish=True),
+    "groups": line(
+        data={**SEVEN, "arm": list("pqpqpqp")},
+        model='a + b*x*(arm != "q") + c[arm]*x*x',
+        profile="rest",
+        bounds={"c": [0, None]},
+        derived={"gap": "c[q] - c[p]"},
+        intervals=0.9,
+        levels=[0.5],
+    ),
 }
 # For work this small `auto` chooses by what has run before, and back ends differ in the last digits.
 KINDS = {kind: {**request, "backend": "numpy"} for kind, request in KINDS.items()}

@@ -46,6 +46,10 @@ class Bounds(NamedTuple):
         clear: Any = (self.low < points.T) & (self.high > points.T)
         return clear[..., list(which)].all(axis=-1)
 
+    def touched(self, point: Array, among: Sequence[int]) -> list[int]:
+        """The parameters in which a point is not clear of them."""
+        return [k for k in among if not self.low[k] < point[k] < self.high[k]]
+
     def orthant(self, point: Array, kinked: Free) -> "Bounds":
         """Narrowed to the side of zero that some parameters are on, or to zero itself."""
         low, high, rows = self.low.copy(), self.high.copy(), list(kinked)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Frame, Objective
-from lossmap_kernels.objective.systems import roots, with_slope
+from lossmap_kernels.objective.systems import System, roots, with_slope
 from lossmap_kernels.triangles import upper_factor
 
 
@@ -28,6 +29,11 @@ class Penalty:
     """The parameters that the rest depends on."""
     squares: int = 0
     """How many of its terms are squares, those within the rest included."""
+
+    @cached_property
+    def is_separable(self) -> bool:
+        """Whether no term ties two parameters together."""
+        return self.rest is None and bool((np.count_nonzero(self.matrix, axis=1) <= 1).all())
 
     def residuals(self, points: Array) -> Array:
         return self.matrix @ points + self.offsets[:, None]
@@ -96,6 +102,13 @@ class Penalised(Objective):
         loss, gradient, matrices = self.data.normal(points, free, exact)
         matrices = matrices + self.penalty.hessians(points, free, exact)
         return loss + self.penalty.losses(points), self._whole_gradient(gradient, points, free), matrices
+
+    def system(self, points: Array, free: Free) -> tuple[Array, Array, System]:
+        if not self.penalty.is_separable:
+            return super().system(points, free)
+        loss, gradient, system = self.data.system(points, free)
+        system = system.plus(2 * np.sum(self.penalty.matrix[:, list(free)] ** 2, axis=0))
+        return loss + self.penalty.losses(points), self._whole_gradient(gradient, points, free), system
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         """The squares are further rows. The kinks add their value, in one more row, and their slope."""
@@ -179,6 +192,10 @@ class Penalised(Objective):
     @property
     def calls(self) -> int:
         return self.data.calls
+
+    @property
+    def refit_values(self) -> int:
+        return self.data.refit_values if self.penalty.is_separable else super().refit_values
 
     def prepare(self) -> None:
         self.data.prepare()

@@ -1,6 +1,7 @@
 """The linear systems of Newton steps, one for each point. Vectors have a column for each."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ class System:
     matrices: Array
     """With the points as their first dimension."""
 
-    @property
+    @cached_property
     def diagonal(self) -> Array:
         return np.einsum("mkk->km", self.matrices)
 
@@ -29,22 +30,29 @@ class System:
         kept = kept.reshape(-1, *[1] * (self.matrices.ndim - 1))
         return replace(self, matrices=np.where(kept, self.matrices, other.matrices))
 
+    def plus(self, diagonal: Array) -> Self:
+        """With the same numbers added to every point's diagonal."""
+        return replace(self, matrices=self.matrices + np.diag(diagonal))
+
     def rounding_floor(self, points: Array) -> Array:
         """The loss that rounding the parameters alone can add: no smaller gain means anything."""
         return (16 * EPSILON) ** 2 * np.einsum("km,km->m", np.abs(self.diagonal), points * points)
 
     def step(self, gradient: Array, damping: Array | float = 0, held: Array | None = None) -> Array:
         """The step that minimises the quadratic model, with `damping` on the diagonal. `held` stay put."""
+        return self.steps(gradient[None], damping, held)[0]
+
+    def steps(self, gradients: Array, damping: Array | float = 0, held: Array | None = None) -> Array:
+        """One for each of a stack of gradients."""
         diagonal = self.diagonal + damping
         scales = np.where((diagonal > 1e-300) & (diagonal < np.inf), diagonal, np.inf) ** -0.5
         if held is not None:
             scales[held] = 0
-        return -scales * self._solve(scales.T, (scales * gradient).T).T
+        return -scales * self._solve(scales.T, (scales * gradients).T).T
 
     def _solve(self, scales: Array, sides: Array) -> Array:
-        """With the matrices scaled to a unit diagonal. Here vectors have a row for each point."""
-        scaled = _scaled(self.matrices, scales, len(scales.T))
-        return np.linalg.solve(scaled, sides[:, :, None])[:, :, 0]
+        """With the matrices scaled to a unit diagonal. Here the points come first, and the stack last."""
+        return np.linalg.solve(_scaled(self.matrices, scales, len(scales.T)), sides)
 
 
 @dataclass(frozen=True)
@@ -60,33 +68,38 @@ class Arrow(System):
     size: int
 
     def _gathered(self, vectors: Array) -> Array:
-        return np.pad(vectors, ((0, 0), (0, 1)))[:, self.places]
+        return np.concatenate([vectors, np.zeros_like(vectors[:, :1])], axis=1)[:, self.places]
 
     def _summed(self, by_group: Array) -> Array:
-        vectors = np.zeros((len(by_group), self.size + 1))
+        vectors = np.zeros((len(by_group), self.size + 1, *by_group.shape[3:]))
         vectors[:, self.places] = by_group
         vectors[:, self.places[0, : self.shared]] = by_group[:, :, : self.shared].sum(axis=1)
         return vectors[:, :-1]
 
-    @property
+    @cached_property
     def diagonal(self) -> Array:
         return self._summed(np.einsum("mgkk->mgk", self.matrices)).T
 
     def times(self, vectors: Array) -> Array:
         return self._summed(np.einsum("mgjk,mgk->mgj", self.matrices, self._gathered(vectors.T))).T
 
+    def plus(self, diagonal: Array) -> Self:
+        by_group = self._gathered(diagonal[None])[0]
+        by_group[1:, : self.shared] = 0
+        return replace(self, matrices=self.matrices + by_group[:, :, None] * np.eye(by_group.shape[1]))
+
     def _solve(self, scales: Array, sides: Array) -> Array:
         shared, own = slice(self.shared), slice(self.shared, None)
-        scales, sides = self._gathered(scales), self._gathered(sides)[..., None]
+        scales, sides = self._gathered(scales), self._gathered(sides)
         corner = _scaled(self.matrices[..., shared, shared].sum(axis=1), scales[:, 0, shared], self.size)
         blocks = _scaled(self.matrices[..., own, own], scales[..., own], self.size)
         borders = self.matrices[..., own, shared] * scales[..., own, None] * scales[..., None, shared]
         solved = np.linalg.solve(blocks, np.concatenate([borders, sides[:, :, own]], axis=-1))
         taken = np.einsum("mgkj,mgkl->mjl", borders, solved)
-        first = np.linalg.solve(corner - taken[..., :-1], sides[:, 0, shared] - taken[..., -1:])[..., 0]
-        by_group = np.zeros(scales.shape)
+        first = np.linalg.solve(corner - taken[..., shared], sides[:, 0, shared] - taken[..., own])
+        by_group = np.zeros(sides.shape)
         by_group[:, 0, shared] = first
-        by_group[..., own] = solved[..., -1] - np.einsum("mgkj,mj->mgk", solved[..., :-1], first)
+        by_group[:, :, own] = solved[..., own] - np.einsum("mgkj,mjl->mgkl", solved[..., shared], first)
         return self._summed(by_group)
 
 

@@ -35,49 +35,51 @@ class Level:
 
         `covariance` is that for a unit rise. A loss `is_smooth` unless a threshold passes the rows.
         """
-        values, slopes = _measure(quantities, np.tile(self.optimum[:, None], len(quantities)))
+        values, slopes = _measure(quantities, self.optimum[:, None].repeat(len(quantities), axis=1))
         ends, reaches = np.full((len(quantities), 2), np.nan), np.zeros(len(quantities))
         if not self.rise > self.objective.rounding:
             return np.column_stack([values, values])
         if covariance is not None:
-            reaches = np.sqrt(self.rise * dots(slopes, covariance @ slopes))
-            for first in range(0, len(quantities) * is_smooth, _AT_ONCE):
-                some = slice(first, first + _AT_ONCE)
-                ends[some] = self._by_newton(quantities[some], values[some], reaches[some])
+            moves = covariance @ slopes
+            reaches = np.sqrt(self.rise * dots(slopes, moves))
+            if is_smooth and _is_well_conditioned(covariance[np.ix_(self.free, self.free)]):
+                for first in range(0, len(quantities), _AT_ONCE):
+                    some = slice(first, first + _AT_ONCE)
+                    steps = moves[:, some] * self.rise / reaches[some]
+                    ends[some] = self._by_newton(quantities[some], values[some], reaches[some], steps)
         constant = ~slopes[list(self.free)].any(axis=0) & (covariance is not None)
         ends[constant] = values[constant, None]
         for number, side in np.argwhere(np.isnan(ends) & np.isfinite(values)[:, None]):
             ends[number, side] = self._by_walking(quantities[number], 2 * side - 1, reaches[number])
         return ends
 
-    def _by_newton(self, quantities: Sequence[Quantity], centres: Array, reaches: Array) -> Array:
+    def _by_newton(
+        self, quantities: Sequence[Quantity], centres: Array, reaches: Array, steps: Array
+    ) -> Array:
         """Venzon and Moolgavkar's method: each step goes to the quadratic model's own end. All go in step.
 
-        It gives NaN unless the profile is much like a parabola, and clear of the bounds.
+        It starts a parabola's `steps` away, and gives NaN unless the profile is like that, with no bound.
         """
-        quantities, signs = (
-            [each for each in quantities for _ in range(2)],
-            np.resize([-1, 1], 2 * len(centres)),
-        )
-        points, rows = np.tile(self.optimum[:, None], len(signs)), list(self.free)
-        centres, reaches, sound = centres.repeat(2), reaches.repeat(2), np.ones(len(signs), bool)
-        for attempt in range(20):
+        quantities, signs = [*quantities, *quantities], np.repeat([-1, 1], len(centres))
+        centres, reaches = np.append(centres, centres), np.append(reaches, reaches)
+        points, rows = self.optimum[:, None] + np.hstack([-steps, steps]), list(self.free)
+        sound = self.objective.bounds.hold(points)
+        for _ in range(20):
+            points = np.where(sound, points, self.optimum[:, None])
             loss, gradient, system = self.objective.system(points, self.free)
             values, slopes = _measure(quantities, points)
-            down, along = system.step(gradient), -system.step(slopes[rows])
+            slopes = slopes[rows]
+            down, along = system.steps(np.array([gradient, -slopes]))
             left = self.loss + self.rise - loss - dots(gradient, down) / 2
-            step = down + signs * np.sqrt(2 * left.clip(0) / dots(slopes[rows], along)) * along
+            step = down + signs * np.sqrt(2 * np.maximum(left, 0) / dots(slopes, along)) * along
             points[rows] += step
-            values += dots(slopes[rows], step)
+            values += dots(slopes, step)
             distances = signs * (values - centres) / reaches
-            # A first step that misses the reach shows that the system has lost digits.
-            sound &= (distances > 0.4) & (distances < 2.5) if attempt else np.abs(distances - 1) < 0.02
-            sound &= self.objective.bounds.hold(points)
-            points[:, ~sound] = self.optimum[:, None]
-            arrived = (dots(step, system.times(step)) < 1e-8 * self.rise) & (left > 0)
+            sound &= (distances > 0.4) & (distances < 2.5) & self.objective.bounds.hold(points)
+            arrived = (dots(step, system.times(step)) < 1e-5 * self.rise) & (left > 0)
             if arrived[sound].all():
                 break
-        return np.where(sound & arrived, values, np.nan).reshape(-1, 2)
+        return np.where(sound & arrived, values, np.nan).reshape(2, -1).T
 
     def _by_walking(self, quantity: Quantity, sign: int, reach: float) -> float:
         """Outwards, each refit starting from the last, to the first place that is above the level."""
@@ -112,6 +114,12 @@ class Level:
         )
         moves = [abs(slopes[each.k, 0]) * each.reach_alone(1, self.rise) for each in tracers]
         return max(moves, default=0) or abs(value[0]) or 1
+
+
+def _is_well_conditioned(covariance: Array) -> bool:
+    """Whether normal equations keep enough digits."""
+    errors = np.sqrt(covariance.diagonal())
+    return bool(errors.all() and np.linalg.eigvalsh(covariance / errors / errors[:, None])[0] > 1e-10)
 
 
 def _measure(quantities: Sequence[Quantity], points: Array) -> tuple[Array, Array]:

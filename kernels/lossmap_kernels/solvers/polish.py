@@ -25,14 +25,22 @@ def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Ar
     if not (free := tuple(k for k in bounds.free if k in free)):
         return point
     point, triangle = _gauss_newton(objective, point, free, bounds)
-    inside = bounds.inside(point, free)
-    small = len(objective.rows) * len(free) <= _PRECISE_VALUES
-    if inside and small and np.isfinite(triangle).all() and not eliminate(triangle[None], len(free))[2].any():
+    if bounds.inside(point, free) and _repays_refining(objective, free, triangle):
         refined = np.clip(_refine(objective, point, free, triangle[:-1, :-1]), *bounds)
         before, after = objective.losses(np.column_stack([point, refined]))
         if after <= before + _noise(before, point[list(free)], triangle):
             return refined
     return point
+
+
+def _repays_refining(objective: Objective, free: Free, triangle: Array) -> bool:
+    """A curved model that is well conditioned has already all the digits that its functions allow."""
+    if len(objective.rows) * len(free) > _PRECISE_VALUES or not np.isfinite(triangle).all():
+        return False
+    if eliminate(triangle[None], len(free))[2].any():
+        return False
+    columns = triangle[:-1, :-1]
+    return objective.is_quadratic(free) or np.linalg.cond(columns / np.hypot.reduce(columns, axis=0)) > 30
 
 
 def _noise(loss: float, values: Array, triangle: Array) -> float:

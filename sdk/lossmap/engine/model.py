@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -144,10 +145,16 @@ class Problem:
 
     def prior(self, free: Free | None = None) -> Prior:
         """Within the ranges that the request gives. By default for all that has room to move in them."""
-        objective, roles = self.parts.train, self.model.roles
-        bounds = objective.bounds.within(self.ranges)
-        guess = {k: roles.guess[name] for k, name in enumerate(roles.moving) if name in roles.guess}
-        return objective.prior(bounds.free if free is None else free, bounds, guess)
+        bounds = self.parts.train.bounds.within(self.ranges)
+        if (free := bounds.free if free is None else free) not in self._priors:
+            roles = self.model.roles
+            guess = {k: roles.guess[name] for k, name in enumerate(roles.moving) if name in roles.guess}
+            self._priors[free] = self.parts.train.prior(free, bounds, guess)
+        return self._priors[free]
+
+    @cached_property
+    def _priors(self) -> dict[Free, Prior]:
+        return {}
 
     def named(self, point: Array) -> dict[str, float]:
         return dict(zip(self.model.roles.moving, point.tolist(), strict=True))

@@ -48,7 +48,7 @@ def add_uncertainty(land: Landscape, problem: Problem, grid: Grid, prior: Prior,
     assert land.optimum is not None
     roles, point = problem.model.roles, minima.points[:, 0]
     spread, errors = noise(grid.objective, minima.loss[0], len(grid.free)), np.zeros(len(point))
-    if stopped := [roles.moving[k] for k in grid.free if not grid.objective.bounds.inside(point, [k])]:
+    if stopped := [roles.moving[k] for k in grid.objective.bounds.touched(point, grid.free)]:
         remedy = "" if problem.model.request.intervals else ": ask for intervals"
         message = (
             f"The optimum lies on the bound of {listing(stopped)}, where standard errors mean nothing. "
@@ -136,7 +136,7 @@ def obstacle_to_regions(problem: Problem, grid: Grid, prior: Prior, point: Array
     """Why no rise of the loss above the optimum stands for a probability, if none does."""
     objective, free, names = grid.objective, grid.free, problem.model.roles.moving
     kind, rows, own = objective.kind, objective.rows, objective.bounds
-    if stopped := [names[k] for k in free if own.inside(point, [k]) and not prior.bounds.inside(point, [k])]:
+    if stopped := [names[k] for k in prior.bounds.touched(point, free) if not own.touched(point, [k])]:
         message = f"The grid's range stopped the optimum in {listing(stopped)}, so {_LACKS}. Widen it."
         return Note(code="optimum_at_bound", message=message)
     if kind.likelihood is None:

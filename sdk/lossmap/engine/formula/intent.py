@@ -32,9 +32,12 @@ _MOST_COMPARISONS = 200_000
 def find_target(request: Request, sources: Sources) -> str | None:
     """The column that the formula's left side names, or else the `target` field. A density has none."""
     table, named, loss = sources.table, None, request.loss
-    known = [*table.names, *declared_for_reading(request, table)]
+
+    def parsed(text: str) -> Formula:
+        return parse_among(text, [*table.names, *declared_for_reading(request, table)], sources.settings)
+
     if isinstance(request.model, str):
-        named = named_target(parse_among(request.model, known, sources.settings), table)
+        named = named_target(parsed(request.model), table)
     is_given = named is not None or "target" in request.model_fields_set
     if loss and loss.name == "nll":
         if is_given:
@@ -44,7 +47,7 @@ def find_target(request: Request, sources: Sources) -> str | None:
         return None
     if loss and loss.formula is not None and not is_given:
         with about("loss"):
-            if not {"target", request.target} & {*parse_among(loss.formula, known, sources.settings).names}:
+            if not {"target", request.target} & {*parsed(loss.formula).names}:
                 return None
     if named is None:
         return require_column(table, request.target, "target")
