@@ -1,4 +1,4 @@
-"""How often one-axis profile intervals hold the truth, beside what they claim."""
+"""How often profile intervals hold the truth, beside what they claim."""
 
 import argparse
 import math
@@ -19,18 +19,16 @@ MOST_ROWS = 60
 
 
 def holds_truth(trial: Trial, axis: str) -> list[bool] | None:
-    """For each claim. None if lossmap gave no interval, or one with an open end."""
-    rest = [name for name in trial.family.parameters if name != axis]
-    try:
-        land = lossmap.compute(
-            trial.data, trial.family.formula, grid={axis: None}, profile=rest, descent=[], **trial.fields
-        )
-    except lossmap.LossmapError:
-        return None
-    intervals = [level.interval for level in (land.confidence or [])[: len(CLAIMS)]]
-    if not intervals or any(interval is None or None in interval for interval in intervals):
-        return None
-    return [low <= trial.truth[axis] <= high for low, high in intervals]
+    """For each claim. None if lossmap gave no interval. An open end holds all that lies beyond."""
+    fields = {"grid": {axis: {"num": 3}}, "profile": "rest", "descent": [], **trial.fields}
+    held = []
+    for claim in CLAIMS:
+        found = lossmap.compute(trial.data, trial.family.formula, intervals=claim, **fields).optimum.intervals
+        if found is None:
+            return None
+        (low, high), truth = found[axis], trial.truth[axis]
+        held.append((low is None or low <= truth) and (high is None or truth <= high))
+    return held
 
 
 def table_line(words: str, results: list[list[bool] | None]) -> str:

@@ -116,6 +116,29 @@ def test_an_end_that_the_data_do_not_give_is_null():
     assert land.optimum.intervals["life"] == pytest.approx((0, 1 / low), abs=1e-3)
 
 
+def test_a_ratio_whose_denominator_may_be_zero_is_open_on_one_side():
+    data = {"x": [0, 1, 2, 3], "y": [1, 1.3, 0.9, 1.4]}
+    found = lossmap.compute(data, "a + b*x", intervals=True, derived={"root": "-a/b"}).optimum
+    peer = sm.OLS(data["y"], sm.add_constant(data["x"])).fit()
+    end = brentq(lambda root: peer.t_test([1, root]).pvalue - 0.05, -12, 0)  # Fieller's.
+    assert found.intervals["root"] == (None, pytest.approx(end, rel=1e-3))
+
+
+@pytest.mark.parametrize("floor", [1.02, 1.5])
+def test_intervals_beside_a_parameter_on_its_bound_are_minoss(floor):
+    data, fields = (
+        peak_data(0.2),
+        {"grid": {"m": {"num": 3}}, "profile": "rest", "bounds": {"c": (floor, None)}},
+    )
+    land = lossmap.compute(data, PEAK, loss="chi2", sigma="e", intervals=ONE_SIGMA, **fields)
+
+    def chi2(a, m, s, c):
+        return np.sum(((peak(data["x"], a, m, s, c) - data["y"]) / 0.2) ** 2)
+
+    assert land.optimum.params["c"] == floor
+    assert_minos(land, chi2, {"a": 3, "m": 0.5, "s": 0.8, "c": floor + 0.1}, limits={"c": (floor, None)})
+
+
 def test_a_product_that_the_data_settle_has_an_interval_though_its_factors_have_none():
     data = {"x": [1, 2, 3], "y": [2.1, 3.9, 6.2], "e": [0.1] * 3}
     found = lossmap.compute(data, "a*b*x", sigma="e", intervals=ONE_SIGMA, derived={"slope": "a*b"}).optimum

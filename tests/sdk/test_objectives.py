@@ -104,6 +104,19 @@ def test_an_objective_that_falls_for_ever_has_no_optimum(objective):
     assert "a grows without bound" in notes(lossmap.compute(objective=objective))["no_optimum"]
 
 
+@pytest.mark.parametrize("objective", ["a + 2*b", "a^4 + b^4"])
+def test_a_loss_that_does_not_curve_is_not_called_flat(objective):
+    land = lossmap.compute(objective=objective, bounds={"a": (0, 1), "b": (0, None)})
+    assert land.optimum.params == pytest.approx({"a": 0, "b": 0}, abs=1e-6) and notes(land) == {}
+
+
+def test_the_edge_of_a_density_has_no_standard_error():
+    x = np.random.default_rng(0).uniform(0, 7, 100)
+    found = lossmap.compute({"x": x}, "(x <= top)/top", loss="nll", intervals=0.9).optimum
+    assert found.params["top"] == pytest.approx(x.max()) and found.stderr is None
+    assert found.intervals["top"] == pytest.approx(x.max() * np.exp([0, stats.chi2.ppf(0.9, 1) / 200]))
+
+
 def test_a_normal_density_gives_the_mean_and_the_deviation(backend):
     x = np.random.default_rng(0).normal(5e3, 0.02, 300)
     land = lossmap.compute(

@@ -39,7 +39,7 @@ def test_ridge_is_scikit_learns_and_still_quadratic(backend):
 def test_lasso_has_scikit_learns_exact_zeros(features, l1, l2):
     design, target, data = regression(features)
     land = lossmap.compute(
-        data, "linear", penalty={"l1": l1, "l2": l2}, grid={"w_x0": {"num": 5}}, profile="rest"
+        data, "linear", penalty={"l1": l1, "l2": l2}, descent=[], grid={"w_x0": {"num": 5}}, profile="rest"
     )
     expected = ElasticNet(l1 / 2 + l2, l1_ratio=l1 / (l1 + 2 * l2), tol=1e-14, max_iter=10**5).fit(
         design, target

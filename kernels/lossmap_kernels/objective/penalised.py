@@ -13,6 +13,7 @@ from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Frame, Objective
+from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.objective.systems import System, roots, with_slope
 from lossmap_kernels.triangles import upper_factor
 
@@ -167,7 +168,8 @@ class Penalised(Objective):
         return self.data.residuals(point)
 
     def on(self, backend: str) -> Objective:
-        return self._with(self.data.on(backend))
+        moved = self._with(self.data.on(backend))
+        return moved if self.penalty.rest else reduced(moved)
 
     def by_rows(self) -> Objective:
         return self._with(self.data.by_rows())

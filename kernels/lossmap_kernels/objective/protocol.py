@@ -151,8 +151,9 @@ class Objective(ABC, Once):
         return ()
 
     @property
-    def unpenalised(self) -> Objective:
-        return self
+    def unpenalised(self) -> Objective | None:
+        """The loss without its penalty, if it has one."""
+        return None
 
     @property
     def constraints(self) -> int:

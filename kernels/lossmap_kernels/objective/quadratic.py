@@ -21,6 +21,14 @@ class Quadratic(Objective):
 
     reads_rows = False
 
+    @property
+    def unpenalised(self) -> Objective | None:
+        return self.source.unpenalised
+
+    @property
+    def constraints(self) -> int:
+        return self.source.constraints
+
     def is_convex(self, free: Free) -> bool:
         return True
 

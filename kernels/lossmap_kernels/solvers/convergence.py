@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, dots
+from lossmap_kernels.arrays import Array, dots, with_values
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.systems import System
 
@@ -34,6 +34,13 @@ def has_converged(
         return np.zeros(points.shape[1], bool)
     gain, floor = newton_gain(objective, points, free or objective.everything)
     return np.isfinite(loss) & (gain <= tolerance * np.abs(loss) + floor + objective.rounding)
+
+
+def is_at_a_wall(objective: Objective, point: Array, k: int) -> bool:
+    """Whether the slightest change of a parameter leaves the model's domain."""
+    return not np.isfinite(
+        objective.losses(with_values(point, k, point[k] * (1 + np.array([-1e-9, 1e-9]))))
+    ).all()
 
 
 def first_converged(path: Array, losses: Array, test: Callable[[Array, Array, Array], Array]) -> Array:

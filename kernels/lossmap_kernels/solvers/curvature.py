@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, nudged
+from lossmap_kernels.arrays import Array, nudged, with_values
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.triangles import eliminate
@@ -56,10 +56,18 @@ def valley(grid: Grid, point: Array) -> Flat | Bowl | None:
     if redundant.any():
         first, lengths = int(redundant[0].argmax()), np.linalg.norm(triangle[0], axis=0)
         shares = np.abs(eliminate(triangle, first)[0][0, :, 0]) * lengths[:first]
-        return Flat(free[first], [free[k] for k in range(first) if shares[k] > 1e-6 * lengths[first]])
+        flat = Flat(free[first], [free[k] for k in range(first) if shares[k] > 1e-6 * lengths[first]])
+        return flat if flat.partners or _has_no_effect(grid, point, flat.parameter) else None
     floor = point.copy()
     floor[list(free)] -= coefficients[0, :, 0]
     return Bowl(floor, np.linalg.inv(triangle[0, :-1, :-1])[: len(free) - len(grid.profiled)])
+
+
+def _has_no_effect(grid: Grid, point: Array, k: int) -> bool:
+    """Judged by the loss, which may slope or rise where it does not curve."""
+    step = 0.1 * (grid.spans[k] if k in grid.swept else abs(point[k]) or 1)
+    losses = grid.objective.losses(with_values(point, k, point[k] + step * np.array([0, -1, 1])))
+    return bool((np.abs(losses[1:] - losses[0]) <= 1e-9 * abs(losses[0]) + grid.objective.negligible).any())
 
 
 class Coarseness(NamedTuple):

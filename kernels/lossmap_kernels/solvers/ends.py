@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.solvers.tracing import Tracer
+from lossmap_kernels.solvers.uncertainty import unit_covariance
 
 Derived = Callable[[Array], tuple[Array, Array]]
 """From points to a quantity's values, and its gradients in all the moving parameters."""
@@ -36,22 +38,40 @@ class Level:
         `covariance` is that for a unit rise. A loss `is_smooth` unless a threshold passes the rows.
         """
         values, slopes = _measure(quantities, self.optimum[:, None].repeat(len(quantities), axis=1))
-        ends, reaches = np.full((len(quantities), 2), np.nan), np.zeros(len(quantities))
         if not self.rise > self.objective.rounding:
             return np.column_stack([values, values])
+        ends, reaches = np.full((len(quantities), 2), np.nan), np.zeros(len(quantities))
+        if self._held:
+            covariance = self._covariance_of_the_rest()
         if covariance is not None:
             moves = covariance @ slopes
             reaches = np.sqrt(self.rise * dots(slopes, moves))
-            if is_smooth and _is_well_conditioned(covariance[np.ix_(self.free, self.free)]):
-                for first in range(0, len(quantities), _AT_ONCE):
-                    some = slice(first, first + _AT_ONCE)
+            suited = np.flatnonzero((reaches > 0) & ~slopes[self._held].any(axis=0))
+            if is_smooth and len(suited) and _is_well_conditioned(covariance):
+                for some in np.split(suited, range(_AT_ONCE, len(suited), _AT_ONCE)):
                     steps = moves[:, some] * self.rise / reaches[some]
-                    ends[some] = self._by_newton(quantities[some], values[some], reaches[some], steps)
-        constant = ~slopes[list(self.free)].any(axis=0) & (covariance is not None)
-        ends[constant] = values[constant, None]
+                    ends[some] = self._by_newton(
+                        [quantities[k] for k in some], values[some], reaches[some], steps
+                    )
         for number, side in np.argwhere(np.isnan(ends) & np.isfinite(values)[:, None]):
             ends[number, side] = self._by_walking(quantities[number], 2 * side - 1, reaches[number])
         return ends
+
+    @cached_property
+    def _held(self) -> list[int]:
+        """By a bound, at the optimum."""
+        return self.objective.bounds.touched(self.optimum, self.free)
+
+    @cached_property
+    def _inner(self) -> Free:
+        return tuple(k for k in self.free if k not in self._held)
+
+    def _covariance_of_the_rest(self) -> Array | None:
+        if not self._inner or (inner := unit_covariance(self.objective, self.optimum, self._inner)) is None:
+            return None
+        covariance = np.zeros((len(self.optimum),) * 2)
+        covariance[np.ix_(self._inner, self._inner)] = inner
+        return covariance
 
     def _by_newton(
         self, quantities: Sequence[Quantity], centres: Array, reaches: Array, steps: Array
@@ -62,11 +82,11 @@ class Level:
         """
         quantities, signs = [*quantities, *quantities], np.repeat([-1, 1], len(centres))
         centres, reaches = np.append(centres, centres), np.append(reaches, reaches)
-        points, rows = self.optimum[:, None] + np.hstack([-steps, steps]), list(self.free)
+        points, rows = self.optimum[:, None] + np.hstack([-steps, steps]), list(self._inner)
         sound = self.objective.bounds.hold(points)
         for _ in range(20):
             points = np.where(sound, points, self.optimum[:, None])
-            loss, gradient, system = self.objective.system(points, self.free)
+            loss, gradient, system = self.objective.system(points, self._inner)
             values, slopes = _measure(quantities, points)
             slopes = slopes[rows]
             down, along = system.steps(np.array([gradient, -slopes]))
@@ -79,6 +99,9 @@ class Level:
             arrived = (dots(step, system.times(step)) < 1e-5 * self.rise) & (left > 0)
             if arrived[sound].all():
                 break
+        if self._held:  # They must still press against their bounds.
+            inwards = np.where(self.optimum <= self.objective.bounds.low, 1, -1)[self._held, None]
+            sound &= (inwards * self.objective.slopes(points, tuple(self._held))[1] >= 0).all(axis=0)
         return np.where(sound & arrived, values, np.nan).reshape(2, -1).T
 
     def _by_walking(self, quantity: Quantity, sign: int, reach: float) -> float:
@@ -89,7 +112,7 @@ class Level:
         else:
             reach = reach or self._reach_alone(quantity)
             tracer = _TetherTracer(self, quantity, reach)
-        inside = tracer.optimum[:, None]
+        inside, before = tracer.optimum[:, None], 0.0
         distances = np.unique((reach * _REACHES).clip(max=tracer.room(sign)))
         for distance in distances[distances < tracer.farthest(reach)]:
             value = np.clip(
@@ -104,6 +127,12 @@ class Level:
             is_held_back = abs(reached - tracer.value) < 1e-4 * distance  # A tether pulls in vain at a bound.
             if is_held_back or distance == tracer.room(sign):
                 return reached
+            is_level = (
+                abs(risen[0] - before) < 1e-4 * self.rise and abs(reached - tracer.value) > distance / 2
+            )
+            if is_level and distance > 1e3 * max(reach, abs(tracer.value)) and tracer.room(sign) == np.inf:
+                break  # Further out, only rounding could make it rise.
+            before = risen[0]
         return np.nan
 
     def _reach_alone(self, quantity: Derived) -> float:
@@ -119,7 +148,8 @@ class Level:
 def _is_well_conditioned(covariance: Array) -> bool:
     """Whether normal equations keep enough digits."""
     errors = np.sqrt(covariance.diagonal())
-    return bool(errors.all() and np.linalg.eigvalsh(covariance / errors / errors[:, None])[0] > 1e-10)
+    scaled = (covariance / errors / errors[:, None])[errors > 0][:, errors > 0]
+    return bool(np.linalg.eigvalsh(scaled)[0] > 1e-10)
 
 
 def _measure(quantities: Sequence[Quantity], points: Array) -> tuple[Array, Array]:

@@ -108,6 +108,7 @@ def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
     distances = np.unique(distances[distances < tracer.farthest(reach)].clip(max=tracer.room(sign)))
     if not len(distances := distances[distances > 0]):
         return np.nan if tracer.room(sign) else 0
+    is_convex = tracer.objective.is_convex((tracer.k, *tracer.others))
     inside, trace = tracer.optimum[:, None], [(0.0, 0.0)]
     for batch in np.split(distances, range(_AT_ONCE, len(distances), _AT_ONCE)):
         rises, points = tracer.rises(inside, tracer.value + sign * batch)
@@ -117,7 +118,7 @@ def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
             # If another parameter grows without bound as this one nears zero, the far side is no neighbour.
             is_near_zero = towards_zero and 0.98 * size < distance < size
             nearer = (size - trace[-1][0]) / (size - distance) if is_near_zero else 1
-            if nearer > 2 and np.abs(point / inside[:, 0]).max() > 0.8 * nearer:
+            if nearer > 2 and not is_convex and np.abs(point / inside[:, 0]).max() > 0.8 * nearer:
                 return _plateau(trace, rise)
             inside = point[:, None]
             trace.append((distance, risen))

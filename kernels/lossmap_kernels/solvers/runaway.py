@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, nudged
+from lossmap_kernels.arrays import Array, nudged, with_values
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.solvers.choice import rounding_at
 from lossmap_kernels.solvers.refit import refit
@@ -41,8 +41,7 @@ def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | No
                 continue
             if _walk(objective, point, k, others, np.power(_BACK, -power), level) is not None:
                 break  # It is flat on both sides.
-            # An ordinary optimum that happens to be near zero has a slope there.
-            if power == 1 or _has_no_slope(objective, point, k, triangle[:, place], level - loss):
+            if power == 1 or _is_singular_at_zero(objective, point, k, triangle[:, place], level - loss):
                 ratios = np.abs(end / point)
                 growing = [j for j in free if ratios[j] > 4 and abs(end[j]) > 0]
                 return Runaway(growing, [j for j in free if ratios[j] < 0.25] if power == -1 else [])
@@ -70,8 +69,10 @@ def _walk(
     return at[:, 0]
 
 
-def _has_no_slope(objective: Objective, point: Array, k: int, column: Array, rise: float) -> bool:
-    """Whether the loss rises long before its curvature says that it should."""
-    trial = point.copy()
-    trial[k] += np.sign(point[k]) * min(0.01 * np.sqrt(rise) / np.linalg.norm(column), 1e6 * abs(point[k]))
-    return bool(np.diff(objective.losses(np.column_stack([point, trial])))[0] > rise)
+def _is_singular_at_zero(objective: Objective, point: Array, k: int, column: Array, rise: float) -> bool:
+    """An ordinary optimum that lies near zero rises as its curvature says, or is as low on the other side."""
+    step = np.sign(point[k]) * min(0.01 * np.sqrt(rise) / np.linalg.norm(column), 1e6 * abs(point[k]))
+    here, further, mirrored = objective.losses(
+        with_values(point, k, point[k] * np.array([1, 1, -1]) + [0, step, 0])
+    )
+    return bool(further > here + rise and not mirrored <= here + rise)

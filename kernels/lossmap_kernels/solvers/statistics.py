@@ -17,7 +17,7 @@ def statistics(objective: Objective, point: Array, fitted: int) -> dict[str, flo
     total = objective.losses(point[:, None])[0] / objective.scale
     found = {"dof": count + objective.constraints * has_likelihood(objective) - fitted}
     if kind.likelihood == "normal":
-        squares = objective.unpenalised.losses(point[:, None])[0] / objective.scale
+        squares = (objective.unpenalised or objective).losses(point[:, None])[0] / objective.scale
         found["r2"] = 1 - squares / _squares_about_the_mean(objective)
     if has_likelihood(objective):
         if kind.likelihood == "normal" and rows.sigma is not None:

@@ -34,7 +34,7 @@ class Noise:
 
 def has_likelihood(objective: Objective) -> bool:
     """A penalty is a part of one only where the loss is itself χ² or −log L."""
-    kind, is_penalised = objective.kind, objective.unpenalised is not objective
+    kind, is_penalised = objective.kind, objective.unpenalised is not None
     takes_constraints = kind.name in ("chi2", "nll") and kind.smooth and not objective.kinked
     return kind.likelihood is not None and (takes_constraints or not is_penalised)
 

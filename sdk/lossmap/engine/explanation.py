@@ -130,7 +130,7 @@ def _poor_fit(land: Landscape, problem: Problem, grid: Grid) -> Iterator[Note]:
     assert land.optimum is not None
     objective, point = grid.objective, as_point(land.optimum)
     kind, rows, freedom = objective.kind, objective.rows, len(objective.rows) - len(grid.free)
-    if objective.unpenalised is not objective and not has_likelihood(objective):
+    if objective.unpenalised and not has_likelihood(objective):
         return  # It is meant to fit less well.
     freedom += objective.constraints
     if freedom < 1 or not problem.prior(grid.free).bounds.inside(point, grid.free):

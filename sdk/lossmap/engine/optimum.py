@@ -11,7 +11,7 @@ from lossmap.schema.reply import ConfidenceLevel, Note, Optimum
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import listing
 from lossmap_kernels.objective.prior import Prior
-from lossmap_kernels.solvers.convergence import has_converged
+from lossmap_kernels.solvers.convergence import has_converged, is_at_a_wall
 from lossmap_kernels.solvers.curvature import eigenvalues
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.intervals import Interval, intervals
@@ -81,7 +81,8 @@ def _covariance(grid: Grid, prior: Prior, minima: Fit, unit: float) -> Array | N
         return _no_uncertainty(
             "The Jacobian is rank-deficient at the optimum (the data cannot tell some parameters apart)"
         )
-    if smooth and not has_converged(objective, point[:, None], minima.loss[:1], 1e-6, smooth)[0]:
+    slopes_on = smooth and not has_converged(objective, point[:, None], minima.loss[:1], 1e-6, smooth)[0]
+    if slopes_on or any(is_at_a_wall(objective, point, k) for k in prior.thresholds):
         return _no_uncertainty(
             "The loss still slopes at the optimum, which lies at the edge of the model's domain or on a kink"
         )

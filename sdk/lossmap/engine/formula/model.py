@@ -18,7 +18,7 @@ from lossmap.tables import Selection, select
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, about, listing
 from lossmap_kernels.models.formula.general import GeneralObjective
-from lossmap_kernels.models.formula.objective import FormulaObjective
+from lossmap_kernels.models.formula.objective import MAX_FUSED, FormulaObjective
 from lossmap_kernels.models.formula.rescaling import absorbs
 from lossmap_kernels.objective import Objective, Rows
 from lossmap_kernels.objective.grouped import Grouped
@@ -49,11 +49,14 @@ class FormulaModel(WrittenModel):
         self._groups = Groups(reading.grouped, self.select(), sources.settings) if reading.grouped else None
         if self._groups:
             self.roles = assign_roles(request, self._groups.parameters(written), self._groups.families)
-            self.is_slow = self.size > _MANY_PARAMETERS
             self._slots = written
         else:
             self.roles = assign_roles(request, written)
             self._slots = [*self.roles.moving, *(name for name in written if name in self.roles.fixed)]
+        has_many_groups = bool(self._groups) and len(self.roles.profiled) > _MANY_PARAMETERS
+        self.is_slow = has_many_groups or (
+            len(self.roles.profiled) > MAX_FUSED and self._is_refitted_by_newton
+        )
 
         # A linear model's many fixed terms are summed once, into one more column.
         held = [name for name in self.columns if self.family and weight(name) in self.roles.fixed]
@@ -65,6 +68,11 @@ class FormulaModel(WrittenModel):
         summed = {name: leaf for name, leaf in self.column_leaves.items() if name not in self._folded}
         offset = column(len(inputs) + 1) if self._folded else None
         self.prediction = reading.graph(self.parameter_leaves, summed, offset)
+
+    @property
+    def _is_refitted_by_newton(self) -> bool:
+        loss = self.request.loss
+        return self.request.objective is not None or bool(loss and loss.name in (None, "nll"))
 
     def arrays(self, selection: Selection, kind: LossKind) -> tuple[tuple[Array, ...], Array]:
         _, targets = super().arrays(selection, kind)
