@@ -116,7 +116,11 @@ class Landscape(ReplyPart):
         what = f"{self.model.loss} {self.kind}"
         return f"<Landscape: {what} over {grid}, lowest {self.argmin.loss:.6g} at {best}>"
 
-    __str__ = __repr__
+    def __str__(self) -> str:
+        """The account of the fit, as `lossmap run` prints it."""
+        from lossmap.charts.account import account_text
+
+        return account_text(self)
 
     def to_json(self) -> bytes:
         """The JSON reply of the REST API."""

@@ -27,9 +27,9 @@ MODEL = "a*exp(-b*t) + c"
 PLANE = {"a": (1, 5, 31), "b": (0.1, 4, 33, "log")}
 
 
-def drawn(land, kind=None, **options):
+def drawn(land, kind=None, data=None, axes=None, **options):
     """The axes of a figure that has been laid out."""
-    ax = draw(land, kind, None, options.get("data"), options.get("axes"), Figure)
+    ax = draw(land, kind, None, data, axes, Figure, **options)
     np.ravel(ax)[0].figure.savefig(io.BytesIO(), format="raw", dpi=40)
     return ax
 
@@ -69,7 +69,7 @@ def test_contours_name_a_slice_or_a_profile_and_keep_log_axes():
     ax = drawn(profile())
     assert subtitle_of(ax) == "Profile: c refitted at every cell"
     assert (ax.get_xscale(), ax.get_yscale()) == ("linear", "log")
-    assert {"95%", "99.7%"} <= {text.get_text() for text in ax.texts}
+    assert {"95.45%", "99.73%"} <= {text.get_text() for text in ax.texts}
     star = next(line for line in ax.lines if line.get_marker() == "*")
     assert star.get_xydata().tolist() == [[profile().optimum.params[name] for name in "ab"]]
     held = lossmap.compute(DECAY, MODEL, grid=PLANE, fixed={"c": 0.5})
@@ -152,7 +152,7 @@ def test_a_sweep_has_its_candidates_beside_it():
 
 
 def test_the_fit_follows_the_descent_with_its_refitted_parameters():
-    run, ax = profile().descent[0], drawn(profile(), "fit")
+    run, ax = profile().descent[0], drawn(profile(), "fit", descent=True)
     (a, b), (t, y) = run.path[0], ax.lines[0].get_data()
     np.testing.assert_allclose(y, a * np.exp(-b * t) + np.mean(DECAY["y"] - a * np.exp(-b * T)))
     assert legend_of(ax)[0].startswith("gd step 0")

@@ -102,3 +102,23 @@ def test_a_chart_needs_no_matplotlib():
         "assert 'matplotlib' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("format", ["chart", "png", "html"])
+def test_an_objective_is_drawn_without_a_fit(server, format):
+    request = {"objective": "a^2 - 3", "grid": [axis("a", -1, 1)]}
+    reply = server.http.post(f"/v1/landscapes?format={format}", json=request)
+    assert reply.status_code == 200
+    if format == "chart":
+        assert reply.json()["chart"]["fit"] == {
+            "caption": "The fit cannot be drawn. An objective has no data."
+        }
+
+
+def test_a_charts_inputs_hold_the_texts_that_a_hovered_cell_needs(server):
+    data, model = LINE["data"] | {"site": list("nsnsn")}, 'a*(site == "n") + b*x'
+    fit = ask(server, LINE | {"data": data, "model": model}).json()["chart"]["fit"]
+    assert [group["label"] for group in fit["groups"]] == ["n", "s"]
+    asked = {"data": fit["inputs"], "model": model, "params": {"a": 1, "b": 0}}
+    hovered = server.http.post("/v1/predictions", json=asked).json()["predictions"]
+    assert [set(hovered[start:stop]) for start, stop in fit["pieces"]] == [{1}, {0}]

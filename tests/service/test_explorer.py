@@ -246,8 +246,20 @@ def test_an_upload_gets_a_row_for_each_parameter(page):
     expect(page.locator("#landscape .caption")).to_contain_text("Slice: c = ")
     with computed(page):
         page.get_by_label("b role").select_option("Refitted")
-    expect(page.locator("#landscape .legend")).to_contain_text("95% confidence")
+    expect(page.locator("#landscape .legend")).to_contain_text("95.45% confidence")
     expect(page.get_by_role("button", name="3-D")).to_be_hidden()
+
+
+def test_a_compared_text_column_has_a_curve_for_each_value(page):
+    site = np.resize(["north", "south"], 13)
+    upload(page, table_file(["site", "x", "y"], site, X, Y + (site == "south")))
+    with computed(page):
+        type_formula(page, 'a + b*x + c*(site == "south")')
+    a, b, c = np.linalg.lstsq(np.c_[np.ones(13), X, site == "south"], Y + (site == "south"))[0]
+    for curve, offset in zip(traces(page, "fit")[1:3], (a, a + c), strict=True):
+        np.testing.assert_allclose(curve["y"], offset + b * np.array(curve["x"]), rtol=1e-6)
+    page.mouse.move(*chart_point(page, 0.3, 0.3))
+    expect(page.locator("#fit .legend li")).to_contain_text(["north", "south", "Best fit", "This cell"])
 
 
 def test_a_dropped_file_with_a_text_target_is_classified(page):

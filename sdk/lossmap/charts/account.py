@@ -1,24 +1,35 @@
-"""A landscape in a few lines of text, for the terminal, a notebook and the exported page."""
+"""A landscape's account, worded once for `print`, the command, a notebook and the exported page."""
 
-import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import ceil, isfinite, log10
 
-from lossmap.charts.captions import count
+from lossmap.charts.captions import count, percent
+from lossmap.charts.plain_text import beside_headings
+from lossmap.charts.quantities import Ends, QuantityTable, quantity_table, statistics_texts
 from lossmap.landscape import Landscape
-from lossmap.schema.reply import Argmin, DescentPath
+from lossmap.schema.reply import Argmin, DescentPath, ModelSummary
 from lossmap_kernels.errors import listing
 
-Entry = tuple[str, str]
-"""A heading, empty to go on under the last one, and its text."""
+Entry = tuple[str, str | QuantityTable]
+"""A heading, empty to go on under the last one, and what stands beside it."""
 
+_MOST_BOUNDS = 6
 _MOST_MINIMA = 5
 _ENDINGS = {"converged": "converged in", "max_steps": "had not converged after", "diverged": "diverged after"}
 
 
+def account_text(land: Landscape) -> str:
+    return beside_headings(account(land))
+
+
 def account(land: Landscape) -> Iterator[Entry]:
     yield from _problem(land)
-    yield from _best(land)
+    yield from _grid(land)
+    yield from _argmins(land)
+    yield from _optimum(land)
+    yield from _confidence(land)
+    yield from _minima(land)
     yield from _under("Descent", [_descent(land, run) for run in land.descent])
     yield from (("Note", note.message) for note in land.notes)
     run = land.run
@@ -42,15 +53,54 @@ def _point(land: Landscape, params: Mapping[str, float]) -> str:
         axis = land.axes.get(name)
         return None if axis is None or len(axis) < 2 else float(axis[1] - axis[0])
 
-    return listing(f"{name} = {_number(value, step(name))}" for name, value in params.items())
+    shown = (f"{name} = {_number(value, step(name))}" for name, value in params.items())
+    return listing(shown, 12 if len(params) <= 12 else 6)
+
+
+def _short(formula: str) -> str:
+    line = " ".join(formula.split())
+    return line if len(line) <= 300 else f"{line[:298]} …"
 
 
 def _problem(land: Landscape) -> Iterator[Entry]:
     model, run = land.model, land.run
-    formula = textwrap.shorten(model.formula or "a network", 300, placeholder=" …")
-    yield "Model", f"{model.target} ~ {formula}"
-    rows = f"{run.rows:,} training rows, with {run.test_rows:,} for testing" if run.test_rows else None
-    yield "Loss", f"{model.loss} over {rows or f'{run.rows:,} rows'}"
+    formula = _short(model.formula or "a network")
+    if model.loss == "objective":
+        yield "Objective", formula
+    else:
+        heading = "Density" if model.loss == "nll" else "Model"
+        yield heading, f"{model.target} ~ {formula}" if model.target else formula
+        tested = f"{run.rows:,} training rows, with {run.test_rows:,} for testing" if run.test_rows else None
+        sizes = {"errors": model.sigma, "weights": model.weights}
+        columns = "".join(f"; {what} in column {name}" for what, name in sizes.items() if name)
+        loss = f"the mean of {_short(model.loss_formula)}" if model.loss_formula else model.loss
+        yield "Loss", f"{loss} over {tested or count(run.rows, 'row')}{columns}"
+    if model.penalty:
+        yield "Penalty", _short(model.penalty)
+    yield from _under("Bounds", _bounds(model))
+
+
+def _bounds(model: ModelSummary) -> list[str]:
+    """A line for the parameters that share their bounds."""
+    sharing: dict[Ends, list[str]] = defaultdict(list)
+    for name, ends in model.bounds.items():
+        sharing[ends].append(name)
+    lines = []
+    for (low, high), names in sharing.items():
+        sides = [
+            f"{words} {end:.12g}" for words, end in (("at least", low), ("at most", high)) if end is not None
+        ]
+        if sides:
+            lines.append(f"{listing(names, 4)}: {', '.join(sides)}")
+    return _first(lines, _MOST_BOUNDS)
+
+
+def _first(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]
+
+
+def _grid(land: Landscape) -> Iterator[Entry]:
+    model = land.model
     axes = [
         f"{name} ({_number(values[0], span)} to {_number(values[-1], span)}, {len(values):,} points"
         f"{', log' * (land.scales[name] == 'log')})"
@@ -61,7 +111,7 @@ def _problem(land: Landscape) -> Iterator[Entry]:
     if model.fixed:
         yield "", f"holding {_point(land, model.fixed)}"
     if model.profile:
-        yield "", f"refitting {', '.join(model.profile)} at every cell"
+        yield "", f"refitting {listing(model.profile, 8)} at every cell"
 
 
 def _scores(cell: Argmin) -> str:
@@ -71,31 +121,32 @@ def _scores(cell: Argmin) -> str:
     return ", ".join(scores)
 
 
-def _best(land: Landscape) -> Iterator[Entry]:
+def _argmins(land: Landscape) -> Iterator[Entry]:
     argmin = land.argmin
     yield "Argmin", f"loss {_number(argmin.loss)} at {_point(land, argmin.params)}, cell {list(argmin.index)}"
     if scores := _scores(argmin):
         yield "", scores
     if test := land.test_argmin:
         yield "Test", f"lowest test loss {_number(test.loss)} at {_point(land, test.params)}"
+
+
+def _optimum(land: Landscape) -> Iterator[Entry]:
     if optimum := land.optimum:
+        penalised = " with the penalty" if land.model.penalty else ""
         tested = "" if optimum.test_loss is None else f", test loss {_number(optimum.test_loss)}"
-        yield "Optimum", f"loss {_number(optimum.loss)}{tested}"
-        width = max(map(len, optimum.params))
-        for name, value in optimum.params.items():
-            error = (optimum.stderr or {}).get(name)
-            spread = "" if error is None else f" ± {error:.3g}"
-            yield "", f"{name:<{width}} = {_number(value, error)}{spread}"
-    yield from _confidence(land)
-    minima = land.minima or []
-    shown = [f"loss {_number(each.loss)} at {_point(land, each.params)}" for each in minima[:_MOST_MINIMA]]
-    if len(minima) > 1:
-        yield from _under("Minima", shown)
-    if len(minima) > len(shown):
-        yield "", f"and {len(minima) - len(shown):,} more"
+        yield "Optimum", f"loss {_number(optimum.loss)}{penalised}{tested}"
+        yield "", quantity_table(land)
+        if optimum.statistics:
+            yield "Fit", ", ".join(statistics_texts(optimum.statistics))
+
+
+def _minima(land: Landscape) -> Iterator[Entry]:
+    lines = [f"loss {_number(each.loss)} at {_point(land, each.params)}" for each in land.minima or ()]
+    if len(lines) > 1:
+        yield from _under("Minima", _first(lines, _MOST_MINIMA))
     if land.basins is not None:
         index = land.basins.index
-        shares = [f"{(index == k).mean():.1%}" for k in range(len(shown))]
+        shares = [f"{(index == k).mean():.1%}" for k in range(len(lines[:_MOST_MINIMA]))]
         reached = f"{', '.join(shares)} of the cells reach the minima in that order; " if shares else ""
         yield "Basins", f"{reached}{(index < 0).mean():.1%} do not converge"
 
@@ -106,12 +157,21 @@ def _confidence(land: Landscape) -> Iterator[Entry]:
         if level.interval:
             low, high = level.interval
             span = None if low is None or high is None else high - low
-            start, stop = ("beyond the grid" if end is None else _number(end, span) for end in (low, high))
-            intervals.append(f"{level.probability:.1%}: {next(iter(land.axes))} from {start} to {stop}")
+            name = next(name for name, values in land.axes.items() if values.min() < values.max())
+            start, stop = (_end(end, span, land.model.bounds.get(name)) for end in (low, high))
+            intervals.append(f"{percent(level.probability)}: {name} from {start} to {stop}")
     yield from _under("Interval", intervals)
     if levels and not intervals and (best := land.optimum):
-        bounds = (f"{at.probability:.1%}: loss to {_number(at.loss, at.loss - best.loss)}" for at in levels)
+        bounds = (
+            f"{percent(at.probability)}: loss to {_number(at.loss, at.loss - best.loss)}" for at in levels
+        )
         yield "Region", "; ".join(bounds)
+
+
+def _end(end: float | None, span: float | None, bounds: Ends | None) -> str:
+    if end is None:
+        return "beyond the grid"
+    return _number(end, span) + " (bound)" * (end in (bounds or ()))
 
 
 def _descent(land: Landscape, run: DescentPath) -> str:

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from math import isfinite
+from math import ceil, isfinite, log10
 from typing import Any
 
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Argmin, Minimum
 from lossmap_kernels.errors import listing
-from lossmap_kernels.symbolic.losses import LOSSES
+from lossmap_kernels.symbolic.losses import LOSSES, OBJECTIVE, OWN_LOSS
 
+_LOSS_NAMES = {kind.name: kind.caption for kind in (*LOSSES.values(), OWN_LOSS, OBJECTIVE)}
 _DIRECTIONS = {
     "random": "along random directions",
     "checkpoints": "between checkpoints",
@@ -34,13 +35,22 @@ def count(amount: int, noun: str) -> str:
 
 
 def percent(probability: float) -> str:
-    return f"{100 * probability:.{3 if probability > 0.99 else 2}g}%"
+    """With the digits that tell 2σ, which is 95.45%, from 95%, and 5σ from certainty."""
+    decimals = max(2, 1 + ceil(-log10(100 * min(probability, 1 - probability))))
+    return f"{100 * probability:.{decimals}f}".rstrip("0").rstrip(".") + "%"
 
 
 def assignments(params: Mapping[str, float], most: int = 4, errors: Mapping[str, float] | None = None) -> str:
-    spreads = {name: f" ± {number(error, 2)}" for name, error in (errors or {}).items()}
-    parts = (f"{name} = {number(value)}{spreads.get(name, '')}" for name, value in params.items())
+    parts = (f"{name} = {_measured(value, (errors or {}).get(name))}" for name, value in params.items())
     return listing(parts, most)
+
+
+def _measured(value: float, error: float | None) -> str:
+    """With more digits where the error is small enough to need them."""
+    if error is None:
+        return number(value)
+    needed = Decimal(value).adjusted() - Decimal(error).adjusted() + 2 if error and value else 0
+    return f"{number(value, min(12, max(4, needed)))} ± {number(error, 2)}"
 
 
 def best_label(land: Landscape, best: Argmin | Minimum, names: Sequence[str], **options: Any) -> str:
@@ -58,13 +68,21 @@ def agreement_labels(land: Landscape) -> tuple[str, str]:
     return f"observed {land.model.target}", f"predicted {land.model.target}"
 
 
+def unpenalised(land: Landscape) -> Landscape:
+    """For the captions of a test surface, which has no penalty in it."""
+    return land.model_copy(update={"model": land.model.model_copy(update={"penalty": None})})
+
+
 def loss_name(land: Landscape) -> str:
-    return LOSSES[land.model.loss].caption if land.model.loss in LOSSES else land.model.loss
+    name = _LOSS_NAMES.get(land.model.loss, land.model.loss)
+    return f"{name} + penalty" if land.model.penalty else name
 
 
 def model_line(land: Landscape) -> str:
     if land.model.formula is None:
         return f"Network predicting {land.model.target}"
+    if land.model.target is None:
+        return f"Density {land.model.formula}" if land.model.loss == "nll" else land.model.formula
     return f"{land.model.target} ≈ {land.model.formula}"
 
 
@@ -97,4 +115,5 @@ def kind_line(land: Landscape, shown: Sequence[str] | None = None, rest: str = "
         parts.append(f"{'' if parts else 'Slice: '}{assignments(held)} held fixed")
     if hidden:
         parts.append(f"{rest.lower() if parts else rest} {listing(hidden, 4)}")
-    return "; ".join(parts) or "Surface: every parameter is on the grid"
+    line = "; ".join(parts) or "Surface: every parameter is on the grid"
+    return f"{line}. Penalty {land.model.penalty}" if land.model.penalty else line

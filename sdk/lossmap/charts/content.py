@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from lossmap.charts import captions
-from lossmap.charts.confidence import intervals, regions, regions_label
+from lossmap.charts.confidence import interval_opacity, intervals, intervals_labels, regions, regions_label
+from lossmap.charts.fit_content import Chart, fit_chart
 from lossmap.charts.levels import band_position, contour_levels, height_scale, level_ticks, lowest_quarter
-from lossmap.charts.samples import Sample, take_sample
+from lossmap.charts.samples import take_sample
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import View
 from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
 from lossmap_kernels.errors import InputError
-
-Chart = dict[str, Any]
 
 _MOST_CELLS = 1001**2
 _MOST_ROWS = 1000
@@ -40,7 +39,7 @@ def explorer_json(land: Landscape, data: Any) -> bytes:
 def _any_fit(land: Landscape, data: Any) -> Chart:
     """The landscape stands even if its fit cannot be drawn. That has only a caption, which says why."""
     try:
-        if data is None:
+        if data is None and land.model.loss != "objective":
             raise InputError("Its data is no longer stored.")
         sample = take_sample(land, data, _MOST_ROWS)
         if sample.dimensions > _MOST_INPUTS or (land.network and land.network.layers[-1].units > 1):
@@ -77,7 +76,7 @@ def surface_chart(view: View) -> Chart:
         "legend": [{"shape": shape, "label": label} for shape, label in _legend(view)],
     }
     if len(view.names) == 1:
-        return chart | {"intervals": [ends for _, ends in intervals(view)]}
+        return chart | {"intervals": intervals(view), "interval_opacity": interval_opacity(view)}
     levels = contour_levels(view.cells)
     return chart | {
         "bands": len(levels) - 1,
@@ -95,7 +94,7 @@ def _legend(view: View) -> list[tuple[str, str]]:
     label = captions.best_label(land, best, list(best.params), most=6, errors=getattr(best, "stderr", None))
     entries = [("star", re.sub(" ([=±]) ", "\xa0\\1\xa0", label))]  # No line break inside an assignment.
     if len(view.names) == 1:
-        entries += [("band", label) for label, _ in intervals(view)]
+        entries += [("band", label) for label in intervals_labels(view)]
     elif shown := regions(view):
         entries.append(("region", regions_label(shown)))
     if np.isnan(view.cells).any():
@@ -103,23 +102,3 @@ def _legend(view: View) -> list[tuple[str, str]]:
     if land.network and land.network.points:
         entries.append(("square", "Checkpoints"))
     return entries
-
-
-def fit_chart(sample: Sample) -> Chart:
-    """The rows, and the `best` model's predictions at `inputs`. `FitPanel` says what each mode draws."""
-    land, target = sample.land, sample.land.model.target
-    if sample.has_curve:
-        ((name, x),), inputs = sample.inputs.items(), sample.curve_inputs()
-        chart: Chart = {"mode": "curve", "labels": [name, target], "x": x.ravel(), "across": inputs[name]}
-        chart["classes"] = land.model.classes
-    elif sample.has_plane:
-        x, y = sample.inputs.values()
-        across, up = np.linspace(x.min(), x.max(), 40), np.linspace(y.min(), y.max(), 40)
-        inputs = dict(zip(sample.inputs, map(np.ravel, np.meshgrid(across, up)), strict=True))
-        chart = {"mode": "boundary", "labels": list(inputs), "x": x, "y": y, "across": across, "up": up}
-        chart |= {"z": sample.target, "keys": [f"{target} = {name}" for name in land.model.classes or "01"]}
-    else:
-        inputs = sample.inputs or {target: sample.target}
-        chart = {"mode": "agreement", "labels": captions.agreement_labels(land), "x": sample.target}
-    best = {"label": captions.fit_label(land), "values": sample.predict({}, inputs).ravel()}
-    return {"caption": sample.caption, "y": sample.target, "inputs": inputs, "best": best} | chart

@@ -58,11 +58,23 @@ class Height:
     low: float
     high: float
     log: bool
+    base: float = 0
+    """What a log axis measures from: zero, or a little below a lowest loss that is negative."""
 
     def lift(self, loss: ArrayLike) -> Array:
         """The height at which a loss is drawn."""
         clipped = np.clip(loss, self.low, self.high)
-        return np.log10(clipped) if self.log else clipped
+        return self.log_excess(clipped) if self.log else clipped
+
+    def log_excess(self, loss: ArrayLike) -> Array:
+        return np.log10(np.maximum(np.subtract(loss, self.base), 1e-300))
+
+    def ticks(self) -> list[float]:
+        """Round losses, about evenly spaced on a log axis that has a `base`."""
+        bottom, top = self.lift([self.low, self.high])
+        excesses = 10 ** (bottom + (top - bottom) * np.linspace(0.04, 0.96, 6))
+        ticks = {_rounded(self.base + excess, excess / 2) for excess in excesses.tolist()}
+        return sorted(tick for tick in ticks if self.low <= tick <= self.high)
 
     def relief(self, cells: Array) -> Array:
         """Heights from 0 to 1."""
@@ -78,11 +90,26 @@ def height_scale(losses: Array) -> Height:
     if not len(above):
         return Height(low, low + (abs(low) or 1), False)
     lower, middle = float(above[len(above) // 10]), float(above[len(above) // 2])
-    if low < 0 or (high - low <= 30 * (middle - low) and high - low <= 1e4 * (lower - low)):
+    if high - low <= 30 * (middle - low) and high - low <= 1e4 * (lower - low):
         return Height(low, high, False)
+    if low < 0:
+        base = low - max((lower - low) / 30, -1e-12 * low)
+        return Height(low, min(high, low + (middle - base) * 1e8), True, base)
     # An exact fit leaves a loss of zero or of rounding noise. It is drawn well below the rest, and no lower.
     bottom = max(low, min(float(above[0]) / 100, lower * 1e-6))
     return Height(bottom, min(high, middle * 1e8), True)
+
+
+def steps_scale(losses: Array, sound: Array, all_diverged: bool) -> Height:
+    """For descents. The `sound` losses set it, and a diverged run leaves through the top or the bottom."""
+    losses, sound = losses[np.isfinite(losses)], sound[np.isfinite(sound)]
+    room = 99 * np.abs(sound).max() * all_diverged
+    low, high = float(max(losses.min(), sound.min() - room)), float(min(losses.max(), sound.max() + room))
+    if high - low <= 19 * abs(low):
+        return Height(low, high if high > low else low + (abs(low) or 1), False)
+    if low < 0:
+        return Height(low, high, True, low - max(-low / 10, high * 1e-16))
+    return Height(max(losses[losses > 0].min(initial=high / 20), high * 1e-16), high, True)
 
 
 def lowest_quarter(relief: Array) -> tuple[int, int]:

@@ -6,9 +6,10 @@ require("Plotting", "matplotlib", "plotly")
 
 # ruff: noqa: E402
 from lossmap.plots.files import SUFFIXES, save_plot
+from lossmap.plots.fit_options import FitOptions
 from lossmap.plots.kinds import KINDS, plot
 from lossmap.plots.page import html_text
 from lossmap.plots.still import png_bytes
 from lossmap.plots.summary import summary_html
 
-__all__ = ["KINDS", "SUFFIXES", "html_text", "plot", "png_bytes", "save_plot", "summary_html"]
+__all__ = ["KINDS", "SUFFIXES", "FitOptions", "html_text", "plot", "png_bytes", "save_plot", "summary_html"]

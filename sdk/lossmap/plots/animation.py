@@ -9,16 +9,16 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lossmap.charts.captions import number
-from lossmap.charts.samples import Sample, take_sample
+from lossmap.charts.samples import Sample, any_sample
 from lossmap.charts.tracks import Track, tracks
 from lossmap.charts.views import lowest_view
 from lossmap.landscape import Landscape
 from lossmap.plots.curves import draw_curve
-from lossmap.plots.fits import BESIDE, Candidate, draw_fit
+from lossmap.plots.fits import Candidate, draw_beside
 from lossmap.plots.kinds import Names, choose
 from lossmap.plots.maps import draw_contour
 from lossmap.plots.marks import mark_path
-from lossmap.plots.style import INK, ONE_PANEL, TWO_PANELS
+from lossmap.plots.style import ONE_PANEL, TWO_PANELS
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
@@ -31,9 +31,9 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
             "plot: a GIF shows a descent, and this landscape has none. Compute one with descent."
         )
     data = land._data if data is None else data
-    flat = choose(land, None, axes, True)[0] == "curve"
-    _, names = choose(land, "curve" if flat else "contour", axes, data is not None)
-    sample = None if data is None else take_sample(land, data)
+    flat = choose(land, None, axes, data)[0] == "curve"
+    _, names = choose(land, "curve" if flat else "contour", axes, data)
+    sample = any_sample(land, data)
     figure = Figure(TWO_PANELS if sample else ONE_PANEL, dpi=80, layout="constrained", facecolor="white")
     canvas: Any = FigureCanvasAgg(figure)
     ax, *beside = figure.subplots(1, 2 if sample else 1, squeeze=False)[0]
@@ -44,7 +44,7 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
     else:
         draw_contour(ax, land, names)
     if sample:
-        draw_fit(beside[0], sample, [Candidate(paths[0].name, INK, paths[0].at(0))], BESIDE)
+        draw_beside(beside[0], sample, [Candidate(paths[0].name, paths[0].colour, paths[0].at(0))])
     canvas.draw()
     figure.set_layout_engine("none")
     for line in _path_lines(ax):
@@ -80,7 +80,7 @@ def _draw_fits(ax: Any, sample: Sample, paths: list[Track]) -> None:
     """The model where each of the first few paths has got to. One that overflowed stays where it last was."""
     # The first path comes last, since that is the one shown where only one can be.
     moving = [Candidate(track.name, track.colour, track.at(track.stages(2)[-1])) for track in paths[5::-1]]
-    draw_fit(ax, sample, moving, BESIDE, steady=True)
+    draw_beside(ax, sample, moving, steady=True)
 
 
 def _path_lines(ax: Any) -> list[Any]:

@@ -1,13 +1,16 @@
 """Loss as a line: along one axis, and by the steps of a descent."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from lossmap.charts.captions import kind_line, loss_name, model_line, number
-from lossmap.charts.confidence import intervals
-from lossmap.charts.levels import Height, height_scale
+from lossmap.charts.confidence import interval_opacity, intervals, intervals_labels
+from lossmap.charts.levels import Height, height_scale, steps_scale
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import View, lowest_view
 from lossmap.landscape import Landscape
@@ -43,26 +46,19 @@ def trace_curve(ax: Axes, view: View, test: View | None = None) -> list[Artist]:
     if (blank := np.isnan(view.cells)).any():
         band = {"transform": ax.get_xaxis_transform(), "color": BLANK, "label": "Loss not finite"}
         entries.append(ax.fill_between(points, 0, 1, where=blank, **band))  # type: ignore[arg-type]
-    for label, ends in intervals(view):
-        entries.append(ax.axvspan(*ends, color=ACCENT, alpha=0.12, linewidth=0, label=label))
-    return entries
+    shade: dict[str, Any] = {"color": ACCENT, "alpha": interval_opacity(view), "linewidth": 0}
+    for ends in intervals(view):
+        ax.axvspan(*ends, **shade)
+    return entries + [Patch(label=label, **shade) for label in intervals_labels(view)]
 
 
 def draw_steps(ax: Axes, land: Landscape) -> None:
     paths = tracks(land)
     best = (land.optimum or land.argmin).loss
     series = [t.loss if t.test_loss is None else np.append(t.loss, t.test_loss) for t in paths]
-    losses = np.concatenate([[best], *series])
-    losses = losses[np.isfinite(losses)]
-    # A diverged run leaves through the top, and does not set the scale.
     sound = [own[:1] if t.status == "diverged" else own for t, own in zip(paths, series, strict=True)]
-    ceiling = np.nanmax(np.concatenate([[best], *sound]))
-    ceiling *= 100 if all(track.status == "diverged" for track in paths) else 1
-    low, high = losses.min(), min(losses.max(), ceiling)
-    if high > 20 * low >= 0 and high > 0:
-        height = Height(max(losses[losses > 0].min(initial=high / 20), high * 1e-16), high, True)
-    else:
-        height = Height(low, high if high > low else low + 1, False)
+    all_diverged = all(track.status == "diverged" for track in paths)
+    height = steps_scale(np.concatenate([[best], *series]), np.concatenate([[best], *sound]), all_diverged)
     loss_range(ax, height)
     entries: list[Artist] = []
     for track in paths:
@@ -81,6 +77,6 @@ def draw_steps(ax: Axes, land: Landscape) -> None:
 
 
 def _drawable(losses: Array, height: Height) -> Array:
-    """Zero sits on the floor of a log axis, and a blow-up is just past the top."""
-    ceiling = height.high * 1e6 if height.log else height.high + 1e3 * (height.high - height.low)
-    return np.clip(losses, height.low, ceiling)
+    """Zero sits on the floor of a log axis, and a blow-up is just past the top or the bottom."""
+    far = (1e6 if height.log else 1e3) * (height.high - height.low)
+    return np.clip(losses, height.low if height.log else height.low - far, height.high + far)

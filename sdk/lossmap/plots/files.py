@@ -21,16 +21,18 @@ def save_plot(
     data: Any = None,
     *,
     axes: Names = None,
+    **options: Any,
 ) -> None:
-    """Write a picture in the format of the path's suffix: one of `SUFFIXES`."""
+    """Write a picture in the format of the path's suffix: one of `SUFFIXES`. `options` are for `fit`."""
     file = Path(path)
     suffix = file.suffix.lower()
     if suffix not in SUFFIXES:
         remedy = f"End it with one of {listing(SUFFIXES)}."
         raise InputError(f"plot: cannot tell the format of {file.name!r}. {remedy}")
-    if suffix in (".html", ".gif") and kind is not None:
-        remedy = "Leave kind out, or save a png, pdf or svg."
-        raise InputError(f"kind: a {suffix} file has its own layout. {remedy}")
+    if suffix in (".html", ".gif") and (kind is not None or options):
+        field = "kind" if kind is not None else next(iter(options))
+        remedy = f"Leave {field} out, or save a png, pdf or svg."
+        raise InputError(f"{field}: a {suffix} file has its own layout. {remedy}")
     if suffix == ".html":
         if axes is not None:
             raise InputError("axes: an .html file offers every pair of axes. Leave axes out.")
@@ -39,4 +41,4 @@ def save_plot(
         with DRAWING:
             file.write_bytes(gif_bytes(land, data, axes))
     else:
-        file.write_bytes(still_bytes(land, kind, data, axes, suffix[1:]))
+        file.write_bytes(still_bytes(land, kind, data, axes, suffix[1:], **options))

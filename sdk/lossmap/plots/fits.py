@@ -9,17 +9,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_hex
 
-from lossmap.charts.captions import agreement_labels, assignments, fit_label, model_line, number
-from lossmap.charts.samples import Sample
+from lossmap.charts.captions import agreement_labels, assignments, fit_label, number
+from lossmap.charts.histograms import histogram
+from lossmap.charts.model_curves import ModelCurves, model_curves, spans_decades
+from lossmap.charts.samples import CATEGORY_COLOURS, Sample
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import spread
 from lossmap.landscape import Landscape
-from lossmap.plots.maps import BASIN_COLOURS
-from lossmap.plots.style import ACCENT, COLOUR_MAP, INK, MUTED, dress, heading, legend, literal
+from lossmap.plots.rows import dots, draw_histogram, draw_points, group_colours, group_keys, hold_limits
+from lossmap.plots.style import ACCENT, COLOUR_MAP, INK, dress, heading, legend, literal
 from lossmap_kernels.arrays import Array
-
-BESIDE = "The model over the data"
-"""The title of a fit that stands beside its landscape."""
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,19 @@ class Candidate:
     params: dict[str, float]
 
 
+def best_candidate(land: Landscape) -> Candidate:
+    return Candidate(fit_label(land), INK, (land.optimum or land.argmin).params)
+
+
 def descent_stages(land: Landscape) -> list[Candidate]:
-    """The first path at a few of its steps, and then the best fit."""
+    """The first path at a few of its steps."""
     stages = []
     for track in tracks(land)[:1]:
         points = track.stages(5)
         for k, shade in zip(points, np.linspace(0.85, 0.25, len(points)), strict=True):
             label = f"{track.name} {track.unit} {track.step[k]:,}, loss {number(track.loss[k])}"
             stages.append(Candidate(label, to_hex(colormaps[COLOUR_MAP](shade)), track.at(k)))
-    return _and_the_best(land, stages)
+    return _finite(stages)
 
 
 def sweep_candidates(land: Landscape, name: str) -> list[Candidate]:
@@ -53,69 +56,80 @@ def sweep_candidates(land: Landscape, name: str) -> list[Candidate]:
         params |= {other: float(values[index]) for other, values in (land.profiled or {}).items()}
         colour = to_hex(colormaps["plasma"](shade))
         candidates.append(Candidate(assignments({name: params[name]}), colour, params))
-    return _and_the_best(land, candidates)
+    return [*_finite(candidates), best_candidate(land)]
 
 
-def _and_the_best(land: Landscape, candidates: list[Candidate]) -> list[Candidate]:
-    finite = [each for each in candidates if all(map(isfinite, each.params.values()))]
-    return [*finite, Candidate(fit_label(land), INK, (land.optimum or land.argmin).params)]
+def _finite(candidates: list[Candidate]) -> list[Candidate]:
+    return [each for each in candidates if all(map(isfinite, each.params.values()))]
 
 
-def draw_fit(
-    ax: Axes, sample: Sample, candidates: list[Candidate], title: str = "", *, steady: bool = False
-) -> None:
-    """Where only one candidate can be shown, it is the last. `steady` limits suit an animation."""
-    subtitle = sample.caption
-    if sample.has_curve:
-        entries = _curves(ax, sample, candidates, roomy=not steady)
-    else:
+def draw_beside(ax: Axes, sample: Sample, candidates: list[Candidate], *, steady: bool = False) -> None:
+    """The fit that stands beside a landscape. `steady` limits suit an animation."""
+    log = sample.has_curve and spans_decades(sample)
+    curves = model_curves(sample, log) if sample.has_curve else None
+    entries = draw_candidates(ax, sample, candidates, curves, log=log, steady=steady)
+    heading(ax, "The model over the data", fit_caption(sample, candidates[-1], log), 52)
+    legend(ax, entries, most=18)
+
+
+def fit_caption(sample: Sample, candidate: Candidate, log: bool) -> str:
+    if sample.is_density:
+        return histogram(sample, log).caption
+    return sample.caption if sample.has_curve else f"{sample.caption}. {candidate.label}"
+
+
+def draw_candidates(
+    ax: Axes,
+    sample: Sample,
+    candidates: list[Candidate],
+    curves: ModelCurves | None,
+    *,
+    log: bool,
+    steady: bool = False,
+) -> list[Artist]:
+    """The data under the candidates. Where only one can be shown, it is the last."""
+    if curves is None:
         draw = _regions if sample.has_plane else _confusion if sample.has_classes else _agreement
-        entries = draw(ax, sample, candidates[-1])
-        subtitle += f". {candidates[-1].label}"
-    heading(ax, title or model_line(sample.land), subtitle, 52)
-    legend(ax, entries)
-
-
-def _dots(ax: Axes, x: Array, y: Array, colour: str = MUTED, label: str = "") -> Artist:
-    size, alpha = (22, 0.9) if len(x) <= 200 else (7, 0.45)
-    return ax.scatter(x, y, size, colour, alpha=alpha, linewidths=0, label=label, zorder=2)
-
-
-def _hold_limits(ax: Axes) -> None:
-    """The data sets the limits. A poor candidate leaves the picture."""
-    ax.margins(0.04, 0.12)
-    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-
-
-def _curves(ax: Axes, sample: Sample, candidates: list[Candidate], roomy: bool) -> list[Artist]:
-    ((name, x),), dense = sample.inputs.items(), sample.curve_inputs()
-    _dots(ax, x.ravel(), sample.target)
-    if sample.sigma is not None and len(x) <= 200:
-        ax.errorbar(x.ravel(), sample.target, sample.sigma, fmt="none", ecolor=MUTED, elinewidth=0.8)
-    _hold_limits(ax)
-    dress(ax, name, sample.land.model.target)
-    if classes := sample.land.model.classes:
-        ax.set_yticks(range(len(classes)), [literal(label, 16) for label in classes])
+        return draw(ax, sample, candidates[-1])
+    if sample.is_density:
+        draw_histogram(ax, histogram(sample, log), log)
+    else:
+        draw_points(ax, sample, log)
+    bottom, top = ax.get_ylim()
+    # Up to the data's own height again on each side, so that a poor start still shows.
+    room = (top - bottom) * (0.2 if sample.is_density else 0.7)
+    reach = 0 if sample.is_density else bottom - room, top + room
     entries: list[Artist] = []
-    reach = sample.target.min() - np.ptp(sample.target), sample.target.max() + np.ptp(sample.target)
     for candidate in candidates:
-        curve = np.clip(sample.predict(candidate.params, dense).ravel(), -1e100, 1e100)
-        if roomy:  # Up to the data's own height again on each side, so that a poor start still shows.
-            bottom, top = ax.get_ylim()
-            low, high = np.clip(np.percentile(np.nan_to_num(curve, nan=top), [5, 95]), *reach)
-            ax.set_ylim(min(bottom, low), max(top, high))
-        width = 2 if candidate is candidates[-1] else 1.3
-        entries += ax.plot(dense[name], curve, c=candidate.colour, lw=width, label=literal(candidate.label))
+        values = np.clip(curves.values(candidate.params), -1e100, 1e100)
+        if not steady:
+            shares = [0, 100] if sample.is_density else [5, 95]
+            low, high = np.clip(np.percentile(np.nan_to_num(values, nan=top), shares), *reach)
+            ax.set_ylim(min(ax.get_ylim()[0], low), max(ax.get_ylim()[1], high))
+        entries += _trace(ax, curves, values, candidate, is_last=candidate is candidates[-1])
     return entries
 
 
+def _trace(ax: Axes, curves: ModelCurves, values: Array, candidate: Candidate, is_last: bool) -> list[Artist]:
+    """The best fit of grouped rows takes their colours. Any other candidate keeps its own."""
+    sample = curves.sample
+    by_group = sample.is_grouped and candidate.colour == INK
+    width = 0.8 if sample.is_grouped and not sample.names_groups else 1.8 if is_last else 1.3
+    for group, piece in curves.pieces:
+        colour = group.colour if by_group else candidate.colour
+        (line,) = ax.plot(curves.x[piece], values[piece], c=colour, lw=width, label=literal(candidate.label))
+    return [*group_keys(sample, "-")] if by_group else [line]
+
+
 def _agreement(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
-    ends = [sample.target.min(), sample.target.max()]
+    observed = sample.observed.ravel()
+    ends = [observed.min(), observed.max()]
     line = ax.plot(ends, ends, color=INK, linewidth=1, linestyle=":", label="A perfect fit")
-    _hold_limits(ax)
-    _dots(ax, sample.target.ravel(), sample.predict(candidate.params).ravel(), ACCENT)
+    hold_limits(ax)
+    colours = group_colours(sample, ACCENT)[sample.membership].repeat(sample.observed[0].size)
+    dots(ax, observed, sample.predict(candidate.params).ravel(), colours)
     dress(ax, *agreement_labels(sample.land))
-    return [*line]
+    return [*line, *group_keys(sample)]
 
 
 def _classes(sample: Sample, outputs: Array) -> tuple[Array, list[str]]:
@@ -130,17 +144,17 @@ def _regions(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
     (first, x), (second, y) = sample.inputs.items()
     ax.update_datalim(np.column_stack([x, y]))
     ax.autoscale_view()
-    _hold_limits(ax)
+    hold_limits(ax)
     across, up = np.meshgrid(np.linspace(*ax.get_xlim(), 300), np.linspace(*ax.get_ylim(), 300))
     mesh = {first: across.ravel(), second: up.ravel()}
-    chosen, names = _classes(sample, sample.predict(candidate.params, mesh))
-    palette = ListedColormap(BASIN_COLOURS)
+    chosen, names = _classes(sample, sample.land.predict(mesh, candidate.params))
+    palette = ListedColormap(CATEGORY_COLOURS)
     tints = palette(chosen.reshape(across.shape) % palette.N, alpha=0.16)
     ax.imshow(tints, origin="lower", extent=(*ax.get_xlim(), *ax.get_ylim()), aspect="auto")
     dress(ax, first, second, framed=True)
-    target, observed = literal(sample.land.model.target, 16), sample.target.round()
+    target, observed = literal(sample.observed_name, 16), sample.observed.round()
     return [
-        _dots(ax, x[observed == k], y[observed == k], BASIN_COLOURS[k % palette.N], f"{target} = {name}")
+        dots(ax, x[observed == k], y[observed == k], CATEGORY_COLOURS[k % palette.N], f"{target} = {name}")
         for k, name in enumerate(names)
     ]
 
@@ -148,7 +162,7 @@ def _regions(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
 def _confusion(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
     chosen, names = _classes(sample, sample.predict(candidate.params))
     counts = np.zeros((len(names), len(names)), int)
-    np.add.at(counts, (sample.target.round().astype(int), chosen), 1)
+    np.add.at(counts, (sample.observed.round().astype(int), chosen), 1)
     ax.imshow(counts, cmap="Blues", vmin=0, aspect="auto")
     if len(names) <= 12:
         ax.set_xticks(range(len(names)), names)

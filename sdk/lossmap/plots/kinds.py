@@ -8,10 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lossmap.charts.captions import swept_axes
-from lossmap.charts.samples import CLASS_TARGETS, take_sample
+from lossmap.charts.samples import CLASS_TARGETS, any_sample, obstacle_to_fit, take_sample
 from lossmap.landscape import Landscape
 from lossmap.plots.curves import draw_curve, draw_steps
-from lossmap.plots.fits import BESIDE, descent_stages, draw_fit, sweep_candidates
+from lossmap.plots.fit_figure import draw_fit_figure
+from lossmap.plots.fit_options import FitOptions
+from lossmap.plots.fits import draw_beside, sweep_candidates
 from lossmap.plots.maps import draw_accuracy, draw_basins, draw_contour, draw_corner, draw_train_test
 from lossmap.plots.relief import draw_surface
 from lossmap.plots.style import ONE_PANEL, TWO_PANELS
@@ -27,15 +29,22 @@ _MAPS = {"contour": draw_contour, "surface": draw_surface, "accuracy": draw_accu
 
 
 def plot(
-    land: Landscape, kind: str | None = None, *, ax: Any = None, data: Any = None, axes: Names = None
+    land: Landscape,
+    kind: str | None = None,
+    *,
+    ax: Any = None,
+    data: Any = None,
+    axes: Names = None,
+    **options: Any,
 ) -> Any:
     """Draw a landscape, and return the matplotlib axes: an array of them where there are several panels.
 
     `kind` is one of `KINDS`; by default a curve for one axis, contours for two and a corner plot for more.
     `ax` is where to draw; by default a new pyplot figure. `data` is for pictures of the fit; by default
     what the landscape was computed from. `axes` names the grid's axes to show, horizontal first.
+    `options` are for `fit`, and are those of `FitOptions`. It returns the axes that hold the data.
     """
-    return draw(land, kind, ax, data, axes, _pyplot_figure)
+    return draw(land, kind, ax, data, axes, _pyplot_figure, **options)
 
 
 def _pyplot_figure(**options: Any) -> Figure:
@@ -45,13 +54,26 @@ def _pyplot_figure(**options: Any) -> Figure:
 
 
 def draw(
-    land: Landscape, kind: str | None, ax: Any, data: Any, axes: Names, new: Callable[..., Figure]
+    land: Landscape,
+    kind: str | None,
+    ax: Any,
+    data: Any,
+    axes: Names,
+    new: Callable[..., Figure],
+    **options: Any,
 ) -> Any:
     data = land._data if data is None else data
-    kind, names = choose(land, kind, axes, data is not None)
-    beside = kind == "curve" and data is not None and (ax is None or np.size(ax) == 2)
-    sample = take_sample(land, data) if beside or kind == "fit" else None
-    shape = (len(names),) * 2 if kind == "corner" else (1, 2 if beside or kind == "train_test" else 1)
+    kind, names = choose(land, kind, axes, data)
+    if ax is not None and (np.ravel(ax)[0].name == "3d") != (kind == "surface"):
+        having = "with" if kind == "surface" else "without"
+        raise InputError(f"ax: a {kind} plot needs axes made {having} projection='3d'.")
+    if kind == "fit":
+        return draw_fit_figure(ax, take_sample(land, data), FitOptions.parse(options), new)
+    if options:
+        raise InputError(f"{next(iter(options))}: a {kind} plot has no such option. Only fit has its own.")
+
+    sample = any_sample(land, data) if kind == "curve" and (ax is None or np.size(ax) == 2) else None
+    shape = (len(names),) * 2 if kind == "corner" else (1, 2 if sample or kind == "train_test" else 1)
     if ax is None:
         side = max(7.5, 2.4 * shape[0])
         size = (side + 0.8, side) if kind == "corner" else ONE_PANEL if shape[1] == 1 else TWO_PANELS
@@ -60,11 +82,8 @@ def draw(
         ax = new(figsize=size, layout=layout, facecolor="white").subplots(*shape, subplot_kw=spatial)
     if np.size(ax) != shape[0] * shape[1]:
         raise InputError(f"ax: a {kind} plot needs {shape[0] * shape[1]} axes. Pass that many, or none.")
-    panels = np.ravel(ax)
-    if (panels[0].name == "3d") != (kind == "surface"):
-        having = "with" if kind == "surface" else "without"
-        raise InputError(f"ax: a {kind} plot needs axes made {having} projection='3d'.")
 
+    panels = np.ravel(ax)
     if kind in _MAPS:
         _MAPS[kind](panels[0], land, names)
     elif kind == "train_test":
@@ -73,32 +92,32 @@ def draw(
         draw_corner(panels.reshape(shape), land, names)
     elif kind == "steps":
         draw_steps(panels[0], land)
-    elif kind == "curve":
+    else:
         draw_curve(panels[0], land, names[0])
         if sample is not None:
-            draw_fit(panels[1], sample, sweep_candidates(land, names[0]), BESIDE)
-    elif sample is not None:
-        draw_fit(panels[0], sample, descent_stages(land))
+            draw_beside(panels[1], sample, sweep_candidates(land, names[0]))
     return ax
 
 
-def choose(land: Landscape, kind: str | None, axes: Names, has_data: bool) -> tuple[str, list[str]]:
+def choose(land: Landscape, kind: str | None, axes: Names, data: Any) -> tuple[str, list[str]]:
     """The kind to draw and the axes it shows, or why it cannot be drawn."""
-    swept = swept_axes(land)
+    swept, obstacle = swept_axes(land), obstacle_to_fit(land, data)
     names = swept if axes is None else [axes] if isinstance(axes, str) else list(axes)
     if not set(names) <= set(swept) or len(set(names)) < len(names):
         raise InputError(f"axes: name each at most once, from those with several values: {listing(swept)}.")
     if kind is None and (land.loss is None or not names):
-        kind = "steps" if land.descent else "fit" if has_data else "curve"
+        kind = "steps" if land.descent else "curve" if obstacle else "fit"
     kind = kind or {1: "curve", 2: "contour"}.get(len(names), "corner")
     if kind not in KINDS:
         raise InputError(f"kind: unknown plot {kind!r}. Kinds: {listing(KINDS)}.{did_you_mean(kind, KINDS)}")
+
+    if kind == "fit" and obstacle:
+        raise InputError(f"kind: a fit plot cannot be drawn. {obstacle}")
 
     needed = {"steps": 0, "fit": 0, "curve": 1, "corner": max(2, len(names))}.get(kind, 2)
     lacks = {
         "a surface. Compute it with surface set to true": needed > 0 and land.loss is None,
         "a descent. Compute one with descent": kind == "steps" and not land.descent,
-        "the data, which a saved landscape does not hold. Pass data": kind == "fit" and not has_data,
         "test rows. Compute them with split": kind == "train_test" and land.test_argmin is None,
         f"a model of classes, with {_CLASS_LOSSES}": kind == "accuracy" and land.accuracy is None,
         "a basin map. Compute one with basins": kind == "basins" and land.basins is None,

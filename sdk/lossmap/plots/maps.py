@@ -11,8 +11,17 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.colors import to_rgb, to_rgba_array
 from matplotlib.patches import Patch
 
-from lossmap.charts.captions import assignments, best_label, kind_line, loss_name, model_line, number
+from lossmap.charts.captions import (
+    assignments,
+    best_label,
+    kind_line,
+    loss_name,
+    model_line,
+    number,
+    unpenalised,
+)
 from lossmap.charts.levels import contour_levels, level_ticks
+from lossmap.charts.samples import CATEGORY_COLOURS
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import View, lowest_view, sampled_view
 from lossmap.landscape import Landscape
@@ -33,10 +42,6 @@ from lossmap.plots.style import (
 )
 from lossmap_kernels.arrays import Array
 
-BASIN_COLOURS = (
-    *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#76b7b2"),
-    *("#edc948", "#b07aa1", "#ff9da7", "#9c755f", "#86bcf0"),
-)
 _NAMED = 8
 """The best minima get a colour and a line of the legend."""
 _UNNAMED = ("#707a8a", "#8c8378", "#4d5563", "#969eab", "#66605a")
@@ -55,7 +60,7 @@ def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: list[
     train, test = (lowest_view(land, names, test=flag) for flag in (False, True))
     levels = contour_levels(np.stack([train.cells, test.cells]))  # One scale, so that colours compare.
     _fill(train_ax, train, levels)
-    _loss_bar(test_ax, _fill(test_ax, test, levels), levels, loss_name(land))
+    _loss_bar(test_ax, _fill(test_ax, test, levels), levels, loss_name(unpenalised(land)))
     legend(train_ax, _mark_all(train_ax, train))
     trained, tested = land.optimum or land.argmin, land.test_argmin
     there = "" if trained.test_loss is None else f": test loss {number(trained.test_loss)}"
@@ -64,8 +69,9 @@ def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: list[
         mark_point(test_ax, [tested.params[name] for name in names], best_label(land, tested, names), "D"),
     ]
     legend(test_ax, entries)
-    heading(train_ax, f"Training, {land.run.rows:,} rows", model_line(land), 48)
-    heading(test_ax, f"Test, {land.run.test_rows or 0:,} rows", kind_line(land, names), 48)
+    penalised = ", with the penalty" if land.model.penalty else ""
+    heading(train_ax, f"Training, {land.run.rows:,} rows{penalised}", model_line(land), 48)
+    heading(test_ax, f"Test, {land.run.test_rows or 0:,} rows", kind_line(unpenalised(land), names), 48)
 
 
 def draw_accuracy(ax: Axes, land: Landscape, names: list[str]) -> None:
@@ -83,7 +89,7 @@ def draw_basins(ax: Axes, land: Landscape, names: list[str]) -> None:
     assert land.basins is not None
     view = sampled_view(land, land.basins.index, names)
     steps = np.log1p(sampled_view(land, land.basins.steps, names).cells)
-    index, palette = view.cells.astype(int), to_rgba_array([*BASIN_COLOURS[:_NAMED], *_UNNAMED])[:, :3]
+    index, palette = view.cells.astype(int), to_rgba_array([*CATEGORY_COLOURS[:_NAMED], *_UNNAMED])[:, :3]
     paleness = 0.6 * (steps / (steps.max() or 1))[..., None] ** 2
     hues = palette[np.where(index < _NAMED, index, _NAMED + index % len(_UNNAMED))]
     colours = hues * (1 - paleness) + paleness
@@ -96,7 +102,7 @@ def draw_basins(ax: Axes, land: Landscape, names: list[str]) -> None:
         mark_point(ax, list(place.values()), "", "o" if k else "*").set_clip_on(True)
         if k < _NAMED:
             label = literal(f"{assignments(place)}, loss {number(minimum.loss)}")
-            entries.append(Patch(color=BASIN_COLOURS[k], label=label))
+            entries.append(Patch(color=CATEGORY_COLOURS[k], label=label))
     if (index < 0).any():
         entries.append(Patch(facecolor=BLANK, edgecolor=RULE, label="Did not converge"))
     if (more := len(land.minima or ()) - _NAMED) > 0:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from lossmap.charts.captions import model_line, swept_axes
-from lossmap.charts.content import Chart, fit_chart, steps_chart, surface_chart
-from lossmap.charts.samples import Sample, take_sample
+from lossmap.charts.captions import model_line, swept_axes, unpenalised
+from lossmap.charts.content import steps_chart, surface_chart
+from lossmap.charts.fit_content import Chart, fit_chart
+from lossmap.charts.samples import any_sample
 from lossmap.charts.views import lowest_view
 from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
-from lossmap.plots.fits import descent_stages
 from lossmap.plots.summary import findings_html, picture_html
 
 _POLICY = (
@@ -25,8 +25,8 @@ _POLICY = (
 def html_text(land: Landscape, data: Any = None) -> str:
     """A page that needs no server and no network. With data, it holds the rows that it draws."""
     data = land._data if data is None else data
-    sample = None if data is None else take_sample(land, data)
-    fit = _fit(sample) if sample is not None and sample.has_curve else None
+    sample = any_sample(land, data)
+    fit = fit_chart(sample, banded=True) if sample is not None and sample.has_curve else None
     stills = {
         "fit": sample is not None and fit is None,
         "basins": land.basins is not None and len(swept_axes(land)) > 1,
@@ -97,13 +97,5 @@ def _views(land: Landscape) -> list[Chart]:
 def _as_tested(land: Landscape) -> Landscape:
     """What was found on the training rows has no place on the test surface."""
     argmin = land.test_argmin or land.argmin
-    return land.model_copy(update={"argmin": argmin, "optimum": None, "confidence": None, "descent": []})
-
-
-def _fit(sample: Sample) -> Chart:
-    chart = fit_chart(sample)
-    chart["stages"] = [
-        {"label": c.label, "colour": c.colour, "values": sample.predict(c.params, chart["inputs"]).ravel()}
-        for c in descent_stages(sample.land)[:-1]
-    ]
-    return chart
+    found: dict[str, Any] = {"argmin": argmin, "optimum": None, "confidence": None, "descent": []}
+    return unpenalised(land).model_copy(update=found)

@@ -49,6 +49,8 @@ def draw_surface(ax: Any, land: Landscape, names: list[str]) -> None:
     labels, spatial_axes = (*view.labels, loss_name(land)), (ax.xaxis, ax.yaxis, ax.zaxis)
     for axis, label, sign in zip(spatial_axes, labels, (*signs, height.log), strict=True):
         _dress(axis, label, float(sign))
+    if height.base:
+        ax.set_zticks(lift(height.ticks()), [number(tick, 15) for tick in height.ticks()])
     ax.tick_params(pad=1, **TICKS)
     ax.view_init(elev=32, azim=_AZIMUTHS[lowest_quarter(relief)])
     ax.set_box_aspect((4, 4, 2.7), zoom=0.94)

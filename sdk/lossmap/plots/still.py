@@ -14,12 +14,15 @@ DRAWING = Lock()
 """Figures are independent, but all share one parser for the exponents on log axes."""
 
 
-def png_bytes(land: Landscape, kind: str | None = None, data: Any = None) -> bytes:
-    return still_bytes(land, kind, data, None, "png")
+def png_bytes(land: Landscape, kind: str | None = None, data: Any = None, **options: Any) -> bytes:
+    return still_bytes(land, kind, data, None, "png", **options)
 
 
-def still_bytes(land: Landscape, kind: str | None, data: Any, axes: Names, form: str) -> bytes:
+def still_bytes(
+    land: Landscape, kind: str | None, data: Any, axes: Names, form: str, /, **options: Any
+) -> bytes:
     file = BytesIO()
     with DRAWING:
-        np.ravel(draw(land, kind, None, data, axes, Figure))[0].figure.savefig(file, format=form, dpi=150)
+        panels = np.ravel(draw(land, kind, None, data, axes, Figure, **options))
+        panels[0].figure.savefig(file, format=form, dpi=150)
     return file.getvalue()

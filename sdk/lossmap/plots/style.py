@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
 from lossmap.charts.captions import number
@@ -70,13 +70,13 @@ def span(ax: Axes, which: str, points: Array, log: bool) -> None:
     elif log:
         getattr(ax, f"set_{which}scale")("symlog", linthresh=-points[-1])
     if log:
-        _log_ticks(getattr(ax, f"{which}axis"), points[0], points[-1])
+        log_ticks(getattr(ax, f"{which}axis"), points[0], points[-1])
     else:
         ax.locator_params(which, nbins="auto", steps=STEPS)  # type: ignore[arg-type]
     getattr(ax, f"set_{which}lim")(points[0], points[-1])
 
 
-def _log_ticks(axis: Axis, start: float, stop: float) -> None:
+def log_ticks(axis: Axis, start: float, stop: float) -> None:
     """Over a few decades, plain numbers at 1, 2 and 5. Powers of ten alone would leave one label or none."""
     low, high = sorted((abs(start), abs(stop)))
     if high > 1e3 * low:
@@ -88,18 +88,25 @@ def _log_ticks(axis: Axis, start: float, stop: float) -> None:
 
 
 def loss_range(ax: Axes, height: Height) -> None:
-    if height.log:
+    if height.base:
+        bottom, top = height.lift([height.low, height.high])
+        margin = 0.04 * (top - bottom)
+        ax.set_yscale("function", functions=(height.log_excess, lambda lifted: height.base + 10**lifted))
+        ax.set_ylim(height.base + 10 ** (bottom - margin), height.base + 10 ** (top + margin))
+        ax.set_yticks(height.ticks(), [number(tick, 15) for tick in height.ticks()])
+        ax.yaxis.set_minor_locator(NullLocator())
+    elif height.log:
         margin = (height.high / height.low) ** 0.04
         ax.set(yscale="log", ylim=(height.low / margin, height.high * margin))
-        _log_ticks(ax.yaxis, height.low, height.high)
+        log_ticks(ax.yaxis, height.low, height.high)
     else:
         margin = 0.04 * (height.high - height.low)
         ax.set_ylim(height.low - margin, height.high + margin)
 
 
-def legend(ax: Axes, handles: Sequence[Artist], drop: float = 0.55) -> None:
+def legend(ax: Axes, handles: Sequence[Artist], drop: float = 0.55, most: int = 12) -> None:
     """`drop` inches under the axes, where it hides nothing, in as many columns as fit their width."""
-    if not (handles := handles[:12]):
+    if not (handles := handles[:most]):
         return
     labels = [str(handle.get_label()) for handle in handles]
     # The layout has not run yet. It will widen the axes' cell by about a twelfth.

@@ -38,7 +38,7 @@ export function contourFigure(land, [across, up]) {
 /** `tallness` is the chart's height over its width. */
 export function reliefFigure(land, [across, up], tallness) {
   const { height } = land;
-  const lift = lifter(height, height.high);
+  const lift = lifter(height, 0);
   const surface = {
     ...colouring(land),
     type: "surface",
@@ -53,8 +53,8 @@ export function reliefFigure(land, [across, up], tallness) {
     hoverinfo: "none",
   };
   // Paths float a little above the surface, which would otherwise swallow half of each line.
-  const raise = (z) =>
-    height.log ? z * (height.high / height.low) ** 0.012 : z + 0.012 * (height.high - height.low);
+  const [bottom, top] = [height.low, height.high].map(lift);
+  const raise = (z) => (height.log ? z * (top / bottom) ** 0.012 : z + 0.012 * (top - bottom));
   const locate = ([x, y], loss) =>
     across.contains(x) && up.contains(y) && loss !== null
       ? { x: across.place(x), y: up.place(y), z: raise(lift(loss)) }
@@ -82,8 +82,10 @@ export function curveFigure(land, [across]) {
   const { height } = land;
   const lift = lifter(height);
   const curve = line({ x: across.places, y: land.loss.map(lift) }, ACCENT, 2.2);
-  const dots = marks(land, [across], ([x], loss) => ({ x: across.place(x), y: lift(loss) }), false);
-  const band = { type: "rect", yref: "paper", y0: 0, y1: 1, fillcolor: ACCENT, opacity: 0.12 };
+  const onCurve = (loss) => (loss === null ? null : lift(Math.max(loss, height.low)));
+  const locate = ([x], loss) => ({ x: across.place(x), y: onCurve(loss) });
+  const dots = marks(land, [across], locate, false);
+  const band = { type: "rect", yref: "paper", y0: 0, y1: 1, fillcolor: ACCENT, opacity: land.interval_opacity };
   const shapes = land.intervals
     .map((ends) => ends.map(across.place))
     .map(([x0, x1]) => ({ ...band, x0, x1, line: { width: 0 } }));

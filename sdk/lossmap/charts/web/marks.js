@@ -52,7 +52,9 @@ export function inSpace(flat) {
 /** The edge of a confidence region, traced through the block of cells around it. */
 export function regionEdge(land, [across, up], { loss: level, block: [wide, tall] }) {
   const cells = land.loss.slice(...wide).map((row) => row.slice(...tall));
-  const z = transposed(cells, (loss) => Math.min((loss ?? Infinity) / level, 1e3));
+  // As a share of the rise to the level, since a loss may be negative.
+  const lowest = Math.min(...cells.map((row) => Math.min(...row.map((loss) => loss ?? Infinity))));
+  const z = transposed(cells, (loss) => Math.min(((loss ?? Infinity) - lowest) / (level - lowest), 1e3));
   return edge({ x: across.places.slice(...wide), y: up.places.slice(...tall), z }, 1, "white", 1.1);
 }
 

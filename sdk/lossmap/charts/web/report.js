@@ -6,7 +6,7 @@ import { Viewer } from "./viewer.js";
 
 const { views, steps, fit } = JSON.parse(byId("content").textContent);
 
-if (fit) new FitPanel(byId("fit")).show(fit, [...fit.stages, fit.best]);
+if (fit) new FitPanel(byId("fit")).show(fit, [fit.best]);
 new StepsPanel(byId("steps")).show(steps);
 if (views.length) {
   byId("landscape").hidden = false;

@@ -1,6 +1,6 @@
 // The look that all charts share, and the one call that draws them.
 
-import { literal } from "./words.js";
+import { literal, number, rounded } from "./words.js";
 
 export const [INK, MUTED, RULE, BLANK, ACCENT] = ["#1b2230", "#5d6778", "#c9ced8", "#eceef2", "#31688e"];
 
@@ -22,17 +22,34 @@ export function axis(label, options = {}) {
   };
 }
 
-/** An axis over `{low, high, log}`, with a little room at both ends. */
-export function paddedAxis(label, { low, high, log }, room = 0.04) {
-  const [bottom, top] = log ? [Math.log10(low), Math.log10(high)] : [low, high];
-  const margin = room * (top - bottom || 1);
-  const range = [bottom - margin, top + margin];
-  return axis(label, { ...(log && logScale(top - bottom)), range, fixedrange: true });
+export function extent(values) {
+  const finite = values.filter(Number.isFinite);
+  return { low: finite.reduce((a, b) => Math.min(a, b)), high: finite.reduce((a, b) => Math.max(a, b)) };
 }
 
-/** Holds a loss within a range. By default a blow-up ends far above it, yet near enough to be clipped. */
-export function lifter({ low, high }, ceiling = high * 1e3 + 1) {
-  return (loss) => (loss === null ? null : Math.min(Math.max(loss, low), ceiling));
+/**
+ * An axis over `{low, high, log, base}`, with a little room at both ends. A log axis of negative losses
+ * holds their excess over `base`, and is labelled with the losses themselves.
+ */
+export function paddedAxis(label, { low, high, log, base = 0 }, room = 0.04) {
+  const [bottom, top] = log ? [Math.log10(low - base), Math.log10(high - base)] : [low, high];
+  const margin = room * (top - bottom || 1);
+  const range = [bottom - margin, top + margin];
+  const ticks = base ? ticksAbove(base, bottom, top) : {};
+  return axis(label, { ...(log && logScale(top - bottom)), ...ticks, range, fixedrange: true });
+}
+
+function ticksAbove(base, bottom, top) {
+  const excesses = [0.04, 0.22, 0.41, 0.59, 0.78, 0.96].map((share) => 10 ** (bottom + share * (top - bottom)));
+  const losses = [...new Set(excesses.map((excess) => rounded(base + excess, excess / 2)))];
+  const ticktext = losses.map((loss) => number(loss, 15));
+  return { tickmode: "array", tickvals: losses.map((loss) => loss - base), ticktext };
+}
+
+/** Where a loss is drawn on such an axis. By default a blow-up ends far off, yet near enough to be clipped. */
+export function lifter({ low, high, log, base = 0 }, beyond = 1e3 * (high - low) || 1) {
+  const floor = log ? low : low - beyond;
+  return (loss) => (loss === null ? null : Math.min(Math.max(loss, floor), high + beyond) - base);
 }
 
 /** A trace of lines through every point: Plotly's simplifying would cut the corners of a path. */

@@ -4,7 +4,7 @@ import { button, element, fillLegend, group, styled } from "./dom.js";
 import { cellAt, gridAxes } from "./grid.js";
 import { contourFigure, curveFigure, reliefFigure } from "./landscape.js";
 import { watchPointer } from "./pointer.js";
-import { draw } from "./theme.js";
+import { draw, lifter } from "./theme.js";
 import { number } from "./words.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1] };
@@ -126,7 +126,8 @@ export class Viewer {
   #ring(cell) {
     const shapes = (this.chart.layout.shapes ?? []).filter(({ name }) => name !== "cursor");
     if (cell) {
-      const [xanchor, yanchor = cell.loss] = this.#axes.map((axis) => axis.place(cell.params[axis.name]));
+      const height = lifter(this.#land.height)(cell.loss);
+      const [xanchor, yanchor = height] = this.#axes.map((axis) => axis.place(cell.params[axis.name]));
       const box = { xanchor, yanchor, xsizemode: "pixel", ysizemode: "pixel", x0: -7, x1: 7, y0: -7, y1: 7 };
       const ring = (color, width) => ({ ...box, name: "cursor", type: "circle", line: { color, width } });
       shapes.push(ring("black", 4), ring("white", 2));
