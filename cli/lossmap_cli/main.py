@@ -2,12 +2,14 @@
 
 import atexit
 import gc
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from lossmap import LossmapError, __version__
 from lossmap_kernels.symbolic.losses import LOSSES
@@ -15,12 +17,17 @@ from lossmap_kernels.symbolic.losses import LOSSES
 Text = str | None
 Texts = list[str] | None
 
-_FILE_HELP = "CSV, TSV, text, xlsx, Parquet, npz or JSON; - for standard input."
+_FILE_HELP = "CSV, TSV, text, xlsx, Parquet, npz or JSON; - for standard input. An objective has none."
 _GRID_HELP = (
     "Once for each axis: a=0:5:200, a=1e-3:1:50:log, a=1,2,5, or a alone for a range around the optimum. "
     "By default, the first two free parameters."
 )
 _DESCENT_HELP = "Once for each run: adam,learning_rate=0.1,steps=500,start.a=1. Or none."
+_PLOT_OPTION_HELP = (
+    "For the fit: band=prediction or none, level=0.68, residuals=false, descent=true, xscale=log or linear, "
+    "values=false, title=TEXT."
+)
+_PROBABILITY = re.compile(r"-?[\d.]+(e-?\d+)?(%|sigma|σ)?|true|false")
 _LOSS_FORMS = ", ".join(
     f"{name}[,{kind.option.name}={kind.option.default}]" if kind.option else name
     for name, kind in LOSSES.items()
@@ -41,6 +48,17 @@ def _option(metavar: str, text: str, *flags: str, **settings: Any) -> Any:
 
 def _flag(name: str, text: str, **settings: Any) -> Any:
     return typer.Option(False, name, help=text, **settings)
+
+
+class _RunCommand(TyperCommand):
+    """Typer has no option whose value may be left out, as that of --intervals may."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        completed = [
+            "--intervals=true" if word == "--intervals" and not _PROBABILITY.fullmatch(following) else word
+            for word, following in zip(args, [*args[1:], ""], strict=False)
+        ]
+        return super().parse_args(ctx, completed)
 
 
 @contextmanager
@@ -79,20 +97,26 @@ def serve(
         server.serve(host, port)
 
 
-@app.command()
+@app.command(cls=_RunCommand)
 def run(
     file: Text = typer.Argument(None, metavar="FILE", help=_FILE_HELP),
     model: Text = _option("FORMULA", "A formula, or linear (the default) or logistic."),
+    objective: Text = _option("FORMULA", "In place of FILE and a model: the loss, in parameters alone."),
     features: Texts = _option("A,B", "The columns of a linear or logistic model."),
     target: Text = _option("COLUMN", "The column to predict; y by default."),
     grid: Texts = _option("AXIS", _GRID_HELP),
     fixed: Texts = _option("NAME=VALUE", "Hold a parameter, for a slice."),
-    profile: Texts = _option("NAME", "Refit a parameter at every cell."),
+    profile: Texts = _option("NAME", "Refit a parameter at every cell; rest for all with no other role."),
     guess: Texts = _option("NAME=VALUE", "Where a fit starts."),
-    loss: Text = _option("NAME", f"One of {_LOSS_FORMS}."),
+    bounds: Texts = _option("NAME=LOW:HIGH", "Keep a parameter within these. Either may be left out."),
+    loss: Text = _option("LOSS", f"One of {_LOSS_FORMS}. Or a formula in prediction and target."),
+    penalty: Text = _option("FORMULA", "Added to the loss. For linear and logistic also l1=0.1,l2=0.5."),
     sigma: Text = _option("COLUMN", "Standard deviations of the target."),
     weights: Text = _option("COLUMN", "Row weights."),
     polish: bool = _flag("--polish", "Find the optimum between the cells, its errors and all minima."),
+    intervals: Text = _option("[LEVEL]", "Profile intervals of every quantity: at 0.95, 90% or 2sigma."),
+    levels: Texts = _option("LEVELS", "Of the confidence regions; 1sigma,2sigma,3sigma by default."),
+    derived: Texts = _option("NAME=FORMULA", "Once for each quantity to report with its error."),
     split: Text = _option("SHARE", "Test on this share of the rows: 0.2 or 0.2,seed=10."),
     missing: Text = _option("error|drop", "What to do with a row that lacks a value."),
     descent: Texts = _option("RUN", _DESCENT_HELP),
@@ -107,10 +131,11 @@ def run(
     output: Path | None = _option("FILE", "Save the result as .npz or .json.", "--output", "-o"),
     plot: Path | None = _option("FILE", "Draw it as .png, .pdf, .svg, .html or .gif."),
     plot_kind: Text = _option("KIND", "Which picture --plot draws."),
+    plot_option: Texts = _option("NAME=VALUE", _PLOT_OPTION_HELP),
     url: Text = _option("SERVER", "Compute on this server."),
     api_key: Text = _option("KEY", "The server's key.", envvar="LOSSMAP_API_KEY"),
 ) -> None:
-    """Compute a landscape, and print a summary of it.
+    """Compute a landscape, and print its account.
 
     \b
     lossmap run decay.csv --model "a*exp(-b*t) + c" --grid a=0:5:200 --grid b=0:2:200 --fixed c=0.1
@@ -130,6 +155,6 @@ def run(
     with _reported():
         fields = options.read_request(request) | options.request_fields(**given)
         fields["model"] = options.model(model, features, fields.get("model"))
-        outputs = Outputs(as_json, output, plot, plot_kind)
+        outputs = Outputs(as_json, output, plot, plot_kind, options.plot_options(plot_option or []))
         outputs.check(inputs=[file, request], surface=fields.get("surface") is not False)
         outputs.deliver(landscape(file, fields, url, api_key))

@@ -1,7 +1,9 @@
 """From the text of options to request fields. The request's schema checks the values."""
 
 import json
+import re
 from collections.abc import Callable
+from math import erf, sqrt
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,9 @@ from lossmap import InputError
 from lossmap.schema.request import Request, expand_kind
 
 _AXIS_FORMS = "Write a=START:STOP:NUM, a=START:STOP:NUM:log, a=1,2,5, a=auto:NUM, or the name alone."
+_BOUNDS_FORMS = "Write a=0:5, a=0: or a=:5."
+_GROUP = re.compile(r"\[[^\]]*\]")
+_NAMED_LOSS = re.compile(r"(?!.*\bprediction\b)[\w\s-]*([,=].*)?", re.DOTALL)
 
 
 def read_request(path: Path | None) -> dict[str, Any]:
@@ -33,8 +38,13 @@ def request_fields(**options: Any) -> dict[str, Any]:
         "grid": lambda texts: [_axis(text) for text in texts],
         "fixed": lambda texts: _values("--fixed", texts),
         "guess": lambda texts: _values("--guess", texts),
-        "profile": _items,
-        "loss": lambda text: _settings("--loss", text, "name"),
+        "profile": lambda texts: "rest" if _items(texts) == ["rest"] else _items(texts),
+        "bounds": _bounds,
+        "loss": _loss,
+        "penalty": lambda text: _values("--penalty", [text]) if re.match(r"\s*l[12]\s*=[^=]", text) else text,
+        "derived": lambda texts: _named_texts("--derived", texts, "NAME=FORMULA"),
+        "intervals": _intervals,
+        "levels": lambda texts: [_probability("--levels", item) for item in _items(texts)],
         "split": lambda text: _settings("--split", text, "test_size"),
         "basins": lambda text: _settings("--basins", text, "optimizer"),
         "descent": lambda texts: (
@@ -55,9 +65,22 @@ def model(text: str | None, features: list[str] | None, requested: Any) -> Any:
     return {"kind": "linear", **(chosen or {}), "features": _items(features)}
 
 
+def plot_options(texts: list[str]) -> dict[str, Any]:
+    """A title may hold commas, so it has its option to itself."""
+    items = [item for text in texts for item in ([text] if text.startswith("title=") else _items([text]))]
+    return _named_texts("--plot-option", items, "NAME=VALUE")
+
+
+def _split(text: str, mark: str) -> list[str]:
+    """At each mark that is not in a group's brackets, as that of `top[a, b]` is."""
+    masked = _GROUP.sub(lambda group: "_" * len(group[0]), text)
+    cuts = [place for place, letter in enumerate(masked) if letter == mark]
+    return [text[start + 1 : stop] for start, stop in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
+
+
 def _items(texts: list[str]) -> list[str]:
     """The items of an option that may be repeated, or list several with commas."""
-    return [item.strip() for text in texts for item in text.split(",")]
+    return [item.strip() for text in texts for item in _split(text, ",")]
 
 
 def _number(option: str, text: str, remedy: str) -> float:
@@ -68,10 +91,10 @@ def _number(option: str, text: str, remedy: str) -> float:
 
 
 def _axis(text: str) -> dict[str, Any]:
-    name, equals, form = (part.strip() for part in text.rpartition("="))
-    option = f"--grid {text}"
-    if not equals:
-        if ":" in form or "," in form:
+    *before, form = _split(text, "=")
+    name, form, option = "=".join(before).strip(), form.strip(), f"--grid {text}"
+    if not before:
+        if re.search("[:,]", _GROUP.sub("", form)):
             raise InputError(f"{option}: this is not one axis with a name. {_AXIS_FORMS}")
         return {"name": form}
     parts = [part.strip() for part in form.split(":")]
@@ -102,6 +125,51 @@ def _values(option: str, texts: list[str]) -> dict[str, float]:
             raise InputError(f"{option}: {item!r} is not of the form NAME=VALUE. Write it like c=0.1.")
         _put(option, found, name.strip(), _number(f"{option} {item}", value, "Write it like c=0.1."))
     return found
+
+
+def _bounds(texts: list[str]) -> dict[str, list[float | None]]:
+    found: dict[str, list[float | None]] = {}
+    for item in _items(texts):
+        name, _, ends = item.rpartition("=")
+        if not name or ends.count(":") != 1:
+            raise InputError(f"--bounds: {item!r} is not of the form NAME=LOW:HIGH. {_BOUNDS_FORMS}")
+        sides = [side.strip() for side in ends.split(":")]
+        numbers = [_number(f"--bounds {item}", side, _BOUNDS_FORMS) if side else None for side in sides]
+        _put("--bounds", found, name.strip(), numbers)
+    return found
+
+
+def _named_texts(option: str, texts: list[str], form: str) -> dict[str, str]:
+    """Each text is one name, and all that follows its first equals sign."""
+    found: dict[str, str] = {}
+    for text in texts:
+        name, *rest = _split(text, "=")
+        if not (name.strip() and rest):
+            raise InputError(f"{option}: {text!r} is not of the form {form}. Put a name and = before it.")
+        _put(option, found, name.strip(), "=".join(rest).strip())
+    return found
+
+
+def _loss(text: str) -> dict[str, Any]:
+    if _NAMED_LOSS.fullmatch(text):
+        return _settings("--loss", text, "name")
+    return {"formula": text.removeprefix("formula=")}
+
+
+def _intervals(text: str) -> bool | float:
+    return text == "true" if text in ("true", "false") else _probability("--intervals", text)
+
+
+def _probability(option: str, text: str) -> float:
+    remedy = "Write it like 0.95, 95% or 2sigma."
+    amount = _number(option, re.sub("(%|sigma|σ)$", "", text), remedy)
+    if text.endswith(("sigma", "σ")):
+        amount = erf(amount / sqrt(2))
+    elif text.endswith("%"):
+        amount = float(f"{amount / 100:.15g}")
+    if not 0 < amount < 1:
+        raise InputError(f"{option}: {text!r} is not a probability between 0 and 1. {remedy}")
+    return amount
 
 
 def _settings(option: str, text: str, first: str) -> dict[str, Any]:

@@ -11,8 +11,15 @@ from lossmap.tables import read_table
 def landscape(file: str | None, fields: dict[str, Any], url: str | None, api_key: str | None) -> Landscape:
     fields = dict(fields)
     inline, model = fields.pop("data", None), fields.pop("model")
-    if (file is None) == (inline is None):
-        raise InputError("data: give a FILE, or a --request with the field 'data', and only one of them.")
+    if fields.get("objective") is not None:
+        if file is not None:
+            raise InputError(
+                "--objective: it is itself the loss, and reads no FILE. To fit data, use --model."
+            )
+    elif (file is None) == (inline is None):
+        raise InputError(
+            "data: give a FILE, a --request with the field 'data', or an --objective, and only one of them."
+        )
     data = read_table("/dev/stdin", default_settings(), "standard input") if file == "-" else file or inline
     if url is None:
         return lossmap.compute(data, model, **fields)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.stats import linregress
+from matplotlib import rc_context
+from scipy.stats import linregress, norm
 from scipy.stats import t as student
 from typer.testing import CliRunner
 
@@ -59,8 +60,9 @@ def test_the_surface():
 
 def test_the_summary_of_a_fit():
     fit, text = linregress(X, Y), printed("line.csv")
-    assert f"intercept = {fit.intercept:.6g} ± {fit.intercept_stderr:.3g}" in text
-    assert f"w_x       = {fit.slope:.6g} ± {fit.stderr:.3g}" in text
+    assert re.search(rf"intercept +{fit.intercept:.2f} +{fit.intercept_stderr:.2f}\n", text)
+    assert re.search(rf"w_x +{fit.slope:.2f} +{fit.stderr:.2f}\n", text)
+    assert text.splitlines()[:-1] == str(lossmap.compute("line.csv")).splitlines()[:-1]  # But for the time.
 
 
 def test_the_summary_of_a_profile():
@@ -101,6 +103,20 @@ def test_the_summary_of_several_minima():
         ("fixed", ["a=1, b=-2", "c=3"], {"a": 1, "b": -2, "c": 3}),
         ("profile", ["a,b", "c"], ["a", "b", "c"]),
         ("descent", ["none"], []),
+        ("grid", ["top[a=1, 2:3]"], [{"name": "top[a=1, 2:3]"}]),
+        ("grid", ["top[high dose]=1,2"], [{"name": "top[high dose]", "values": [1, 2]}]),
+        ("fixed", ["top[a, b]=1,c=2"], {"top[a, b]": 1, "c": 2}),
+        ("profile", ["rest"], "rest"),
+        ("bounds", ["a=0:,top[1:2]=:-1e3", "c=1:2"], {"a": [0, None], "top[1:2]": [None, -1e3], "c": [1, 2]}),
+        ("loss", "nll", {"name": "nll"}),
+        ("loss", "huber,delta=1e+3", {"name": "huber", "delta": "1e+3"}),
+        ("loss", "max(prediction, target)", {"formula": "max(prediction, target)"}),
+        ("loss", "prediction - target", {"formula": "prediction - target"}),
+        ("penalty", "l2=0.5, l1=1", {"l1": 1, "l2": 0.5}),
+        ("penalty", "l1*max(a, b)", "l1*max(a, b)"),
+        ("derived", ["r = max(a, b)*(a >= 1)"], {"r": "max(a, b)*(a >= 1)"}),
+        ("intervals", "99.9%", 0.999),
+        ("levels", ["0.5,2sigma"], [0.5, pytest.approx(1 - 2 * norm.sf(2))]),
     ],
 )
 def test_options(option, text, field):
@@ -126,6 +142,48 @@ def test_options_mean_what_the_fields_mean():
     )
     expected = json.loads(land.to_json())
     assert (found["loss"], found["descent"]) == (expected["loss"], expected["descent"])
+
+
+def test_an_objective_needs_no_file():
+    text = printed("--objective '(1-a)^2 + 100*(b-a^2)^2 - 5' --bounds a=:0.5 --plot out.png")
+    assert re.search(r"Optimum +loss -4.75\n.*\n +a +0.5 +at bound\n +b +0.25\n", text)
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_density_a_written_loss_and_a_penalty():
+    assert reply("line.csv --model exp(-x/m)/m --loss nll")["optimum"]["params"] == {
+        "m": pytest.approx(X.mean())
+    }
+    ridge = reply("line.csv --model b*x --loss (prediction-target)^2 --penalty 3*b^2")["optimum"]
+    assert ridge["params"]["b"] == pytest.approx(X @ Y / (X @ X + 3 * len(X)))
+    lasso = reply("line.csv --penalty l1=20")["optimum"]["params"]
+    assert lasso == {"intercept": pytest.approx(Y.mean()), "w_x": 0}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "level"),
+    [("--intervals line.csv", 0.95), ("line.csv --intervals", 0.95), ("line.csv --intervals 90%", 0.9)],
+)
+def test_intervals_with_a_level_or_without(arguments, level):
+    fit, found = linregress(X, Y), reply(f"--derived twice=2*w_x {arguments}")["optimum"]["intervals"]
+    np.testing.assert_allclose(
+        found["twice"], student.interval(level, 5, 2 * fit.slope, 2 * fit.stderr), 1e-5
+    )
+
+
+def groups_file():
+    rows = (f'{x},{y},"{arm}"' for x, y, arm in zip(X, Y, ["low", "high, late"] * 4, strict=False))
+    Path("arms.csv").write_text("\n".join(["x,y,arm", *rows]))
+    return "arms.csv --model b[arm]*x --grid 'b[high, late]' --profile rest --bounds 'b[low]=2:' --intervals"
+
+
+def test_groups_and_the_options_of_their_figure():
+    options = "--plot-option residuals=false,xscale=log --plot-option 'title=Slopes, by arm'"
+    with rc_context({"svg.fonttype": "none"}):
+        text = printed(f"{groups_file()} --no-surface --plot out.svg --plot-kind fit {options}")
+    assert re.search(r"b\[low\] +2 +at bound +2 \(bound\) to", text)
+    drawn = Path("out.svg").read_text()
+    assert ">Slopes, by arm<" in drawn and ">high, late<" in drawn and ">residual<" not in drawn
 
 
 def test_a_logistic_model_of_a_text_target():
@@ -163,6 +221,13 @@ def test_files_are_written():
         ("line.csv --fixed a=1 --fixed a=2", "'a' is given twice"),
         ("line.csv --descent adam,rate=1", "descent[0].rate: unknown field"),
         ("line.csv --loss msee", "loss"),
+        ("line.csv --objective a^2", "reads no FILE"),
+        ("line.csv --bounds w_x=1", "NAME=LOW:HIGH"),
+        ("line.csv --bounds w_x=2:1", "not below the high bound"),
+        ("line.csv --derived w_x*2", "NAME=FORMULA"),
+        ("line.csv --intervals 95", "not a probability"),
+        ("line.csv --levels most", "'most' is not a number"),
+        ("line.csv --penalty l1=1,l3=2", "penalty.l3: unknown field"),
         ("line.csv --target z", "there is no column 'z'"),
         ("line.csv --model a*x --features x", "--features"),
         ("line.csv --request line.csv", "not valid JSON"),
@@ -174,6 +239,8 @@ def test_files_are_written():
         ("absent.csv --plot out.bmp", ".png"),
         ("absent.csv --plot out.png --plot-kind pie", "no kind 'pie'"),
         ("absent.csv --plot out.png --no-surface", "nothing to draw"),
+        ("absent.csv --plot out.png --plot-option band=none", "Add --plot-kind fit"),
+        ("absent.csv --plot out.png --plot-kind fit --plot-option band=wide", "band: input should be"),
         ("cluster.json -o ./cluster.json", "it is an input"),
     ],
 )
@@ -199,13 +266,16 @@ def test_a_file_cannot_send_escape_sequences_to_the_terminal():
 def test_standard_input_in_an_ascii_locale():
     environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     result = process("run", "-", input="µ,y\n0,1\n1,3\n2,5.5\n".encode(), env=environment)
-    assert b"= 2.25 +/- " in result.stdout
+    assert re.search(rb"w_\\xb5 +2.25 +0.14\n.* R2 = ", result.stdout)
 
 
 def test_on_a_server(tmp_path):
     with running_server(tmp_path / "store", LOSSMAP_API_KEY="a-long-enough-secret-key") as server:
         found = reply(f"{LINE} --url {server.url} --api-key a-long-enough-secret-key")
         refused = run(f"{LINE} --url {server.url} --api-key wrong")
+        for arguments in (groups_file(), "--objective (a-1)^2+b^2-3 --levels 0.9 --derived c=a+b"):
+            there = printed(f"{arguments} --url {server.url} --api-key a-long-enough-secret-key")
+            assert there.splitlines()[:-1] == printed(arguments).splitlines()[:-1]
     assert found["loss"] == reply(LINE)["loss"]
     assert refused.exit_code == 1
     assert "key" in refused.stderr
