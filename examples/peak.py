@@ -20,9 +20,7 @@ land = lossmap.compute(
     profile=["height", "level", "slope"],
     descent=[],
 )
-for name, value in land.optimum.params.items():
-    print(f"{name:>6} = {value:7.2f} ± {land.optimum.stderr[name]:.2f}")
-print(f"χ² = {land.optimum.loss:.1f} for {land.run.rows - len(land.optimum.params)} degrees of freedom")
+print(land)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(13, 5.5), layout="constrained")
 land.plot(ax=left)

@@ -6,7 +6,9 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
+from iminuit import Minuit
 from scipy.optimize import curve_fit
+from sklearn.linear_model import Lasso, Ridge
 
 
 @pytest.fixture
@@ -66,3 +68,26 @@ def test_the_peak_is_curve_fits(example):
     optimum = found["land"].optimum
     np.testing.assert_allclose(list(optimum.params.values()), best, rtol=1e-4)
     np.testing.assert_allclose(list(optimum.stderr.values()), np.sqrt(covariance.diagonal()), rtol=1e-3)
+
+
+def test_the_ec50s_interval_is_that_of_minos(example, capsys):
+    found = example("dose_response")
+    drug, dose, response, sem = found["wells"].values()
+
+    def chi2(bottom, top, hill, candidate, reference):
+        ec50 = np.where(drug == "reference", reference, candidate)
+        return np.sum(((bottom + (top - bottom) / (1 + (ec50 / dose) ** hill) - response) / sem) ** 2)
+
+    ends = (peer := Minuit(chi2, 4, 96, 1, 9, 120).migrad().minos("candidate", cl=0.95)).merrors["candidate"]
+    low, high = peer.values["candidate"] + np.array([ends.lower, ends.upper])
+    assert (found["low"], found["high"]) == pytest.approx((low, high), rel=1e-3)
+    assert f"(95%: {low:.1f} to {high:.1f})" in capsys.readouterr().out
+
+
+def test_lasso_drops_the_weight_that_ridge_only_shrinks(example):
+    found = example("lasso_ridge")
+    *features, y = found["data"].values()
+    for name, peer in {"lasso": Lasso(2 / 2, tol=1e-12), "ridge": Ridge(1 * len(y))}.items():
+        expected = peer.fit(np.column_stack(features), y).coef_
+        np.testing.assert_allclose(found["weights"](found[name]), expected, rtol=1e-7)
+        assert (expected[1] == 0) == (name == "lasso")
