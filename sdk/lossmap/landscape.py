@@ -5,73 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BeforeValidator, PlainSerializer, PrivateAttr, WithJsonSchema
+from pydantic import PrivateAttr
 
 from lossmap import formats
-from lossmap.schema.base import Floats, ReplyPart
-from lossmap.schema.network import NetworkResult
-from lossmap.schema.reply import (
-    Argmin,
-    BasinMap,
-    ConfidenceLevel,
-    DescentPath,
-    Minimum,
-    ModelSummary,
-    Note,
-    Optimum,
-    Run,
-)
+from lossmap.account.entries import account_text
+from lossmap.schema.landscape import LandscapeFields
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import NotInstalledError, require
 
 if TYPE_CHECKING:
     import xarray
 
-_AXIS = {
-    "type": "object",
-    "properties": {"name": {"type": "string"}, "values": {"type": "array", "items": {"type": "number"}}},
-    "required": ["name", "values"],
-}
 
-# A list on the wire, where order must be plain to see; a dict in Python.
-Axes = Annotated[
-    dict[str, Floats],
-    BeforeValidator(lambda axes: axes if isinstance(axes, dict) else {a["name"]: a["values"] for a in axes}),
-    PlainSerializer(lambda axes: [{"name": name, "values": values} for name, values in axes.items()]),
-    WithJsonSchema({"type": "array", "items": _AXIS}),
-]
-
-
-class Landscape(ReplyPart):
+class Landscape(LandscapeFields):
     """The loss over a grid of parameters, and what was found on it."""
-
-    axes: Axes
-    scales: dict[str, Literal["linear", "log"]]
-    """How each axis is spaced."""
-    kind: Literal["surface", "slice", "profile"]
-    """A `slice` holds other parameters fixed, a `profile` refits them, a `surface` has no others."""
-    model: ModelSummary
-    loss: Floats | None = None
-    """`loss[i][j]` is at the i-th value of the first axis and the j-th of the second. Non-finite cells
-    are null in JSON and NaN elsewhere."""
-    argmin: Argmin
-    descent: list[DescentPath] = []
-    test_loss: Floats | None = None
-    test_argmin: Argmin | None = None
-    accuracy: Floats | None = None
-    test_accuracy: Floats | None = None
-    profiled: dict[str, Floats] | None = None
-    """Each profiled parameter's refitted value at each cell."""
-    basins: BasinMap | None = None
-    optimum: Optimum | None = None
-    minima: list[Minimum] | None = None
-    """Each distinct basin, best first."""
-    confidence: list[ConfidenceLevel] | None = None
-    network: NetworkResult | None = None
-    notes: list[Note] = []
-    run: Run
 
     _data: Any = PrivateAttr(default=None)
     """The data as the caller gave it, for plots of the fit. It is never saved or sent."""
@@ -118,8 +67,6 @@ class Landscape(ReplyPart):
 
     def __str__(self) -> str:
         """The account of the fit, as `lossmap run` prints it."""
-        from lossmap.charts.account import account_text
-
         return account_text(self)
 
     def to_json(self) -> bytes:

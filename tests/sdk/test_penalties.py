@@ -45,7 +45,7 @@ def test_lasso_has_scikit_learns_exact_zeros(features, l1, l2):
         design, target
     )
     np.testing.assert_allclose(coefficients(land), [expected.intercept_, *expected.coef_], rtol=1e-7)
-    assert 0 < np.count_nonzero(expected.coef_) < features
+    assert 0 < np.count_nonzero(expected.coef_) == ROWS - 1 - land.optimum.statistics.dof < features
     assert "not_converged" not in [note.code for note in land.notes]
 
 
@@ -171,6 +171,19 @@ def test_bounds_bind_the_search_and_the_chosen_ranges():
     np.testing.assert_allclose([*land.optimum.params.values()], expected.x, atol=1e-5)
     assert land.optimum.params["k"] == land.axes["k"][-1] == 0.5
     assert [note.code for note in land.notes] == ["optimum_at_bound"] and land.optimum.stderr is None
+
+
+@pytest.mark.parametrize("run", [{}, {"learning_rate": 0.1, "steps": 500}])
+def test_a_descent_keeps_to_the_bounds_and_converges_on_one(run):
+    design, target, data = regression(3)
+    land = lossmap.compute(
+        data, "a*x0 + b*x1", bounds={"b": (0, None)}, descent=[{"start": {"a": 0, "b": 2}, **run}]
+    )
+    (path,) = land.descent
+    assert path.path[:, 1].min() == 0 and path.status == "converged"
+    np.testing.assert_allclose(
+        path.path[-1], lsq_linear(design[:, :2], target, (0, np.inf), "bvls").x, rtol=1e-3
+    )
 
 
 def test_a_bound_that_is_not_reached_changes_nothing():

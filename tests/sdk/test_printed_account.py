@@ -11,8 +11,8 @@ import statsmodels.api as sm
 from scipy import stats
 
 import lossmap
-from lossmap.charts.captions import percent
-from lossmap.charts.quantities import Quantity
+from lossmap.account.quantities import Quantity
+from lossmap.account.words import percent
 from lossmap.plots.summary import findings_html
 
 X = np.linspace(0, 5, 20)

@@ -90,7 +90,7 @@ for checkpoint in (trained.network.weights, "weights.npz"):
     assert_allclose(client.predict(data, model), trained.predict(data, {"alpha": 0}))
 client.delete_checkpoint(client.upload_checkpoint("weights.npz"))
 """)
-    assert printed.startswith("<Landscape: mse surface over a[3] × b[5]")
+    assert printed.startswith("Model     y ~ a + b*x\n")
 
 
 def test_a_pandas_frame(run):

@@ -50,6 +50,11 @@ class Bounds(NamedTuple):
         """The parameters in which a point is not clear of them."""
         return [k for k in among if not self.low[k] < point[k] < self.high[k]]
 
+    def unblocked(self, gradient: Array, points: Array, free: Free) -> Array:
+        """The gradient, with zero wherever a bound keeps a parameter from going downhill."""
+        at, low, high = points[list(free)], self.low[list(free), None], self.high[list(free), None]
+        return np.where(((at == low) & (gradient > 0)) | ((at == high) & (gradient < 0)), 0, gradient)
+
     def orthant(self, point: Array, kinked: Free) -> "Bounds":
         """Narrowed to the side of zero that some parameters are on, or to zero itself."""
         low, high, rows = self.low.copy(), self.high.copy(), list(kinked)

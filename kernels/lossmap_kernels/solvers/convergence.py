@@ -12,8 +12,7 @@ from lossmap_kernels.objective.systems import System
 def newton_gain(objective: Objective, points: Array, free: Free) -> tuple[Array, Array]:
     """What a Newton step from each point would gain, and the gain below which rounding rules."""
     _, gradient, hessians = objective.normal(points, free, exact=True)
-    at, (low, high) = points[list(free)], (end[list(free), None] for end in objective.bounds)
-    gradient = np.where(((at == low) & (gradient > 0)) | ((at == high) & (gradient < 0)), 0, gradient)
+    gradient = objective.bounds.unblocked(gradient, points, free)
     scales = np.abs(np.einsum("mkk->mk", hessians)) ** -0.5
     scaled = hessians * scales[:, :, None] * scales[:, None, :]
     finite, least = np.isfinite(scaled).all(axis=(1, 2)), np.zeros(len(scaled))
@@ -23,7 +22,7 @@ def newton_gain(objective: Objective, points: Array, free: Free) -> tuple[Array,
     gain[is_bowl] = -0.5 * dots(gradient[:, is_bowl], System(hessians[is_bowl]).step(gradient[:, is_bowl]))
     if (is_flat := ~is_bowl & ~is_saddle).any():  # Or too thin for the Hessian to show: ask Gauss-Newton.
         gain[is_flat] = objective.newton(points[:, is_flat], free)[1]
-    return gain, System(hessians).rounding_floor(at)
+    return gain, System(hessians).rounding_floor(points[list(free)])
 
 
 def has_converged(

@@ -46,8 +46,9 @@ class Walkers:
         self.objective, self.rule, self.step = grid.objective, settings.rule, 0
         self.axes, self.profiled = grid.swept, grid.profiled
         self.reach = _LONGEST_STEP * grid.spans[:, None]
-        points = self._settled(points)
-        self.at = Footing(points, *self.objective.slopes(points, self.axes), np.full(points.shape[1], 1e200))
+        self.is_bounded = len(self.objective.bounds.unbounded(self.axes)) < len(self.axes)
+        points = self._moved(points, np.zeros((len(self.axes), 1)))
+        self.at = Footing(points, *self._slopes(points), np.full(points.shape[1], 1e200))
         self.state = self.rule.init(self.at.gradient)
         self.gradient_alone = self.objective.gradient_alone(self.axes)
         if (size := settings.batch_size) and size < len(self.objective.rows):
@@ -58,14 +59,22 @@ class Walkers:
     def keep(self, kept: Array) -> None:
         self.at, self.state = self.at.of(kept), tuple(part[:, kept] for part in self.state)
 
-    def _settled(self, points: Array) -> Array:
+    def _moved(self, points: Array, shift: Array) -> Array:
         """With the profiled parameters at their best, the plain gradient is the profile's own."""
+        points = (
+            np.vstack([points[: len(shift)] - shift, points[len(shift) :]])
+            if self.profiled
+            else points - shift
+        )
+        if self.is_bounded:
+            points = np.clip(points.T, *self.objective.bounds).T
         return refit(self.objective, points, self.profiled, iterations=30).points if self.profiled else points
 
-    def _moved(self, points: Array, shift: Array) -> Array:
-        if not self.profiled:
-            return points - shift
-        return self._settled(np.vstack([points[: len(shift)] - shift, points[len(shift) :]]))
+    def _slopes(self, points: Array) -> tuple[Array, Array]:
+        loss, gradient = self.objective.slopes(points, self.axes)
+        return loss, self.objective.bounds.unblocked(
+            gradient, points, self.axes
+        ) if self.is_bounded else gradient
 
     def advance(self, steps: int) -> tuple[Array, Array]:
         """Take some steps. Returns the points, as (step, parameter, run), and their losses."""
@@ -76,7 +85,7 @@ class Walkers:
     def _backtrack(self, steps: int) -> tuple[Array, Array]:
         def attempt(start: Footing) -> Footing:
             points = self._moved(start.points, start.rates * start.gradient)
-            return Footing(points, *self.objective.slopes(points, self.axes), start.rates)
+            return Footing(points, *self._slopes(points), start.rates)
 
         path = []
         for _ in range(steps):
@@ -96,7 +105,7 @@ class Walkers:
             direction, self.state = self.rule.update(alone(points) if alone else gradient, self.state, step)
             path.append(points := self._moved(points, rate * direction))
             if not alone:
-                loss, gradient = self.objective.slopes(points, self.axes)
+                loss, gradient = self._slopes(points)
                 losses.append(loss)
         self.at = Footing(points, loss, gradient, rates)
         if alone:  # One call for all the steps.

@@ -30,7 +30,7 @@ def intervals(grid: Grid, minima: Array, loss: float, k: int, error: float, rise
     axis = np.unique(grid.axes[k])
     spaced = axis[np.linspace(0, len(axis) - 1, min(_SAMPLES, len(axis))).astype(int)]
     values = np.concatenate([spaced, minima[k], optimum[k] - error * _ERRORS, optimum[k] + error * _ERRORS])
-    low, high = grid.bounds.low[k], grid.bounds.high[k]
+    low, high = min(grid.bounds.low[k], optimum[k]), max(grid.bounds.high[k], optimum[k])
     values = np.unique(np.clip(values[np.isfinite(values)], low, high))
     own_ends = np.where([low, high] == np.array(objective.bounds)[:, k], [low, high], np.nan)
     cells = with_values(optimum[: len(grid.axes)], k, values)

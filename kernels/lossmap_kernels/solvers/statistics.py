@@ -14,6 +14,7 @@ def statistics(objective: Objective, point: Array, fitted: int) -> dict[str, flo
     from scipy.special import chdtrc
 
     rows, kind, count = objective.rows, objective.kind, observations(objective)
+    fitted -= int(np.sum(point[list(objective.kinked)] == 0))  # A lasso has not fitted its zeros.
     total = objective.losses(point[:, None])[0] / objective.scale
     found = {"dof": count + objective.constraints * has_likelihood(objective) - fitted}
     if kind.likelihood == "normal":

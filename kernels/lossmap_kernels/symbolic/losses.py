@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import nan
 from typing import Any, Literal
 
-from lossmap_kernels.symbolic.anatomy import factors
+from lossmap_kernels.symbolic.chains import factors
 from lossmap_kernels.symbolic.graph import ONE, ZERO, Node, apply, constant, rewrite
 
 

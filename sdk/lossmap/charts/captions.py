@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from math import ceil, isfinite, log10
+from math import isfinite
 from typing import Any
 
 from lossmap.landscape import Landscape
@@ -28,16 +28,6 @@ def number(value: float, digits: int = 4) -> str:
     plain, short = f"{rounded:f}", f"{rounded:e}".replace("+", "")
     extreme = rounded != 0 and not -4 <= rounded.adjusted() < 6
     return (short if extreme and len(short) < len(plain) else plain).replace("-", "−")
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
-def percent(probability: float) -> str:
-    """With the digits that tell 2σ, which is 95.45%, from 95%, and 5σ from certainty."""
-    decimals = max(2, 1 + ceil(-log10(100 * min(probability, 1 - probability))))
-    return f"{100 * probability:.{decimals}f}".rstrip("0").rstrip(".") + "%"
 
 
 def assignments(params: Mapping[str, float], most: int = 4, errors: Mapping[str, float] | None = None) -> str:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lossmap.charts.captions import number, percent
+from lossmap.account.words import percent
+from lossmap.charts.captions import number
 from lossmap.charts.views import View
 
 

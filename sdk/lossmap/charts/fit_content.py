@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmap.account.words import percent
 from lossmap.charts import captions
 from lossmap.charts.histograms import histogram
 from lossmap.charts.model_curves import band_level, has_band, model_curves, spans_decades
@@ -48,7 +49,7 @@ def _curves(sample: Sample, banded: bool) -> tuple[Chart, dict[str, Any], Array]
     if banded and has_band(sample):
         low, high = curves.band(band_level(land), "confidence")
         chart["band"] = {
-            "label": f"{captions.percent(band_level(land))} confidence band",
+            "label": f"{percent(band_level(land))} confidence band",
             "low": low,
             "high": high,
         }

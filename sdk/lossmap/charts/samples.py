@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmap.charts.captions import count
+from lossmap.account.words import count
 from lossmap.landscape import Landscape
 from lossmap.settings import default_settings
 from lossmap.tables import Selection, Table, as_table, find_column, require_column, select

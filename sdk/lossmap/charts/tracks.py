@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lossmap.charts.captions import count
+from lossmap.account.words import count
 from lossmap.charts.views import View, spread
 from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array

@@ -58,7 +58,7 @@ def _flat(name: str, partners: list[str]) -> Note:
 def _under_resolved(floor: dict[str, float], coarse: Coarseness) -> Note:
     sides = zip(floor.items(), coarse.halves, strict=True)
     ranges = (range_text(name, at - half, at + half) for (name, at), half in sides)
-    sign = "the 68% region is narrower than a cell"
+    sign = "the 1σ region is narrower than a cell"
     if coarse.losses:
         best, lowest = coarse.losses
         sign = f"the loss falls to {best:.6g} between the cells, where the best cell has {lowest:.6g}"

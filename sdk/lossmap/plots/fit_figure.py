@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
 
-from lossmap.charts.captions import model_line, percent
+from lossmap.account.words import percent
+from lossmap.charts.captions import model_line
 from lossmap.charts.model_curves import ModelCurves, band_level, has_band, model_curves, spans_decades
 from lossmap.charts.samples import Sample
 from lossmap.plots.fit_options import FitOptions

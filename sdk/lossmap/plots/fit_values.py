@@ -4,7 +4,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from lossmap.charts.quantities import Row, quantity_table, statistics_texts
+from lossmap.account.quantities import Row, quantity_table, statistics_texts
 from lossmap.landscape import Landscape
 from lossmap.plots.style import INK, MUTED, literal
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from html import escape
 from typing import Any
 
-from lossmap.charts.account import account
+from lossmap.account.entries import account
+from lossmap.account.quantities import QuantityTable, Row
 from lossmap.charts.captions import kind_line, model_line
-from lossmap.charts.quantities import QuantityTable, Row
 from lossmap.landscape import Landscape
 from lossmap.plots.still import png_bytes
 from lossmap_kernels.errors import InputError

@@ -14,8 +14,9 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Free
-from lossmap_kernels.symbolic.anatomy import factors, leaves, slope_in_column, terms
+from lossmap_kernels.symbolic.anatomy import leaves, slope_in_column
 from lossmap_kernels.symbolic.calculus import derivative, is_linear
+from lossmap_kernels.symbolic.chains import factors, terms
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import ZERO, Node, apply, parameter, total, walk
 

@@ -7,8 +7,9 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.models.formula.general import without_data
 from lossmap_kernels.objective.penalised import Penalty
-from lossmap_kernels.symbolic.anatomy import factors, leaves, terms
+from lossmap_kernels.symbolic.anatomy import leaves
 from lossmap_kernels.symbolic.calculus import derivative, is_linear
+from lossmap_kernels.symbolic.chains import factors, terms
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import Node, total
 

@@ -12,8 +12,9 @@ from lossmap_kernels.models.formula.symmetries import alike, sign_changes, swaps
 from lossmap_kernels.models.formula.waves import Waves
 from lossmap_kernels.objective import Bounds, Free, Rows
 from lossmap_kernels.objective.prior import Guess, Oddness, Prior
-from lossmap_kernels.symbolic.anatomy import leaves, slope_in_column, terms
+from lossmap_kernels.symbolic.anatomy import leaves, slope_in_column
 from lossmap_kernels.symbolic.calculus import derivative, linear_subset
+from lossmap_kernels.symbolic.chains import terms
 from lossmap_kernels.symbolic.graph import Node, apply, mask, walk
 
 _ALIAS_HANDICAP = 25

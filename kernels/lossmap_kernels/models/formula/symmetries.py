@@ -10,8 +10,9 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.objective import Free
-from lossmap_kernels.symbolic.anatomy import factors, leaves, terms
+from lossmap_kernels.symbolic.anatomy import leaves
 from lossmap_kernels.symbolic.calculus import jacobian
+from lossmap_kernels.symbolic.chains import factors, terms
 from lossmap_kernels.symbolic.graph import Node, mask, parameter, rewrite, walk
 
 _MOST = 200

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import isclose
 
-from lossmap.charts.captions import percent
-from lossmap.landscape import Landscape
+from lossmap.account.words import percent
+from lossmap.schema.landscape import LandscapeFields
 from lossmap.schema.reply import Statistics
 
 Ends = tuple[float | None, float | None]
@@ -79,7 +79,7 @@ class QuantityTable:
     rows: list[Row]
 
 
-def quantity_table(land: Landscape, most: int = 40) -> QuantityTable:
+def quantity_table(land: LandscapeFields, most: int = 40) -> QuantityTable:
     """Of at most `most` fitted quantities, and every derived one. Columns that nothing fills are left out."""
     entries = [*_abridged(_fitted(land), most), *_derived(land)]
     shown = [entry for entry in entries if isinstance(entry, Quantity)]
@@ -103,7 +103,7 @@ def _interval_texts(shown: list[Quantity]) -> list[str]:
     ]
 
 
-def _fitted(land: Landscape) -> list[Quantity]:
+def _fitted(land: LandscapeFields) -> list[Quantity]:
     optimum, bounds = land.optimum, land.model.bounds
     errors, intervals = (optimum.stderr or {}, optimum.intervals or {}) if optimum else ({}, {})
     return [
@@ -112,7 +112,7 @@ def _fitted(land: Landscape) -> list[Quantity]:
     ]
 
 
-def _derived(land: Landscape) -> Iterator[Quantity]:
+def _derived(land: LandscapeFields) -> Iterator[Quantity]:
     if optimum := land.optimum:
         for name, each in (optimum.derived or {}).items():
             interval = None if each.value is None else (optimum.intervals or {}).get(name)

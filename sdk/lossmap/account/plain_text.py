@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable
 from textwrap import TextWrapper
 
-from lossmap.charts.quantities import QuantityTable
+from lossmap.account.quantities import QuantityTable
 
 _MARGIN = 10
 _TIED_EQUALS = "\u00a0=\u00a0"  # No line breaks between a name and its value.

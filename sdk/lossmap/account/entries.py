@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import ceil, isfinite, log10
 
-from lossmap.charts.captions import count, percent
-from lossmap.charts.plain_text import beside_headings
-from lossmap.charts.quantities import Ends, QuantityTable, quantity_table, statistics_texts
-from lossmap.landscape import Landscape
+from lossmap.account.plain_text import beside_headings
+from lossmap.account.quantities import Ends, QuantityTable, quantity_table, statistics_texts
+from lossmap.account.words import count, percent
+from lossmap.schema.landscape import LandscapeFields
 from lossmap.schema.reply import Argmin, DescentPath, ModelSummary
 from lossmap_kernels.errors import listing
 
@@ -19,11 +19,11 @@ _MOST_MINIMA = 5
 _ENDINGS = {"converged": "converged in", "max_steps": "had not converged after", "diverged": "diverged after"}
 
 
-def account_text(land: Landscape) -> str:
+def account_text(land: LandscapeFields) -> str:
     return beside_headings(account(land))
 
 
-def account(land: Landscape) -> Iterator[Entry]:
+def account(land: LandscapeFields) -> Iterator[Entry]:
     yield from _problem(land)
     yield from _grid(land)
     yield from _argmins(land)
@@ -48,7 +48,7 @@ def _number(value: float, resolution: float | None = None) -> str:
     return f"{value:.{digits}g}"
 
 
-def _point(land: Landscape, params: Mapping[str, float]) -> str:
+def _point(land: LandscapeFields, params: Mapping[str, float]) -> str:
     def step(name: str) -> float | None:
         axis = land.axes.get(name)
         return None if axis is None or len(axis) < 2 else float(axis[1] - axis[0])
@@ -62,7 +62,7 @@ def _short(formula: str) -> str:
     return line if len(line) <= 300 else f"{line[:298]} …"
 
 
-def _problem(land: Landscape) -> Iterator[Entry]:
+def _problem(land: LandscapeFields) -> Iterator[Entry]:
     model, run = land.model, land.run
     formula = _short(model.formula or "a network")
     if model.loss == "objective":
@@ -99,7 +99,7 @@ def _first(lines: list[str], most: int) -> list[str]:
     return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]
 
 
-def _grid(land: Landscape) -> Iterator[Entry]:
+def _grid(land: LandscapeFields) -> Iterator[Entry]:
     model = land.model
     axes = [
         f"{name} ({_number(values[0], span)} to {_number(values[-1], span)}, {len(values):,} points"
@@ -121,7 +121,7 @@ def _scores(cell: Argmin) -> str:
     return ", ".join(scores)
 
 
-def _argmins(land: Landscape) -> Iterator[Entry]:
+def _argmins(land: LandscapeFields) -> Iterator[Entry]:
     argmin = land.argmin
     yield "Argmin", f"loss {_number(argmin.loss)} at {_point(land, argmin.params)}, cell {list(argmin.index)}"
     if scores := _scores(argmin):
@@ -130,7 +130,7 @@ def _argmins(land: Landscape) -> Iterator[Entry]:
         yield "Test", f"lowest test loss {_number(test.loss)} at {_point(land, test.params)}"
 
 
-def _optimum(land: Landscape) -> Iterator[Entry]:
+def _optimum(land: LandscapeFields) -> Iterator[Entry]:
     if optimum := land.optimum:
         penalised = " with the penalty" if land.model.penalty else ""
         tested = "" if optimum.test_loss is None else f", test loss {_number(optimum.test_loss)}"
@@ -140,7 +140,7 @@ def _optimum(land: Landscape) -> Iterator[Entry]:
             yield "Fit", ", ".join(statistics_texts(optimum.statistics))
 
 
-def _minima(land: Landscape) -> Iterator[Entry]:
+def _minima(land: LandscapeFields) -> Iterator[Entry]:
     lines = [f"loss {_number(each.loss)} at {_point(land, each.params)}" for each in land.minima or ()]
     if len(lines) > 1:
         yield from _under("Minima", _first(lines, _MOST_MINIMA))
@@ -151,7 +151,7 @@ def _minima(land: Landscape) -> Iterator[Entry]:
         yield "Basins", f"{reached}{(index < 0).mean():.1%} do not converge"
 
 
-def _confidence(land: Landscape) -> Iterator[Entry]:
+def _confidence(land: LandscapeFields) -> Iterator[Entry]:
     levels, intervals = land.confidence or [], []
     for level in levels:
         if level.interval:
@@ -174,7 +174,7 @@ def _end(end: float | None, span: float | None, bounds: Ends | None) -> str:
     return _number(end, span) + " (bound)" * (end in (bounds or ()))
 
 
-def _descent(land: Landscape, run: DescentPath) -> str:
+def _descent(land: LandscapeFields, run: DescentPath) -> str:
     steps = count(int(run.step[-1]) if len(run.step) else 0, "step")
     losses = f"loss {_number(run.loss[0])} to {_number(run.loss[-1])} " if len(run.loss) else ""
     return f"{run.optimizer} {_ENDINGS[run.status]} {steps}: {losses}at {_point(land, run.params)}"

@@ -1,0 +1,1 @@
+"""A landscape in words, for `print`, the command, a notebook and the exported page."""
