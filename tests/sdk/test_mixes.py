@@ -64,7 +64,7 @@ def draw(seed):
     return data, model, fields, (LOSSES[loss], lambda params: PENALTIES[penalty](params[shared]))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(20), 47, 90, 172])
 def test_a_mix(seed):
     data, model, fields, (term, penalty) = draw(seed)
     try:

@@ -134,6 +134,7 @@ def upward(hessians: Array, gradient: Array, points: Array) -> Array:
 def with_slope(triangles: Array, gradient: Array) -> Array:
     """Triangles whose quadratic models have gained this gradient."""
     factors = np.nan_to_num(triangles[:, :-1, :-1])
-    lengths = np.linalg.norm(factors, axis=1, keepdims=True).clip(1e-300)
+    lengths = np.linalg.norm(factors, axis=1, keepdims=True)
+    lengths[lengths == 0] = np.inf  # Where nothing curves, no model can hold a slope.
     triangles[:, :-1, -1:] += np.linalg.pinv((factors / lengths).mT) @ (gradient.T[:, None] / lengths).mT / 2
     return triangles

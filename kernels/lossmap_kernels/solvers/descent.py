@@ -149,7 +149,8 @@ def default_start(grid: Grid, argmin: Array) -> Array:
         sides.append(ends[np.argsort(-np.abs(ends - at), kind="stable")])
     corners = np.array(list(product(*sides))[:8]).T
     nearer = [lowest[:, None] + share * (corners - lowest[:, None]) for share in (0.5, 0.1)]
-    for cells in (corners, *nearer):
+    low, high = (end[: len(grid.axes), None] for end in grid.objective.bounds)
+    for cells in np.clip([corners, *nearer], low, high):
         points = grid.points_at(cells)
         if grid.profiled:
             points = refit(grid.objective, points, grid.profiled).points

@@ -1,16 +1,18 @@
 """The loss of a Python function, which is called at one point after another. Slopes are differences."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.models.formula.terms import factor_columns
-from lossmap_kernels.objective import Bounds, Free, Objective, Rows
+from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, symmetric_places
+from lossmap_kernels.models.function.prior import CautiousPrior
+from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import as_scores
+from lossmap_kernels.objective.systems import upward
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import Node
 from lossmap_kernels.symbolic.losses import RowLoss
@@ -79,42 +81,63 @@ class FunctionObjective(Objective):
             change = (change + predicted - self._predicted(mirrored)) / 2
         return change / (moved[k] - point[k])
 
-    def _tables(self, points: Array, free: Free, share: float) -> Iterator[tuple[float, Array]]:
-        """At each point the loss, and the columns whose triangle is Gauss-Newton's model of it."""
+    def _table(self, point: Array, free: Free, share: float) -> tuple[float, Array]:
+        """The loss, and the columns whose triangle is Gauss-Newton's model of it."""
         nodes = (self.loss.term, *factor_columns(self.loss, (self.moving + len(self.fixed),)))
-        for point in points.T:
-            terms, weights, residuals = self._by_row(nodes, point, predicted := self._predicted(point))
-            table = np.tile(residuals, (len(free) + 1, 1))
-            for line, k in zip(table, free if np.isfinite(residuals).all() else (), strict=False):
-                line[:] = weights * self._slope(point, k, predicted, share)
-            yield self.scale * terms.sum(), np.sqrt(self.scale) * table
+        terms, weights, residuals = self._by_row(nodes, point, predicted := self._predicted(point))
+        table = np.tile(residuals, (len(free) + 1, 1))
+        for place, k in enumerate(free if np.isfinite(residuals).all() else ()):
+            table[place] = weights * self._slope(point, k, predicted, share)
+        return self.scale * terms.sum(), np.sqrt(self.scale) * table
+
+    def _chained(self, point: Array, free: Free, share: float) -> tuple[float, Array, Array]:
+        """For a loss of no known shape: it, its gradient, and its Hessian without the prediction's own."""
+        size, predicted = 1 + len(free), self._predicted(point)
+        nodes = derivative_terms(self.loss, (self.moving + len(self.fixed), *free), 4)
+        terms, *derivatives = self.scale * self._by_row(nodes, point, predicted)
+        first, second = np.array(derivatives[:size]), np.array(derivatives[size:])[symmetric_places(size)]
+        # How the prediction, and then each parameter that the loss may read, moves with each parameter.
+        chain = np.zeros((size, len(free), len(predicted)))
+        chain[1:] = np.eye(len(free))[:, :, None]
+        for place, k in enumerate(free if np.isfinite(terms).all() else ()):
+            chain[0, place] = self._slope(point, k, predicted, share)
+        hessian = np.einsum("ajr,abr,bkr->jk", chain, second, chain)
+        return terms.sum(), np.einsum("ar,ajr->j", first, chain), hessian
+
+    def _normal(self, points: Array, free: Free, share: float) -> tuple[Array, Array, Array]:
+        losses, products = np.empty(points.shape[1]), np.empty((points.shape[1], *[len(free) + 1] * 2))
+        for number, point in enumerate(points.T):
+            if self.loss.is_general:
+                losses[number], products[number, :-1, -1], products[number, :-1, :-1] = self._chained(
+                    point, free, share
+                )
+            else:
+                losses[number], table = self._table(point, free, share)
+                products[number] = 2 * table @ table.T
+        return losses, products[:, :-1, -1].T, products[:, :-1, :-1]
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
-        return super().slopes(points, free) if self.loss.is_general else self.normal(points, free)[:2]
+        if not self.rows.inputs:
+            return super().slopes(points, free)
+        return self._normal(points, free, _CENTRAL if self.loss.is_general else _FORWARD)[:2]
 
     def precise_gradient(self, point: Array, free: Free) -> Array:
-        triangle = self.triangles(point[:, None], free)[0]
-        return 2 * triangle[:, :-1].T @ triangle[:, -1]
+        return self._normal(point[:, None], free, _CENTRAL)[1][:, 0]
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
-        """Gauss-Newton's matrix stands for the Hessian: second differences of a solver are noise."""
-        if self.loss.is_general:
+        """Second differences of a solver's output are noisy, so they serve only where there is no target."""
+        if not self.rows.inputs or (exact and self.kind.target == "none"):
             return super().normal(points, free, exact)
-        losses, products = (
-            np.empty(points.shape[1]),
-            np.empty((points.shape[1], len(free) + 1, len(free) + 1)),
-        )
-        for number, (loss, table) in enumerate(self._tables(points, free, _FORWARD)):
-            losses[number], products[number] = loss, 2 * table @ table.T
-        return losses, products[:, :-1, -1].T, products[:, :-1, :-1]
+        loss, gradient, matrices = self._normal(points, free, _CENTRAL if exact else _FORWARD)
+        if self.loss.is_general and not exact:
+            matrices = upward(matrices, gradient, points[list(free)])
+        return loss, gradient, matrices
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         if self.loss.is_general:
             return super().triangles(points, free)
-        padding = ((0, 0), (0, len(free) + 1))  # There may be fewer rows than parameters.
-        return np.array(
-            [upper_factor(np.pad(table, padding).T) for _, table in self._tables(points, free, _CENTRAL)]
-        )
+        tables = np.array([self._table(point, free, _CENTRAL)[1].T for point in points.T])
+        return upper_factor(np.pad(tables, ((0, 0), (0, len(free)), (0, 0))))  # There may be too few rows.
 
     def least_size(self, k: int) -> float:
         return float(1e-2 * self.sizes[k])
@@ -129,7 +152,7 @@ class FunctionObjective(Objective):
     def residuals(self, point: Array) -> Array:
         if self.loss.is_general:
             return super().residuals(point)
-        return np.nan_to_num(next(self._tables(point[:, None], (), _FORWARD))[1][0] / np.sqrt(self.scale))
+        return np.nan_to_num(self._table(point, (), _FORWARD)[1][0] / np.sqrt(self.scale))
 
     def on(self, backend: str) -> Objective:
         return self
@@ -143,27 +166,7 @@ class FunctionObjective(Objective):
         return 4 * self.moving
 
     def step_seconds(self, free: Free, points: int) -> float:
-        return (1 + len(free) * (1 + self.loss.is_general)) * points * (self.seconds + 3e-5)
+        return (1 + len(free)) * points * (self.seconds + 3e-5)
 
     def normal_seconds(self, free: Free, points: int) -> float:
-        return self.step_seconds(free, points) * (1 + 2 * len(free) * self.loss.is_general)
-
-
-class CautiousPrior(Prior):
-    """Few draws, and no wild ones: a function may be slow, and an ODE solver more so at extreme rates."""
-
-    draws_at_cells = False
-
-    def __init__(self, rows: Rows, free: Free, bounds: Bounds, guess: Guess) -> None:
-        super().__init__(rows, free, bounds, guess)
-        self.effort = 1 / 16 if {*free} <= {*guess} else 1 / 6
-
-    def draw(self, points: Array, redrawn: Array, random: np.random.Generator, residuals: Array) -> Array:
-        points, count = points.copy(), points.shape[1]
-        for k in self.free:
-            values = self._scaled_values(random, count, signs=[1] if self.rows.inputs else [1, -1])
-            if k in self.guess:
-                scatter = random.normal(size=count) * random.choice([0.1, 0.4, 1], count)
-                values = self.guess[k] * np.exp(scatter) if self.guess[k] else scatter
-            points[k] = np.where(redrawn[k], self._bounded(k, values, random), points[k])
-        return points
+        return self.step_seconds(free, points) * (1 if self.rows.inputs else 4 * len(free))
