@@ -114,6 +114,8 @@ def test_an_end_that_the_data_do_not_give_is_null():
     low = brentq(above, 0.1, land.optimum.params["k"])
     assert land.optimum.intervals["k"] == (pytest.approx(low), None)
     assert land.optimum.intervals["life"] == pytest.approx((0, 1 / low), abs=1e-3)
+    bounded = lossmap.compute(data, "2*exp(-k*x)", sigma="e", intervals=True, bounds={"k": (0, 1e15)})
+    assert bounded.optimum.intervals["k"] == pytest.approx((low, 1e15))
 
 
 def test_a_ratio_whose_denominator_may_be_zero_is_open_on_one_side():

@@ -41,11 +41,8 @@ class Penalty:
 
     def losses(self, points: Array) -> Array:
         residuals = self.residuals(points)
-        return (
-            dots(residuals, residuals)
-            + self.l1 @ np.abs(points)
-            + (self.rest.losses(points) if self.rest else 0)
-        )
+        rest = self.rest.losses(points) if self.rest else 0
+        return dots(residuals, residuals) + self.l1 @ np.abs(points) + rest
 
     def gradient(self, points: Array, free: Free) -> Array:
         """Of all but the kinks."""
@@ -67,13 +64,9 @@ class Penalised(Objective):
 
     @classmethod
     def of(cls, data: Objective, penalty: Penalty) -> Penalised:
-        kind = (
-            data.kind
-            if penalty.rest is None or penalty.rest.kind.smooth
-            else replace(data.kind, smooth=False)
-        )
-        own = {"data": data, "penalty": penalty, "limits": data.limits}
-        return cls(data.rows, kind, data.reference, data.backend, data.scale, **own)  # type: ignore[arg-type]
+        is_smooth = data.kind.smooth and (penalty.rest is None or penalty.rest.kind.smooth)
+        fields = data.rows, replace(data.kind, smooth=is_smooth), data.reference, data.backend, data.scale
+        return cls(*fields, limits=data.limits, data=data, penalty=penalty)
 
     def _with(self, data: Objective) -> Self:
         return replace(self, rows=data.rows, backend=data.backend, scale=data.scale, data=data)

@@ -291,33 +291,6 @@ class Frame(NamedTuple):
         return self.outward(inner)
 
 
-class Parts(NamedTuple):
-    """One loss over the training rows, and over any test rows."""
-
-    train: Objective
-    test: Objective | None = None
-
-    @property
-    def by_prefix(self) -> dict[str, Objective]:
-        """Under the prefix of their scores' names."""
-        return {"": self.train} if self.test is None else {"": self.train, "test_": self.test}
-
-    @property
-    def score_names(self) -> list[str]:
-        return [prefix + name for prefix in self.by_prefix for name in self.train.score_names]
-
-    def at(self, point: DeviceArray) -> dict[str, float]:
-        """Every score at one point."""
-        return {
-            prefix + name: float(values[0])
-            for prefix, part in self.by_prefix.items()
-            for name, values in part.scores(point[:, None]).items()
-        }
-
-    def map(self, change: Callable[[Objective], Objective]) -> Parts:
-        return Parts(*map(change, self.by_prefix.values()))
-
-
 def as_scores(means: DeviceArray) -> dict[str, DeviceArray]:
     """A stack of the loss and any accuracy, by name. There is no accuracy where the loss is not finite."""
     if len(means) > 1:

@@ -37,9 +37,8 @@ def has_converged(
 
 def is_at_a_wall(objective: Objective, point: Array, k: int) -> bool:
     """Whether the slightest change of a parameter leaves the model's domain."""
-    return not np.isfinite(
-        objective.losses(with_values(point, k, point[k] * (1 + np.array([-1e-9, 1e-9]))))
-    ).all()
+    either_side = with_values(point, k, point[k] * np.array([1 - 1e-9, 1 + 1e-9]))
+    return not np.isfinite(objective.losses(either_side)).all()
 
 
 def first_converged(path: Array, losses: Array, test: Callable[[Array, Array, Array], Array]) -> Array:

@@ -61,20 +61,18 @@ class Walkers:
 
     def _moved(self, points: Array, shift: Array) -> Array:
         """With the profiled parameters at their best, the plain gradient is the profile's own."""
-        points = (
-            np.vstack([points[: len(shift)] - shift, points[len(shift) :]])
-            if self.profiled
-            else points - shift
-        )
+        if self.profiled:
+            shift = np.vstack([shift, np.zeros((len(self.profiled), shift.shape[1]))])
+        points = points - shift
         if self.is_bounded:
             points = np.clip(points.T, *self.objective.bounds).T
         return refit(self.objective, points, self.profiled, iterations=30).points if self.profiled else points
 
     def _slopes(self, points: Array) -> tuple[Array, Array]:
         loss, gradient = self.objective.slopes(points, self.axes)
-        return loss, self.objective.bounds.unblocked(
-            gradient, points, self.axes
-        ) if self.is_bounded else gradient
+        if self.is_bounded:
+            gradient = self.objective.bounds.unblocked(gradient, points, self.axes)
+        return loss, gradient
 
     def advance(self, steps: int) -> tuple[Array, Array]:
         """Take some steps. Returns the points, as (step, parameter, run), and their losses."""

@@ -49,10 +49,8 @@ class Level:
             suited = np.flatnonzero((reaches > 0) & ~slopes[self._held].any(axis=0))
             if is_smooth and len(suited) and _is_well_conditioned(covariance):
                 for some in np.split(suited, range(_AT_ONCE, len(suited), _AT_ONCE)):
-                    steps = moves[:, some] * self.rise / reaches[some]
-                    ends[some] = self._by_newton(
-                        [quantities[k] for k in some], values[some], reaches[some], steps
-                    )
+                    chosen, steps = [quantities[k] for k in some], moves[:, some] * self.rise / reaches[some]
+                    ends[some] = self._by_newton(chosen, values[some], reaches[some], steps)
         for number, side in np.argwhere(np.isnan(ends) & np.isfinite(values)[:, None]):
             ends[number, side] = self._by_walking(quantities[number], 2 * side - 1, reaches[number])
         return ends
@@ -113,11 +111,11 @@ class Level:
             reach = reach or self._reach_alone(quantity)
             tracer = _TetherTracer(self, quantity, reach)
         inside, before = tracer.optimum[:, None], 0.0
-        distances = np.unique((reach * _REACHES).clip(max=tracer.room(sign)))
-        for distance in distances[distances < tracer.farthest(reach)]:
-            value = np.clip(
-                [tracer.value + sign * distance], *(end[tracer.k] for end in tracer.objective.bounds)
-            )
+        distances, room = reach * _REACHES, tracer.room(sign)
+        distances = distances[distances < min(room, tracer.farthest(reach))]
+        low, high = (end[tracer.k] for end in tracer.objective.bounds)
+        for distance in np.append(distances, room) if room < np.inf else distances:
+            value = np.clip([tracer.value + sign * distance], low, high)
             risen, point = tracer.rises(inside, value)
             if risen[0] >= self.rise:
                 end = tracer.crossings(inside, value, np.array([self.rise]))
@@ -125,12 +123,10 @@ class Level:
             inside = point
             reached = _measure([quantity], inside[: len(self.optimum)])[0][0]
             is_held_back = abs(reached - tracer.value) < 1e-4 * distance  # A tether pulls in vain at a bound.
-            if is_held_back or distance == tracer.room(sign):
+            if is_held_back or distance == room:
                 return reached
-            is_level = (
-                abs(risen[0] - before) < 1e-4 * self.rise and abs(reached - tracer.value) > distance / 2
-            )
-            if is_level and distance > 1e3 * max(reach, abs(tracer.value)) and tracer.room(sign) == np.inf:
+            is_far = abs(reached - tracer.value) > max(distance / 2, 1e3 * reach, 1e3 * abs(tracer.value))
+            if is_far and abs(risen[0] - before) < 1e-4 * self.rise and room == np.inf:
                 break  # Further out, only rounding could make it rise.
             before = risen[0]
         return np.nan
@@ -138,10 +134,10 @@ class Level:
     def _reach_alone(self, quantity: Derived) -> float:
         """How far the parameters move a quantity, one at a time with the others held."""
         value, slopes = quantity(self.optimum[:, None])
-        tracers = (
-            Tracer(self.objective, self.optimum, self.loss, k, self.free) for k in self.free if slopes[k]
-        )
-        moves = [abs(slopes[each.k, 0]) * each.reach_alone(1, self.rise) for each in tracers]
+        moves = []
+        for k in (k for k in self.free if slopes[k, 0]):
+            tracer = Tracer(self.objective, self.optimum, self.loss, k, self.free)
+            moves.append(abs(slopes[k, 0]) * tracer.reach_alone(1, self.rise))
         return max(moves, default=0) or abs(value[0]) or 1
 
 
@@ -172,10 +168,8 @@ class _Tethered(Objective):
     stiffness: float
 
     def losses(self, points: Array) -> Array:
-        return (
-            self.source.losses(points[:-1])
-            + self.stiffness * (self.quantity(points[:-1])[0] - points[-1]) ** 2
-        )
+        stretch = self.quantity(points[:-1])[0] - points[-1]
+        return self.source.losses(points[:-1]) + self.stiffness * stretch**2
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         loss, gradient, matrices = self.source.normal(points[:-1], free)

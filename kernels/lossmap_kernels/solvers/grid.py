@@ -47,10 +47,8 @@ class Grid:
     def is_inside(self, points: Array) -> Array:
         """Whether each is clear of the grid's edges, or on one that is a bound of the objective's own."""
         (low, high), own, at = self.bounds, self.objective.bounds, points.T
-        above, below = (
-            (at > low) | ((at == low) & (low == own.low)),
-            (at < high) | ((at == high) & (high == own.high)),
-        )
+        above = np.where(low == own.low, at >= low, at > low)
+        below = np.where(high == own.high, at <= high, at < high)
         return np.all((above & below)[..., list(self.free)], axis=-1)
 
     def points_at(self, cells: Array) -> Array:

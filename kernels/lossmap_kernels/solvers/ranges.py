@@ -72,9 +72,8 @@ def find_ranges(
     rise = _MARGIN**2 * noise(objective, loss, len(free)).rise(sum(k < axes for k in free), TAILS[-1])
     if not rise > 100 * rounding:  # The region of an exact fit is a point, so show the shape of its valley.
         targets = objective.rows.take(objective.rows.targets)
-        share = (
-            0.1 if objective.is_solvable(objective.everything[axes:]) else 1e-3
-        )  # Far cells take more steps.
+        # Where cells are refitted by steps, those far from the optimum take more of them.
+        share = 0.1 if objective.is_solvable(objective.everything[axes:]) else 1e-3
         rise = share * objective.rounding * np.var(targets) / np.mean((EPSILON * targets) ** 2)
         rise = rise if objective.kind.smooth else 0.3 * np.std(targets) * objective.scale * len(targets)
     covariance = unit_covariance(objective, optimum, free) if objective.kind.smooth else None

@@ -27,7 +27,8 @@ def statistics(objective: Objective, point: Array, fitted: int) -> dict[str, flo
             found["scatter"] = np.sqrt(total / np.float64(found["dof"]))
         deviance = _minus_twice_the_log_likelihood(objective, total)
         found |= {"aic": deviance + 2 * fitted, "bic": deviance + fitted * log(count)}
-    return {name: float(value) for name, value in found.items() if np.isfinite(value)}
+    found = {name: float(value) for name, value in found.items() if np.isfinite(value)}
+    return found | {"dof": int(found["dof"])} if found["dof"].is_integer() else found
 
 
 def _weights(objective: Objective) -> Array:

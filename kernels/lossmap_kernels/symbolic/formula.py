@@ -105,12 +105,10 @@ class _Parser:
         graph = self._node(tree, 0)
         quoted = frozenset(token.meaning for token in self.tokens if token.kind == "quoted")
         texts = self._written(()), self._written(self.eulers)
-        indexed = {token.meaning: token.parts for token in self.tokens if token.kind == "indexed"}
-        special = (
-            tuple((name, stem, inside) for name, (stem, inside) in indexed.items()),
-            tuple(self.tests.values()),
-        )
-        return Formula(graph, tuple(self.names), tuple(self.places), quoted, self.target, *texts, *special)
+        parts = {token.meaning: token.parts for token in self.tokens if token.kind == "indexed"}
+        indexed = tuple((name, stem, inside) for name, (stem, inside) in parts.items())
+        names, tests = tuple(self.names), tuple(self.tests.values())
+        return Formula(graph, names, tuple(self.places), quoted, self.target, *texts, indexed, tests)
 
     def _tree(self) -> ast.expr:
         try:
@@ -197,9 +195,7 @@ class _Parser:
 
     def _leaf(self, token: Token) -> Node:
         if token.kind == "text":
-            remedy = (
-                'Compare it with a column alone, in brackets: a*(site == "north"). Names go in backticks.'
-            )
+            remedy = 'Compare it with a column alone, as in a*(site == "north"). Names go in backticks.'
             raise token.error(f"the text {token.text[:40]} is not arithmetic", remedy)
         if token.kind in ("number", "power"):
             if not isfinite(float(token.meaning)):

@@ -18,9 +18,7 @@ def add_account(optimum: Optimum, problem: Problem, grid: Grid) -> None:
     request, point = problem.model.request, np.array([*optimum.params.values()])
     if request.objective is None:
         found = statistics(grid.objective.by_rows(), point, len(grid.free))
-        optimum.statistics = Statistics(
-            **found | {"dof": int(dof) if (dof := found["dof"]) % 1 == 0 else dof}
-        )
+        optimum.statistics = Statistics(**found)
     if problem.derived:
         optimum.derived = {
             name: _derived(*each(point[:, None]), optimum) for name, each in problem.derived.items()
@@ -30,9 +28,10 @@ def add_account(optimum: Optimum, problem: Problem, grid: Grid) -> None:
 
 
 def _derived(value: Array, gradient: Array, optimum: Optimum) -> Derived:
-    slopes = gradient[:, 0]
-    variance = np.nan if optimum.covariance is None else slopes @ optimum.covariance @ slopes
-    return Derived(value=or_none(value[0]), stderr=or_none(np.sqrt(np.maximum(variance, 0)) + 0 * value[0]))
+    if optimum.covariance is None or not np.isfinite(value[0]):
+        return Derived(value=or_none(value[0]))
+    variance = gradient[:, 0] @ optimum.covariance @ gradient[:, 0]
+    return Derived(value=value[0], stderr=or_none(np.sqrt(np.maximum(variance, 0))))
 
 
 def _add_intervals(optimum: Optimum, problem: Problem, grid: Grid, point: Array) -> None:

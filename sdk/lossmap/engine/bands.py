@@ -63,9 +63,8 @@ def _variance(optimum: Optimum, predict: Predict) -> Array:
     sizes, directions = np.linalg.eigh(optimum.covariance / units / units[:, None])
     variance = np.zeros(1)
     for step in (_STEP * units[:, None] * directions * np.sqrt(sizes.clip(0))).T:
-        above, below = (
-            predict(dict(zip(optimum.params, at.tolist(), strict=True))) for at in (best + step, best - step)
-        )
+        above = predict(dict(zip(optimum.params, (best + step).tolist(), strict=True)))
+        below = predict(dict(zip(optimum.params, (best - step).tolist(), strict=True)))
         variance = variance + ((above - below) / (2 * _STEP)) ** 2
     return variance
 

@@ -51,11 +51,8 @@ def pose(request: Request, sources: Sources) -> Problem:
         train = Penalised.of(train, make_penalty(model, reference))
     _check_loss(train.kind, request, roles.profiled)
     _check_runs(request, train.kind, roles, sources.settings)
-    parts, counts, summary = (
-        Parts(train, *tested),
-        [*map(len, split.values())],
-        _summary(model, kind, selection),
-    )
+    parts, counts = Parts(train, *tested), [*map(len, split.values())]
+    summary = _summary(model, kind, selection)
     return Problem(model, shape, ranges, parts, counts, summary, selection.notes, derived=read_derived(model))
 
 

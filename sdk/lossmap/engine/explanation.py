@@ -1,33 +1,15 @@
-"""The last stage: how sure the optimum is, and whatever speaks against taking it at its word."""
+"""The last stage: the optimum, how sure it is, and the notes on it."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
+from lossmap.engine import doubts
 from lossmap.engine.account import add_account
 from lossmap.engine.diagnosis import diagnose
 from lossmap.engine.findings import as_point
 from lossmap.engine.model import Problem
 from lossmap.engine.optimum import add_optimum, add_uncertainty
-from lossmap.engine.prediction import predict_from
 from lossmap.landscape import Landscape
-from lossmap.schema.reply import Note
-from lossmap_kernels.arrays import Array, nudged
-from lossmap_kernels.errors import listing
-from lossmap_kernels.objective.densities import Span
-from lossmap_kernels.objective.prior import Prior
-from lossmap_kernels.solvers.choice import is_same, plainest
 from lossmap_kernels.solvers.grid import Grid
-from lossmap_kernels.solvers.minima import rival_rise
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.runaway import Runaway, find_runaway
-from lossmap_kernels.solvers.search import misfit
-from lossmap_kernels.solvers.uncertainty import has_likelihood
-
-_CHANCE = 1e-4
-"""A fit is called poor where a right model would be so bad less often than this."""
-_SURE_STRUCTURE = 4.5
-_MOST_RIVALS = 8
 
 
 def explain(
@@ -41,13 +23,13 @@ def explain(
     if (minima or (is_open and classifies)) and (runaway := _runaway(land, problem, grid)):
         # No range would be wide enough.
         land.notes = [note for note in land.notes if note.code != "minimum_on_edge"]
-        land.notes.append(_no_optimum(problem, runaway))
+        land.notes.append(doubts.no_optimum(problem, runaway))
         land.minima = land.minima and land.minima[: None if land.basins else 1]
     else:
         _add_doubts(land, problem, grid, minima, wants_derivatives)
     if land.optimum:
         add_account(land.optimum, problem, grid)
-        land.notes += _not_normalised(land, problem)
+        land.notes += doubts.not_normalised(land, problem)
 
 
 def _add_doubts(
@@ -56,15 +38,11 @@ def _add_doubts(
     if minima:
         prior = problem.prior(grid.free)
         add_uncertainty(land, problem, grid, prior, minima)
-        land.notes += [*_rivals(land, problem, grid, prior), *_poor_fit(land, problem, grid)]
+        land.notes += [*doubts.rivals(land, problem, grid, prior), *doubts.poor_fit(land, problem, grid)]
     if not any(note.code == "minimum_on_edge" for note in land.notes):
-        land.notes += _lower_elsewhere(land, grid)
+        land.notes += doubts.lower_elsewhere(land, grid)
     if wants_derivatives:
         land.notes += diagnose(land, problem, grid)
-
-
-def _values(params: dict[str, float]) -> str:
-    return listing((f"{name} = {value:.6g}" for name, value in params.items()), 6)
 
 
 def _runaway(land: Landscape, problem: Problem, grid: Grid) -> Runaway | None:
@@ -76,111 +54,3 @@ def _runaway(land: Landscape, problem: Problem, grid: Grid) -> Runaway | None:
         point = refit(objective, point[:, None], grid.free).points[:, 0]
     free = tuple(k for k in grid.free if k not in prior.thresholds and objective.bounds.inside(point, [k]))
     return find_runaway(objective, point, free) if free else None
-
-
-def _no_optimum(problem: Problem, runaway: Runaway) -> Note:
-    names, moves = problem.model.roles.moving, []
-    for which, one, several in (
-        (runaway.growing, "grows without bound", "grow without bound"),
-        (runaway.vanishing, "tends to zero", "tend to zero"),
-    ):
-        if which:
-            moves.append(f"{listing(names[k] for k in which)} {one if len(which) == 1 else several}")
-    cause, remedy = "", "The data show only that limit of the model: fix a parameter, or fit a simpler model."
-    if problem.model.request.objective is not None:
-        remedy = "Bounds would give it one."
-    elif problem.summary.loss == "nll":
-        remedy = "Check that the density integrates to 1 at any parameters, and bound widths and shares."
-    elif problem.parts.train.kind.target == "probability":
-        cause = "The classes are separated, in all or some of the rows. "
-        remedy = "The boundary between them can still be used, but not the probabilities."
-    message = (
-        f"{cause}There is no optimum: the loss never rises as {' and '.join(moves)}. The values given are "
-        f"only a point on the way, and have no standard errors. {remedy}"
-    )
-    return Note(code="no_optimum", message=message)
-
-
-def _rivals(land: Landscape, problem: Problem, grid: Grid, prior: Prior) -> Iterator[Note]:
-    """Other minima that the data cannot tell from the optimum, and that mean something else."""
-    assert land.optimum is not None and land.minima is not None
-    best, loss = as_point(land.optimum), land.optimum.loss
-    errors: Array | float = 3 * np.array(list(land.optimum.stderr.values())) if land.optimum.stderr else 0
-    equal = nudged(loss, 1e-7) + grid.objective.negligible
-    level = equal + (rival_rise(grid.objective, loss, len(grid.free)) if land.confidence else 0)
-    for minimum in [each for each in land.minima[1:] if each.loss <= level][:_MOST_RIVALS]:
-        point = as_point(minimum)
-        is_exchanged = any(is_same(point, twin) for twin in prior.exchanges(best).T)
-        if is_exchanged or not is_same(plainest(prior, best), plainest(prior, point), errors):
-            pairs = zip(minimum.params.items(), best, strict=True)
-            differing = {name: value for (name, value), own in pairs if not is_same(value, own)}
-            doubt = " The data cannot choose between them, and the standard errors do not allow for that."
-            message = (
-                f"Another fit is {'exactly' if minimum.loss <= equal else 'almost'} as good: "
-                f"{_values(differing)}.{doubt * bool(land.confidence)} It is among the minima; a guess or a "
-                "range picks one."
-            )
-            yield Note(code="rival_optimum", message=message)
-            return
-
-
-def _poor_fit(land: Landscape, problem: Problem, grid: Grid) -> Iterator[Note]:
-    from scipy.special import chdtrc
-
-    assert land.optimum is not None
-    objective, point = grid.objective, as_point(land.optimum)
-    kind, rows, freedom = objective.kind, objective.rows, len(objective.rows) - len(grid.free)
-    if objective.unpenalised and not has_likelihood(objective):
-        return  # It is meant to fit less well.
-    freedom += objective.constraints
-    if freedom < 1 or not problem.prior(grid.free).bounds.inside(point, grid.free):
-        return
-    known_noise = kind.likelihood == "deviance" or (kind.likelihood == "normal" and rows.sigma is not None)
-    total = land.optimum.loss / objective.scale
-    # The deviance of small counts is up to a sixth above χ², so it takes a clear excess.
-    if known_noise and rows.weights is None and total > 1.5 * freedom and chdtrc(freedom, total) < _CHANCE:
-        name, noise = "χ²", "sigma is too small"
-        if kind.likelihood == "deviance":
-            name, noise = "The deviance", "the counts scatter more than Poisson's"
-        message = (
-            f"The fit is poor: {name}/dof is {total / freedom:.3g}, where a right model gives about 1. "
-            f"Either the model is wrong or {noise}. In both cases the standard errors are too small."
-        )
-        yield Note(code="poor_fit", message=message)
-    elif kind.target == "number" and misfit(objective.thinned(20_000), point, surely=True) > _SURE_STRUCTURE:
-        message = (
-            "The fit is poor: the residuals run above and below it in stretches, as noise does not. Either "
-            "the model misses something or the noise is correlated. In both cases any standard errors are "
-            "too small."
-        )
-        yield Note(code="poor_fit", message=message)
-
-
-def _lower_elsewhere(land: Landscape, grid: Grid) -> Iterator[Note]:
-    best = land.optimum or land.argmin
-    others = [(path.loss[-1], path.params) for path in land.descent if path.status != "diverged"]
-    others += [(minimum.loss, minimum.params) for minimum in land.minima or ()]
-    outside = [other for other in others if not grid.bounds.hold(np.array(list(other[1].values())))]
-    loss, params = min(outside, key=lambda other: other[0], default=(np.inf, {}))
-    is_told = any(note.code == "optimum_at_bound" for note in land.notes)
-    if loss < nudged(best.loss, -1e-6) - grid.objective.negligible and not is_told:
-        message = (
-            f"A lower point lies outside the grid: a descent reached a loss of {loss:.6g} at "
-            f"{_values(params)}, against {best.loss:.6g} within it. Move or widen the ranges to hold it."
-        )
-        yield Note(code="lower_outside", message=message)
-
-
-def _not_normalised(land: Landscape, problem: Problem) -> Iterator[Note]:
-    """For a density of one column, over the span of which it should come to nearly 1."""
-    rows = problem.parts.train.rows
-    if land.model.loss != "nll" or len(land.model.columns) != 1 or land.model.labels or len(rows) < 20:
-        return
-    span = Span(rows.take(rows.inputs[0]), 2000)
-    area = span.area(predict_from(land, {land.model.columns[0]: span.places}, land.best_params))
-    if area > 1.05 or (area < 0.5 and not span.is_discrete):
-        message = (
-            f"The density is not normalised: over the span of the rows it integrates to {area:.3g}. If the "
-            "missing factor depends on the parameters, the fit is wrong."
-        )
-        yield Note(code="not_normalised", message=message)

@@ -1,7 +1,7 @@
 """The table of model kinds."""
 
 from lossmap.engine.formula.model import FormulaModel
-from lossmap.engine.function import FunctionModel
+from lossmap.engine.function.model import FunctionModel
 from lossmap.engine.model import Model
 from lossmap.engine.network.model import NetworkModel
 from lossmap_kernels.errors import InputError, listing

@@ -149,10 +149,8 @@ def check_names(field: str, names: Iterable[str], allowed: Collection[str], role
 def declared_names(request: Request) -> dict[str, str]:
     """Each declared parameter, and the field that declares it."""
     declared: dict[str, str] = {}
-    grid, profile = (
-        [axis.name for axis in request.grid or ()],
-        () if request.profile == "rest" else request.profile,
-    )
+    grid = [axis.name for axis in request.grid or ()]
+    profile = () if request.profile == "rest" else request.profile
     for field, names in (("grid", grid), ("profile", profile), ("fixed", request.fixed)):
         for name in names:
             if name in declared:

@@ -49,9 +49,8 @@ class GeneralObjective(FormulaObjective):
         return (DensityPrior if is_density else FormulaPrior)(self.rows, free, bounds, guess, curve)
 
     def residuals(self, point: Array) -> Array:
-        return (
-            np.zeros(len(self.rows)) if (squares := self.as_squares()) is self else squares.residuals(point)
-        )
+        squares = self.as_squares()
+        return np.zeros(len(self.rows)) if squares is self else squares.residuals(point)
 
     def kinks(self, point: Array, free: Free) -> Iterator[Array]:
         return iter(())

@@ -1,7 +1,7 @@
 """A model's names: which are columns, and which are parameters."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -135,11 +135,9 @@ def read_formula(
             )
     # Whoever predicts from this text will declare a parameter e, which must not take over Euler's number.
     text = formula.explicit if "e" in parameters else formula.text
-    columns, special = (
-        tuple(dict.fromkeys(matches.values())),
-        (tuple(grouped.values()), tuple(tests.values())),
-    )
-    return Reading(text, tuple(parameters), columns, formula, tuple(matches.items()), None, *special)
+    columns = tuple(dict.fromkeys(matches.values()))
+    reading = Reading(text, tuple(parameters), columns, formula, tuple(matches.items()))
+    return replace(reading, grouped=tuple(grouped.values()), tests=tuple(tests.values()))
 
 
 def _groupings(formula: Formula, table: Table, declared: Collection[str]) -> dict[str, Grouping]:

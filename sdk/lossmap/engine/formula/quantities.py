@@ -63,10 +63,8 @@ def make_penalty(model: Model, reference: Array) -> Penalty:
 def penalty_text(given: str | Shrinkage | None) -> str | None:
     if not isinstance(given, Shrinkage):
         return given
-    return (
-        " + ".join(f"{size:g}·{term}" for size, term in ((given.l1, "Σ|w|"), (given.l2, "Σw²")) if size)
-        or None
-    )
+    sizes = {"Σ|w|": given.l1, "Σw²": given.l2}
+    return " + ".join(f"{size:g}·{term}" for term, size in sizes.items() if size) or None
 
 
 def _parameters(model: Model) -> dict[str, Node]:

@@ -1,10 +1,8 @@
-"""The kind `function`: a Python function as the model or the objective, which only `compute` takes."""
+"""The kind `function`."""
 
-import inspect
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from numbers import Real
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ import numpy as np
 from lossmap.arguments import NO_FUNCTIONS
 from lossmap.engine.formula.intent import declared_for_reading
 from lossmap.engine.formula.written import WrittenModel
+from lossmap.engine.function.call import Call, is_number, named_arguments
 from lossmap.engine.grids import axis_values
 from lossmap.engine.model import Sources
 from lossmap.engine.roles import assign_roles, takes_leftovers
@@ -24,71 +23,6 @@ from lossmap_kernels.models.function.objective import FunctionObjective
 from lossmap_kernels.objective import Objective, Rows
 from lossmap_kernels.symbolic.graph import column, parameter
 from lossmap_kernels.symbolic.losses import LossKind
-
-
-@dataclass
-class _Call:
-    """From the parameters' values to a prediction for each row."""
-
-    function: Callable[..., Any]
-    columns: Mapping[str, Array]
-    """By the name of their argument."""
-    parameters: Sequence[str]
-    rows: int
-    is_proven = False
-    """Once it has given the right shape, a wrong one is a solver that gave up, and the model is undefined."""
-
-    def __post_init__(self) -> None:
-        arguments = _arguments(self.function)
-        self._by_place = [name for name, each in arguments.items() if each.kind is each.POSITIONAL_ONLY]
-        self._takes = set(arguments)
-
-    def __call__(self, values: Array) -> Array:
-        given = {
-            name: value for name, value in zip(self.parameters, values, strict=True) if name in self._takes
-        }
-        arguments = {name: each.copy() for name, each in self.columns.items()} | given  # It may change them.
-        try:
-            result = np.asarray(self.function(*[arguments.pop(name) for name in self._by_place], **arguments))
-        except Exception as error:
-            error.add_note(f"The model raised this at {_values(given)}. Bounds can keep it from there.")
-            raise
-        if result.dtype.kind in "biuf" and result.shape in ((), (self.rows,), (1, self.rows), (self.rows, 1)):
-            self.is_proven = True
-            return np.broadcast_to(result.astype(float).squeeze(), self.rows)
-        if self.is_proven:
-            return np.full(self.rows, np.nan)
-        wanted = f"one real number for each of the {self.rows:,} rows" if self.columns else "one real number"
-        raise InputError(
-            f"model: at {_values(given)} the function gave {result.dtype} of shape {result.shape}. It must "
-            f"return {wanted}. If it is undefined there, give a guess."
-        )
-
-
-def _values(given: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} = {float(value)!r}" for name, value in given.items())
-
-
-def _arguments(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """Those that take a column or a parameter. One whose default is no number is an option, and keeps it."""
-    try:
-        every = inspect.signature(function).parameters
-    except ValueError:
-        raise InputError("model: the function's arguments have no names. Wrap it in one whose do.") from None
-    if spread := [name for name, each in every.items() if each.kind is each.VAR_POSITIONAL]:
-        raise InputError(f"model: *{spread[0]} has no names to match. Give each parameter its own argument.")
-    bound = getattr(function, "keywords", ())  # Those of a functools.partial.
-    return {
-        name: each
-        for name, each in every.items()
-        if each.kind is not each.VAR_KEYWORD
-        and name not in bound
-        and (each.default is each.empty or _is_number(each.default))
-    }
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _function(sources: Sources) -> Callable[..., Any]:
@@ -124,7 +58,7 @@ class FunctionModel(WrittenModel):
             raise InputError(
                 f"backend: a Python function cannot be compiled for {request.backend}. Remove it."
             )
-        arguments = _arguments(self._function)
+        arguments = named_arguments(self._function)
         undeclared = [name for name in arguments if name not in declared]
         self._matches = _columns(undeclared, sources.table, must_be_exact=takes_leftovers(request))
         self.columns = list(dict.fromkeys(self._matches.values()))
@@ -136,7 +70,7 @@ class FunctionModel(WrittenModel):
         defaults = {
             name: each.default
             for name, each in arguments.items()
-            if name in roles.moving and _is_number(each.default)
+            if name in roles.moving and is_number(each.default)
         }
         guess = {name: float(np.clip(value, *roles.ends(name))) for name, value in defaults.items()}
         self.roles = replace(roles, guess=guess | dict(roles.guess))
@@ -152,7 +86,7 @@ class FunctionModel(WrittenModel):
     def objective(self, rows: Rows, loss: Loss, reference: Array) -> Objective:
         whole = dict(zip(self.column_leaves, rows.inputs, strict=True))
         columns = {name: whole[match] for name, match in self._matches.items()}
-        call = _Call(self._function, columns, list(self.parameter_leaves), len(rows.targets))
+        call = Call(self._function, columns, list(self.parameter_leaves), len(rows.targets))
         typical, fixed = self._typical_point(), np.array([*self.roles.fixed.values()])
         began = time.perf_counter()
         with np.errstate(all="ignore"):
@@ -170,21 +104,19 @@ class FunctionModel(WrittenModel):
 
     def _typical_point(self) -> Array:
         roles = self.roles
-        middles = {axis.name: np.median(axis_values(axis)) for axis in roles.axes if axis.has_range}
-        middles = {name: np.mean(ends) for name, ends in roles.bounds.items() if None not in ends} | middles  # type: ignore[arg-type]
-        return np.clip(
-            [roles.guess.get(name, middles.get(name, 1.0)) for name in roles.moving], *roles.limits
-        )
+        values = {name: sum(roles.ends(name)) / 2 for name, ends in roles.bounds.items() if None not in ends}
+        values |= {axis.name: float(np.median(axis_values(axis))) for axis in roles.axes if axis.has_range}
+        values |= roles.guess
+        return np.clip([values.get(name, 1.0) for name in roles.moving], *roles.limits)
 
     @classmethod
     def predict(cls, model: Any, params: Mapping[str, float], sources: Sources) -> Array:
         function, table = _function(sources), sources.table
-        wanted = [name for name in _arguments(function) if name not in params]
+        wanted = [name for name in named_arguments(function) if name not in params]
         matches = {name: require_column(table, name, "data") for name in wanted}
         columns = select(table, matches.values()).columns
-        call = _Call(
-            function, {name: columns[match] for name, match in matches.items()}, list(params), table.rows
-        )
+        by_argument = {name: columns[match] for name, match in matches.items()}
+        call = Call(function, by_argument, list(params), table.rows)
         with np.errstate(all="ignore"):
             values = call(np.array([*params.values()]))
         return np.where(np.isfinite(values), values, np.nan)
