@@ -14,7 +14,7 @@ run: .venv/base.installed ## Serve on http://127.0.0.1:8000 (ARGS="--port 9000")
 	$(BIN)/lossmap serve $(ARGS)
 
 test: .venv/test.installed ## Run the tests (ARGS="tests/cli -x")
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 references: .venv/references.installed ## Install PyTorch, JAX, Playwright and NVRTC, for the tests marked `references`
 

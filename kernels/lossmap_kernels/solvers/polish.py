@@ -34,13 +34,15 @@ def polish(objective: Objective, point: Array, free: Free, bounds: Bounds) -> Ar
 
 
 def _repays_refining(objective: Objective, free: Free, triangle: Array) -> bool:
-    """A curved model that is well conditioned has already all the digits that its functions allow."""
+    """Curved least squares that are well conditioned have all the digits that their functions allow."""
     if len(objective.rows) * len(free) > _PRECISE_VALUES or not np.isfinite(triangle).all():
         return False
     if eliminate(triangle[None], len(free))[2].any():
         return False
+    if objective.is_quadratic(free) or objective.kind.likelihood != "normal":
+        return True
     columns = triangle[:-1, :-1]
-    return objective.is_quadratic(free) or np.linalg.cond(columns / np.hypot.reduce(columns, axis=0)) > 30
+    return np.linalg.cond(columns / np.hypot.reduce(columns, axis=0)) > 30
 
 
 def _noise(loss: float, values: Array, triangle: Array) -> float:
