@@ -55,7 +55,7 @@ print(sorted({"pandas", "pyarrow", "clevercsv"} & set(sys.modules)))"""
         pl.Series([True, False, True]),
         pa.array([7, 1, 0, 1]).slice(1),
     ],
-    ids=repr,
+    ids=lambda column: type(column).__name__,
 )
 def test_any_kind_of_numbers(values):
     x = select(table_of(x=values), ["x"]).columns["x"]
