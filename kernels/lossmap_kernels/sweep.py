@@ -100,7 +100,7 @@ class TileTask:
 def _lowest(layer: DeviceArray) -> tuple[int | None, int]:
     """The flat index of the lowest finite cell and the count of the others, which become NaN."""
     flat = int(layer.argmin())
-    if isfinite(layer.max()) and isfinite(layer.reshape(-1)[flat]):
+    if isfinite(layer.max()) and isfinite(layer.ravel()[flat]):
         return flat, 0
     bad = ~np.isfinite(layer)
     layer[bad] = np.inf

@@ -12,6 +12,11 @@ def upper_factor(matrices: Array) -> Array:
     return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
+def is_deficient(triangle: Array) -> bool:
+    """Whether a column of one square triangle is zero, or repeats earlier ones."""
+    return bool((np.abs(triangle.diagonal()) <= RANK_TOLERANCE * np.hypot.reduce(triangle, axis=0)).any())
+
+
 def eliminate(triangles: Array, count: int) -> tuple[Array, Array, Array]:
     """Fit each later column by the first `count`: the coefficients, what is left, and the redundant columns.
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, extremes
 
 Free = tuple[int, ...]
 """Some of the moving parameters, by position."""
@@ -19,20 +19,22 @@ class Bounds(NamedTuple):
 
     @classmethod
     def none(cls, count: int) -> "Bounds":
-        return cls(np.full(count, -np.inf), np.full(count, np.inf))
+        high = np.full(count, np.inf)
+        return cls(-high, high)
 
     def within(self, axes: Sequence[Array | None]) -> "Bounds":
         """Narrowed to the box that the first parameters' values span."""
         low, high = self.low.copy(), self.high.copy()
         for k, values in enumerate(axes):
             if values is not None:
-                low[k], high[k] = np.clip([values.min(), values.max()], low[k], high[k])
+                least, most = low[k], high[k]
+                low[k], high[k] = (min(max(end, least), most) for end in extremes(values))
         return Bounds(low, high)
 
     @property
     def free(self) -> Free:
         """The parameters that have room to move."""
-        return tuple(np.flatnonzero(self.low < self.high).tolist())
+        return tuple((self.low < self.high).nonzero()[0].tolist())
 
     def unbounded(self, free: Free) -> list[int]:
         return [k for k in free if self.low[k] == -np.inf and self.high[k] == np.inf]

@@ -178,7 +178,8 @@ class Objective(ABC, Once):
 
     def is_solvable(self, free: Free) -> bool:
         """Whether their best values come straight from `triangles`."""
-        return self.is_quadratic(free) and len(self.bounds.unbounded(free)) == len(free)
+        is_bounded = self.limits is not None and len(self.limits.unbounded(free)) < len(free)
+        return not is_bounded and self.is_quadratic(free)
 
     def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
         return Prior(self.rows, free, bounds, guess)

@@ -60,7 +60,7 @@ class Quadratic(Objective):
         return np.ascontiguousarray(triangle[:, :-1]), triangle[:, -1:], reference
 
     def prepare(self) -> None:
-        self._bases(self.everything)
+        _ = self._factor
 
     def _residuals(self, points: Array) -> Array:
         basis, offset, reference = self._factor
@@ -106,9 +106,10 @@ class Quadratic(Objective):
         return *self.slopes(points, free), np.tile(hessian, (points.shape[1], 1, 1))
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
-        table = np.empty((points.shape[1], self.moving + 1, len(free) + 1))
-        table[:, :, :-1], table[:, :, -1] = self._bases(free), self._residuals(points).T
-        return table if free == self.everything else upper_factor(table)
+        table, is_whole = np.empty((points.shape[1], self.moving + 1, len(free) + 1)), free == self.everything
+        table[:, :, :-1] = self._factor[0] if is_whole else self._bases(free)
+        table[:, :, -1] = self._residuals(points).T
+        return table if is_whole else upper_factor(table)
 
     def newton(self, points: Array, free: Free) -> tuple[Array, Array]:
         step = -self._solvers(free).dot(self._residuals(points))

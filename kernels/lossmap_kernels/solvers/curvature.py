@@ -7,7 +7,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array, nudged, with_values
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.solvers.grid import Grid
-from lossmap_kernels.triangles import eliminate
+from lossmap_kernels.triangles import eliminate, is_deficient
 
 
 def eigenvalues(objective: Objective, point: Array, free: Free) -> Array | None:
@@ -52,15 +52,15 @@ def valley(grid: Grid, point: Array) -> Flat | Bowl | None:
     free, triangle = grid.free, grid.objective.triangles(point[:, None], grid.free)
     if not np.isfinite(triangle).all():
         return None
-    coefficients, _, redundant = eliminate(triangle, len(free))
-    if redundant.any():
+    if is_deficient(triangle[0, :-1, :-1]):
+        redundant = eliminate(triangle, len(free))[2]
         first, lengths = int(redundant[0].argmax()), np.linalg.norm(triangle[0], axis=0)
         shares = np.abs(eliminate(triangle, first)[0][0, :, 0]) * lengths[:first]
         flat = Flat(free[first], [free[k] for k in range(first) if shares[k] > 1e-6 * lengths[first]])
         return flat if flat.partners or _has_no_effect(grid, point, flat.parameter) else None
-    floor = point.copy()
-    floor[list(free)] -= coefficients[0, :, 0]
-    return Bowl(floor, np.linalg.inv(triangle[0, :-1, :-1])[: len(free) - len(grid.profiled)])
+    floor, inverse = point.copy(), np.linalg.inv(triangle[0, :-1, :-1])
+    floor[list(free)] -= inverse @ triangle[0, :-1, -1]
+    return Bowl(floor, inverse[: len(free) - len(grid.profiled)])
 
 
 def _has_no_effect(grid: Grid, point: Array, k: int) -> bool:
@@ -80,18 +80,19 @@ class Coarseness(NamedTuple):
 def coarseness(grid: Grid, bowl: Bowl, argmin: Array, errors: Array | None) -> Coarseness | None:
     """Whether the floor lies cells away from the argmin, or its confidence region is narrower than a cell."""
     axes = [k for k in grid.free if k in grid.swept]
-    if not grid.bounds.inside(bowl.floor, axes):
+    if grid.bounds.touched(bowl.floor, axes):
         return None
-    gaps, cells_between = np.empty(len(axes)), 0
-    for place, k in enumerate(axes):
-        values, (low, high) = grid.axes[k], sorted((bowl.floor[k], argmin[k]))
-        cells_between += int(((low < values) & (values < high)).sum())
-        gaps[place] = values[values > bowl.floor[k]].min() - values[values <= bowl.floor[k]].max()
-    if errors is not None and ((errors[axes] > 1e-9 * gaps) & (2 * errors[axes] < gaps)).any():
-        return Coarseness(4 * errors[axes], None)
-    if not cells_between:
-        return None
+    if errors is not None:
+        gaps = np.array([_gap_around(bowl.floor[k], grid.axes[k]) for k in axes])
+        if ((errors[axes] > 1e-9 * gaps) & (2 * errors[axes] < gaps)).any():
+            return Coarseness(4 * errors[axes], None)
+    if not any(((grid.axes[k] - bowl.floor[k]) * (grid.axes[k] - argmin[k])).min() < 0 for k in axes):
+        return None  # No cell lies between the two.
     best, lowest = grid.objective.losses(np.column_stack([bowl.floor, argmin]))
     if not best < nudged(lowest, -0.02):
         return None
     return Coarseness(1.5 * np.sqrt((lowest - best) * np.vecdot(bowl.inverse, bowl.inverse)), (best, lowest))
+
+
+def _gap_around(value: float, values: Array) -> float:
+    return values[values > value].min() - values[values <= value].max()

@@ -61,6 +61,8 @@ class Walkers:
 
     def _moved(self, points: Array, shift: Array) -> Array:
         """With the profiled parameters at their best, the plain gradient is the profile's own."""
+        if not (self.profiled or self.is_bounded):
+            return points - shift
         if self.profiled:
             shift = np.vstack([shift, np.zeros((len(self.profiled), shift.shape[1]))])
         points = points - shift
@@ -106,9 +108,11 @@ class Walkers:
                 loss, gradient = self._slopes(points)
                 losses.append(loss)
         self.at = Footing(points, loss, gradient, rates)
+        stretch = np.array(path)
         if alone:  # One call for all the steps.
-            return np.array(path), self.objective.losses(np.hstack(path)).reshape(steps, -1)
-        return np.array(path), np.array(losses)
+            every = stretch.swapaxes(0, 1).reshape(len(points), -1)
+            return stretch, self.objective.losses(every).reshape(steps, -1)
+        return stretch, np.array(losses)
 
 
 def step_seconds(objective: Objective, axes: int, settings: RunSettings, points: int = 1) -> float:

@@ -8,7 +8,7 @@ from lossmap_kernels.objective.systems import System
 from lossmap_kernels.solvers.kinks import polish_kinked
 from lossmap_kernels.solvers.refit import rounding_noise
 from lossmap_kernels.threads import check_cancelled
-from lossmap_kernels.triangles import eliminate
+from lossmap_kernels.triangles import eliminate, is_deficient
 
 _PRECISE_VALUES = 200_000
 """The largest Jacobian that is worth evaluating with its rounding errors."""
@@ -37,7 +37,7 @@ def _repays_refining(objective: Objective, free: Free, triangle: Array) -> bool:
     """Curved least squares that are well conditioned have all the digits that their functions allow."""
     if len(objective.rows) * len(free) > _PRECISE_VALUES or not np.isfinite(triangle).all():
         return False
-    if eliminate(triangle[None], len(free))[2].any():
+    if is_deficient(triangle[:-1, :-1]):
         return False
     if objective.is_quadratic(free) or objective.kind.likelihood != "normal":
         return True

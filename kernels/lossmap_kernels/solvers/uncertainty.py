@@ -9,7 +9,7 @@ from lossmap_kernels.arrays import Array, or_worst, with_values
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.refit import refit
-from lossmap_kernels.triangles import eliminate
+from lossmap_kernels.triangles import is_deficient
 
 TAILS = tuple(erfc(sigmas / sqrt(2)) for sigmas in (1, 2, 3))
 """What the 68.27, 95.45 and 99.73% regions leave out."""
@@ -57,7 +57,7 @@ def noise(objective: Objective, loss: float, fitted: int) -> Noise:
 def unit_covariance(objective: Objective, point: Array, free: Free) -> Array | None:
     """(RᵀR)⁻¹, which is the covariance when multiplied by `Noise.unit`; None where R is singular."""
     triangle = objective.triangles(point[:, None], free)
-    if not np.isfinite(triangle).all() or eliminate(triangle, len(free))[2].any():
+    if not np.isfinite(triangle).all() or is_deficient(triangle[0, :-1, :-1]):
         return None
     inverse = np.linalg.inv(triangle[0, :-1, :-1])
     return inverse @ inverse.T

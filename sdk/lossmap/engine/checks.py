@@ -14,6 +14,7 @@ from lossmap.schema.reply import ModelSummary
 from lossmap.schema.request import Request, kind_of
 from lossmap.settings import Settings
 from lossmap.tables import Selection, require_column, split_rows
+from lossmap_kernels.arrays import extremes
 from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.objective import Parts, Rows
 from lossmap_kernels.objective.penalised import Penalised
@@ -40,7 +41,7 @@ def pose(request: Request, sources: Sources) -> Problem:
         split = {"training rows": rows.subset(training), "test rows": rows.subset(test)}
 
     # Linear parameters are measured from the value nearest zero, which keeps any cancellation the user wrote.
-    nearest = [0.0 if values is None else min(max(0.0, values.min()), values.max()) for values in ranges]
+    nearest = [0.0 if values is None else sorted([0.0, *extremes(values)])[1] for values in ranges]
     reference = np.array([*nearest, *[0.0] * len(roles.profiled)])
     train, *tested = (
         model.objective(_weighed(part, words), loss, reference) for words, part in split.items()

@@ -17,7 +17,8 @@ _CRAWL = 1000
 
 def diagnose(land: Landscape, problem: Problem, grid: Grid) -> list[Note]:
     names, axes = problem.model.roles.moving, [k for k in grid.free if k in grid.swept]
-    optimum, argmin, point = land.optimum, as_point(land.argmin), as_point(land.optimum or land.argmin)
+    optimum, argmin = land.optimum, as_point(land.argmin)
+    point = as_point(optimum) if optimum else argmin
     if not grid.objective.kind.smooth or not axes or (shape := valley(grid, point)) is None:
         return []
     if isinstance(shape, Flat):
@@ -29,9 +30,9 @@ def diagnose(land: Landscape, problem: Problem, grid: Grid) -> list[Note]:
     has_given_range = any(values is not None for values in problem.ranges)
     if has_given_range and (coarse := coarseness(grid, bowl, argmin, errors)):
         notes.append(_under_resolved({names[k]: bowl.floor[k] for k in axes}, coarse))
-    ratio = np.linalg.cond(bowl.inverse) ** 2 if np.isfinite(bowl.inverse).all() else 0
-    if ratio > _CRAWL and _has_crawled(land, problem, grid, bowl.floor):
-        notes.append(_ill_conditioned(ratio, problem.model.rescalings(grid, point)))
+    if _has_crawled(land, problem, grid, bowl.floor) and np.isfinite(bowl.inverse).all():
+        ratio = np.linalg.cond(bowl.inverse) ** 2
+        notes += [_ill_conditioned(ratio, problem.model.rescalings(grid, point))] if ratio > _CRAWL else []
     return notes
 
 

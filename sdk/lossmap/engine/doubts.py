@@ -113,9 +113,10 @@ def lower_elsewhere(land: Landscape, grid: Grid) -> Iterator[Note]:
     others = [(path.loss[-1], path.params) for path in land.descent if path.status != "diverged"]
     others += [(minimum.loss, minimum.params) for minimum in land.minima or ()]
     outside = [other for other in others if not grid.bounds.hold(np.array(list(other[1].values())))]
-    loss, params = min(outside, key=lambda other: other[0], default=(np.inf, {}))
-    is_told = any(note.code == "optimum_at_bound" for note in land.notes)
-    if loss < nudged(best.loss, -1e-6) - grid.objective.negligible and not is_told:
+    if not outside or any(note.code == "optimum_at_bound" for note in land.notes):
+        return
+    loss, params = min(outside, key=lambda other: other[0])
+    if loss < nudged(best.loss, -1e-6) - grid.objective.negligible:
         message = (
             f"A lower point lies outside the grid: a descent reached a loss of {loss:.6g} at "
             f"{_values(params)}, against {best.loss:.6g} within it. Move or widen the ranges to hold it."

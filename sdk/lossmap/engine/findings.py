@@ -10,7 +10,7 @@ from lossmap.engine.model import Problem
 from lossmap.engine.roles import Roles
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Argmin, DescentPath, Minimum, Note, Run
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, extremes
 from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.sweep import Cell, Summary
@@ -106,7 +106,7 @@ def _edge_notes(
 ) -> Iterator[Note]:
     edges = {}
     for name, values in axes.items():
-        at, low, high = argmin.params[name], float(values.min()), float(values.max())
+        at, (low, high) = argmin.params[name], extremes(values)
         least, most = roles.ends(name)
         if low < high and at in (low, high) and least < at < most:
             other = high if at == low else low

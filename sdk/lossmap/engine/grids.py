@@ -1,7 +1,7 @@
 """The values along each axis, and the limits on a grid's size."""
 
 from collections.abc import Sequence
-from math import prod
+from math import isfinite, prod
 
 import numpy as np
 
@@ -31,6 +31,6 @@ def axis_values(axis: Axis) -> Array:
     if axis.values is not None:
         return np.array(axis.values, dtype=np.float64)
     assert axis.start is not None and axis.stop is not None and axis.num is not None
-    if not np.isfinite(axis.stop - axis.start):
+    if not isfinite(axis.stop - axis.start):
         raise InputError(f"grid: the range of axis {axis.name!r} is too wide for float64. Narrow it.")
     return (np.geomspace if axis.scale == "log" else np.linspace)(axis.start, axis.stop, axis.num)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,11 @@ from lossmap_kernels.symbolic.losses import LOSSES, LossKind
 
 Checkpoints = Callable[[str], Mapping[str, Array]]
 """Gives the tensors of the checkpoint with an id."""
+
+
+@cache
+def named_loss(name: str) -> Loss:
+    return Loss(name=name)
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ class Model(ABC):
         return len(self.roles.moving) + len(self.roles.fixed)
 
     def choose_loss(self, target: Column | None) -> Loss:
-        loss = self.request.loss or Loss(name="log_loss" if self.family == "logistic" else "mse")
+        loss = self.request.loss or named_loss("log_loss" if self.family == "logistic" else "mse")
         if target is None or loss.name is None:
             raise InputError("loss: this kind of model takes only a loss with a name and a target.")
         if LOSSES[loss.name].target == "class":

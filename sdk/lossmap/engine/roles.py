@@ -72,7 +72,8 @@ def assign_roles(
     check_names("guess", guess, roles.moving, "an axis or profiled")
     for where, run in request.descents().items():
         check_names(f"{where}.start", run.start, [axis.name for axis in axes], "an axis")
-    _check_bounds(roles)
+    if roles.bounds:
+        _check_bounds(roles)
     return roles
 
 
