@@ -179,3 +179,15 @@ def test_too_many_groups_and_unknown_ones_are_refused():
     land = lossmap.compute({"g": ["a", "a", "b"], "y": [1, 2, 3]}, "m[g]")
     with pytest.raises(lossmap.InputError, match=r"unknown group, so m\[z\]"):
         land.predict({"g": ["a", "z"]})
+
+
+@pytest.mark.parametrize("model", ["m[g]", 'm*(g == "north")'])
+def test_labels_that_look_alike_get_a_note(model):
+    land = lossmap.compute({"g": ["north", "North.", "south", "south"], "y": [1, 2, 3, 4]}, model)
+    assert land.notes[0].code == "data_read" and "'North.' and 'north'" in land.notes[0].message
+
+
+@pytest.mark.parametrize("label", ["a\0b", "long" * 60])
+def test_a_label_that_can_be_no_name_is_refused(label):
+    with pytest.raises(lossmap.InputError, match="model: a group's parameter would be called"):
+        lossmap.compute({"g": [label, "b", "b"], "y": [1, 2, 3]}, "m[g]")

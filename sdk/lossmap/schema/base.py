@@ -17,7 +17,8 @@ from pydantic import (
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, did_you_mean
 
-Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+MAX_NAME = 200
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 

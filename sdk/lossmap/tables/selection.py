@@ -1,5 +1,7 @@
 """The columns and rows that a request uses, as finite numbers."""
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from math import ceil
@@ -101,6 +103,7 @@ def select(
     kept = _complete_rows(gaps, notes) if gaps else None
     values = {name: each.values if kept is None else each.values[kept] for name, each in columns.items()}
     classes, categories = None, {name: _categories(columns[name], values[name]) for name in categorical}
+    notes += [note for name, each in categories.items() for note in _lookalikes(name, each.labels)]
     if label and columns[label].kind == "text":
         present, values[label] = np.unique(values[label], return_inverse=True)
         classes = [columns[label].labels[code] for code in present]
@@ -116,6 +119,19 @@ def _categories(column: Column, values: Array) -> Categories:
     if column.kind == "boolean":
         return Categories([str(bool(value)) for value in present], codes)
     return Categories([repr(float(value) + 0.0).removesuffix(".0") for value in present], codes)
+
+
+def _lookalikes(name: str, labels: list[str]) -> list[Note]:
+    """They may be slips, or as different as the genotypes AA and aa."""
+    by_look = defaultdict(list)
+    for text in labels:
+        by_look[unicodedata.normalize("NFKC", text).casefold().strip(" .,;")].append(repr(text))
+    if not (alike := [" and ".join(texts) for texts in by_look.values() if len(texts) > 1]):
+        return []
+    message = (
+        f"Column {name!r} holds {listing(alike, 3)}, which count as different. If they are one, correct it."
+    )
+    return [Note(code="data_read", message=message)]
 
 
 def _check_categories(name: str, column: Column) -> None:

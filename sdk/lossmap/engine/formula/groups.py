@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from lossmap.engine.formula.names import Grouping, Reading
+from lossmap.schema.base import MAX_NAME
 from lossmap.settings import Settings
 from lossmap.tables import Selection
 from lossmap_kernels.arrays import Array
@@ -29,6 +30,12 @@ class Groups:
             what = f"model: {listing(map(repr, self.columns))} splits the rows into {{}} groups"
             settings.check("max_groups", len(self._firsts), what, "Group by a column with fewer values")
         self.families = {each.stem: members(each, selection) for each in grouped}
+        for name in (name for each in self.families.values() for name in each):
+            if len(name) > MAX_NAME or "\0" in name:
+                raise InputError(
+                    f"model: a group's parameter would be called {name[:60]!r}, but a name has at most "
+                    f"{MAX_NAME} characters, and no NUL. Change that label."
+                )
         if (count := sum(map(len, self.families.values()))) > 2 * settings.max_groups:
             raise LimitError(
                 f"model: its groups have {count:,} parameters, over the limit of {2 * settings.max_groups:,} "
