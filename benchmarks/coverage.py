@@ -4,7 +4,7 @@ import argparse
 import math
 
 import lossmap
-from benchmarks.families import Trial, make_trial
+from benchmarks.trials import Trial, make_trial
 
 AXES = {
     "decay": "k",

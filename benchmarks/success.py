@@ -14,8 +14,9 @@ from scipy.signal import find_peaks, lombscargle
 from scipy.stats import qmc
 
 import lossmap
-from benchmarks.families import FAMILIES, Frame, Trial, make_trial
+from benchmarks.families import FAMILIES
 from benchmarks.timing import duration
+from benchmarks.trials import Frame, Trial, make_trial
 
 TOLERANCE = 1e-6
 STARTS = 40

@@ -4,8 +4,9 @@ import pytest
 from scipy import stats
 
 import lossmap
-from benchmarks.families import ERROR_BARS, FAMILIES, make_trial
+from benchmarks.families import FAMILIES
 from benchmarks.success import Answer, run_trial
+from benchmarks.trials import ERROR_BARS, make_trial
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -1,6 +1,6 @@
 """Where the parameters may go."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,10 @@ from lossmap_kernels.arrays import Array, extremes
 
 Free = tuple[int, ...]
 """Some of the moving parameters, by position."""
+
+
+def without(free: Free, held: Collection[int]) -> Free:
+    return tuple(k for k in free if k not in held)
 
 
 class Bounds(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from lossmap_kernels.arrays import Array, dots
-from lossmap_kernels.objective.bounds import Bounds, Free
+from lossmap_kernels.objective.bounds import Bounds, Free, without
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Frame, Objective
 from lossmap_kernels.objective.quadratic import reduced
@@ -172,7 +172,7 @@ class Penalised(Objective):
 
     def recentred(self, free: Free) -> Frame:
         touched = {*np.flatnonzero(self.penalty.matrix.any(axis=0)), *self.kinked, *self.penalty.reads}
-        frame = self.data.recentred(tuple(k for k in free if k not in touched))
+        frame = self.data.recentred(without(free, touched))
         return frame._replace(objective=self._with(frame.objective))
 
     def over(self, which: Array | slice) -> Self:

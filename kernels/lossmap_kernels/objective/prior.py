@@ -41,7 +41,7 @@ class Prior:
         self.rows, self.free, self.bounds, self.guess = rows, free, bounds, guess
 
     @property
-    def groups(self) -> list[Free]:
+    def bundles(self) -> list[Free]:
         """The parameters that shape one part of the model, and are best redrawn together."""
         return [(k,) for k in self.free]
 

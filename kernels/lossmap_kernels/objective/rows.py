@@ -26,6 +26,11 @@ class Rows:
         """A column's values in these rows, or in some of them."""
         return column[which if self.index is None else self.index[which]]
 
+    def columns(self) -> tuple[Array, ...]:
+        """In these rows, as a graph numbers them: the targets, the inputs, and any sigma and weights."""
+        whole = (self.targets, *self.inputs, self.sigma, self.weights)
+        return tuple(self.take(values) for values in whole if values is not None)
+
     def subset(self, which: slice | Array) -> "Rows":
         which = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which
         index = which if self.index is None else self.index[which]

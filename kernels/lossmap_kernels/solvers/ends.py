@@ -9,6 +9,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.solvers.tracing import Tracer
 from lossmap_kernels.solvers.uncertainty import unit_covariance
@@ -62,7 +63,7 @@ class Level:
 
     @cached_property
     def _inner(self) -> Free:
-        return tuple(k for k in self.free if k not in self._held)
+        return without(self.free, self._held)
 
     def _covariance_of_the_rest(self) -> Array | None:
         if not self._inner or (inner := unit_covariance(self.objective, self.optimum, self._inner)) is None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, nudged
 from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import equal_best, is_flat
 from lossmap_kernels.solvers.convergence import has_converged
@@ -57,7 +58,7 @@ def _other_minima(grid: Grid, prior: Prior, optimum: Fit, fit: Fit, on_grid: Arr
     if not objective.kind.smooth:
         kept &= fit.converged
     elif kept.any():
-        smooth = tuple(k for k in free if k not in prior.thresholds) or free
+        smooth = without(free, prior.thresholds) or free
         kept[kept] = has_converged(objective, fit.points[:, kept], fit.loss[kept], 1e-6, smooth)
         if kept.any() and not is_flat(objective, optimum.points, smooth)[0]:
             kept[kept] = ~is_flat(objective, fit.points[:, kept], smooth)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, nudged, or_worst, with_values
 from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import judged
 from lossmap_kernels.solvers.refit import Fit, join, refit
@@ -62,7 +63,7 @@ def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Star
 
 def _neighbouring_gaps(objective: Objective, prior: Prior, optimum: Array) -> Fit:
     fits = [Fit.at(np.empty((len(optimum), 0)), 0)]
-    smooth = tuple(k for k in objective.everything if k not in prior.thresholds)
+    smooth = without(objective.everything, prior.thresholds)
     for k in prior.thresholds:
         if len(gaps := gaps_between_rows(prior, optimum, k)):
             places = np.unique(np.clip(np.searchsorted(gaps, optimum[k]) + _GAPS, 0, len(gaps) - 1))
@@ -79,7 +80,7 @@ def _carried(objective: Objective, point: Array, cells: Array) -> Array:
 def refit_cells(objective: Objective, starts: Starts, cells: Array) -> Fit:
     """The best values of the profiled parameters, at points of the axes."""
     profiled, every = objective.everything[len(cells) :], np.arange(cells.shape[1])
-    smooth = tuple(k for k in profiled if k not in starts.thresholds)
+    smooth = without(profiled, starts.thresholds)
     fit = refit(objective, _carried(objective, starts.optimum, cells), profiled)
 
     def retry(chosen: Array, points: Array, free: Free = profiled) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, nudged, with_values
 from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.solvers.choice import rounding_at
 from lossmap_kernels.solvers.refit import refit
 
@@ -35,7 +36,7 @@ def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | No
     suspects = np.argsort(-shares, kind="stable")[: min(_SUSPECTS, np.count_nonzero(shares > 0.1))]
     same, level = nudged(loss, 1e-7) + noise, nudged(loss, 1e-3 / len(objective.rows)) + 1e4 * noise
     for place in suspects:
-        k, others = free[place], tuple(j for j in free if j != free[place])
+        k, others = free[place], without(free, [free[place]])
         for power in (1.0, -1.0):
             if (end := _walk(objective, point, k, others, np.power(_ONWARDS, power), same)) is None:
                 continue

@@ -133,9 +133,9 @@ def _explore(
 
 
 def _parts_to_redraw(prior: Prior, shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    """One group for each point, and now and then a second, or another parameter."""
-    members = np.array([np.isin(range(shape[0]), group) for group in prior.groups]).T
-    first, second = (members[:, random.integers(len(prior.groups), size=shape[1])] for _ in range(2))
+    """One bundle for each point, and now and then a second, or another parameter."""
+    members = np.array([np.isin(range(shape[0]), bundle) for bundle in prior.bundles]).T
+    first, second = (members[:, random.integers(len(prior.bundles), size=shape[1])] for _ in range(2))
     return first | (second & (random.random(shape[1]) < 0.3)) | (random.random(shape) < 0.3 / shape[0])
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, nudged, with_values
 from lossmap_kernels.objective import Objective
+from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.refit import Fit, join, refit
 
@@ -31,7 +32,7 @@ def _holding_each(objective: Objective, prior: Prior, point: Array) -> Fit:
     """The others can go on without the one that blocks them. The edge of a domain is most often at zero."""
     fits = []
     for k in prior.free:
-        points, others = np.repeat(point, 2, axis=1), tuple(j for j in prior.free if j != k)
+        points, others = np.repeat(point, 2, axis=1), without(prior.free, [k])
         points[k, 1] = np.clip(1e-30 * abs(point[k, 0]), prior.bounds.low[k], prior.bounds.high[k])
         fits.append(refit(objective, points, others, prior.bounds, iterations=60))
     return join(*fits)
@@ -47,7 +48,7 @@ def _across_rows(objective: Objective, prior: Prior, point: Array, random: np.ra
             shifts = random.normal(size=4 * _TRIED) * random.choice([0.5, 1.5, 5], 4 * _TRIED)
             together[k] = np.interp(here - 0.5 + shifts, range(len(gaps)), gaps)
     points = np.hstack([*batches, together if len(batches) > 1 else point[:, None]])
-    others = tuple(k for k in prior.free if k not in prior.thresholds)
+    others = without(prior.free, prior.thresholds)
     held = refit(objective, points, others, prior.bounds, iterations=10, tolerance=1e-8)
     leaders = held.points[:, np.argsort(held.loss)[:8]]
     return refit(objective, leaders, prior.free, prior.bounds, iterations=40)

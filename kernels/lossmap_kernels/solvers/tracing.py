@@ -4,13 +4,14 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, or_worst, with_values
 from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.solvers.refit import Fit, join, refit
 
 
 class Tracer:
     def __init__(self, objective: Objective, optimum: Array, loss: float, k: int, free: Free) -> None:
         self.objective, self.optimum, self.loss, self.k = objective, optimum, loss, k
-        self.value, self.others = optimum[k], tuple(j for j in free if j != k)
+        self.value, self.others = optimum[k], without(free, [k])
         self.lowest = Fit.at(optimum[:, None], loss)
         """The lowest fit that it has met, which is a better optimum if it is not the first."""
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, or_worst, with_values
 from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.triangles import is_deficient
@@ -69,7 +70,7 @@ def threshold_error(objective: Objective, prior: Prior, point: Array, k: int, un
     first = max(0, int(np.searchsorted(crossings, point[k])) - _NEAR_ROWS)
     crossings = crossings[first : first + 2 * _NEAR_ROWS]
     middles, widths = crossings[1:] / 2 + crossings[:-1] / 2, np.diff(crossings)
-    others = tuple(j for j in prior.free if j not in prior.thresholds)
+    others = without(prior.free, prior.thresholds)
     losses = or_worst(refit(objective, with_values(point, k, middles), others).loss)
     chances = widths * np.exp((losses.min(initial=np.inf) - losses) / (2 * unit + 1e-300))
     return float(np.sqrt(chances @ ((middles - point[k]) ** 2 + widths**2 / 12) / chances.sum()))

@@ -199,10 +199,8 @@ def _all_rows(land: Landscape, table: Table) -> Sample:
 
 def _groups(table: Table, selection: Selection, columns: Mapping[str, str]) -> tuple[list[Group], Array]:
     """`columns` has the table's name for each of the model's."""
-    membership, firsts = np.zeros(selection.rows, int), np.zeros(1, int)
+    firsts, membership = selection.groups(columns.values())
     categories = {name: selection.categories[column] for name, column in columns.items()}
-    for labels, codes in categories.values():
-        _, firsts, membership = np.unique(membership * len(labels) + codes, True, True)
     kinds = {name: table.column(column).kind for name, column in columns.items()}
     groups = []
     for place, row in enumerate(firsts):

@@ -109,7 +109,7 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
         execution.advance(stages[stage])
     if "polish" not in stages:
         return land, grid, None
-    prior, hollows = problem.prior(grid.free), _hollows(surface, loss, execution) if wants_hollows else []
+    prior, hollows = problem.prior(grid.free), _hollows(surface, loss) if wants_hollows else []
     ends = [as_point(path) for path in land.descent if path.loss[-1] < land.argmin.loss]
     known = [*(searched.points.T if searched else ()), argmin, *filter(prior.bounds.hold, ends)]
     if prior.guess and not searched:
@@ -119,7 +119,7 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     return land, grid, minima
 
 
-def _hollows(surface: Surface, loss: Array | None, execution: Execution) -> list[list[int]]:
+def _hollows(surface: Surface, loss: Array | None) -> list[list[int]]:
     """A surface that is too large to hold has them looked for in every so-manyth cell."""
     if loss is not None:
         return find_hollows(loss)

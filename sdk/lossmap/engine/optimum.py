@@ -10,6 +10,7 @@ from lossmap.landscape import Landscape
 from lossmap.schema.reply import ConfidenceLevel, Note, Optimum
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import listing
+from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.convergence import has_converged, is_at_a_wall
 from lossmap_kernels.solvers.curvature import eigenvalues
@@ -73,7 +74,7 @@ def add_uncertainty(land: Landscape, problem: Problem, grid: Grid, prior: Prior,
 def _covariance(grid: Grid, prior: Prior, minima: Fit, unit: float) -> Array | Note:
     """Or why there is none."""
     objective, free, point = grid.objective.by_rows(), grid.free, minima.points[:, 0]
-    sloped, smooth = free, tuple(k for k in free if k not in prior.thresholds)
+    sloped, smooth = free, without(free, prior.thresholds)
     covariance = unit_covariance(objective, point, free)
     if covariance is None and prior.thresholds:  # A step has no slope, so it is judged by the loss.
         sloped, covariance = smooth, unit_covariance(objective, point, smooth)

@@ -42,6 +42,13 @@ class Selection:
             next(iter([*self.columns.values(), *(codes for _, codes in self.categories.values())]), [0])
         )
 
+    def groups(self, columns: Iterable[str]) -> tuple[Array, Array]:
+        """Of the rows that agree in these columns: each group's first row, and each row's group."""
+        firsts, membership = np.zeros(1, int), np.zeros(self.rows, int)
+        for labels, codes in map(self.categories.__getitem__, columns):
+            _, firsts, membership = np.unique(membership * len(labels) + codes, True, True)
+        return firsts, membership
+
     def row_number(self, index: int) -> int:
         """The number by which the user knows a selected row. The first row of values is 1."""
         return int(index if self.kept is None else self.kept[index]) + 1

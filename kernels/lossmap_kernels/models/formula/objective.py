@@ -51,9 +51,7 @@ class FormulaObjective(Objective):
 
     @once
     def columns(self) -> tuple[Array, ...]:
-        rows = self.rows
-        whole = (rows.targets, *rows.inputs, rows.sigma, rows.weights)
-        return tuple(rows.take(values) for values in whole if values is not None)
+        return self.rows.columns()
 
     @once
     def values(self) -> Array:

@@ -38,7 +38,7 @@ class FormulaPrior(Prior):
         return recipe(self.model, mask(self.free), mask(self.linear))
 
     @cached_property
-    def groups(self) -> list[Free]:
+    def bundles(self) -> list[Free]:
         parts = [node for node in walk([self.model]) if node.has_rows and node.op not in ("add", "sub")]
         shaped = [part for part in (*terms(self.model), *parts) if part.parameters & mask(self.shaping)]
         found = [tuple(k for k in self.free if part.parameters >> k & 1) for part in shaped]

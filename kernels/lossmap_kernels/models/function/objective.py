@@ -38,10 +38,8 @@ class FunctionObjective(Objective):
     farthest = 100
 
     @once
-    def _columns(self) -> list[Array]:
-        rows = self.rows
-        whole = (rows.targets, *rows.inputs, rows.sigma, rows.weights)
-        return [rows.take(values) for values in whole if values is not None]
+    def _columns(self) -> tuple[Array, ...]:
+        return self.rows.columns()
 
     def _predicted(self, point: Array) -> Array:
         check_cancelled()

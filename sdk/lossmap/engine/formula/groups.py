@@ -22,13 +22,10 @@ class Groups:
 
     def __init__(self, grouped: Sequence[Grouping], selection: Selection, settings: Settings) -> None:
         self.grouped, self.selection = grouped, selection
-        self.columns = list(dict.fromkeys(each.column for each in grouped))
-        self.codes = np.zeros(1, int)
-        for column in self.columns:
-            labels, codes = selection.categories[column]
-            _, self._firsts, self.codes = np.unique(self.codes * len(labels) + codes, True, True)
-            what = f"model: {listing(map(repr, self.columns))} splits the rows into {{}} groups"
-            settings.check("max_groups", len(self._firsts), what, "Group by a column with fewer values")
+        columns = list(dict.fromkeys(each.column for each in grouped))
+        self._firsts, self.codes = selection.groups(columns)
+        what = f"model: {listing(map(repr, columns))} splits the rows into {{}} groups"
+        settings.check("max_groups", len(self._firsts), what, "Group by a column with fewer values")
         self.families = {each.stem: members(each, selection) for each in grouped}
         for name in (name for each in self.families.values() for name in each):
             if len(name) > MAX_NAME or "\0" in name:

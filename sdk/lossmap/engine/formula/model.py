@@ -40,7 +40,9 @@ class FormulaModel(WrittenModel):
         self.formula, self.family = reading.text, reading.family
         self.columns, self.categorical = reading.columns, reading.categorical
         self.read_own_loss(reading.parameters)
-        self._groups = Groups(reading.grouped, self.select(), sources.settings) if reading.grouped else None
+        self._groups = (
+            Groups(reading.grouped, super().select(), sources.settings) if reading.grouped else None
+        )
         self._give_roles([*reading.parameters, *self.loss_parameters])
         self._build_graph()
 
@@ -79,6 +81,9 @@ class FormulaModel(WrittenModel):
         summed = {name: leaf for name, leaf in self.column_leaves.items() if name not in self._folded}
         offset = column(len(inputs) + 1) if self._folded else None
         self.prediction = self._reading.graph(self.parameter_leaves, summed, offset)
+
+    def select(self) -> Selection:
+        return self._groups.selection if self._groups else super().select()
 
     def arrays(self, selection: Selection, kind: LossKind) -> tuple[tuple[Array, ...], Array]:
         _, targets = super().arrays(selection, kind)
