@@ -122,6 +122,7 @@ def run(
     descent: Texts = _option("RUN", _DESCENT_HELP),
     basins: Text = _option("RUN", "Start this run from every cell: gd,steps=100."),
     no_surface: bool = _flag("--no-surface", "Keep no arrays, for a huge grid."),
+    method: Text = _option("NAME", "auto (the default), or direct to sum every row at every cell."),
     dtype: Text = _option("TYPE", "float64 (the default) or float32."),
     backend: Text = _option("NAME", "auto (the default), cuda, cpu or numpy."),
     request: Path | None = _option(

@@ -240,6 +240,8 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """What to do with a row whose value in a used column is missing or not a number."""
     surface: bool = True
     """`false` returns everything but the arrays, and never holds them."""
+    method: Literal["auto", "direct"] = "auto"
+    """`direct` takes no shortcut, and sums every row at every cell."""
     dtype: Literal["float64", "float32"] = "float64"
     backend: BackendName = "auto"
 
