@@ -158,6 +158,14 @@ def test_a_formula_too_long_or_deep_is_over_a_limit(text):
         parse(text)
 
 
+@pytest.mark.parametrize(("sign", "expected"), [("+", 20_000), ("*", 1)])
+def test_a_flat_chain_beyond_the_parser_is_told_to_add_brackets(sign, expected):
+    with pytest.raises(LimitError, match=r"in a row \(20,000 in all\)\. Put brackets around every 500"):
+        parse(sign.join("1" * 20_000), max_length=50_000)
+    bracketed = sign.join(["(" + sign.join("1" * 500) + ")"] * 40)
+    assert parse(bracketed, max_length=50_000).bind([]).value == expected
+
+
 def test_a_long_sum_is_not_deep_and_survives_pickling():
     node = graph(" + ".join(["a*x"] * 1200), "ab")
     assert pickle.loads(pickle.dumps(node)) is node

@@ -12,7 +12,7 @@ from lossmap_kernels.errors import LimitError
 from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant, parameter, rewrite
 from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
 from lossmap_kernels.symbolic.slips import function_hint
-from lossmap_kernels.symbolic.syntax import check_order, split_target, too_deep
+from lossmap_kernels.symbolic.syntax import check_order, split_target, too_deep, too_tall
 from lossmap_kernels.symbolic.tokens import Token, is_plain_name, tokenise
 
 CONSTANTS = {"pi": constant(pi), "π": constant(pi)}
@@ -116,8 +116,8 @@ class _Parser:
         except SyntaxError as error:
             token = self.tokens[min(error.lineno or 1, len(self.tokens)) - 1]
             raise token.error(f"the formula is incomplete or misplaces {token.text!r}") from None
-        except (RecursionError, MemoryError):  # How Python's parser says that it is too deep.
-            raise too_deep(self.max_depth) from None
+        except (RecursionError, MemoryError):  # How Python's parser says that its tree is too tall.
+            raise too_tall(self.tokens, self.max_depth) from None
 
     def _written(self, qualified: Iterable[Token]) -> str:
         """The text after the target, with `np.` before some of its tokens."""
