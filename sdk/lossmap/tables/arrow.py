@@ -78,7 +78,7 @@ def _strings(array: pa.ChunkedArray, mark: Mark) -> Column:
     # One bad cell turns a whole CSV column into text. Its other chunks need not be read word by word.
     numbers, rest, start = None, [], 0
     for chunk in array.cast(pa.large_binary()).chunks:
-        plain = _plain_numbers(chunk) if mark == "." and array.num_chunks > 1 else None
+        plain = _plain_numbers(chunk) if mark in (".", "only .") and array.num_chunks > 1 else None
         if plain is not None:
             numbers = np.full(len(array), np.nan) if numbers is None else numbers
             numbers[start : start + len(chunk)] = plain
@@ -98,7 +98,7 @@ def _categories(array: pa.ChunkedArray, mark: Mark) -> Column:
 
 def _from_dictionary(encoded: pa.DictionaryArray, mark: Mark, numbers: Array | None = None) -> Column:
     codes = np.nan_to_num(_numbers(pa.chunked_array([encoded.indices])), nan=-1).astype(np.int32, copy=False)
-    words = [(word or b"").decode(errors="replace") for word in encoded.dictionary.to_pylist()]
+    words = [(word or b"").decode(errors="backslashreplace") for word in encoded.dictionary.to_pylist()]
     return from_words(words, codes, mark, numbers)
 
 

@@ -1,18 +1,18 @@
 """Parquet, npz and npy files."""
 
+from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 from tokenize import TokenError
 from typing import IO
-from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib.format import read_array
 
+from lossmap.schema.reading import Reading
 from lossmap.settings import Settings
+from lossmap.tables.assembly import default_names
 from lossmap.tables.column import not_numbers
 from lossmap.tables.memory import from_columns, from_record_array
-from lossmap.tables.outline import default_names
 from lossmap.tables.storage import DESCRIPTION, from_arrays
 from lossmap.tables.table import LazyColumn, Table, check_size, check_unpacked
 from lossmap_kernels.arrays import Array
@@ -21,42 +21,30 @@ from lossmap_kernels.errors import InputError
 _PICKLED = "Python objects, which only pickle could read, and that is unsafe"
 
 
-def read_parquet(path: Path, settings: Settings) -> Table:
+def read_parquet(file: IO[bytes], read: Reading, settings: Settings) -> Table:
     from pyarrow.parquet import ParquetFile
 
     from lossmap.tables.arrow import from_frame
 
-    with path.open("rb") as file:
-        metadata = ParquetFile(file).metadata
-        check_size(metadata.num_rows, metadata.num_columns, settings)
-        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
-        check_unpacked(sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks), settings)
-        # As dictionaries, a long text that is repeated in every row is held once.
-        texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
-        frame = ParquetFile(file, metadata=metadata, read_dictionary=list(texts)).read()
+    read.allow("a Parquet file")
+    metadata = ParquetFile(file).metadata
+    check_size(metadata.num_rows, metadata.num_columns, settings)
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    check_unpacked(sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks), settings)
+    # As dictionaries, a long text that is repeated in every row is held once.
+    texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    frame = ParquetFile(file, metadata=metadata, read_dictionary=list(texts)).read()
     labels = [name for name in frame.column_names if name.startswith("__index_level_")]  # pandas' own.
     return from_frame(frame.drop_columns(labels), settings)
 
 
-def read_npy(path: Path, settings: Settings) -> Table:
-    with path.open("rb") as file:
-        array = _read_plain(file)
-    if array is None:
-        raise InputError(f"data: the array holds {_PICKLED}. Save it with a numeric or string dtype.")
-    return _from_matrix(array, settings)
-
-
-def read_npz(archive: ZipFile, settings: Settings) -> Table:
-    arrays, pickled = {}, []
-    for member in archive.infolist():
-        if member.filename.endswith(".npy") and not member.filename.startswith("__MACOSX"):
-            with archive.open(member) as file:
-                name, array = member.filename.removesuffix(".npy"), _read_plain(file)
-            if array is None:
-                pickled.append(name)
-            else:
-                arrays[name] = array
+def read_arrays(files: Iterable[tuple[str, IO[bytes]]], read: Reading, settings: Settings) -> Table:
+    """The npy files of an npz by name, or a single one as `arr_0`."""
+    read.allow("NumPy's files")
+    found = {name: _read_plain(file) for name, file in files}
+    arrays = {name: array for name, array in found.items() if array is not None}
+    pickled = [name for name in found if name not in arrays]
     if DESCRIPTION in arrays:
         return from_arrays(arrays, settings)
     arrays = {name: array for name, array in arrays.items() if array.ndim}  # A lone number is a remark.
@@ -73,7 +61,8 @@ def read_npz(archive: ZipFile, settings: Settings) -> Table:
 def _read_plain(file: IO[bytes]) -> Array | None:
     """The array in an npy file, or None if only pickle could read it."""
     try:
-        array = read_array(file, allow_pickle=False)
+        with file:
+            array = read_array(file, allow_pickle=False)
     except ValueError as error:
         if "allow_pickle=False" in str(error) and "Object" in str(error):
             return None

@@ -20,7 +20,7 @@ def column_name(label: Any) -> str:
     """The name of a column labelled by anything; the levels of a pandas MultiIndex are joined with `_`."""
     if isinstance(label, tuple):
         return "_".join(filter(None, map(column_name, label)))
-    return str(label).encode(errors="replace").decode().strip()
+    return _text(str(label)).strip()
 
 
 def from_array(values: Array) -> Column:
@@ -68,7 +68,8 @@ def from_cells(cells: Sequence[Any], mark: Mark = None) -> Column:
     if all(issubclass(each, _NUMBERS) for each in types):
         return Column("number", numbers) if types else empty(len(cells))
     places: dict[str, int] = {}
-    codes = np.array([places.setdefault(_text(cell), len(places)) for cell in cells])
+    words = ("" if cell is None or isinstance(cell, _NUMBERS) else _text(cell) for cell in cells)
+    codes = np.array([places.setdefault(word, len(places)) for word in words])
     return from_words(list(places), codes, mark, numbers)
 
 
@@ -84,10 +85,9 @@ def _number(cell: Any) -> float:
 
 
 def _text(cell: Any) -> str:
-    if cell is None or isinstance(cell, _NUMBERS):
-        return ""
-    # JSON can spell half a surrogate pair, which no reply could carry.
-    return (cell if isinstance(cell, bytes) else str(cell).encode(errors="replace")).decode(errors="replace")
+    """Stray bytes, and the halves of surrogate pairs that JSON can spell, are escaped so as to stay apart."""
+    content = cell if isinstance(cell, bytes) else str(cell).encode(errors="backslashreplace")
+    return content.decode(errors="backslashreplace")
 
 
 def _from_rows(cells: Sequence[Any]) -> Column:

@@ -3,10 +3,10 @@
 import csv
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
 from itertools import chain, islice, zip_longest
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,12 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from lossmap.schema.reading import Reading
 from lossmap.settings import Settings
 from lossmap.tables.arrow import from_arrow, is_text, nulls
-from lossmap.tables.dialect import SPACES, find_delimiter
-from lossmap.tables.outline import SAMPLE_ROWS, Outline, Row, assemble, find_outline, is_comment, trimmed
-from lossmap.tables.spelling import MISSING, Mark, decimal_mark, is_number
-from lossmap.tables.table import LazyColumn, Table, check_size
+from lossmap.tables.assembly import assemble
+from lossmap.tables.dialect import SPACES, TABS, find_delimiter, split_rows
+from lossmap.tables.outline import SAMPLE_ROWS, find_outline
+from lossmap.tables.spelling import MISSING, STATED, Mark, decimal_mark, is_number
+from lossmap.tables.table import Table, check_size
+from lossmap.tables.vocabulary import Row, is_row, trimmed
 from lossmap_kernels.errors import InputError, LimitError
 
 _LONGEST_LINE = 1 << 20
@@ -28,156 +31,93 @@ _LONGEST_LINE = 1 << 20
 _PLAIN = re.compile(r"-?\d{1,15}([.,]\d+)?([eE][-+]?\d+)?")
 
 
-@dataclass(frozen=True)
-class _Text:
-    path: Path
-    encoding: str
-
-    def lines(self) -> Iterator[str]:
-        with self.path.open(encoding=self.encoding, errors="replace", newline="") as file:
-            while line := file.readline(_LONGEST_LINE):
-                if len(line) == _LONGEST_LINE:
-                    raise LimitError(
-                        f"data: a line is over the limit of {_LONGEST_LINE:,} characters. Give each row a "
-                        "line of its own, or save the table as Parquet or npz."
-                    )
-                yield line
-
-
-class _Numbers:
-    """How the sample's numbers are written. Arrow knows the columns by their place."""
-
-    def __init__(self, rows: list[Row], delimiter: str) -> None:
-        rows = rows[: 1 + 20_000 // len(rows[0])]
-        columns = {str(place): cells for place, cells in enumerate(zip_longest(*rows, fillvalue=""))}
-        mark = decimal_mark(chain.from_iterable(rows))
-        # Commas part the columns where the decimal mark is a point, and semicolons mostly where it is not.
-        if delimiter == ",":
-            mark = "." if mark in (".", None) else "either"
-        elif delimiter == ";":
-            mark = mark or "either"
-        self.mark: Mark = mark
-        with_commas = [name for name, cells in columns.items() if mark == "," and "," in "".join(cells)]
-        self.doubtful = [name for name in with_commas if not decimal_mark(columns[name])]
-        """The columns to leave as text, since only the rest of the file says what `1,234` is."""
-        plain = [name for name, cells in columns.items() if all(map(_PLAIN.fullmatch, cells[:20]))]
-        self.plain = [] if mark == "either" else plain
-        """The columns that look like plain numbers."""
-
-
-def read_delimited(path: Path, encoding: str, settings: Settings) -> Table:
-    text = _Text(path, encoding)
-    head = list(_up_to(islice(text.lines(), SAMPLE_ROWS), _LONGEST_LINE))
+def read_delimited(path: Path, encoding: str, read: Reading, settings: Settings) -> Table:
+    read.allow("a text file", "header", "delimiter", "decimal", "encoding")
+    top = read.header if isinstance(read.header, int) else 1
+    head = list(islice(_lines(path, encoding, top, _LONGEST_LINE), SAMPLE_ROWS))
     complete = len(head) < SAMPLE_ROWS and sum(map(len, head)) <= _LONGEST_LINE
-    delimiter = find_delimiter(head)
-    numbered = list(_rows(head, delimiter, complete=complete))
-    sample = [row for _, row in numbered]
-    check_size(1, max(map(len, sample), default=1), settings)
-    outline = find_outline(sample, spaced=delimiter == SPACES)
+    delimiter = read.delimiter or find_delimiter(head, read.decimal)
+    lines = [(n, row, head[n - top]) for n, row in split_rows(head, delimiter, top, complete=complete)]
+    check_size(1, max((len(row) for _, row, _ in lines), default=1), settings)
+    outline = find_outline(lines, read.header, delimiter)
     width = len(outline.names)
-    values = [row for row in sample[outline.start :] if any(row) and not is_comment(row, width)]
-    check_size(len(values), width, settings)
-    numbers = _Numbers(values, delimiter)
+    sample = {number: row for number, row, _ in lines if number >= outline.start and is_row(row, width)}
+    check_size(len(sample), width, settings)
+    converter = _Converter(list(sample.values())[: 1 + 20_000 // width], width, delimiter, read.decimal)
 
-    frame = None
+    frame, start = None, min(sample)
     # Whitespace that is always one space is a delimiter like any other.
-    if delimiter != SPACES or not any("\t" in line or "  " in line for line in head):
-        frame = _read_tidy(text, delimiter, numbered[outline.start][0] - 1, width, numbers)
+    is_aligned = delimiter == SPACES and any("\t" in line or "  " in line for line in head)
+    if len(delimiter) == 1 and not is_aligned:
+        frame = _read_tidy(partial(converter.read, path, encoding, start), delimiter)
     if frame is None:
-        frame = _read_untidy(text, delimiter, outline, numbers, settings)
-    check_size(frame.num_rows, frame.num_columns, settings)
-
-    def columns(rows: int) -> list[LazyColumn]:
-        return [partial(from_arrow, column.slice(0, rows), numbers.mark) for column in frame.columns]
-
-    return assemble(outline, columns, frame.num_rows, [_last_cell(column) for column in frame.columns])
+        rows = split_rows(_lines(path, encoding, start), delimiter, start)
+        frame = _read_untidy(_values(rows, width, delimiter), converter, settings)
+    check_size(frame.num_rows, width, settings)
+    last = [(column[-1:].cast(pa.string())[0].as_py() or "").strip() for column in frame.columns]
+    return assemble(outline, lambda at, n: from_arrow(frame[at][:n], converter.mark), frame.num_rows, last)
 
 
-def _up_to(lines: Iterable[str], characters: int) -> Iterator[str]:
-    for line in lines:
-        yield line
-        if (characters := characters - len(line)) < 0:
-            return
+def _lines(path: Path, encoding: str, top: int, room: float = inf) -> Iterator[str]:
+    """The lines from number `top` on, until they have filled so many characters of `room`."""
+    with path.open(encoding=encoding, newline="") as file:
+        for line in islice(iter(partial(file.readline, _LONGEST_LINE), ""), top - 1, None):
+            if len(line) == _LONGEST_LINE:
+                raise LimitError(
+                    f"data: a line is over the limit of {_LONGEST_LINE:,} characters. Give each row a line "
+                    "of its own, or save the table as Parquet or npz."
+                )
+            yield line.removeprefix("\ufeff")
+            if (room := room - len(line)) < 0:
+                return
 
 
-def _last_cell(column: pa.ChunkedArray) -> str:
-    cell = column.slice(len(column) - 1)
-    content = (cell if is_text(cell.type) else cell.cast(pa.string())).cast(pa.binary())[0].as_py()
-    return (content or b"").decode(errors="replace").strip()
+class _Converter:
+    """Has Arrow convert a file whose numbers are written as the sample's are."""
+
+    def __init__(self, sample: list[Row], width: int, delimiter: str, decimal: str | None) -> None:
+        self.names = [str(place) for place in range(width)]
+        shown = decimal_mark(chain.from_iterable(sample))
+        # Commas part the columns where the decimal mark is a point, and semicolons mostly where it is not.
+        usual: dict[str, Mark] = {",": "." if shown in (".", None) else "either", ";": shown or "either"}
+        self.mark = STATED[decimal] if decimal else usual.get(delimiter, shown)
+        self.plain, self.doubtful = {}, {}
+        for name, cells in zip(self.names, zip_longest(*sample, fillvalue=""), strict=False):
+            if self.mark == "," and "," in "".join(cells) and not decimal_mark(cells):
+                self.doubtful[name] = pa.string()  # Only the rest of the file says what `1,234` is.
+            elif self.mark != "either" and all(map(_PLAIN.fullmatch, cells[:20])):
+                self.plain[name] = pa.float64()
+
+    def read(self, path: Path, encoding: str, start: int, parsing: pyarrow.csv.ParseOptions) -> pa.Table:
+        encoding = "utf8" if encoding.startswith("utf-8") else encoding  # Arrow skips a BOM itself.
+        reading = pyarrow.csv.ReadOptions(column_names=self.names, skip_rows=start - 1, encoding=encoding)
+        converting = pyarrow.csv.ConvertOptions(null_values=MISSING, strings_can_be_null=True)
+        # Where either mark is as likely, Arrow is given neither, and leaves `1.234` as it is written.
+        converting.decimal_point = "\1" if self.mark == "either" else (self.mark or ".")[-1]
+
+        def read_as(types: dict[str, pa.DataType]) -> pa.Table:
+            converting.column_types = types
+            with pa.OSFile(os.fsencode(path)) as file:
+                return pyarrow.csv.read_csv(file, reading, parsing, converting)
+
+        try:  # Left to infer the types, Arrow holds the whole text in memory, twice over.
+            return read_as(self.plain | self.doubtful)
+        except pa.ArrowInvalid as error:
+            if "conversion error" not in str(error):
+                raise
+            return read_as(self.doubtful)
 
 
-def _rows(lines: Iterable[str], delimiter: str, *, complete: bool = True) -> Iterator[tuple[int, Row]]:
-    """Each row with the number of its first line. Lines that are not `complete` may end inside quotes."""
-    ended = False
-
-    def prepared() -> Iterator[str]:
-        nonlocal ended
-        for line in lines:
-            if line.startswith("#") and line.count('"') % 2:  # It must not swallow the lines below.
-                line = line.replace('"', "")
-            if delimiter == SPACES:
-                line = line.replace("\t", " ").strip()
-                line = (line if '"' in line else line.partition(" # ")[0].rstrip()) + "\n"
-            yield line
-        ended = True
-
-    reader, number = csv.reader(prepared(), delimiter=delimiter, skipinitialspace=True), 1
-    unclosed = "opens a quote that is never closed. Close it, or remove it."
-    try:
-        for row in reader:
-            if ended and complete:  # Only inside quotes does the reader ask for a line past its row.
-                raise InputError(f"data: line {number} {unclosed}")
-            yield number, [cell.strip() for cell in row]
-            number = reader.line_num + 1
-    except csv.Error:
-        raise InputError(f"data: line {number} has a cell of over 128 KiB, or {unclosed}") from None
-
-
-def _parse(
-    text: _Text, delimiter: str, skipped: int, width: int, numbers: _Numbers, multiline: bool
-) -> pa.Table:
-    names = [str(place) for place in range(width)]
-    encoding = "utf8" if text.encoding.startswith("utf-8") else text.encoding  # Arrow skips a BOM itself.
-
-    def read(as_floats: list[str], as_text: list[str]) -> pa.Table:
-        with pa.OSFile(os.fsencode(text.path)) as file:
-            return pyarrow.csv.read_csv(
-                file,
-                pyarrow.csv.ReadOptions(column_names=names, skip_rows=skipped, encoding=encoding),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=multiline),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(as_floats, pa.float64()) | dict.fromkeys(as_text, pa.binary()),
-                    null_values=MISSING,
-                    strings_can_be_null=True,
-                    decimal_point="," if numbers.mark == "," else ".",
-                ),
-            )
-
-    try:  # Left to infer the types, Arrow holds the whole text in memory, twice over.
-        frame = read(numbers.plain, numbers.doubtful)
-    except pa.ArrowInvalid as error:
-        if "conversion error" not in str(error):
-            raise
-        frame = read([], numbers.doubtful)
-    # Arrow takes every point for a decimal mark. Where that is in doubt, `1.234` must be seen as written.
-    floats = [field.name for field in frame.schema if pa.types.is_floating(field.type)]
-    return read([], floats) if floats and numbers.mark == "either" else frame
-
-
-def _read_tidy(text: _Text, delimiter: str, skipped: int, width: int, numbers: _Numbers) -> pa.Table | None:
+def _read_tidy(parse: Callable[[pyarrow.csv.ParseOptions], pa.Table], delimiter: str) -> pa.Table | None:
     """Read at Arrow's full speed, unless some line below the header is other than one row of values."""
     try:
-        frame = _parse(text, delimiter, skipped, width, numbers, multiline=False)
+        frame = parse(pyarrow.csv.ParseOptions(delimiter=delimiter))
     except (pa.ArrowInvalid, UnicodeError):
         return None
-    if delimiter == SPACES and any(column.null_count for column in frame.columns):
+    gaps = [column.null_count for column in frame.columns]
+    has_blank_rows = all(gaps) and reduce(np.logical_and, map(nulls, frame.columns)).any()
+    if has_blank_rows or (delimiter == SPACES and any(gaps)) or pa.binary() in frame.schema.types:
         return None
-    if all(column.null_count for column in frame.columns):
-        blank = np.ones(frame.num_rows, bool)
-        for column in frame.columns:
-            blank &= nulls(column)
-        if blank.any():
-            return None
     for place, column in enumerate(frame.columns):
         # A line break may be an unclosed quote, and a leading quote one that a space kept from being seen.
         untidy = r'[\r\n]|^\s+"' + (r"|^\s*(#\s|##|#$|$)" if place == 0 else "")
@@ -186,45 +126,39 @@ def _read_tidy(text: _Text, delimiter: str, skipped: int, width: int, numbers: _
     return frame
 
 
-def _read_untidy(
-    text: _Text, delimiter: str, outline: Outline, numbers: _Numbers, settings: Settings
-) -> pa.Table:
+def _read_untidy(rows: Iterator[Row], converter: _Converter, settings: Settings) -> pa.Table:
     """Write the rows of values out again, one to a line, for Arrow to convert."""
-    width = len(outline.names)
-    rows = _values(islice(_rows(text.lines(), delimiter), outline.start, None), width, delimiter == SPACES)
+    width, count = len(converter.names), 0
     with TemporaryDirectory() as folder:
-        tidy, count = _Text(Path(folder, "rows.csv"), "utf-8"), 0
-        with tidy.path.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
+        path = Path(folder, "rows.csv")
+        with path.open("w", encoding="utf-8", newline="") as file:
             while batch := list(islice(rows, 1 + 100_000 // width)):
                 check_size(count := count + len(batch), width, settings)
-                writer.writerows(batch)
+                csv.writer(file).writerows(batch)
         check_size(count, width, settings)
-        return _parse(tidy, ",", 0, width, numbers, multiline=True)
+        return converter.read(path, "utf-8", 1, pyarrow.csv.ParseOptions(newlines_in_values=True))
 
 
-def _values(rows: Iterable[tuple[int, Row]], width: int, spaced: bool) -> Iterator[Row]:
+def _values(rows: Iterable[tuple[int, Row]], width: int, delimiter: str) -> Iterator[Row]:
     footer: list[tuple[int, Row]] = []
     for number, row in rows:
-        if not any(row) or is_comment(row, width):
+        if not is_row(row, width):
             continue
         if len(row) == 1 < width and not is_number(row[0]) and len(footer) < 20:
             footer.append((number, row))  # "Source: …" is no row, unless values follow it.
             continue
         for line, cells in (*footer, (number, row)):
-            yield cells if len(cells) == width else _fitted(cells, line, width, spaced)
+            yield cells if len(cells) == width else _fitted(cells, line, width, delimiter)
         footer.clear()
 
 
-def _fitted(row: Row, line: int, width: int, spaced: bool) -> Row:
-    row = trimmed(row)
-    if len(row) > width or (spaced and len(row) < width):
-        remedy = (
-            "Write NA for a missing value, and put quotes around any value with a space in it."
-            if spaced
-            else "Put quotes around any value with the separator in it, such as a decimal or thousands comma."
-        )
+def _fitted(row: Row, line: int, width: int, delimiter: str) -> Row:
+    row, is_aligned = trimmed(row), delimiter in (SPACES, TABS)
+    if delimiter == "\t" and len(row) - row.count("") == width:  # Tabs doubled to align.
+        return list(filter(None, row))
+    if len(row) > width or (is_aligned and len(row) < width):
         raise InputError(
-            f"data: line {line} has {len(row)} values where the table has {width} columns. {remedy}"
+            f"data: line {line} has {len(row)} values where the table has {width} columns. Write NA for a "
+            "missing value, and put quotes around any with the separator in it, or set read.delimiter."
         )
     return row + [""] * (width - len(row))

@@ -4,20 +4,26 @@ import gzip
 import re
 import zipfile
 import zlib
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
+from lossmap.schema.reading import AUTOMATIC, Reading
 from lossmap.settings import Settings
+from lossmap.tables.binary import read_arrays, read_parquet
+from lossmap.tables.records import read_json
 from lossmap.tables.table import Table, check_unpacked
 from lossmap_kernels.errors import InputError, LossmapError, require
 
+_Stream = IO[bytes] | gzip.GzipFile
 _HEAD = 1 << 16
 # What spreadsheets save. With every encoding on offer, a lone `µm` or `°C` is taken for a rare one.
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _ENCODINGS = [*_UNICODE, "cp1250", "cp1251", "cp1252", "cp932", "gb18030"]
 _FORMATS = "Save the table as CSV, TSV, xlsx, Parquet, npz or JSON."
+_BEYOND_ASCII = re.compile(rb"[^\x01-\x7f]")  # Zeros count, for UTF-16.
 _BINARY = re.compile("[\0-\b\x0e-\x1f]")
 _JSON = re.compile(r'(\s*+(```|//|#).*+)*+\s*+(\{\s*["}]|\[\s*[\[\]{"]|\[\s*-?\d)')
 _FOREIGN = {
@@ -32,7 +38,9 @@ _FOREIGN = {
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error)
 
 
-def read_table(path: str | PathLike[str], settings: Settings, name: str | None = None) -> Table:
+def read_table(
+    path: str | PathLike[str], settings: Settings, name: str | None = None, read: Reading = AUTOMATIC
+) -> Table:
     """Read a file. `name` is what messages call it, if not by its path."""
     name = name or str(path)
     try:
@@ -43,86 +51,84 @@ def read_table(path: str | PathLike[str], settings: Settings, name: str | None =
         raise InputError(f"data: cannot open {name[:300]!r}: {cause}. Give the path of a file.") from None
     try:
         with file:
-            require("data: reading a file here", "chardet", "clevercsv", "pyarrow", "python_calamine")
+            require("data: reading a file here", "chardet", "pyarrow", "python_calamine")
             if not file.seekable():  # A pipe, which can be read only once.
-                return _read_stream(file, name, settings, packed=False)
-        return _read(path, name, settings, packed=False)
+                return _read_stream(file, name, read, settings, packed=False)
+        return _read(path, name, read, settings, packed=False)
     except LossmapError:
         raise
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 10, 0) : error.end + 10]
+        cause = f"is not a kind of file that lossmap reads, or has text in another encoding: {near!r}"
+        raise InputError(f"data: {name!r} {cause}. Set read.encoding, or save it as UTF-8.") from None
     except _DAMAGE as error:
         cause = str(error).replace(str(path), name)[:200]
-        remedy = "Save or copy it again."
-        raise InputError(f"data: {name!r} is damaged or cut short ({cause}). {remedy}") from None
+        raise InputError(f"data: {name!r} is damaged or cut short ({cause}). Save it again.") from None
 
 
-def _read(path: Path, name: str, settings: Settings, packed: bool) -> Table:
+def _read(path: Path, name: str, read: Reading, settings: Settings, packed: bool) -> Table:
     check_unpacked(path.stat().st_size, settings)
     with path.open("rb") as file:
-        head = file.read(_HEAD)
-    if head.startswith(b"PK\x03\x04"):
-        return _read_zip(path, name, settings, packed)
-    if head.startswith(b"\x1f\x8b") and not packed:
-        with gzip.open(path) as content:
-            return _read_stream(content, name, settings, packed=True)
-    if head.startswith(b"\x93NUMPY"):
-        from lossmap.tables.binary import read_npy
-
-        return read_npy(path, settings)
-    if head.startswith(b"PAR1") and not head[4:5].isalnum() and head[4:5] not in b"_,;\t ":
-        from lossmap.tables.binary import read_parquet
-
-        return read_parquet(path, settings)
-    for magic, what in _FOREIGN.items():
-        if head.startswith(magic):
-            raise InputError(f"data: {name!r} is {what}. {_FORMATS}")
-    return _read_text(path, head, name, settings)
+        head = file.peek()
+        if head.startswith(b"PK\x03\x04"):
+            return _read_zip(path, name, read, settings, packed)
+        if head.startswith(b"\x1f\x8b") and not packed:
+            return _read_stream(gzip.open(file), name, read, settings, packed=True)
+        if head.startswith(b"\x93NUMPY"):
+            return read_arrays([("arr_0", file)], read, settings)
+        if re.match(rb"PAR1[^\w,;\t ]", head):
+            return read_parquet(file, read, settings)
+        for magic, what in _FOREIGN.items():
+            if head.startswith(magic):
+                raise InputError(f"data: {name!r} is {what}. {_FORMATS}")
+        return _read_text(path, read.encoding or _find_encoding(file), name, read, settings)
 
 
-def _read_text(path: Path, head: bytes, name: str, settings: Settings) -> Table:
+def _find_encoding(file: IO[bytes]) -> str:
+    """Only the lines beyond ASCII tell, wherever they are. The others would drown them."""
     import chardet
 
-    if not head.strip():
-        raise InputError(f"data: {name!r} is empty, so there are no rows. Export it again.")
-    guess = chardet.detect(head, include_encodings=_ENCODINGS)
-    encoding = (guess["encoding"] or "ascii").lower()
-    encoding = "utf-8" if encoding == "ascii" else encoding  # Only the head is known to be ASCII.
-    start = head.decode(encoding, errors="replace")
+    blocks = iter(lambda: file.read(_HEAD) + file.readline(_HEAD), b"")
+    mixed = islice((block for block in blocks if not block.isascii() or b"\0" in block), 50)
+    lines = (line for block in mixed for line in block.splitlines(True) if _BEYOND_ASCII.search(line))
+    return chardet.detect(b"".join(islice(lines, 2000)), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+
+def _read_text(path: Path, encoding: str, name: str, read: Reading, settings: Settings) -> Table:
+    from lossmap.tables.delimited import read_delimited
+
+    with path.open(encoding=encoding) as file:
+        start = file.read(_HEAD).removeprefix("\ufeff")
     if len(_BINARY.findall(start)) > 2 + len(start) / 20:
         raise InputError(f"data: {name!r} is not a kind of file that lossmap reads. {_FORMATS}")
     if re.match(r"\s*<(!doctype|html|\?xml|table)", start, re.IGNORECASE):
         raise InputError(f"data: {name!r} is a web page or XML. Download the raw file. {_FORMATS}")
     if _JSON.match(start):
-        from lossmap.tables.records import read_json
-
-        return read_json(path.read_text(encoding, errors="replace"), settings)
-    from lossmap.tables.delimited import read_delimited
-
-    return read_delimited(path, encoding, settings)
+        return read_json(path.read_text(encoding).removeprefix("\ufeff"), read, settings)
+    return read_delimited(path, encoding, read, settings)
 
 
-def _read_zip(path: Path, name: str, settings: Settings, packed: bool) -> Table:
+def _read_zip(path: Path, name: str, read: Reading, settings: Settings, packed: bool) -> Table:
     with zipfile.ZipFile(path) as archive:
-        members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX")]
+        members = [member for member in archive.infolist() if not re.search("^__MACOSX|/$", member.filename)]
         check_unpacked(sum(member.file_size for member in members), settings)
         if "xl/workbook.xml" in archive.namelist():
             from lossmap.tables.workbook import read_workbook
 
-            return read_workbook(path, archive, settings)
+            return read_workbook(path, archive, read, settings)
         if all(member.filename.endswith(".npy") for member in members):
-            from lossmap.tables.binary import read_npz
-
-            return read_npz(archive, settings)
+            arrays = ((member.filename.removesuffix(".npy"), archive.open(member)) for member in members)
+            return read_arrays(arrays, read, settings)
         if len(members) == 1 and not packed:
-            with archive.open(members[0]) as content:
-                return _read_stream(content, name, settings, packed=True)
+            return _read_stream(archive.open(members[0]), name, read, settings, packed=True)
     raise InputError(f"data: {name!r} is an archive of other than one table. {_FORMATS}")
 
 
-def _read_stream(stream: IO[bytes] | gzip.GzipFile, name: str, settings: Settings, packed: bool) -> Table:
+def _read_stream(stream: _Stream, name: str, read: Reading, settings: Settings, packed: bool) -> Table:
     with TemporaryDirectory() as folder:
         path = Path(folder, "table")
-        with path.open("wb") as file:
+        with stream, path.open("wb") as file:
             while block := stream.read(1 << 20):
                 check_unpacked(file.tell() + len(block), settings)
                 file.write(block)
-        return _read(path, name, settings, packed)
+        return _read(path, name, read, settings, packed)

@@ -1,271 +1,178 @@
-"""Where the table is in a sheet or a text file: its header, its first row and a row of totals."""
+"""Where the table is in a sheet or a text file: its header and its first row.
+
+The lower rows show which columns hold numbers or dates, and the values start at the first line that is like
+them. Of the last lines of words above it, the header is the lowest that names every column and is not units.
+"""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import pairwise, takewhile, zip_longest
 from statistics import mode
+from typing import NamedTuple
 
-import numpy as np
-
-from lossmap.tables.column import NUMERIC, Column
-from lossmap.tables.spelling import is_missing, is_number, is_value, readings
-from lossmap.tables.table import NO_ROWS, LazyColumn, Table, made
+from lossmap.schema.reading import Header
+from lossmap.tables import vocabulary
+from lossmap.tables.spelling import is_number, is_value
+from lossmap.tables.table import NO_ROWS
+from lossmap.tables.vocabulary import RULE, Row, is_row, kind_of, trimmed
 from lossmap_kernels.errors import InputError
-
-Row = list[str]
-"""Cells as stripped text."""
 
 SAMPLE_ROWS = 1000
 """How many rows of a file are looked at to find its header."""
+_NUMERIC = ("number", "date")
 
-_UNIT = re.compile(
-    r"|-|%|\[.*\]|\(.*\)|°.?|\w{1,3}/[\w^²³]{1,4}|[kcmµμnM]?(?:m[²³]?|g|s|V|A|W|J|N|K|L|l|Hz|Pa|eV)"
-    r"|min|h|sec|in|ft|lbs?|deg|rad|USD|EUR|[$€£]"
-)
-_NAME = re.compile(r"(?:of )?[^\s,;:]*[^\s,;:.!?](?: [(\[].*[)\]])?")  # "# of rooms" is no comment.
-_YEARS = range(1900, 2101)
-_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+Sample = Sequence[tuple[int, Row, str]]
+"""For each row the number of its line, its cells, and the text of the line if the file is text."""
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(NamedTuple):
     names: list[str]
-    """Empty for a column that the header leaves unnamed."""
+    """Empty for a column that the header leaves unnamed, and for all if there is no header."""
     start: int
-    """The index of the first row below the header."""
-    has_header: bool = True
+    """The number of the first line below the header and its units."""
+    remarks: Sequence[str] = ()
 
 
-def trimmed(row: Row) -> Row:
-    return row[: max((place + 1 for place, cell in enumerate(row) if cell), default=0)]
+class _Columns:
+    """What the lower rows show of the table."""
+
+    def __init__(self, sample: Sample, delimiter: str) -> None:
+        if not (filled := [row for _, row, _ in sample if is_row(row, len(trimmed(row)))]):
+            raise InputError(NO_ROWS)
+        valued = [row for row in filled if any(map(is_value, row))] or filled
+        self.rows = valued[len(valued) // 2 :][:100]
+        self.width = mode(sorted((len(trimmed(row)) for row in self.rows), reverse=True))
+        self.kinds = [kind_of(*cells) for cells in zip_longest(*self.rows, fillvalue="")][: self.width]
+        self.numeric = [place for place, kind in enumerate(self.kinds) if kind in _NUMERIC]
+        self.delimiter, self.spaced, self.has_labels = delimiter, delimiter == " ", "word" in self.kinds
+        self.quoted = next(text for _, row, text in sample if row is self.rows[0]).startswith('"')
+        pairs = (map(",".join, pairwise(row)) for row in self.rows if len(row) > 1)
+        self.may_be_parted_numbers = delimiter == "," and all(any(map(is_number, row)) for row in pairs)
+        """Whether a comma in every row may be a decimal or thousands comma."""
+
+    def begin_with_row_names(self) -> bool:
+        labels = [row[0] for row in self.rows]
+        if self.kinds[0] == "number" and not self.quoted:
+            return self.delimiter != "," and vocabulary.counts_up(labels)
+        return len(set(labels)) == len(labels) and (self.quoted or not self.may_be_parted_numbers)
 
 
-def is_comment(row: Row, width: int) -> bool:
-    """A `#` line, but not a row of values that begins with `#N/A`, `#1` or `#ff0000`."""
-    if not row or not row[0].startswith("#"):
+class _Line:
+    """A line, as it compares with the columns below it."""
+
+    def __init__(self, number: int, cells: Row, text: str, columns: _Columns) -> None:
+        self.number, self.cells, self.text, width = number, cells, text, columns.width
+        pairs = [(cells[place], columns.kinds[place]) for place in columns.numeric if place < len(cells)]
+        self.values = [cell for cell, kind in pairs if kind_of(cell) in (kind, "number")]
+        self.words = sum(kind_of(cell) != "gap" for cell, _ in pairs) - len(self.values)
+
+        names = _names(cells or [""], text, columns)
+        is_short = len(names) == width - 1 and not text.startswith("#") and (width > 2 or columns.quoted)
+        self.lacks_corner = is_short and columns.begin_with_row_names()  # As R writes it.
+        self.names = ["", *names] if self.lacks_corner else names
+        self.names_all = len(set(self.names[:width])) == width and all(self.names[1:width])
+        self.is_rule, self.is_units = bool(RULE.fullmatch("".join(cells))), vocabulary.is_units(names[:width])
+
+        # A setting is like `Samples:,100`. A title fills only the first cell, unless spaces part it.
+        is_setting = kind_of(*cells[1:2]) in _NUMERIC and cells[0].endswith((":", "="))
+        is_sentence = columns.spaced and len(names) != width and self.values and self.words
+        is_title = is_sentence or not (width == 1 or self.values or any(cells[1:]))
+        self.is_remark = is_setting or self.is_rule or not is_row(cells, width)
+        self.is_in_table = not (self.is_remark or is_title)
+        self.is_clean = 2 * len(self.values) > len(columns.numeric) and not (self.words or self.is_remark)
+
+
+def _names(row: Row, text: str, columns: _Columns) -> Row:
+    """A line's cells, or else its words in whichever way gives one for each column."""
+    cells, text = [row[0].lstrip("#").strip(), *row[1:]], text.lstrip("#").strip()
+    if any(cells[1:]) and not columns.spaced:
+        return cells
+    cells = cells[1:] if columns.spaced and row[0].endswith("#") and len(cells) > 1 else cells
+    words = re.split(r"(?<!\s)\s++(?![(\[])", text)  # `time (s)` is one name.
+    partings = (cells, re.split(r"\s{2,}|\t", text), words[1:] if words[0].endswith(":") else words)
+    return next((names for names in partings if len(names) == columns.width), cells)
+
+
+def find_outline(sample: Sample, header: Header, delimiter: str = "") -> Outline:
+    """The `sample` is the top of a file, or begins with the `header` if that is a line's number."""
+    is_stated = isinstance(header, int)
+    if is_stated and (len(sample) < 2 or not any(sample[0][1])):
+        raise InputError(f"read.header: line {header} is empty or has no rows below it. Lines count from 1.")
+    columns = _Columns(sample[1:] if is_stated else sample, delimiter)
+    lines: list[_Line] = []
+    for number, cells, text in sample:
+        lines.append(_Line(number, cells, text, columns))
+        if lines[-1].is_clean and number != header:
+            break
+    found = lines[0] if is_stated else _find_header(lines, columns) if header else None
+    return _below(found, lines, columns) if found else _without_header(lines, columns, stated=not header)
+
+
+def _find_header(lines: list[_Line], columns: _Columns) -> _Line | None:
+    if not columns.numeric:  # With only text to go by, it is the first full line.
+        return next((line for line in lines if line.is_in_table and len(line.cells) >= columns.width), None)
+    upwards = [line for line in reversed(lines[:-1]) if not line.is_rule]
+    for place, line in enumerate(upwards):
+        is_set_off = columns.spaced and len(line.names) != columns.width and not any(upwards[0].cells)
+        if line.is_in_table and vocabulary.are_names(line.values, line.words) and not is_set_off:
+            return _best(line, upwards[place + 1 :], columns, is_ruled=lines[-2].is_rule)
+    block = takewhile(lambda line: _is_loose_header(line, columns), upwards)
+    return min(block, key=lambda line: line.is_units, default=None)
+
+
+def _best(last: _Line, upwards: list[_Line], columns: _Columns, is_ruled: bool) -> _Line:
+    """The header, among the last line of words and those just above it that are no shorter."""
+    length = len(trimmed(last.cells[: columns.width]))
+    wide = takewhile(lambda line: line.is_in_table and len(line.cells) >= length, upwards)
+    block = [last, *takewhile(lambda line: vocabulary.may_be_names(line.cells[: columns.width]), wide)]
+    full = [line for line in block if line.names_all] or [last]
+    lowest, *higher = [line for line in full if not line.is_units] or full[-1:]
+    # The last may yet be a bad row, or unknown units. But two cells above it may be like "Author,Ann".
+    is_doubtful = columns.width > 2 or columns.has_labels or is_ruled or last.values
+    not_prose = takewhile(lambda line: not (columns.spaced or re.search(", |:[,;\t]", line.text)), higher)
+    return [lowest, *not_prose][-1] if lowest is last and is_doubtful else lowest
+
+
+def _is_loose_header(line: _Line, columns: _Columns) -> bool:
+    """Names in a comment, or not parted as the values are, or alone above what may be decimal commas."""
+    if len(line.cells) == 1 and columns.width == 2 and not line.is_remark and columns.may_be_parted_numbers:
+        return True
+    if len(trimmed(line.names)) != columns.width or vocabulary.is_prose(line.names):
         return False
-    return row[0][1:2] in ("", " ", "\t", "#") or not (len(trimmed(row)) == width or is_missing(row[0]))
+    # Unless spaces part the values too, words are prose that are not aligned and do not name the target.
+    is_lower_case = columns.width > 2 and "\t" in columns.delimiter and not line.cells[0][:1].isupper()
+    is_parted = columns.spaced or columns.width == 1 or any(line.cells[1:])
+    return is_parted or "y" in line.names or "  " in line.cells[0] or is_lower_case
 
 
-def find_outline(rows: Sequence[Row], *, spaced: bool = False) -> Outline:
-    """Find the header among the first rows. In a `spaced` file, whitespace was all that parted the cells.
-
-    The lower rows show which columns are numeric, and the header is the row with words in those columns.
-    """
-    sample = _Sample(rows, spaced)
-    if not sample.numeric:
-        header = next(index for index in sample.lines if len(trimmed(rows[index])) >= sample.width)
-        return Outline(rows[header], header + 1)
-    first = sample.first_row_of_values()
-    if headers := sample.possible_headers(first):
-        header, start = _choose_header(rows, headers, sample.width)
-        return Outline(sample.names(header), start)
-    return sample.without_plain_header(first)
-
-
-class _Sample:
-    """The first rows of a file, and what the lower ones show of its columns."""
-
-    def __init__(self, rows: Sequence[Row], spaced: bool) -> None:
-        self.rows, self.spaced = rows, spaced
-        self.lower = _lower_rows(rows)
-        widths = sorted((len(trimmed(row)) for row in self.lower), reverse=True)
-        self.width = mode(widths)
-        self.numeric = [place for place in range(self.width) if _is_numeric(self.lower, place)]
-        filled = [index for index, row in enumerate(rows) if any(row) and not is_comment(row, self.width)]
-        self.lines = [index for index in filled if not self._is_setting(index)] or filled
-        """The indices of the rows that may be the header or values."""
-
-    def _numeric_cells(self, index: int) -> Row:
-        row = self.rows[index]
-        return [row[place] for place in self.numeric if place < len(row)]
-
-    def _values(self, index: int) -> int:
-        return sum(map(is_value, self._numeric_cells(index)))
-
-    def _has_words(self, index: int) -> bool:
-        return not all(is_value(cell) or is_missing(cell) for cell in self._numeric_cells(index))
-
-    def _is_setting(self, index: int) -> bool:
-        """`Samples:,100` is no row of values."""
-        return self.rows[index][0].endswith((":", "=")) and self._values(index) > 0
-
-    def first_row_of_values(self) -> int:
-        for index in self.lines:
-            if self._values(index) > len(self.numeric) // 2 and not self._has_words(index):
-                return index
-        return self.lines[-1]
-
-    def possible_headers(self, first: int) -> list[int]:
-        rows, width = self.rows, self.width
-        above = [index for index in self.lines if index < first]
-        worded = [index for index in above if self._has_words(index) and _could_be_header(rows[index], width)]
-        headers = [index for index in worded if not self._values(index)]
-        if not headers and worded and _numbered(rows[worded[-1]]):
-            headers = worded[-1:]
-        if not self.spaced:
-            return headers
-        # A title falls into cells too. A blank line or a header below it tells it from a header.
-        fitting = [index for index in headers if len(_join_units(rows[index], width)) == width]
-        return fitting or [index for index in headers if index == first - 1]
-
-    def without_plain_header(self, first: int) -> Outline:
-        """The names may yet be in a comment, or alone above one column of decimal commas."""
-        rows, lines = self.rows, self.lines
-        partial_rows = (i for i in lines if i < first and (self._values(i) or all(map(is_missing, rows[i]))))
-        start = next(partial_rows, first)
-        above = rows[start - 1] if start else []
-        if names := _commented_header(above, self.width, self.spaced):
-            return Outline(names, start)
-        if start - 1 in lines and len(above) == 1 and not self.spaced and _parted_decimals(self.lower):
-            return Outline(self.names(start - 1), start)
-        below = [index for index in lines if index >= start]
-        _refuse_numbers_as_names([self._numeric_cells(index) for index in below[:20]], start)
-        return Outline([""] * max(self.width, len(trimmed(rows[start]))), start, has_header=False)
-
-    def names(self, index: int) -> Row:
-        header, width, spaced = self.rows[index], self.width, self.spaced
-        names = _join_units(header, width) if spaced else [header[0].removeprefix("#"), *header[1:]]
-        if len(names) == width - 1 and spaced and _counts_up([row[0] for row in self.lower]):
-            return ["", *names]  # R's write.table gives its row numbers no name.
-        if len(names) < width or (spaced and len(names) > width):
-            cause = "a space" if spaced else "the separator, such as a decimal or thousands comma,"
-            raise InputError(
-                f"data: line {index + 1} looks like a header of {len(names)} name(s), but the rows below "
-                f"have {width} values. Put quotes around any name or value with {cause} in it, or start the "
-                "line with # if it is a title."
-            )
-        return names[: max(width, len(trimmed(names)))]
-
-
-def _lower_rows(rows: Sequence[Row]) -> list[Row]:
-    body = [row for row in rows if any(row) and not is_comment(row, len(trimmed(row)))]
-    if not body:
-        raise InputError(NO_ROWS)
-    body = [row for row in body if any(map(is_value, row))] or body
-    return body[len(body) // 2 :][:100]
-
-
-def _is_numeric(rows: Sequence[Row], place: int) -> bool:
-    cells = [row[place] for row in rows if place < len(row) and not is_missing(row[place])]
-    return bool(cells) and 2 * sum(map(is_value, cells)) >= len(cells)
-
-
-def _could_be_header(row: Row, width: int) -> bool:
-    """A title fills only the first cell."""
-    return width == 1 or any(row[1:])
-
-
-def _numbered(row: Row) -> bool:
-    """Whether the numbers in a row with words are names, as in `nm,400,410,420`, and not a row's values."""
-    values = [cell for cell in row if is_value(cell)]
-    if not all(cell.isdecimal() and len(cell) < 5 for cell in values):
-        return False
-    steps = {int(b) - int(a) for a, b in pairwise(values)}
-    even = len(values) > 2 and len(steps) == 1 and min(steps) > 0
-    return even or all(int(cell) in _YEARS for cell in values) or 2 * len(values) < len(trimmed(row))
-
-
-def _choose_header(rows: Sequence[Row], headers: list[int], width: int) -> tuple[int, int]:
-    """The header among the rows of words, and the first row below it and its units."""
-    header = headers[-1]
-
-    def complete(index: int) -> bool:
-        return index in headers and len(set(filter(None, rows[index]))) >= width
-
-    def has_units(index: int) -> bool:
-        return index + 1 < len(rows) and any(rows[index + 1]) and all(map(_UNIT.fullmatch, rows[index + 1]))
-
-    # Two complete rows of words: the lower is units or a bad row. In two columns, the upper may be
-    # "Author,Ann".
-    while complete(header - 1) and (width > 2 or has_units(header - 1)):
-        header -= 1
-    return header, header + 1 + has_units(header)
-
-
-def _join_units(row: Row, width: int) -> Row:
-    """Undo the parting of `time (s)` at its space, and drop a lead-in such as `Columns:`."""
-    joined: Row = []
-    row = row[1:] if len(row) > width and row[0].endswith(":") else row
-    for cell in row:
-        if joined and len(row) > width and cell.startswith(("(", "[")):
-            joined[-1] += f" {cell}"
-        else:
-            joined.append(cell)
-    return joined
-
-
-def _parted_decimals(rows: Sequence[Row]) -> bool:
-    """Whether these may be one column of decimal commas, so that the line above is its name and no title."""
-    return all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row)) for row in rows)
-
-
-def _counts_up(cells: Sequence[str]) -> bool:
-    digits = all(cell.isdecimal() and len(cell) < 19 for cell in cells)
-    return digits and all(int(b) - int(a) == 1 for a, b in pairwise(cells))
-
-
-def _commented_header(row: Row, width: int, spaced: bool) -> Row | None:
-    """The names in a comment just above the values, as `numpy.savetxt` writes them."""
-    if not row or not row[0].startswith("#"):
-        return None
-    names = trimmed([row[0].lstrip("#").strip(), *row[1:]])
-    words = " ".join(names).split()
-    # In a delimited file, words with only spaces between them are prose, unless one of them is the target.
-    if spaced or (len(names) == 1 and "y" in words):
-        names = _join_units(words, width)
-    named = all(names[1:]) and all(_NAME.fullmatch(name) and not is_value(name) for name in names if name)
-    return names if named and len(names) == width else None
-
-
-def _refuse_numbers_as_names(rows: Sequence[Row], index: int) -> None:
-    """A first row of 0, 1, 2 (pandas' default names) or of years, above rows that are nothing like it."""
-    head, *rest = rows
-    if len(head) < 2 or not rest or not _counts_up(head) or any(map(_counts_up, rest)):
-        return
-    fractions = all(any(not cell.isdecimal() for cell in row) for row in rest)
-    if (head[0] == "0" and len(head) > 2 and fractions) or int(head[0]) in _YEARS:
+def _below(header: _Line, lines: list[_Line], columns: _Columns) -> Outline:
+    names, width, start, remarks = header.names, columns.width, header.number + 1, []
+    if len(names) < width or (columns.spaced and len(names) > width):
         raise InputError(
-            f"data: line {index + 1} ({', '.join(head[:4])}) could be a header or a row of values. Give the "
-            "file a header whose names are not numbers."
+            f"data: line {header.number} looks like a header of {len(names)} name(s), but the rows below "
+            f"have {width} values. Put quotes around any name or value with the separator in it, such as a "
+            "space or a decimal comma, or set read.header, read.delimiter or read.decimal."
         )
+    if header.lacks_corner and not columns.quoted:
+        remarks.append("The header is one name short, so the first column is taken for the rows' names.")
+    for line in lines[lines.index(header) + 1 : -1]:
+        if not line.is_remark and (line.values or not line.is_units):
+            # Several words explain the names, unless they are one word for a gap beside a row's label.
+            if line.values or line.words < 2 or (columns.has_labels and not line.names_all):
+                break
+            remarks.append(f"Line {line.number} has no values, and is left out as a part of the header.")
+        start = line.number + 1
+    return Outline(names[: max(width, len(trimmed(names)))], start, remarks)
 
 
-def default_names(count: int) -> list[str]:
-    """Names for columns that have none: the last is the target."""
-    return ["x", "y"] if count == 2 else [*(f"x{place}" for place in range(1, count)), "y"]
-
-
-def assemble(outline: Outline, columns: Callable[[int], list[LazyColumn]], rows: int, last: Row) -> Table:
-    """Name the columns that `columns(n)` gives for the first n rows, leaving out a last row of totals."""
-    label = next(filter(None, last), "")
-    if rows > 2 and _TOTAL.fullmatch(label):
-        shorter = [made(column) for column in columns(rows - 1)]
-        if any(map(_sums_to, shorter, last)):
-            remark = f"The last row, {label!r}, sums up the others and is left out."
-            return Table(_named(outline, shorter), rows - 1, [remark])
-    return Table(_named(outline, columns(rows)), rows)
-
-
-def _sums_to(column: Column, cell: str) -> bool:
-    if column.kind not in NUMERIC or not is_number(cell):
-        return False
-    values = column.values[column.usable()].astype(np.float64)
-    total = values.sum()
-    sum_and_mean = [total, total / max(len(values), 1)]
-    return bool(np.isclose(np.array(readings(cell))[:, None], sum_and_mean, 5e-3).any())
-
-
-def _named(outline: Outline, columns: Sequence[LazyColumn]) -> list[tuple[str, LazyColumn]]:
-    # A margin, or a separator at the end of each line, makes a column with no name and no values.
-    kept = [
-        (place, name, column if name else made(column))
-        for place, (name, column) in enumerate(zip(outline.names, columns, strict=True))
-    ]
-    kept = [(place, name, column) for place, name, column in kept if name or made(column).kind != "empty"]
-    if not outline.has_header:
-        return list(zip(default_names(len(kept)), (column for _, _, column in kept), strict=False))
-    if kept and not kept[0][1] and (index := made(kept[0][2])).kind == "number":
-        kept[0] = (kept[0][0], "", replace(index, kind="index"))  # As pandas and R write their row labels.
-    return [(name or f"column{place + 1}", column) for place, name, column in kept]
+def _without_header(lines: list[_Line], columns: _Columns, stated: bool) -> Outline:
+    """Lines of words are skipped, unless they are `stated` to be no header and may be labelled rows."""
+    words_are_rows = stated and columns.has_labels
+    rows = (line for line in lines if line.is_in_table and (line.values or not line.words or words_are_rows))
+    head = next(rows, lines[-1])
+    if not stated and vocabulary.stands_out(head.values, columns.rows[:20]):
+        raise InputError(
+            f"data: line {head.number} ({', '.join(head.cells[:4])}) could be a header or a row of values. "
+            f"Set read.header to {head.number} or to null."
+        )
+    return Outline([""] * max(columns.width, len(trimmed(head.cells))), head.number)

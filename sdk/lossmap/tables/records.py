@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
+from lossmap.schema.reading import AUTOMATIC, Reading
 from lossmap.settings import Settings
 from lossmap.tables.memory import from_columns
 from lossmap.tables.sheet import from_sheet
@@ -15,7 +16,8 @@ _SPACE = re.compile(r"(\s*+(```|//|#).*+)*+\s*+")  # With comment lines and Mark
 _SHAPES = 'Write columns, as {"x": [1, 2], "y": [3, 5]}, or records, as [{"x": 1, "y": 3}, {"x": 2, "y": 5}].'
 
 
-def read_json(text: str, settings: Settings) -> Table:
+def read_json(text: str, read: Reading, settings: Settings) -> Table:
+    read.allow("JSON", "encoding")
     # The standard library's parser, since Python programs write NaN, which strict parsers refuse.
     decoder, values, place = json.JSONDecoder(object_pairs_hook=_object), [], 0
     try:
@@ -84,7 +86,7 @@ def _from_items(items: list[Any], settings: Settings) -> Table:
         check_size(len(items), len(names), settings)
         return from_columns(((name, [item.get(name) for item in items]) for name in names), settings)
     if isinstance(items[0], list) and _is_rows(items, len(items[0])):
-        return from_sheet(items, settings)
+        return from_sheet(items, AUTOMATIC, settings)
     width = len(items[0]) if isinstance(items[0], list) else None
     alike = [isinstance(item, dict) if width is None else _is_rows([item], width) for item in items]
     odd = alike.index(False) + 1

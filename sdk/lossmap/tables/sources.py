@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmap.schema.reading import AUTOMATIC, Reading
 from lossmap.settings import Settings
 from lossmap.tables.files import read_table
 from lossmap.tables.memory import from_columns, from_record_array
@@ -13,14 +14,15 @@ from lossmap.tables.table import Table
 from lossmap_kernels.errors import InputError, require
 
 
-def as_table(data: Any, settings: Settings) -> Table:
+def as_table(data: Any, settings: Settings, read: Reading = AUTOMATIC) -> Table:
     """A table of a dict of columns, a pandas, Polars or Arrow frame, a record array or a file's path."""
+    if isinstance(data, str | PathLike):
+        return read_table(data, settings, read=read)
+    read.allow("data that is not a file")
     if isinstance(data, Mapping) or (hasattr(data, "iloc") and data.ndim == 2):
         return from_columns(data.items(), settings)
     if isinstance(data, Table):
         return data
-    if isinstance(data, str | PathLike):
-        return read_table(data, settings)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return from_record_array(data, settings)
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):

@@ -11,9 +11,10 @@ import numpy as np
 from lossmap.tables.column import MAX_LABELS, Column, empty, unusable
 from lossmap_kernels.arrays import Array
 
-Mark = Literal[".", ",", "either"] | None
+Mark = Literal[".", ",", "either", "only .", "only ,"] | None
 """The decimal mark of a column's file. With no sign of one (None), `1.234` is a decimal and `1,234` is
-refused; where `either` is as likely as the other, both are."""
+refused; where `either` is as likely as the other, both are. `only` is a mark that the user has stated."""
+STATED: dict[str, Mark] = {".": "only .", ",": "only ,"}
 
 MISSING = {"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "?"}
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -60,10 +61,6 @@ def is_value(word: str) -> bool:
     return is_number(word) or word.lower() in _TRUTH or bool(_WITH_UNIT.fullmatch(word))
 
 
-def is_missing(word: str) -> bool:
-    return word in MISSING
-
-
 def decimal_mark(words: Iterable[str]) -> Mark:
     """The mark shown by the cells that can be read in only one way."""
     shown = {bool(_POINT.fullmatch(w)) - bool(_COMMA.fullmatch(w)) for w in words if "." in w or "," in w}
@@ -76,7 +73,9 @@ def from_words(distinct: Sequence[str], codes: Array, mark: Mark, numbers: Array
     """Convert the cells `distinct[codes]`. Where a code is −1 or a cell is empty, `numbers` may fill in."""
     words = [*(word.strip() for word in distinct), ""]  # The last is where −1 points.
     point, comma = np.fromiter(map(readings, words), np.dtype((float, 2)), len(words)).T
-    gaps = np.fromiter(map(is_missing, words), bool, len(words))
+    if mark in STATED.values():
+        point = comma = comma if mark == "only ," else point
+    gaps = np.fromiter((word in MISSING for word in words), bool, len(words))
     texts = np.isnan(point) & np.isnan(comma) & ~gaps
 
     def first(chosen: Array) -> tuple[int, str] | None:
@@ -120,7 +119,7 @@ def _judge(cell: tuple[int, str], mark: Mark, has_commas: bool) -> tuple[str | N
         return None, f"has {_cite(cell)}, which is read as {value:g} in keeping with the rest of the file"
     return (
         f"is ambiguous: {_cite(cell)} is {point:g} if the decimal mark is a point, and {comma:g} if it is a "
-        "comma. Write the numbers without thousands separators, and decimals with other than three places"
+        "comma. Say which with read.decimal"
     ), None
 
 

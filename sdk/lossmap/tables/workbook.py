@@ -10,8 +10,9 @@ from zipfile import ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
+from lossmap.schema.reading import Reading
 from lossmap.settings import Settings
-from lossmap.tables.sheet import from_sheet
+from lossmap.tables.sheet import as_text, from_sheet
 from lossmap.tables.spelling import is_number
 from lossmap.tables.table import Table, check_unpacked
 from lossmap_kernels.errors import InputError, LimitError, listing
@@ -20,37 +21,42 @@ _ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,8})(\d{1,12})["']""")
 _BYTES_PER_CELL = 64
 
 
-def read_workbook(path: Path, archive: ZipFile, settings: Settings) -> Table:
-    """The first visible sheet that has rows of numbers."""
+def read_workbook(path: Path, archive: ZipFile, read: Reading, settings: Settings) -> Table:
+    """The sheet that is asked for, or else the first visible one that has rows of numbers."""
+    read.allow("a workbook", "header", "decimal", "sheet")
     _check_size(archive, settings)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = {
-                sheet.name: _cells(book, sheet.name)
-                for sheet in book.sheets_metadata
-                if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-            }
+            sheets = {name: _cells(book, name) for name in _names(book, read.sheet)}
     except CalamineError as error:
-        remedy = "Save it again from its program."
-        raise InputError(f"data: the workbook is damaged ({error}). {remedy}") from None
+        raise ValueError(error) from None
     # A cover sheet may have a number or two on it.
-    counts = {name: _numeric_rows(cells) for name, cells in sheets.items()}
+    tops = {name: map(as_text, cells[:100]) for name, cells in sheets.items()}
+    counts = {name: sum(any(map(is_number, row)) for row in rows) for name, rows in tops.items()}
     fullest = sorted(sheets, key=lambda name: (-counts[name], not sheets[name]))[:1]
     filled = [name for name in sheets if counts[name] > 2] or fullest
-    table = from_sheet(sheets[filled[0]] if filled else [], settings)
+    table = from_sheet(sheets[filled[0]] if filled else [], read, settings)
     if len(filled) > 1:
-        table.remarks += (f"Only the sheet {filled[0]!r} is read, and not {listing(map(repr, filled[1:]))}.",)
+        others = listing(map(repr, filled[1:]))
+        table.remarks += (f"Only the sheet {filled[0]!r} is read, and not {others}. Choose with read.sheet.",)
     return table
+
+
+def _names(book: CalamineWorkbook, wanted: str | int | None) -> list[str]:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    by_name = [sheet.name for sheet in sheets if sheet.name == wanted]
+    names = by_name or [name for place, name in enumerate(visible, 1) if wanted in (None, place, str(place))]
+    if wanted and not names:
+        raise InputError(f"read.sheet: there is no sheet {wanted!r}. Sheets: {listing(map(repr, visible))}.")
+    return names
 
 
 def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
-    return [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
-
-
-def _numeric_rows(cells: list[list[Any]]) -> int:
-    return sum(any(is_number(str(cell).strip()) for cell in row) for row in cells[:100])
+    margin = [[None] * sheet.width] * (sheet.start or [0])[0]  # So that rows keep their numbers.
+    return margin + [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
 
 
 def _check_size(archive: ZipFile, settings: Settings) -> None:
