@@ -1,12 +1,15 @@
 """From Python arguments, as `compute` and `Client` take them, to a request."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmap.schema.base import RequestPart
+from lossmap.schema.base import ReplyPart, RequestPart
 from lossmap.schema.request import Axis, Request
+from lossmap.settings import default_settings
+from lossmap.tables.batches import Batched, followed_by, is_batched, read_any
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
@@ -19,30 +22,89 @@ NO_FUNCTIONS = (
 )
 
 
+class Given(NamedTuple):
+    data: Any
+    """As it came, unless it had to be read: then a table."""
+    request: Request
+    checkpoints: Attached
+    module: Any = None
+    """What runs a PyTorch module in this process."""
+
+
 def is_function(model: Any) -> bool:
-    return callable(model) and not _is_network(model)
+    return callable(model) and not (_is_module(model) or hasattr(model, "get_weights"))
 
 
-def _is_network(model: Any) -> bool:
-    return hasattr(model, "state_dict") or hasattr(model, "get_weights")
+def _is_module(model: Any) -> bool:
+    return (
+        hasattr(model, "state_dict") and hasattr(model, "named_modules") and not hasattr(model, "get_weights")
+    )
 
 
-def build_request(model: Any, fields: Mapping[str, Any]) -> tuple[Request, Attached]:
+def take_arguments(
+    data: Any, model: Any, fields: Mapping[str, Any], for_server: bool, predicts: bool = False
+) -> Given:
+    fields, module = dict(fields), _module_model(model, data, fields)
+    test_data = fields.pop("test_data", None)
+    if module is None and test_data is None and not is_batched(data):
+        return Given(data, *build_request(model, fields))
+    if data is None or isinstance(data, ReplyPart):
+        raise InputError(
+            "data: a module is tried on its rows first, and test_data is joined to them. Give the data "
+            "itself, not an upload: a server is sent only what it lacks."
+        )
+    batched = read_any(data, default_settings(), has_target=not predicts)
+    if test_data is not None:
+        batched = _with_test_rows(batched, test_data, fields)
+    if module is None:
+        return Given(batched.table, *build_request(model, fields))
+    from lossmap.modules.description import describe
+
+    found = describe(module, batched, fields, exports=for_server, predicts=predicts)
+    return Given(batched.table, *build_request(found.model, found.fields, found.translation), found.call)
+
+
+def _module_model(model: Any, data: Any, fields: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The model as a dict that has the `module`, if the module itself has to be looked at."""
+    if _is_module(model):
+        return {"module": model}
+    if hasattr(model, "as_module"):  # A dense chain from `from_torch`.
+        directions = model.get("directions") or fields.get("directions")
+        names_tensors = isinstance(directions, Mapping) and directions.get("parameters")
+        return (
+            model.as_module() if is_batched(data) or callable(fields.get("loss")) or names_tensors else None
+        )
+    return model if isinstance(model, Mapping) and _is_module(model.get("module")) else None
+
+
+def _with_test_rows(batched: Batched, test_data: Any, fields: dict[str, Any]) -> Batched:
+    if fields.get("split") is not None:
+        raise InputError("test_data: the request has 'split' too. Give one of them.")
+    test = read_any(test_data, default_settings()).table
+    fields["split"] = {"last": test.rows}
+    return replace(batched, table=followed_by(batched.table, test))
+
+
+def build_request(model: Any, fields: Mapping[str, Any], translation: Any = None) -> tuple[Request, Attached]:
     """The request without its data."""
     if is_function(model) or is_function(fields.get("objective")):
         raise InputError(NO_FUNCTIONS)
+    if callable(fields.get("loss")):
+        raise InputError(
+            "loss: a function or a torch.nn loss goes with a PyTorch module. Give the module itself as the "
+            "model, or give the loss as a name or a formula."
+        )
     given = {name: value for name, value in {**fields, "model": model}.items() if value is not None}
     if isinstance(given.get("grid"), Mapping):
         given["grid"] = [_axis(name, axis) for name, axis in given["grid"].items()]
     checkpoints: Attached = {}
     if isinstance(model, Mapping | RequestPart):
-        from lossmap.weights.references import with_ids
+        from lossmap.weights.references import Translation, with_ids
 
-        given, checkpoints = with_ids(given)
-    elif _is_network(model):
+        given, checkpoints = with_ids(given, translation or getattr(model, "translation", Translation()))
+    elif hasattr(model, "get_weights"):
         raise InputError(
-            f"model: a {type(model).__name__} has to be converted first. Pass lossmap.from_torch(module) or "
-            "lossmap.from_keras(model)."
+            f"model: a {type(model).__name__} has to be converted first. Pass lossmap.from_keras(model)."
         )
     return Request.parse(given), checkpoints
 

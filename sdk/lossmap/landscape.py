@@ -25,7 +25,7 @@ class Landscape(LandscapeFields):
     _data: Any = PrivateAttr(default=None)
     """The data as the caller gave it, for plots of the fit. It is never saved or sent."""
     _function: Any = PrivateAttr(default=None)
-    """Likewise the model, where that is a Python function."""
+    """Likewise the model, where that is a Python function or a PyTorch module."""
 
     @property
     def best_params(self) -> dict[str, float]:
@@ -78,6 +78,10 @@ class Landscape(LandscapeFields):
         return formats.json_chunks(abridged.model_dump())
 
     def npz_chunks(self) -> Iterator[formats.Chunk]:
+        if self._function and self.network and self.network.graph is None:
+            from lossmap.engine.prediction import add_graph
+
+            add_graph(self)
         return formats.npz_chunks(self.model_dump())
 
     def save(self, path: str | PathLike[str]) -> None:

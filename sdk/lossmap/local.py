@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from lossmap.arguments import build_request, is_function
+from lossmap.arguments import is_function, take_arguments
 from lossmap.engine.computation import Computation
 from lossmap.engine.model import Sources
 from lossmap.landscape import Landscape
@@ -30,13 +30,15 @@ def compute(
 
     Args:
         data: A dict of arrays, a pandas or Polars frame, or a file's path. An `objective` has none.
-        model: A formula, a Python function, or a model of some kind as a dict. Linear in the other columns
-            by default.
+            For a network also `(inputs, targets)`, a `Dataset` or a `DataLoader`.
+        model: A formula, a Python function, a PyTorch module, or a model of some kind as a dict. Linear in
+            the other columns by default.
         cluster: A Dask client or a scheduler's address, to run the tiles on.
-        progress: Whether to show a bar. By default a Python function gets one, in a terminal or a notebook.
+        progress: Whether to show a bar. By default a Python function or a module gets one, in a terminal
+            or a notebook.
         **fields: Any other field of a request: `grid`, `fixed`, `profile`, `loss`, `descent`, `polish`…
             In `grid`, an axis is `(start, stop, num)`, an array of values, an `Axis`, or None for a range
-            around the optimum.
+            around the optimum. `test_data` is a separate test set, in place of `split`.
 
     Raises:
         InputError: The message names the field, the cause and the remedy.
@@ -46,7 +48,8 @@ def compute(
     function = None
     if is_function(model) or is_function(fields.get("objective")):
         function, model, fields = _take_function(model, fields)
-    request, checkpoints = build_request(model, fields)
+    data, request, checkpoints, module = take_arguments(data, model, fields, for_server=False)
+    function = function or module
     if request.dataset is not None:
         raise InputError("dataset: an upload's id means something only to its server. Pass the data itself.")
 

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Literal, Self
 
-from pydantic import PositiveInt, ValidationError
+from pydantic import PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings
 
 from lossmap_kernels.errors import InputError, LimitError
@@ -37,7 +37,15 @@ class Settings(BaseSettings, env_prefix="LOSSMAP_", env_ignore_empty=True, use_a
     max_groups: PositiveInt = 1_000
     """Groups of rows that have parameters of their own. There may be twice as many such parameters."""
     max_weights: PositiveInt = 20_000_000
-    """Weights in a network or a checkpoint."""
+    """Weights in a network or a checkpoint. It does not bind a module that `compute` is given."""
+    max_graph_nodes: PositiveInt = 20_000
+    """Operations in a PyTorch module's graph."""
+    max_activation_bytes: PositiveInt = 2 << 30
+    """Bytes that a graph makes of its smallest batch, and bytes of its constants."""
+    max_replay_bytes: PositiveInt = 8 << 30
+    """Memory of a server's process that replays a graph, beyond PyTorch and the data."""
+    max_batch_seconds: PositiveFloat = 60
+    """Seconds that such a process may take over one batch."""
 
     def check(self, limit: str, amount: int, what: str, remedy: str) -> None:
         """Refuse an amount over the limit of that name. `what` gives the field, and has {} for the amount."""

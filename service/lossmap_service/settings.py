@@ -43,6 +43,8 @@ class ServiceSettings(Settings):
     """Bytes of bodies and results that all requests together hold."""
     max_unpacked_bytes: PositiveInt = Field(default_factory=lambda: min(8 << 30, _half_the_memory()))
     """Bytes that a file unpacks to."""
+    max_replay_bytes: PositiveInt = Field(default_factory=lambda: min(8 << 30, _half_the_memory()))
+    """Memory of a process that replays a graph, beyond PyTorch and the data."""
     max_request_seconds: PositiveFloat = 30
     """Estimated seconds of a synchronous request; longer work must be a job."""
     max_queued_requests: PositiveInt = 128

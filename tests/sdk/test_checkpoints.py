@@ -117,30 +117,31 @@ def test_from_torch(torch):
 
 
 @pytest.mark.references
-def test_from_torch_refuses_by_name(torch):
+def test_from_torch_takes_only_a_plain_chain_for_layers(torch):
     nn = torch.nn
 
     class Doubled(nn.Linear):
         def forward(self, x):
             return 2 * super().forward(x)
 
-    for layers, message in [
-        (
-            [nn.Linear(2, 2), nn.Sequential(nn.BatchNorm1d(2))],
-            r"module\[1\]\[0\] \(BatchNorm1d\) is not a layer",
-        ),
-        ([Doubled(2, 2)], "Doubled"),
-        ([nn.Linear(2, 2), nn.GELU("tanh")], "approximate='tanh'"),
-        ([nn.Linear(2, 2), nn.Softmax(0)], "dim=0"),
-        ([nn.Linear(2, 2), nn.Softmax(1), nn.Linear(2, 2)], "follows a softmax"),
-        ([nn.Linear(2, 2), nn.ReLU(), nn.Tanh()], "Tanh. does not directly follow"),
-        ([nn.LazyLinear(2)], "no weights yet"),
-        ([], "no dense layer"),
+    for layers in [
+        [nn.Linear(2, 2), nn.Sequential(nn.BatchNorm1d(2))],
+        [Doubled(2, 2)],
+        [nn.Linear(2, 2), nn.GELU("tanh")],
+        [nn.Linear(2, 2), nn.Softmax(0)],
+        [nn.Linear(2, 2), nn.Softmax(1), nn.Linear(2, 2)],
+        [nn.Linear(2, 2), nn.ReLU(), nn.Tanh()],
+        [nn.Linear(2, 2), nn.Flatten(0)],
+    ]:
+        assert lossmap.from_torch(nn.Sequential(*layers))["kind"] == "torch"
+    assert lossmap.from_torch(nn.Sequential(nn.Linear(2, 2), nn.LogSoftmax(1)))["kind"] == "network"
+    for module, message in [
+        (nn.LazyLinear(2), "no weights yet"),
+        (nn.ReLU(), "no parameters"),
+        ({}, "no torch"),
     ]:
         with pytest.raises(lossmap.InputError, match=message):
-            lossmap.from_torch(nn.Sequential(*layers))
-    with pytest.raises(lossmap.InputError, match=r"Pass lossmap\.from_torch"):
-        lossmap.compute({"y": [1]}, nn.Linear(1, 1))
+            lossmap.from_torch(module)
 
 
 @pytest.mark.references

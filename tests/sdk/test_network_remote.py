@@ -59,3 +59,12 @@ def test_on_a_cluster():
             lossmap.compute(DATA, TRAINED, cluster=cluster, **FIELDS),
             lossmap.compute(DATA, TRAINED, **FIELDS),
         )
+
+
+def test_a_server_without_pytorch_says_what_to_install(tmp_path):
+    feed = {"columns": ["x"], "shape": [1], "dtype": "float32"}
+    outline = {"tensors": [{"name": "w", "shape": [1]}], "inputs": [feed]}
+    request = {"data": {"x": [1]}, "model": {"kind": "torch", "outline": outline}}
+    with running_server(tmp_path, prelude="import sys; sys.modules['torch'] = None") as bare:
+        reply = bare.http.post("/v1/landscapes", json=request)
+    assert reply.status_code == 422 and 'pip install ".[torch]"' in reply.json()["detail"]

@@ -2,22 +2,21 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective.protocol import Objective
 from lossmap_kernels.objective.subspace import Subspace
+from lossmap_kernels.objective.tensors import Moving
 from lossmap_kernels.tiles import Method
 
 
 @dataclass(eq=False, kw_only=True)
 class NetworkObjective(Objective):
-    """A point is the flat vector of weights. They are too many for a matrix, so the Hessian only multiplies.
-
-    Vectors go in and come out as arrays of the back end, in `dtype`.
-    """
+    """A point is the flat vector of weights. They are too many for the Hessian to be a matrix."""
 
     dtype: str
 
@@ -28,6 +27,23 @@ class NetworkObjective(Objective):
     def losses(self, points: DeviceArray) -> Array:
         return self.scores(points)["loss"]
 
+    @abstractmethod
+    def hessian_times(self, centre: Array, moving: Moving, vectors: Array) -> Array:
+        """For a stack of vectors within the moving weights, on the host and in `dtype`."""
+
+    @abstractmethod
+    def pass_seconds(self, rows: int, times: float) -> float:
+        """Wall seconds to take some rows forward (`times` is 1) or forward and back (3, or more)."""
+
+    def plane_method(self, plane: Subspace, shape: tuple[int, ...]) -> Method | None:
+        """A way to score a plane that is faster than setting the weights of each cell."""
+        return None
+
+
+@dataclass(eq=False, kw_only=True)
+class Trainable(NetworkObjective):
+    """Its vectors go in and come out as arrays of the back end, in `dtype`."""
+
     def over(self, which: Array | slice) -> Self:
         """A mini-batch has its own mean or sum, as in PyTorch."""
         return replace(self, rows=self.rows.subset(which), scale=0)
@@ -36,19 +52,35 @@ class NetworkObjective(Objective):
     def gradient(self, weights: DeviceArray) -> DeviceArray: ...
 
     @abstractmethod
-    def hessian_times(self, weights: DeviceArray, vectors: DeviceArray) -> DeviceArray: ...
-
-    @abstractmethod
-    def pass_seconds(self, rows: int, times: float) -> float:
-        """Wall seconds to take some rows forward (`times` is 1) or forward and back (3, or more)."""
-
-    @abstractmethod
     def vector_seconds(self, count: float) -> float:
         """For so many additions of two vectors of weights."""
 
-    def plane_method(self, plane: Subspace, shape: tuple[int, ...]) -> Method | None:
-        """A way to score a plane that is faster than setting the weights of each cell."""
-        return None
+
+@dataclass(frozen=True)
+class Hessian:
+    """Of a network's loss at some weights, in those that move."""
+
+    network: NetworkObjective
+    centre: Array
+    moving: Moving
+    field: str
+    """What asked for it."""
+
+    @property
+    def size(self) -> int:
+        return self.moving.size
+
+    @property
+    def dtype(self) -> str:
+        return self.network.dtype
+
+    def times(self, vectors: Array) -> Array:
+        products = self.network.hessian_times(self.centre, self.moving, vectors)
+        if not np.isfinite([products.min(), products.max()]).all():
+            raise InputError(
+                f"{self.field}: the Hessian at these weights is not finite. Rescale the data, or use float64."
+            )
+        return products
 
 
 @dataclass(eq=False, kw_only=True)
@@ -70,7 +102,8 @@ class OnPlane(Objective):
         return self.scores(points)["loss"]
 
     def on(self, backend: str) -> Objective:
-        return replace(self, backend=backend, network=replace(self.network, backend=backend))
+        network = self.network.on(backend)
+        return replace(self, backend=network.backend, network=cast(NetworkObjective, network))
 
     def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method | None:
         return self.network.plane_method(self.plane, shape)

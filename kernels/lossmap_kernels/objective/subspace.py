@@ -9,7 +9,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.objective.tensors import TensorMap
+from lossmap_kernels.objective.tensors import Filters, TensorMap
 from lossmap_kernels.threads import check_cancelled
 
 
@@ -18,17 +18,17 @@ def _pieces(size: int, vectors: int) -> Iterator[slice]:
     step = max(1024, (1 << 19) // vectors)
     for start in range(0, size, step):
         check_cancelled()
-        yield slice(start, start + step)
+        yield slice(start, min(size, start + step))
 
 
 @dataclass(frozen=True)
 class Subspace:
     basis: Array
     """A row for the centre, then one for each direction."""
-
-    @classmethod
-    def of(cls, centre: Array, directions: Sequence[Array] | Array, dtype: str) -> "Subspace":
-        return cls(np.stack([centre, *directions], dtype=dtype))
+    buffers: int = 0
+    """How many entries at the end are no weights. They move along, but count in no length."""
+    floor: Array | None = None
+    """The least that each of those may be."""
 
     @property
     def centre(self) -> Array:
@@ -39,13 +39,16 @@ class Subspace:
         return self.basis[1:]
 
     def at(self, coordinates: Sequence[float] | Array) -> Array:
-        return self.centre + np.asarray(coordinates, self.basis.dtype) @ self.directions
+        point = self.centre + np.asarray(coordinates, self.basis.dtype) @ self.directions
+        if self.floor is not None:
+            point[-self.buffers :] = np.maximum(point[-self.buffers :], self.floor)
+        return point
 
     def _triangle(self, *points: Array) -> Array:
         """R of the QR of the directions and the points' offsets. Skewed directions need no Gram matrix."""
         columns = len(self.directions) + len(points)
         triangle: Any = np.zeros((columns, columns))
-        for piece in _pieces(self.basis.shape[1], columns):
+        for piece in _pieces(self.basis.shape[1] - self.buffers, columns):
             centre, *directions = self.basis[:, piece].astype(np.float64)
             block = np.column_stack([*directions, *(point[piece] - centre for point in points)])
             triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
@@ -77,18 +80,24 @@ def random_directions(
     # Drawn on the host by the generator whose stream NumPy has frozen: a seed means the same everywhere.
     generator, weights = np.random.RandomState([seed, 1]), tensors.split(centre)
     for _ in range(count):
-        direction = generator.standard_normal(tensors.size)
-        for name, tensor in tensors.split(direction).items() if normalize != "none" else ():
-            if tensor.ndim == 1:
-                tensor[:] = 0
-            else:
-                slices = tensor.reshape(len(tensor) if normalize == "filter" else 1, -1)
-                slices *= _norms(weights[name].reshape(slices.shape)) / _norms(slices)
-        yield direction.astype(centre.dtype, copy=False)
+        direction = np.empty(tensors.size, centre.dtype)
+        for name, tensor in tensors.split(direction).items():
+            check_cancelled()
+            drawn = np.asarray(generator.standard_normal(tensor.shape))
+            if normalize != "none":
+                _scale_to(drawn, weights[name], tensors.filters[name] if normalize == "filter" else None)
+            tensor[...] = drawn
+        yield direction
 
 
-def _norms(rows: Array) -> Array:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))[:, None]
+def _scale_to(drawn: Array, weights: Array, filters: Filters | None) -> None:
+    """Give each filter, or else the whole tensor, the norm that it has in the weights."""
+    if drawn.ndim < 2:
+        drawn[...] = 0
+        return
+    parts = [filters.arrange(each) if filters else each.reshape(1, 1, 1, -1) for each in (drawn, weights)]
+    have, want = (np.sqrt(np.einsum("gifk,gifk->gf", part, part, dtype=np.float64)) for part in parts)
+    parts[0] *= (want / have)[:, None, :, None]
 
 
 def directions_through(points: Sequence[Array]) -> list[Array]:

@@ -1,4 +1,4 @@
-"""The top eigenvectors of a Hessian that is known only by its products with vectors."""
+"""The extreme eigenvalues and eigenvectors of a Hessian that is known only by its products with vectors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,71 +6,76 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.backends import get_backend
-from lossmap_kernels.errors import InputError
-from lossmap_kernels.objective.network import NetworkObjective
+from lossmap_kernels.objective.network import Hessian
 
 MAX_ROUNDS = 200
 _USUAL_ROUNDS = 14
 """In float32; in float64 it needs about twice as many."""
 _BASIS_BYTES = 96 << 20
+_LEAST_SHARE = 0.01
+"""An eigenvalue nearer zero than this share of the largest is found only as well as one of that size."""
 
 
 @dataclass(frozen=True)
 class Eigenpairs:
     values: Array
+    """The largest, descending, and then the lowest if it was asked for."""
     vectors: Array
     residual: float
     """‖Hv − λv‖ over the largest |λ|, for the worst of them."""
     converged: bool
 
 
-def expected_rounds(network: NetworkObjective, count: int) -> int:
-    return min(_USUAL_ROUNDS * network.itemsize // 4, -(-network.moving // count))
+def expected_rounds(size: int, itemsize: int, count: int) -> int:
+    return min(_USUAL_ROUNDS * itemsize // 4, -(-size // count))
 
 
-def top_eigenpairs(
-    network: NetworkObjective, centre: Array, count: int, seed: int, advance: Callable[[float], None]
+def extreme_eigenpairs(
+    hessian: Hessian,
+    count: int,
+    seed: int,
+    advance: Callable[[float], None],
+    lowest: bool = False,
+    value_tolerance: float | None = None,
 ) -> Eigenpairs:
     """Block Lanczos with thick restarts. `advance` is told the share of the work that each round stood for.
 
     A block, unlike ARPACK's single vector, finds a repeated eigenvalue twice, and networks' symmetries
     make those common. It also shares each forward pass between its vectors. A restart keeps the last
     round's estimates too, as LOBPCG does, so the small basis that a large network allows is enough.
+
+    With `value_tolerance` it stops once the values are that good, long before the vectors are.
     """
-    backend, size, dtype = get_backend(network.backend), network.moving, network.dtype
-    weights, rounds = backend.xp.asarray(centre, dtype=dtype), expected_rounds(network, count)
-    shares = iter([1 / rounds] * rounds)
-    epsilon = np.finfo(dtype).eps
-    tolerance = 1e-8 if dtype == "float64" else 2e-4  # An eigenvalue's error goes as its square.
-    room = min(size, 48, max(3 * count, _BASIS_BYTES // (2 * size * np.dtype(dtype).itemsize)))
+    size, dtype, block = hessian.size, np.dtype(hessian.dtype), count + lowest
+    rounds = expected_rounds(size, dtype.itemsize, block)
+    shares, wanted = iter([1 / rounds] * rounds), [*range(count), *[-1] * lowest]
+    room = min(size, max(3 * block, min(48, _BASIS_BYTES // (2 * size * dtype.itemsize))))
     basis, images = np.empty((2, room, size), dtype)
-    fresh, used = np.random.RandomState([seed, 2]).standard_normal((count, size)).astype(dtype), 0
-    best = np.zeros((count, 0))  # The estimates, as mixes of the basis.
+    generator, used = np.random.RandomState([seed, 2]), 0
+    fresh = np.array([generator.standard_normal(size).astype(dtype) for _ in range(block)])
+    best = np.zeros((block, 0))  # The estimates, as mixes of the basis.
     for _ in range(MAX_ROUNDS):
         start, used = used, _extend(basis, used, fresh)
         del fresh  # At millions of weights, every vector counts against the memory.
         if used == start:
             break
-        products = network.hessian_times(weights, backend.xp.asarray(basis[start:used]))
-        images[start:used] = backend.to_host(products)
-        del products
+        images[start:used] = hessian.times(basis[start:used])
         advance(next(shares, 0))
         projected = (basis[:used] @ images[:used].T).astype(np.float64)
-        if not np.isfinite(projected).all():
-            raise InputError(
-                "directions: the Hessian at these weights is not finite. Rescale the data, or use float64."
-            )
         values, mixes = np.linalg.eigh((projected + projected.T) / 2)
         values, mixes, scale = values[::-1], mixes.T[::-1], abs(values).max() or 1
-        before, best = np.pad(best, ((0, 0), (0, used - start))), mixes[:count]
+        before, best = np.pad(best, ((0, 0), (0, used - start))), mixes[wanted]
         fresh = best.astype(dtype) @ images[:used]
-        fresh -= (values[:count, None] * best).astype(dtype) @ basis[:used]
+        for vector, mix in zip(fresh, (values[wanted, None] * best).astype(dtype), strict=True):
+            vector -= mix @ basis[:used]
         residuals = np.sqrt([vector @ vector for vector in fresh]) / scale
-        # Each is held to its own eigenvalue, however small beside the first, as far as rounding allows.
-        fresh = fresh[residuals > np.maximum(tolerance * abs(values[:count]) / scale, 30 * epsilon)]
+        allowed = _allowed_residuals(values / scale, count, wanted, dtype, value_tolerance)
+        fresh = fresh[residuals > allowed]
         if used + len(fresh) > room < size:
-            kept = np.linalg.qr(np.vstack([mixes[: max(count, room // 2 - count)], before]).T)[0].T
+            spare = max(0, room // 2 - 2 * block)
+            below = spare // 2 * lowest
+            others = [*range(count, count + spare - below), *range(-1 - below, -1)]
+            kept = np.linalg.qr(np.vstack([mixes[wanted + others], before]).T)[0].T
             for rows in (basis, images):
                 _remix(rows, kept.astype(dtype))
             best, used = best @ kept.T, len(kept)
@@ -78,8 +83,28 @@ def top_eigenpairs(
     vectors = best.astype(dtype) @ basis[:used]
     for vector in vectors:
         vector *= np.sign(vector.max() + vector.min()) or 1
-    worst = float(residuals.max())
-    return Eigenpairs(values[:count], vectors, worst, worst <= 10 * tolerance)
+    enough = allowed if value_tolerance else _vector_tolerance(dtype)
+    return Eigenpairs(values[wanted], vectors, float(residuals.max()), bool((residuals <= 10 * enough).all()))
+
+
+def _vector_tolerance(dtype: np.dtype[np.floating]) -> float:
+    return 1e-8 if dtype == np.float64 else 2e-4
+
+
+def _allowed_residuals(
+    values: Array, count: int, wanted: list[int], dtype: np.dtype[np.floating], tolerance: float | None
+) -> Array:
+    """Each is held to its own eigenvalue, however small beside the first, as far as rounding allows."""
+    sizes, rounding = abs(values[wanted]), 30 * np.finfo(dtype).eps
+    if tolerance is None:
+        return np.maximum(_vector_tolerance(dtype) * sizes, rounding)
+    sizes[count:] = np.maximum(sizes[count:], _LEAST_SHARE)
+    gaps = np.zeros(len(wanted))
+    if len(values) > len(wanted):
+        gaps = np.append(values[:count] - values[count], (values[-2] - values[-1:])[: len(wanted) - count])
+    # An eigenvalue errs by at most its residual r, and by at most r² over its gap to those left out.
+    errors = tolerance * sizes
+    return np.maximum(np.maximum(errors, np.sqrt(errors * np.minimum(gaps, sizes))), rounding)
 
 
 def _extend(basis: Array, used: int, fresh: Array) -> int:

@@ -10,7 +10,7 @@ from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective import Parts
-from lossmap_kernels.objective.network import NetworkObjective
+from lossmap_kernels.objective.network import Trainable
 from lossmap_kernels.solvers.line_search import Backtracking, Footing
 from lossmap_kernels.solvers.optimizers import RunSettings
 
@@ -20,12 +20,12 @@ _BLOW_UP = 1e12
 """A loss that has grown by this factor has diverged, though it has yet to overflow."""
 
 
-def batch_count(network: NetworkObjective, run: RunSettings) -> int:
+def batch_count(network: Trainable, run: RunSettings) -> int:
     """Steps in an epoch."""
     return -(-len(network.rows) // (run.batch_size or len(network.rows)))
 
 
-def kept_epochs(network: NetworkObjective, epochs: int) -> set[int]:
+def kept_epochs(network: Trainable, epochs: int) -> set[int]:
     """Those whose weights are kept: all if they fit, else the ends and some between, most early on."""
     room = min(_PATH_POINTS, max(3, _PATH_BYTES // (network.moving * network.itemsize)))
     if epochs < room:
@@ -34,7 +34,7 @@ def kept_epochs(network: NetworkObjective, epochs: int) -> set[int]:
     return set((np.arange(room) + skipped.round().astype(int)).tolist())
 
 
-def epoch_seconds(network: NetworkObjective, run: RunSettings) -> float:
+def epoch_seconds(network: Trainable, run: RunSettings) -> float:
     rows = min(len(network.rows), run.batch_size or len(network.rows))
     step = network.pass_seconds(rows, 3 if run.rule.rate else 6)
     step += network.vector_seconds({"gd": 3, "momentum": 5, "nesterov": 7}.get(run.rule.name, 20))
@@ -55,7 +55,7 @@ class Trained:
 
 
 def train(
-    network: NetworkObjective, scored: Parts, start: Array, run: RunSettings, advance: Callable[[float], None]
+    network: Trainable, scored: Parts, start: Array, run: RunSettings, advance: Callable[[float], None]
 ) -> Trained:
     """`advance` is told the share of the work that each step stood for."""
     backend, epochs, kept = get_backend(network.backend), run.steps, kept_epochs(network, run.steps)
@@ -88,7 +88,7 @@ def train(
 
 
 def _epochs(
-    whole: NetworkObjective, weights: DeviceArray, run: RunSettings, stepped: Callable[[], None]
+    whole: Trainable, weights: DeviceArray, run: RunSettings, stepped: Callable[[], None]
 ) -> Iterator[DeviceArray]:
     """The weights before training and after each epoch, each a new array."""
     rule, shuffle = run.rule, np.random.RandomState([run.seed, 3]).permutation
@@ -109,7 +109,7 @@ def _epochs(
 
 
 def _backtrack(
-    batch: NetworkObjective, point: DeviceArray, gradient: DeviceArray, rate: float
+    batch: Trainable, point: DeviceArray, gradient: DeviceArray, rate: float
 ) -> tuple[DeviceArray, float]:
     def attempt(start: Footing) -> Footing:
         moved = point - float(start.rates[0]) * gradient[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, ValidationError
 
-from lossmap.arguments import build_request
+from lossmap.arguments import take_arguments
 from lossmap.client.payloads import Weights, data_payload, weights_payload
 from lossmap.client.resources import Checkpoint, Dataset, Info, Job, Upload
 from lossmap.client.sending import Envelope, send_once
@@ -43,7 +43,7 @@ def landscape(session: Session, /, data: Any = None, model: Any = None, **fields
         land = yield from _by_job(session, envelope)
     else:
         land = yield partial(load, reply.body)
-    land._data = None if isinstance(data, Dataset) else data
+    land._data = None if isinstance(data, Dataset) else envelope.data
     return land
 
 
@@ -82,9 +82,9 @@ def predict(
     """The model's prediction for each row, at these parameters."""
 
     def pack() -> Envelope:
-        request, checkpoints = build_request(model, {})
+        rows, request, checkpoints, _ = take_arguments(data, model, {}, for_server=True, predicts=True)
         asked = PredictionRequest.parse({"model": request.model, "params": params or {}})
-        return Envelope(data, asked, checkpoints)
+        return Envelope(rows, asked, checkpoints)
 
     reply = yield from (yield pack).post(session, "/v1/predictions")
     return (yield lambda: np.array(orjson.loads(reply.read())["predictions"], np.float64))
@@ -163,7 +163,7 @@ def delete_dataset(session: Session, dataset: Dataset | str) -> Steps[None]:
 
 
 def upload_checkpoint(session: Session, weights: Weights) -> Steps[Checkpoint]:
-    """Store a network's weights, from a file or a dict of arrays. What the server has is not sent."""
+    """Store a network's weights, from a file, a module or a dict. What the server has is not sent."""
     payload = yield partial(weights_payload, weights)
     return _parse(Checkpoint, (yield from send_once(session, "/v1/checkpoints", payload)))
 
@@ -183,7 +183,8 @@ def info(session: Session) -> Steps[Info]:
 
 
 def _pack(data: Any, model: Any, fields: Mapping[str, Any]) -> Envelope:
-    return Envelope(data, *build_request(model, fields))
+    rows, request, checkpoints, _ = take_arguments(data, model, fields, for_server=True)
+    return Envelope(rows, request, checkpoints)
 
 
 def _parse(kind: type[Resource], reply: Reply) -> Resource:

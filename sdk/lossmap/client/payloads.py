@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from lossmap import tables
 from lossmap.settings import default_settings
+from lossmap.tables.batches import read_any
 from lossmap_kernels.arrays import Array
 
 Weights = Mapping[str, Array] | str | PathLike[str]
@@ -41,11 +42,12 @@ def data_payload(data: Any) -> Payload:
                 with path.open("rb") as file:
                     id = hashlib.file_digest(file, "sha256").hexdigest()
                 return Payload(id, path.name, path.stat().st_size, lambda: path.open("rb"))
-    return _of_chunks("table.npz", tables.table_file(tables.as_table(data, default_settings())))
+    return _of_chunks("table.npz", tables.table_file(read_any(data, default_settings()).table))
 
 
 def weights_payload(weights: Weights) -> Payload:
-    from lossmap.weights.checkpoints import read_checkpoint, write_checkpoint
+    from lossmap.weights.checkpoints import write_checkpoint
+    from lossmap.weights.references import Translation, tensors_in
 
-    tensors = weights if isinstance(weights, Mapping) else read_checkpoint(Path(weights), default_settings())
+    tensors = tensors_in(weights, "checkpoint", Translation())
     return _of_chunks("weights.safetensors", [write_checkpoint(tensors)])

@@ -37,6 +37,7 @@ class Envelope:
         if data is not None and request.dataset is not None:
             raise InputError("data: the request has both data and 'dataset'. Give one of them.")
         self.fields, self.checkpoints = request.model_dump(mode="json", exclude_unset=True), checkpoints
+        self.data = data
         self.table = None if isinstance(data, Dataset | None) else data_payload(data)
         if isinstance(data, Dataset):
             self.fields["dataset"] = data.id

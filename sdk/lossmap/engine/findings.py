@@ -35,7 +35,7 @@ def first_landscape(
     argmins = {layer: _argmin(cell, layer, axes, roles.profiled) for layer, cell in best.items()}
     profiled = {name: arrays.pop(f"profiled_{k}") for k, name in enumerate(roles.profiled) if arrays}
     run = Run(
-        backend=summary["backend"],
+        backend=problem.model.device or summary["backend"],
         method=method,
         dtype=problem.model.request.dtype,
         rows=counts[0],
@@ -62,6 +62,7 @@ def first_landscape(
         **{"descent": [], **problem.findings},
     )
     land._function = problem.model.sources.function
+    problem.model.conclude(land)
     return land
 
 

@@ -11,6 +11,7 @@ KINDS: dict[str, type[Model]] = {
     "linear": FormulaModel,
     "logistic": FormulaModel,
     "network": NetworkModel,
+    "torch": NetworkModel,
     "function": FunctionModel,
 }
 

@@ -42,8 +42,10 @@ class Sources:
     table: Table
     settings: Settings
     checkpoints: Checkpoints
-    function: Callable[..., Any] | None = None
-    """The model, where that is a Python function. A server never has one."""
+    function: Any = None
+    """The model, where that is a Python function or a PyTorch module. A server never has one."""
+    is_foreign: bool = False
+    """Whether the request is someone else's, so that a graph must be replayed in a process of its own."""
 
 
 class Model(ABC):
@@ -60,6 +62,8 @@ class Model(ABC):
     family: str | None = None
     is_fitted = True
     """Whether the lowest point of the grid is worth searching for, descending to and explaining."""
+    device: str | None = None
+    """Where it runs, if that is not for the back end to say."""
     is_slow = False
     """Whether a cell costs so much that axes should have few points by default."""
 
@@ -116,6 +120,9 @@ class Model(ABC):
     def lay_out(self, problem: Problem, execution: Execution) -> Problem:
         """Whatever must be computed before there is a grid to sweep."""
         return problem
+
+    def conclude(self, land: Landscape) -> None:  # noqa: B027
+        """Add whatever it reads off the finished surface."""
 
     def rescalings(self, grid: Grid, point: Array) -> list[str]:
         """Centred or scaled forms of its columns that would leave it the same model."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
 from lossmap.schema.base import Floats, ReplyPart
-from lossmap.schema.network import NetworkResult
+from lossmap.schema.network_reply import NetworkResult
 from lossmap.schema.reply import (
     Argmin,
     BasinMap,

@@ -1,15 +1,14 @@
-"""The `network` model in a request and in a reply."""
+"""The `network` and `torch` models in a request."""
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from lossmap.schema.base import Floats, Integers, Name, ReplyPart, RequestPart, Seed, short_for
+from lossmap.schema.base import Name, RequestPart, Seed, short_for
 from lossmap.schema.runs import OptimizerSettings
+from lossmap_kernels.models.pytorch.graph import Graph
+from lossmap_kernels.models.pytorch.outline import Outline
 from lossmap_kernels.solvers.optimizers import RunSettings
-
-MAX_JSON_WEIGHTS = 10_000
-"""Above this, JSON leaves out the tensors, which would dwarf the surface. The npz always has them."""
 
 DirectionKind = Literal["random", "checkpoints", "pca", "hessian", "given"]
 
@@ -21,6 +20,8 @@ class Layer(RequestPart):
     activation: Literal["linear", "sigmoid", "tanh", "relu", "gelu", "softmax"] = "linear"
     """`gelu` is the exact one, with erf. `softmax` is for the last layer only."""
     bias: bool = True
+    name: Name | Literal[""] | None = None
+    """What its tensors' names start with, in place of its number."""
 
 
 class Training(OptimizerSettings):
@@ -48,6 +49,10 @@ class Training(OptimizerSettings):
         return fields
 
 
+def _listed(patterns: Any) -> Any:
+    return [patterns] if isinstance(patterns, str) else patterns
+
+
 class DirectionSettings(RequestPart):
     """How to choose the line or plane in the space of weights."""
 
@@ -60,6 +65,10 @@ class DirectionSettings(RequestPart):
     """Ids of uploads. For `checkpoints`: two for a line or three for a plane, where the model's own
     weights may stand for the first. For `pca`: a trajectory in order, by default that of `train`.
     For `given`: one direction for each axis."""
+    parameters: (
+        Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1, max_length=1000)] | None
+    ) = None
+    """Glob patterns for the tensors that move, such as `layer4.*`. By default all do."""
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
@@ -74,7 +83,74 @@ class DirectionSettings(RequestPart):
 Directions = Annotated[DirectionSettings, short_for("kind", DirectionKind | DirectionSettings)]
 
 
-class Network(RequestPart):
+BatchNorm = Literal["frozen", "interpolated", "recomputed"]
+
+
+class CurvatureSettings(RequestPart):
+    """What to measure of the training loss's Hessian at the centre, in the tensors that move."""
+
+    top: Annotated[int, Field(ge=0, le=100)] = 5
+    """How many of the largest eigenvalues."""
+    lowest: bool = True
+    trace: bool = False
+    density: bool = False
+    tolerance: Annotated[float, Field(gt=0, le=0.1)] | None = None
+    """The relative error of an eigenvalue: 1e-5 by default, and 1e-9 in float64."""
+    probes: Annotated[int, Field(ge=2, le=100_000)] = 100
+    """Random vectors for the trace."""
+    density_probes: Annotated[int, Field(ge=1, le=1000)] = 8
+    density_steps: Annotated[int, Field(ge=2, le=500)] = 48
+    """Of Lanczos's method, from each of `density_probes` vectors."""
+    seed: Seed = 0
+
+
+Curvature = Annotated[
+    CurvatureSettings,
+    BeforeValidator(lambda given: {} if given is True else given, Literal[True] | CurvatureSettings),
+]
+
+
+class AnyNetwork(RequestPart):
+    """What both kinds of network have."""
+
+    checkpoint: Name | None = None
+    """The id of an upload with the weights. For dense layers: `0.weight` (outputs × inputs), `0.bias`…"""
+    directions: Directions | None = None
+    """Filter-normalised random directions by default."""
+    project: list[Name] = Field(default=[], max_length=1000)
+    """Ids of more checkpoints to place on the plane."""
+    labels: Annotated[dict[Name, Name], Field(max_length=2001)] = {}
+    """What to call checkpoints, by id."""
+    curvature: Curvature | None = None
+    batch_norm: BatchNorm | None = None
+    """By default `interpolated` for directions between `checkpoints`, and otherwise `frozen`."""
+
+    def checkpoint_ids(self) -> list[str]:
+        return [*filter(None, [self.checkpoint]), *self.project, *super().checkpoint_ids()]
+
+
+class TorchNetwork(AnyNetwork):
+    """Any PyTorch module. `lossmap.Client` writes `outline` and `graph` from the module itself."""
+
+    kind: Literal["torch"]
+    outline: Outline
+    graph: Graph | None = None
+    """Only `lossmap.compute`, which has the module, does without it."""
+    batch_size: PositiveInt | None = None
+    """Rows that go through together, where the answer depends on that: 128 by default."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_trained(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "train" in fields:
+            raise ValueError(
+                "'train' is for a plain chain of dense layers. Train this module yourself, and give copies "
+                "of its state_dict as the checkpoints of pca"
+            )
+        return fields
+
+
+class Network(AnyNetwork):
     """Dense layers, whose weights come from a checkpoint or from training."""
 
     kind: Literal["network"]
@@ -82,97 +158,22 @@ class Network(RequestPart):
     """The input columns in order; a two-dimensional one gives several inputs. By default, the numeric
     columns that have no other role."""
     layers: Annotated[list[Layer], Field(min_length=1, max_length=100)]
-    checkpoint: Name | None = None
-    """The id of an upload with the weights: `0.weight` (outputs × inputs), `0.bias`, `1.weight`…"""
     train: Training | None = None
     """Fit the weights first, from `checkpoint` if there is one and else from `seed`."""
     seed: Seed | None = None
     """Seeds the first weights of `train`."""
-    directions: Directions | None = None
-    """Filter-normalised random directions by default."""
-    project: list[Name] = Field(default=[], max_length=1000)
-    """Ids of more checkpoints to place on the plane."""
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         if any(layer.activation == "softmax" for layer in self.layers[:-1]):
             raise ValueError("only the last layer may have the activation softmax. Choose another")
+        if len({str(k) if layer.name is None else layer.name for k, layer in enumerate(self.layers)}) < len(
+            self.layers
+        ):
+            raise ValueError("two layers have the same name. Give each its own")
         if self.seed is not None and (self.train is None or self.checkpoint is not None):
             raise ValueError(
                 "'seed' draws the first weights for 'train' when there is no 'checkpoint', so here it would "
                 "do nothing. Remove it; random directions have a seed of their own"
             )
         return self
-
-    def checkpoint_ids(self) -> list[str]:
-        return [*filter(None, [self.checkpoint]), *self.project, *super().checkpoint_ids()]
-
-
-class Scores(ReplyPart):
-    """How the network does at one set of weights. Null where that is not finite or does not apply."""
-
-    loss: float | None
-    test_loss: float | None = None
-    accuracy: float | None = None
-    test_accuracy: float | None = None
-
-
-class Projection(Scores):
-    """A checkpoint's place on the plane. Its loss is its own, not that of the surface beneath it."""
-
-    name: str
-    """Where the request named it, such as `directions.checkpoints[1]`."""
-    params: dict[str, float]
-    """The coordinates of the nearest point of the plane."""
-    distance: float
-    """The Euclidean distance from that point, over all the weights."""
-
-
-class TrainingHistory(ReplyPart):
-    """Entry k of `loss` and its like is over all the rows after k epochs."""
-
-    status: Literal["max_steps", "diverged"]
-    loss: Floats
-    test_loss: Floats | None = None
-    accuracy: Floats | None = None
-    test_accuracy: Floats | None = None
-    path: Floats
-    """The weights projected on the plane: a row for each kept epoch, a column for each axis."""
-    epoch: Integers
-    """The epoch of each row of `path`."""
-    distance: Floats
-    """How far from the plane each row of `path` really was."""
-
-
-class NetworkResult(ReplyPart):
-    """What a network's landscape adds to the reply.
-
-    The cell (alpha, beta) has the weights `weights + alpha·directions[0] + beta·directions[1]`.
-    """
-
-    layers: list[Layer]
-    size: int
-    """The number of weights, biases included."""
-    kind: DirectionKind
-    """How the directions were chosen."""
-    centre: Scores
-    """At `weights`, where every coordinate is zero."""
-    weights: dict[str, Floats] | None = None
-    """In JSON, only if they were trained here or number at most 10,000. Always in the npz."""
-    directions: list[dict[str, Floats]] | None = None
-    """Tensors for each axis, named like the weights. In JSON, only up to 10,000 weights."""
-    explained_variance: Floats | None = None
-    """For `pca`: each direction's share of the trajectory's variance."""
-    eigenvalues: Floats | None = None
-    """For `hessian`: the training loss's curvature along each direction, largest first."""
-    points: list[Projection] = []
-    """The checkpoints of `directions`, then those of `project`, then the model's if it is off centre."""
-    training: TrainingHistory | None = None
-
-    def abridged(self) -> Self:
-        """This result as JSON carries it."""
-        if self.size <= MAX_JSON_WEIGHTS:
-            return self
-        return self.model_copy(
-            update={"directions": None, "weights": self.weights if self.training else None}
-        )

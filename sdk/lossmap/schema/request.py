@@ -17,7 +17,7 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from lossmap.schema.base import Name, RequestPart, Seed, short_for
-from lossmap.schema.network import Directions, Network
+from lossmap.schema.network import AnyNetwork, BatchNorm, Curvature, Directions, Network, TorchNetwork
 from lossmap.schema.runs import Basins, Descent
 from lossmap.settings import BackendName
 from lossmap_kernels.symbolic.losses import LOSSES
@@ -80,7 +80,14 @@ def expand_kind(model: Any) -> Any:
     return {"kind": word} if word in ("linear", "logistic") else model
 
 
-_TAGS = {"linear": "<linear>", "logistic": "<linear>", "network": "<network>", "formula": None, "None": None}
+_TAGS = {
+    "linear": "<linear>",
+    "logistic": "<linear>",
+    "network": "<network>",
+    "torch": "<torch>",
+    "formula": None,
+    "None": None,
+}
 
 
 def _model_tag(model: Any) -> str | None:
@@ -91,6 +98,7 @@ ModelField = Annotated[
     Annotated[str, Tag("<formula>")]
     | Annotated[LinearModel, Tag("<linear>")]
     | Annotated[Network, Tag("<network>")]
+    | Annotated[TorchNetwork, Tag("<torch>")]
     | Annotated[SkipJsonSchema[OtherModel], Tag("<other>")],
     Discriminator(
         _model_tag,
@@ -164,10 +172,18 @@ Ends = Annotated[tuple[float | None, float | None], BeforeValidator(_open_ends),
 
 
 class Split(RequestPart):
-    """The rows that scikit-learn's `train_test_split` would pick."""
+    """The rows that scikit-learn's `train_test_split` would pick, or the last ones."""
 
     test_size: Annotated[float, Field(gt=0, lt=1)] = 0.25
     seed: Seed = 0
+    last: PositiveInt | None = None
+    """In place of those two: test on so many rows at the end of the data."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.last and (self.test_size, self.seed) != (0.25, 0):
+            raise ValueError("give either 'last', or 'test_size' and 'seed'")
+        return self
 
 
 class DataSource(RequestPart):
@@ -224,6 +240,10 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     basins: Basins | None = None
     directions: Directions | None = None
     """For a network: the same as the model's own `directions`."""
+    curvature: Curvature | None = None
+    """Likewise: the eigenvalues, trace and spectral density of the Hessian."""
+    batch_norm: BatchNorm | None = None
+    """Likewise: where BatchNorm's statistics come from."""
     polish: bool = False
     """Find the optimum between the cells, the distinct minima and the confidence levels."""
     levels: Annotated[list[Probability], Field(min_length=1, max_length=16)] | None = None
@@ -244,6 +264,21 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """`direct` takes no shortcut, and sums every row at every cell."""
     dtype: Literal["float64", "float32"] = "float64"
     backend: BackendName = "auto"
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if (self.curvature or self.batch_norm) and not isinstance(self.model, AnyNetwork):
+            raise ValueError("'curvature' and 'batch_norm' are for networks. Remove them")
+        if self.split and self.split.last and self.missing == "drop":
+            raise ValueError(
+                "dropping rows would move the start of a separate test set. Drop them beforehand"
+            )
+        return self
+
+    @property
+    def may_have_target(self) -> bool:
+        """A PyTorch module that brings its own loss has a target only if its outline says so."""
+        return not isinstance(self.model, TorchNetwork) or self.model.outline.target is not None
 
     @property
     def wants_optimum(self) -> bool:

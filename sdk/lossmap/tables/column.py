@@ -12,6 +12,7 @@ Kind = Literal["number", "boolean", "index", "mixed", "text", "date", "ambiguous
 NUMERIC: tuple[Kind, ...] = ("number", "boolean", "index", "mixed")
 MAX_LABELS = 10_000
 """Distinct values in a text column beyond which it is no list of classes, and they are not kept."""
+_PIECE_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,17 @@ class Column:
     """Why no request can use the column, to follow "column 'name' "."""
     remark: str | None = None
     """How the numbers were read, where the user should be told; to follow "Column 'name' "."""
+    row_shape: tuple[int, ...] | None = None
+    """The shape that a row had in its array. Here it is flat."""
 
     def usable(self) -> Array:
         """A mask of the rows that have a value."""
         if self.kind not in NUMERIC:
             return self.values >= 0
-        finite: Any = np.isfinite(self.values)
-        return finite if finite.ndim == 1 else finite.all(axis=1)
+        if self.values.ndim == 1:
+            return np.isfinite(self.values)
+        pieces = np.array_split(self.values, 1 + self.values.size // _PIECE_VALUES)
+        return np.concatenate([np.isfinite(piece).all(axis=1) for piece in pieces])
 
     def summary(self) -> dict[str, Any]:
         """Type, range and missing count, as plain JSON values."""

@@ -86,10 +86,12 @@ def select(
     missing: str = "error",
     label: str | None = None,
     categorical: Collection[str] = (),
+    as_they_are: Collection[str] = (),
 ) -> Selection:
     """The named columns. The one that is `label` may be text, whose sorted values become 0, 1, …
 
-    Those that are `categorical` may be text too, and are given as `categories`.
+    Those that are `categorical` may be text too, and are given as `categories`. The columns that are to be
+    `as_they_are` keep their type, so that nothing is copied.
     """
     numeric = dict.fromkeys((*names, *([label] if label else [])))
     columns = {name: table.column(name) for name in (*numeric, *categorical)}
@@ -116,7 +118,8 @@ def select(
         classes = [columns[label].labels[code] for code in present]
         meaning = listing(f"{text!r} is {code}" for code, text in enumerate(classes))
         notes.append(Note(code="classes", message=f"In column {label!r}, {meaning}."))
-    return Selection({name: _floats(values[name]) for name in numeric}, notes, classes, kept, categories)
+    taken = {name: values[name] if name in as_they_are else _floats(values[name]) for name in numeric}
+    return Selection(taken, notes, classes, kept, categories)
 
 
 def _categories(column: Column, values: Array) -> Categories:
@@ -210,6 +213,12 @@ def _complete_rows(gaps: dict[str, Array], notes: list[Note]) -> Array:
 
 def split_rows(rows: int, split: Split) -> tuple[Array, Array]:
     """The training and the test rows, as and in the order that scikit-learn's `train_test_split` picks."""
+    if split.last:
+        if split.last >= rows:
+            raise InputError(
+                f"split: the last {split.last:,} of {rows:,} rows leave none to train on. Lower it."
+            )
+        return np.arange(rows - split.last), np.arange(rows - split.last, rows)
     tested = ceil(split.test_size * rows)
     if tested >= rows:
         raise InputError(

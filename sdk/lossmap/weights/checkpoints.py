@@ -1,7 +1,9 @@
-"""A network's weights as a file: safetensors or npz, and never pickle, which can run code."""
+"""A network's weights as a file: safetensors or npz. A server never reads a pickle, which can run code."""
 
 import zlib
 from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,20 +18,48 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
 _REMEDY = (
-    "Save the weights as safetensors or npz, named 0.weight, 0.bias, 1.weight and so on, or convert the "
-    "model with lossmap.from_torch or lossmap.from_keras."
+    "Save the weights as safetensors or npz, under the module's own names or as 0.weight, 0.bias, 1.weight "
+    "and so on, or give the module itself to lossmap.Client."
 )
+_STATE_KEYS = ("state_dict", "model_state_dict", "model")
+"""Where training scripts keep the weights, beside the optimiser's state."""
 _HEADER_BYTES = 1 << 20
-_STORED = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"} | {
+_STORED = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "BOOL": "?"} | {
     f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)
 }
+
+
+class _PickleError(InputError):
+    """The file is one that only PyTorch could read."""
 
 
 def read_checkpoint(
     path: str | PathLike[str], settings: Settings, field: str = "checkpoint"
 ) -> dict[str, Array]:
     """The tensors of a file, whose format is told by its content."""
-    path = Path(path).expanduser()
+    return as_tensors(_read(Path(path).expanduser(), settings, field), field)
+
+
+def read_own_file(path: str | PathLike[str], settings: Settings, field: str) -> Mapping[str, Any]:
+    """The caller's own file, as stored. It may be from `torch.save`, if it holds only tensors."""
+    try:
+        return _read(path := Path(path).expanduser(), settings, field)
+    except _PickleError:
+        if find_spec("torch") is None:
+            raise
+    try:
+        state = import_module("torch").load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # Unpickling fails in ways that share no base class.
+        raise InputError(
+            f"{field}: the file is a pickle that is damaged or holds more than tensors, which could run code "
+            f"({type(error).__name__}). Save module.state_dict(), not the module."
+        ) from None
+    if not isinstance(state, Mapping):
+        raise InputError(f"{field}: the file holds a {type(state).__name__}. Save module.state_dict().")
+    return next((state[key] for key in _STATE_KEYS if isinstance(state.get(key), Mapping)), state)
+
+
+def _read(path: Path, settings: Settings, field: str) -> dict[str, Array]:
     try:
         with path.open("rb") as file:
             start = file.read(9)
@@ -37,16 +67,14 @@ def read_checkpoint(
             tensors = _read_safetensors(path, settings, field)
         elif start.startswith(b"PK"):
             tensors = _read_npz(path, settings, field)
+        elif start[:1] == b"\x80":
+            raise _PickleError(f"{field}: the file is a pickle, which could run code. {_REMEDY}")
         else:
-            found = (
-                "a pickle, which could run code" if start[:1] == b"\x80" else "neither safetensors nor npz"
-            )
-            raise InputError(f"{field}: the file is {found}. {_REMEDY}")
+            raise InputError(f"{field}: the file is neither safetensors nor npz. {_REMEDY}")
     except OSError as error:
         raise InputError(f"{field}: cannot read {path.name!r}: {error.strerror}. Check the path.") from None
-    checked = as_tensors(tensors, field)
-    check_size(sum(tensor.size for tensor in checked.values()), field, settings)
-    return checked
+    check_size(sum(np.size(tensor) for tensor in tensors.values()), field, settings)
+    return tensors
 
 
 def write_checkpoint(tensors: Mapping[str, Array]) -> bytes:
@@ -66,10 +94,10 @@ def as_tensors(values: Mapping[str, Any], field: str) -> dict[str, Array]:
             array = np.asarray(value)
         except ValueError:
             array = np.array(None)
-        if not isinstance(name, str) or not array.ndim or not np.can_cast(array.dtype, np.float64):
+        if not isinstance(name, str) or not np.can_cast(array.dtype, np.float64):
             raise InputError(f"{field}: {name!r} is not a tensor of real numbers. {_REMEDY}")
         narrow = np.can_cast(array.dtype, np.float32)
-        array = np.ascontiguousarray(array, np.float32 if narrow else np.float64)
+        array = np.asarray(array, np.float32 if narrow else np.float64, order="C")
         if not np.isfinite(array).all():
             raise InputError(
                 f"{field}: tensor {name!r} holds NaN or infinity. Use a checkpoint from before the training "
@@ -111,8 +139,9 @@ def _read_npz(path: Path, settings: Settings, field: str) -> dict[str, Array]:
             members = archive.infolist()
         names = (member.filename for member in members)
         if stray := next((name for name in names if not name.endswith(".npy")), None):
-            found = "a PyTorch pickle, which could run code" if stray.endswith(".pkl") else "a zip but no npz"
-            raise InputError(f"{field}: the file is {found} (it holds {stray!r}). {_REMEDY}")
+            if stray.endswith(".pkl"):
+                raise _PickleError(f"{field}: the file is a PyTorch pickle, which could run code. {_REMEDY}")
+            raise InputError(f"{field}: the file is a zip but no npz (it holds {stray!r}). {_REMEDY}")
         _check_bytes(sum(member.file_size for member in members), settings, field)
         with np.load(path, allow_pickle=False) as arrays:
             return dict(arrays)

@@ -1,62 +1,73 @@
-"""Sequential dense models of PyTorch and Keras, as a `network` model with its checkpoint."""
+"""Models of PyTorch and Keras as the `model` of a request, with their checkpoint."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
 from lossmap.weights.checkpoints import as_tensors
-from lossmap_kernels.errors import InputError
+from lossmap.weights.references import Translation
+from lossmap_kernels.errors import InputError, require
 
-_TORCH_ACTIVATIONS = {
-    "ReLU": "relu",
-    "Sigmoid": "sigmoid",
-    "Tanh": "tanh",
-    "GELU": "gelu",
-    "Softmax": "softmax",
-    "LogSoftmax": "softmax",
-}
 _KERAS_ACTIVATIONS = ("linear", "relu", "sigmoid", "tanh", "gelu", "softmax")
 
 
+class _DenseChain(dict[str, Any]):
+    """A `network` model that remembers its module, for a request that needs more than its layers."""
+
+    def __init__(self, model: dict[str, Any], module: Any, numbered: dict[str, str]) -> None:
+        super().__init__(model)
+        self._module, self._numbered = module, numbered
+
+    @property
+    def translation(self) -> Translation:
+        return Translation(lambda tensors, _: _renamed(tensors, self._numbered))
+
+    def as_module(self) -> dict[str, Any]:
+        own = {number: name for name, number in self._numbered.items()}
+        model = {name: value for name, value in self.items() if name != "layers"} | {"module": self._module}
+        if isinstance(model.get("checkpoint"), Mapping):
+            model["checkpoint"] = _renamed(model["checkpoint"], own)
+        return model
+
+
+def _renamed(tensors: Mapping[str, Any], names: Mapping[str, str]) -> Mapping[str, Any]:
+    return {names[name]: value for name, value in tensors.items()} if set(tensors) == set(names) else tensors
+
+
 def from_torch(module: Any, features: Sequence[str] | None = None, **fields: Any) -> dict[str, Any]:
-    """A `torch.nn.Sequential` or `Linear` as a `model`, with a copy of its weights as they are now.
+    """Any `torch.nn.Module` as a `model`, with a copy of its weights as they are now.
 
     It is the module in evaluation mode, so dropout does nothing. `fields` are more fields of the model,
-    such as `directions`.
+    such as `directions`. A plain chain of dense layers becomes `layers`, which need no PyTorch.
     """
-    nn, stack = import_module("torch.nn"), _Stack("from_torch")
+    require("from_torch", "torch", extra="torch")
+    from lossmap.weights.chains import chain_of, unwrapped
+    from lossmap_kernels.models.pytorch.state import variables
 
-    def kind(layer: Any, *names: str) -> str | None:
-        # By its `forward`, since a subclass with another may compute anything.
-        forward = getattr(type(layer), "forward", None)
-        return next((name for name in names if forward is getattr(nn, name).forward), None)
+    if not hasattr(module, "named_modules"):
+        raise InputError(f"from_torch: a {type(module).__name__} is no torch.nn.Module. Give one.")
+    variables(module := unwrapped(module))  # It refuses a module that has no weights.
+    fields = _with_features(features, fields)
+    state = {
+        name: value.cpu().clone() for name, value in module.state_dict().items() if hasattr(value, "cpu")
+    }
+    if (chain := chain_of(module)) is None or not chain.gives_own_outputs(or_their_exponentials=True):
+        return {"kind": "torch", "module": module, "checkpoint": state, **fields}
+    numbered = chain.numbered_names()
+    tensors = as_tensors(_renamed(state, numbered), "from_torch")
+    model = {"kind": "network", "layers": chain.layers(), "checkpoint": tensors, **fields}
+    return _DenseChain(model, module, numbered)
 
-    def leaves(layer: Any, place: str) -> Iterator[tuple[str, Any]]:
-        if kind(layer, "Sequential"):
-            for k, child in enumerate(layer):
-                yield from leaves(child, f"{place}[{k}]")
-        else:
-            yield f"{place} ({type(layer).__name__})", layer
 
-    for place, layer in leaves(module, "module"):
-        if kind(layer, "Linear"):
-            if isinstance(layer.weight, nn.parameter.UninitializedParameter):
-                raise stack.refusal(place, "has no weights yet. Call the module on some rows first")
-            stack.add_dense(place, layer.weight, layer.bias)
-        elif name := kind(layer, *_TORCH_ACTIVATIONS):
-            exact = getattr(layer, "approximate", "none") == "none"
-            if not exact or getattr(layer, "dim", 1) not in (1, -1, None):
-                raise stack.refusal(place, f"has the option {layer.extra_repr()}. Use it without")
-            stack.add_activation(place, _TORCH_ACTIVATIONS[name])
-        elif not kind(layer, "Flatten", "Dropout", "AlphaDropout", "Identity"):
-            known = ", ".join(["Linear", *_TORCH_ACTIVATIONS, "Flatten", "Dropout"])
-            raise stack.refusal(place, f"is not a layer that lossmap knows. Give a Sequential of {known}")
-    return stack.model(features, fields)
+def _with_features(features: Sequence[str] | None, fields: dict[str, Any]) -> dict[str, Any]:
+    if features is None:
+        return fields
+    return {"features": [features] if isinstance(features, str) else list(features), **fields}
 
 
 def from_keras(model: Any, features: Sequence[str] | None = None, **fields: Any) -> dict[str, Any]:
     """A Keras 3 model that is one chain of layers as a `model`; otherwise like `from_torch`."""
-    keras, stack = import_module("keras"), _Stack("from_keras")
+    keras, stack = import_module("keras"), _Stack()
 
     def kind(layer: Any, *names: str) -> str | None:
         return next((name for name in names if type(layer).call is getattr(keras.layers, name).call), None)
@@ -116,13 +127,12 @@ def _keras_chain(keras: Any, model: Any, stack: "_Stack") -> Iterator[Any]:
 class _Stack:
     """Dense layers, each taking the activation that follows it."""
 
-    def __init__(self, caller: str) -> None:
-        self._caller = caller
+    def __init__(self) -> None:
         self._layers: list[dict[str, Any]] = []
         self._tensors: dict[str, Any] = {}
 
     def refusal(self, place: str, reason: str) -> InputError:
-        return InputError(f"{self._caller}: {place} {reason}.")
+        return InputError(f"from_keras: {place} {reason}.")
 
     def add_dense(self, place: str, weight: Any, bias: Any) -> None:
         if self._layers and self._layers[-1]["activation"] == "softmax":
@@ -143,7 +153,6 @@ class _Stack:
         if not self._layers:
             raise self.refusal("the model", "has no dense layer. Give one that has")
         # Copies, since the framework's arrays change in place as it goes on training.
-        tensors = {name: array.copy() for name, array in as_tensors(self._tensors, self._caller).items()}
-        if features is not None:
-            fields = {"features": [features] if isinstance(features, str) else list(features), **fields}
+        tensors = {name: array.copy() for name, array in as_tensors(self._tensors, "from_keras").items()}
+        fields = _with_features(features, fields)
         return {"kind": "network", "layers": self._layers, "checkpoint": tensors, **fields}

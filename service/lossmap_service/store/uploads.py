@@ -35,7 +35,9 @@ class Uploads:
         return self.recall(id) or open_table(self.datasets.path(id))
 
     def sources(self, table: Table, attached: Mapping[str, Mapping[str, Array]] = {}) -> Sources:
-        return Sources(table, self._settings, lambda id: attached.get(id) or self._tensors(id))
+        return Sources(
+            table, self._settings, lambda id: attached.get(id) or self._tensors(id), is_foreign=True
+        )
 
     def _tensors(self, id: str) -> Mapping[str, Array]:
         return read_checkpoint(self.checkpoints.path(id) / _WEIGHTS, self._settings)

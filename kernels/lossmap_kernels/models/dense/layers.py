@@ -23,14 +23,20 @@ class Dense:
     units: int
     activation: str = "linear"
     has_bias: bool = True
+    name: str | None = None
+    """What its tensors' names start with, in place of its number."""
+
+    @property
+    def _prefix(self) -> str:
+        return f"{self.number}." if self.name is None else self.name and f"{self.name}."
 
     @cached_property
     def weight(self) -> str:
-        return f"{self.number}.weight"
+        return f"{self._prefix}weight"
 
     @cached_property
     def bias(self) -> str:
-        return f"{self.number}.bias"
+        return f"{self._prefix}bias"
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:

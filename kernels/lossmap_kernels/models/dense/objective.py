@@ -15,9 +15,10 @@ from lossmap_kernels.models.dense.layers import DenseNetwork
 from lossmap_kernels.models.dense.losses import NetworkLoss, form_of
 from lossmap_kernels.models.dense.plane import DensePlane
 from lossmap_kernels.objective import Rows
-from lossmap_kernels.objective.network import NetworkObjective
+from lossmap_kernels.objective.network import Trainable
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.objective.subspace import Subspace
+from lossmap_kernels.objective.tensors import Moving
 from lossmap_kernels.symbolic.losses import LossKind
 from lossmap_kernels.threads import check_cancelled, cores, once, spread
 from lossmap_kernels.tiles import Method
@@ -27,7 +28,7 @@ _HELD_BYTES = 16 << 20
 
 
 @dataclass(eq=False, kw_only=True)
-class DenseObjective(NetworkObjective):
+class DenseObjective(Trainable):
     network: DenseNetwork
     loss: NetworkLoss
 
@@ -66,10 +67,13 @@ class DenseObjective(NetworkObjective):
         total *= self.scale
         return total
 
-    def hessian_times(self, weights: DeviceArray, vectors: DeviceArray) -> DeviceArray:
-        total = self._sum(partial(self.network.hessian_times, self._xp, weights, self.loss, vectors))
+    def hessian_times(self, centre: Array, moving: Moving, vectors: Array) -> Array:
+        if moving.size < self.moving:
+            vectors = moving.scatter(vectors, np.zeros((len(vectors), self.moving), self.dtype))
+        xp, weights = self._xp, self._xp.asarray(centre, dtype=self.dtype)
+        total = self._sum(partial(self.network.hessian_times, xp, weights, self.loss, xp.asarray(vectors)))
         total *= self.scale
-        return total
+        return moving.gather(get_backend(self.backend).to_host(total))
 
     @once
     def _blocks(self) -> tuple[list[slice], dict[int, Batch]]:

@@ -1,1 +1,1 @@
-"""Dense networks, on a line or a plane through their weights."""
+"""Networks, on a line or a plane through their weights."""

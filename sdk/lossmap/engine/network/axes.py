@@ -4,11 +4,12 @@ from math import isfinite, sqrt
 
 import numpy as np
 
-from lossmap.schema.network import NetworkResult
+from lossmap.schema.network_reply import NetworkResult
 from lossmap.schema.request import Axis, Request
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective.network import NetworkObjective
+from lossmap_kernels.objective.subspace import Subspace
 
 COORDINATES = ("alpha", "beta")
 """The coordinate along the first direction, and along the second."""
@@ -45,13 +46,14 @@ def grid_axes(request: Request, count: int, work: float) -> list[Axis]:
     return [axis if axis.has_range or axis.num else axis.model_copy(update={"num": points}) for axis in axes]
 
 
-def default_values(axis: Axis, found: NetworkResult, network: NetworkObjective) -> Array:
+def default_values(axis: Axis, found: NetworkResult, network: NetworkObjective, plane: Subspace) -> Array:
     """A range that suits the kind of directions and, with a margin, holds every point that is marked."""
     assert axis.num is not None
     place, reach = COORDINATES.index(axis.name), float(found.kind not in ("checkpoints", "pca"))
     if found.eigenvalues is not None:
         # As far as the curvature alone makes the loss "as bad as knowing nothing", which no weights do.
-        losses = found.centre.loss or 0, network.losses(np.zeros((found.size, 1), network.dtype))[0]
+        no_weights = np.append(np.zeros(found.size, network.dtype), plane.centre[found.size :])
+        losses = found.centre.loss or 0, network.losses(no_weights[:, None])[0]
         rise, curvature = max(filter(isfinite, losses)), found.eigenvalues[place]
         reach = sqrt(2 * rise / curvature) if curvature > 0 and 0 < rise / curvature < np.inf else 1.0
     marks = np.array([point.params[axis.name] for point in found.points])

@@ -1,29 +1,38 @@
 """From the `directions` of a request to a line or plane of weights."""
 
-from lossmap.schema.network import DirectionSettings, Network
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+import numpy as np
+
+from lossmap.engine.network.architecture import Architecture
+from lossmap.schema.network import DirectionSettings, Training
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError
+from lossmap_kernels.errors import InputError, did_you_mean, listing
 from lossmap_kernels.objective.subspace import (
     Subspace,
     directions_through,
     principal_directions,
     random_directions,
 )
-from lossmap_kernels.objective.tensors import TensorMap
+from lossmap_kernels.objective.tensors import Moving, TensorMap
+
+Item = TypeVar("Item")
 
 
-def natural_count(settings: DirectionSettings, model: Network, size: int) -> int:
+def natural_count(settings: DirectionSettings, train: Training | None, size: int) -> int:
     """How many directions there are when the request has no grid to say so."""
     listed = len(settings.checkpoints)
-    if settings.kind == "pca" and not listed and model.train:
-        listed = model.train.epochs + 1
+    if settings.kind == "pca" and not listed and train:
+        listed = train.epochs + 1
     spanned = {"checkpoints": listed - 1, "pca": listed - 1, "given": listed}.get(settings.kind, 2)
     return max(1, min(2, size, spanned))
 
 
-def check_directions(settings: DirectionSettings, count: int, model: Network, size: int) -> None:
+def check_directions(settings: DirectionSettings, count: int, model: Architecture, size: int) -> None:
     kind, listed = settings.kind, len(settings.checkpoints)
-    has_own = model.checkpoint is not None or model.train is not None
+    has_own = model.given.checkpoint is not None or model.train is not None
     axes = "one axis needs" if count == 1 else "two axes need"
     if kind == "checkpoints" and listed != count + 1 and not (listed == count and has_own):
         raise InputError(
@@ -49,23 +58,51 @@ def check_directions(settings: DirectionSettings, count: int, model: Network, si
         raise InputError("grid: the network has one weight, so it has no plane. Use the one axis alpha.")
 
 
+def moving_tensors(settings: DirectionSettings, tensors: TensorMap) -> Moving:
+    names = tensors.weight_names
+    for pattern in settings.parameters or ():
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise InputError(
+                f"directions.parameters: {pattern!r} matches no tensor. Tensors: {listing(names)}."
+                + (did_you_mean(pattern, names) or f" For all of a layer, write '{pattern}.*'.")
+            )
+    patterns = settings.parameters or ["*"]
+    return Moving(tensors, [name for name in names if any(fnmatchcase(name, each) for each in patterns)])
+
+
+def plane_through(
+    centre: Array, directions: Iterable[Array], count: int, moving: Moving, dtype: str
+) -> Subspace:
+    """Along directions within the moving weights. All else stays as at the centre."""
+    basis = np.zeros((1 + count, len(centre)), dtype)
+    basis[0] = centre
+    for row, direction in zip(basis[1:], directions, strict=True):
+        moving.scatter(direction, row)
+    return Subspace(basis, len(centre) - moving.whole.weights)
+
+
 def plane_of(
     settings: DirectionSettings,
     count: int,
-    tensors: TensorMap,
+    moving: Moving,
     own: Array | None,
     listed: list[Array],
     dtype: str,
 ) -> tuple[Subspace, Array | None]:
     """For any kind but `hessian`, which needs the rows; with the explained variance of `pca`."""
-    if settings.kind == "checkpoints":
-        points = listed if own is None or len(listed) > count else [own, *listed]
-        return Subspace.of(points[0], directions_through(points), dtype), None
     centre, shares = listed[-1] if own is None else own, None
+    directions: Iterable[Array] = map(moving.gather, listed)
+    if settings.kind == "checkpoints":
+        points = spanning(own, listed, count)
+        centre, directions = points[0], directions_through(list(map(moving.gather, points)))
     if settings.kind == "pca":
-        directions, shares = principal_directions(listed, count)
-        listed = list(directions)
+        directions, shares = principal_directions(list(directions), count)
     if settings.kind == "random":
-        centre = centre.astype(dtype, copy=False)
-        listed = list(random_directions(tensors, centre, count, settings.seed, settings.normalize))
-    return Subspace.of(centre, listed, dtype), shares
+        weights = moving.gather(centre).astype(dtype, copy=False)
+        directions = random_directions(moving, weights, count, settings.seed, settings.normalize)
+    return plane_through(centre, directions, count, moving, dtype), shares
+
+
+def spanning(own: Item | None, listed: list[Item], count: int) -> list[Item]:
+    """The checkpoints that a line or plane goes through. The model's own may stand for the first."""
+    return listed if own is None or len(listed) > count else [own, *listed]

@@ -1,93 +1,193 @@
-"""All that comes before a network's sweep: training, choosing the plane, and projecting on it."""
+"""All that comes before a network's sweep: training, choosing the plane, and measuring at its centre."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
+from lossmap.engine.network import curvature
 from lossmap.engine.network.architecture import Architecture
-from lossmap.engine.network.directions import check_directions, plane_of
-from lossmap.engine.network.report import finite_scores, history, plane_notes, projection
-from lossmap.schema.network import DirectionSettings, NetworkResult, Scores
+from lossmap.engine.network.buffers import interpolated
+from lossmap.engine.network.directions import (
+    check_directions,
+    moving_tensors,
+    plane_of,
+    plane_through,
+    spanning,
+)
+from lossmap.engine.network.report import finite_scores, history, plane_notes, projection, tensors_of
+from lossmap.schema.network import BatchNorm, CurvatureSettings, DirectionSettings
+from lossmap.schema.network_reply import NetworkResult, Projection, Scores
 from lossmap.schema.reply import Note
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Parts
-from lossmap_kernels.objective.network import NetworkObjective
+from lossmap_kernels.objective.network import Hessian, NetworkObjective, Trainable
 from lossmap_kernels.objective.subspace import Subspace
-from lossmap_kernels.solvers.lanczos import expected_rounds, top_eigenpairs
-from lossmap_kernels.solvers.training import batch_count, epoch_seconds, kept_epochs, train
+from lossmap_kernels.solvers.lanczos import Eigenpairs, expected_rounds, extreme_eigenpairs
+from lossmap_kernels.solvers.training import Trained, batch_count, epoch_seconds, kept_epochs, train
 from lossmap_kernels.sweep import Execution
+
+Advance = Callable[[str, float], None]
+"""Is told a stage, and a share of it that is done."""
+
+_PASSES_A_PRODUCT = 4
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What a request may say either in its model or beside it."""
+
+    directions: DirectionSettings
+    batch_norm: BatchNorm
+    curvature: CurvatureSettings | None = None
 
 
 class PlaneFinder:
-    def __init__(self, architecture: Architecture, directions: DirectionSettings, count: int) -> None:
-        given = self._given = architecture.given
-        self._architecture, self._directions, self._count = architecture, directions, count
-        self._settings, self._run = architecture.sources.settings, given.train and given.train.settings()
-        held = 8 * architecture.size * (len(directions.checkpoints) + len(given.project))
+    def __init__(self, architecture: Architecture, wishes: Wishes, count: int) -> None:
+        given, directions = architecture.given, wishes.directions
+        self._architecture, self._wishes, self._count = architecture, wishes, count
+        self._settings, self._run = (
+            architecture.sources.settings,
+            architecture.train and architecture.train.settings(),
+        )
+        held = 8 * architecture.tensors.size * (len(directions.checkpoints) + len(given.project))
         self._settings.check("max_unpacked_bytes", held, "directions: they take {} bytes", "List fewer")
-        check_directions(directions, count, given, architecture.size)
-        self._listed = architecture.load_each(directions.checkpoints, "directions.checkpoints")
+        self._moving = moving_tensors(directions, architecture.tensors)
+        check_directions(directions, count, architecture, self._moving.size)
+        self._itemsize = np.dtype(architecture.dtype).itemsize
+        self._products = curvature.products(wishes.curvature, self._moving.size, self._itemsize)
+        held = self._itemsize * self._moving.size * curvature.vectors_held(wishes.curvature)
+        remedy = "Ask for fewer eigenvalues, or move fewer tensors with directions.parameters"
+        self._settings.check("max_unpacked_bytes", held, "curvature: its vectors take {} bytes", remedy)
+        is_given = directions.kind == "given"
+        self._listed = architecture.load_each(directions.checkpoints, "directions.checkpoints", is_given)
         self._start = architecture.load_own()
         # Given directions are no weights, so they have no loss and no place on the plane.
-        self._marked = {} if directions.kind == "given" else dict(self._listed)
+        self._marked = {} if is_given else dict(self._listed)
         self._marked |= architecture.load_each(given.project, "model.project")
+        ids = [*([] if is_given else directions.checkpoints), *given.project]
+        self._ids = dict(zip(self._marked, ids, strict=True))
+
+    def some_weights(self) -> Array:
+        return next(reversed(self._listed.values())) if self._start is None else self._start
+
+    @property
+    def needs_hessian(self) -> bool:
+        return self._wishes.directions.kind == "hessian" or bool(self._products)
+
+    def passes(self) -> float:
+        """How many passes forward over the rows its work is worth."""
+        products = sum(self._products.values())
+        if self._wishes.directions.kind == "hessian":
+            products += self._count * expected_rounds(self._moving.size, self._itemsize, self._count)
+        return 1 + len(self._marked) + _PASSES_A_PRODUCT * products
 
     def costs(self, network: NetworkObjective, parts: Parts) -> tuple[dict[str, float], int]:
         """The seconds of each stage, and the bytes of the result."""
-        run, count = self._run, self._count
+        run, count, kind = self._run, self._count, self._wishes.directions.kind
         scoring = sum(network.pass_seconds(len(part.rows), 1) for part in parts.by_prefix.values())
         geometry = 1e-4 + 2e-8 * network.moving  # Drawing, projecting or orthogonalising a vector.
         seconds, size, path = {}, (count + 1) * network.moving * network.itemsize, 0
         if run:
+            assert isinstance(network, Trainable)
             steps, what = run.steps * batch_count(network, run), "model.train: its epochs are {} steps"
             self._settings.check("max_steps", steps, what, "Use fewer epochs or a larger batch_size")
             seconds["training"] = run.steps * (epoch_seconds(network, run) + scoring)
             size += 8 * len(parts.score_names) * (run.steps + 1)
             path = len(kept_epochs(network, run.steps))
-        if self._directions.kind == "hessian":
+        if kind == "hessian":
             each_round = network.pass_seconds(len(network.rows), 2 + 3 * count) + count * geometry
-            seconds["hessian"] = expected_rounds(network, count) * each_round
-        trajectory = (len(self._listed) or path) if self._directions.kind == "pca" else 0
+            seconds["hessian"] = expected_rounds(self._moving.size, self._itemsize, count) * each_round
+        each_product = network.pass_seconds(len(network.rows), _PASSES_A_PRODUCT) + geometry
+        seconds |= {stage: products * each_product for stage, products in self._products.items()}
+        trajectory = (len(self._listed) or path) if kind == "pca" else 0
         places = 1 + len(self._marked)
         seconds["places"] = places * scoring + (3 + count + places + path + trajectory) * geometry
         return seconds, size
 
-    def find(
-        self, network: NetworkObjective, parts: Parts, execution: Execution
-    ) -> tuple[Subspace, NetworkResult, list[Note]]:
-        """It keeps none of the vectors but the plane's, so that their memory is free for the sweep."""
-        directions, dense = self._directions, self._architecture.network
+    def find(self, parts: Parts, execution: Execution) -> tuple[Subspace, NetworkResult, list[Note]]:
+        """Of the vectors that it makes it keeps only the plane's, so that the sweep has their memory."""
+        network, wishes = cast(NetworkObjective, parts.train), self._wishes
         seconds, _ = self.costs(network, parts)
 
         def advance(stage: str, share: float) -> None:
             execution.advance(share * seconds[stage])
 
-        own, trained, pairs, shares = self._start, None, None, None
-        if self._run:
-            seed = self._run.seed if self._given.seed is None else self._given.seed
-            first = dense.initial_weights(seed) if own is None else own
-            trained = train(network, parts, first, self._run, partial(advance, "training"))
-            own = trained.weights
-        if directions.kind == "hessian" and own is not None:
-            pairs = top_eigenpairs(network, own, self._count, directions.seed, partial(advance, "hessian"))
-            plane = Subspace.of(own, pairs.vectors, network.dtype)
-        else:
-            listed = list((self._listed or (trained.path if trained else {})).values())
-            plane, shares = plane_of(directions, self._count, dense.tensors, own, listed, network.dtype)
-        marked = dict(self._marked)
-        if own is not None and not np.array_equal(own.astype(network.dtype, copy=False), plane.centre):
-            marked["model"] = own
-        weights, *steps = map(dense.tensors.split, plane.basis)
+        trained = self._train(parts, advance)
+        own = trained.weights if trained else self._start
+        plane, pairs, shares = self._plane(network, own, trained, advance)
+        centre, points = Scores(**finite_scores(parts, plane.centre)), self._points(own, plane, parts)
         result = NetworkResult(
-            layers=self._given.layers,
-            size=network.moving,
-            kind=directions.kind,
-            centre=Scores(**finite_scores(parts, plane.centre)),
-            weights=weights,
-            directions=steps,
+            **self._architecture.description(),
+            **tensors_of(plane, self._architecture),
+            **self._choices(),
+            size=self._architecture.tensors.weights,
+            centre=centre,
             explained_variance=shares,
             eigenvalues=pairs and pairs.values,
-            points=[projection(name, point, plane, parts) for name, point in marked.items()],
+            points=points,
+            ends=self._ends(centre, points),
             training=trained and history(trained, plane),
         )
         advance("places", 1)
-        return plane, result, list(plane_notes(plane, trained, pairs))
+        notes = [*plane_notes(plane, trained, pairs), *self._architecture.notes()]
+        if wishes.curvature:
+            hessian = Hessian(network, plane.centre, self._moving, "curvature")
+            result.curvature, doubts = curvature.measure(wishes.curvature, hessian, advance)
+            notes += doubts
+        return plane, result, notes
+
+    def _train(self, parts: Parts, advance: Advance) -> Trained | None:
+        if not self._run:
+            return None
+        first = self._architecture.first_weights() if self._start is None else self._start
+        return train(cast(Trainable, parts.train), parts, first, self._run, partial(advance, "training"))
+
+    def _plane(
+        self, network: NetworkObjective, own: Array | None, trained: Trained | None, advance: Advance
+    ) -> tuple[Subspace, Eigenpairs | None, Array | None]:
+        """With what `hessian` or `pca` found."""
+        directions, count, moving = self._wishes.directions, self._count, self._moving
+        if directions.kind == "hessian" and own is not None:
+            hessian = Hessian(network, own, moving, "directions")
+            pairs = extreme_eigenpairs(hessian, count, directions.seed, partial(advance, "hessian"))
+            return plane_through(own, pairs.vectors, count, moving, network.dtype), pairs, None
+        listed = list((self._listed or (trained.path if trained else {})).values())
+        plane, shares = plane_of(directions, count, moving, own, listed, network.dtype)
+        if self._wishes.batch_norm == "interpolated":
+            plane = interpolated(plane, listed, directions.kind == "given", self._architecture)
+        return plane, None, shares
+
+    def _points(self, own: Array | None, plane: Subspace, parts: Parts) -> list[Projection]:
+        given, marked = self._architecture.given, dict(self._marked)
+        if own is not None and not np.array_equal(own.astype(plane.basis.dtype, copy=False), plane.centre):
+            marked["model"] = own
+        labels = {name: given.labels.get(self._ids.get(name, self._own_id)) for name in marked}
+        return [projection(name, labels[name], weights, plane, parts) for name, weights in marked.items()]
+
+    @property
+    def _own_id(self) -> str:
+        """Trained weights are no longer those of their checkpoint."""
+        return "" if self._run else self._architecture.given.checkpoint or ""
+
+    def _ends(self, centre: Scores, points: list[Projection]) -> tuple[Scores, Scores] | None:
+        if self._wishes.directions.kind != "checkpoints" or self._count > 1:
+            return None
+        return centre, Scores.model_validate(points[len(self._listed) - 1].model_dump())
+
+    def _choices(self) -> dict[str, Any]:
+        """How the plane was chosen."""
+        directions, has_own = self._wishes.directions, self._run or self._start is not None
+        own, listed = self._own_id if has_own else None, directions.checkpoints
+        if directions.kind == "checkpoints":
+            own = spanning(own, listed, self._count)[0]
+        drawn = {"seed": directions.seed, "normalize": directions.normalize}
+        return {
+            "kind": directions.kind,
+            **(drawn if directions.kind == "random" else {}),
+            "parameters": directions.parameters,
+            "batch_norm": self._wishes.batch_norm if self._architecture.variances else None,
+            "label": self._architecture.given.labels.get(listed[-1] if own is None else own),
+        }

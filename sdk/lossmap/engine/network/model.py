@@ -1,8 +1,8 @@
-"""The kind `network`."""
+"""The kinds `network` and `torch`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from math import prod
 from operator import attrgetter
 from typing import Any, cast
 
@@ -12,26 +12,27 @@ from lossmap.engine.model import Model, Problem, Sources
 from lossmap.engine.network import prediction
 from lossmap.engine.network.architecture import Architecture
 from lossmap.engine.network.axes import COORDINATES, default_values, grid_axes
+from lossmap.engine.network.buffers import choose_batch_norm
+from lossmap.engine.network.dense import DenseArchitecture
 from lossmap.engine.network.directions import natural_count
-from lossmap.engine.network.finder import PlaneFinder
-from lossmap.engine.network.report import as_descent
-from lossmap.engine.network.targets import suited_loss, targets_for
+from lossmap.engine.network.finder import PlaneFinder, Wishes
+from lossmap.engine.network.pytorch import TorchArchitecture
+from lossmap.engine.network.report import as_descent, barrier
 from lossmap.engine.roles import Roles
-from lossmap.schema.network import DirectionSettings, Network
-from lossmap.schema.reply import Note
+from lossmap.landscape import Landscape
+from lossmap.schema.network import DirectionSettings, Network, TorchNetwork
 from lossmap.schema.request import Loss, Request
-from lossmap.tables import Selection
+from lossmap.tables import Selection, require_column, select
 from lossmap.tables.column import Column
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.models.dense.objective import dense_objective
 from lossmap_kernels.objective import Objective, Parts, Rows
 from lossmap_kernels.objective.network import NetworkObjective, OnPlane
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.sweep import Execution
-from lossmap_kernels.symbolic.losses import LOSSES, LossKind
+from lossmap_kernels.symbolic.losses import LossKind
 from lossmap_kernels.threads import Once, once
 
 _NO_PLANE_YET = Subspace(np.empty((0, 0)))
@@ -60,70 +61,110 @@ class NetworkModel(Model, Once):
     restore = staticmethod(prediction.restore)
 
     def __init__(self, request: Request, sources: Sources, taken: Mapping[str, str]) -> None:
-        super().__init__(request, sources, taken)
-        given = self._given = cast(Network, request.model)
         for field, reason in _NOT_FOR_NETWORKS.items():
             if getattr(request, field):
                 raise InputError(f"{field}: this does not apply to a network: {reason}.")
-        if given.directions and request.directions:
-            raise InputError("directions: they are given both in the model and beside it. Give them once.")
-        self._architecture = Architecture(given, taken, sources)
-        self.columns = self._architecture.features
-        self._directions = given.directions or request.directions or DirectionSettings()
-        rows = sources.table.rows * (1 - request.split.test_size if request.split else 1)
-        axes = grid_axes(request, natural_count(self._directions, given, self.size), rows * self.size)
+        self._wishes = wishes = _wishes(request)
+        self._architecture = network = _architecture(request, wishes, sources, taken)
+        super().__init__(request.model_copy(update={"dtype": network.dtype}), sources, taken)
+        self.columns = [require_column(sources.table, name, "model") for name in network.features]
+        split, rows = request.split, sources.table.rows
+        rows_weights = (rows - (split.last or rows * split.test_size) if split else rows) * self.size
+        count = natural_count(wishes.directions, network.train, self.size)
+        axes = grid_axes(request, count, rows_weights if isinstance(network, DenseArchitecture) else np.inf)
         self.roles = Roles(axes, [], request.fixed, {}, {})
 
     @property
     def size(self) -> int:
-        return self._architecture.size
+        return self._architecture.tensors.weights
 
     def choose_loss(self, target: Column | None) -> Loss:
-        if target is None or (self.request.loss and self.request.loss.formula):
-            raise InputError(
-                "loss: nll and a loss of one's own are for formulas and functions, not networks."
-            )
-        return suited_loss(self.request.loss, self._given.layers[-1], target)
+        return self._architecture.choose_loss(self.request.loss, target)
 
-    def takes_labels(self, kind: LossKind) -> bool:
-        return True
+    def loss_kind(self, loss: Loss) -> LossKind:
+        return self._architecture.loss_kind(loss)
+
+    def select(self) -> Selection:
+        table, network, target = self.sources.table, self._architecture, self.taken.get("target")
+        names = [*filter(None, [target]), *network.features, *self.taken.values()]
+        return select(
+            table, names, missing=self.request.missing, label=target, as_they_are=network.unconverted
+        )
 
     def arrays(self, selection: Selection, kind: LossKind) -> tuple[tuple[Array, ...], Array]:
-        last = self._given.layers[-1]
-        if kind.target == "probability" and last.activation == "linear":
-            message = f"The last layer has no sigmoid, so {kind.name} reads its output as a logit."
-            selection.notes.append(Note(code="logits", message=message))
-        targets = targets_for(kind, last.units, selection, self.taken["target"])
-        return self._architecture.inputs(selection), targets
+        return self._architecture.arrays(selection, kind, self.taken.get("target"))
 
     def objective(self, rows: Rows, loss: Loss, reference: Array) -> Objective:
-        kind, network = LOSSES[loss.name], self._architecture.network
-        dense = dense_objective(network, rows, kind, self.request.dtype)
-        return OnPlane(rows, kind, reference, network=dense, plane=_NO_PLANE_YET)
+        kind = self.loss_kind(loss)
+        network = self._architecture.objective(rows, kind, lambda: self._finder.some_weights())
+        self.device = self._architecture.device
+        return OnPlane(rows, kind, reference, network=network, plane=_NO_PLANE_YET)
 
     @once
     def _finder(self) -> PlaneFinder:
         """Made last, since reading checkpoints is the slowest check."""
-        return PlaneFinder(self._architecture, self._directions, len(self.roles.axes) + len(self.roles.fixed))
+        return PlaneFinder(self._architecture, self._wishes, len(self.roles.axes) + len(self.roles.fixed))
 
     def own_costs(self, parts: Parts) -> tuple[dict[str, float], int]:
         return self._finder.costs(_in_weights(parts.train), parts)
 
     def lay_out(self, problem: Problem, execution: Execution) -> Problem:
-        network, roles = _in_weights(problem.parts.train), self.roles
+        finder, roles, networks = self._finder, self.roles, problem.parts.map(_in_weights)
+        if self.request.method != "direct":
+            passes = prod(problem.shape) + finder.passes()
+            networks = self._architecture.sped_up(networks, finder.some_weights, passes, finder.needs_hessian)
+        network = cast(NetworkObjective, networks.train)
         with one_blas_thread(), get_backend(network.backend).session():
-            plane, found, notes = self._finder.find(network, problem.parts.map(_in_weights), execution)
+            plane, found, notes = finder.find(networks, execution)
             ranges: list[Array | None] = [
-                default_values(axis, found, network) if values is None else values
+                default_values(axis, found, network, plane) if values is None else values
                 for axis, values in zip(roles.axes, problem.ranges, strict=True)
             ]
-        coordinates = COORDINATES[: len(plane.directions)]
-        if tuple(roles.moving) != coordinates:  # The axes are swapped, or one coordinate is held.
-            origin = plane.at([roles.fixed.get(name, 0) for name in coordinates])
-            along = plane.directions[[coordinates.index(name) for name in roles.moving]]
-            plane = Subspace.of(origin, along, network.dtype)
         findings: dict[str, Any] = {"network": found}
-        if found.training and self._given.train:
-            findings["descent"] = [as_descent(found.training, self._given.train.optimizer, roles.moving)]
-        parts = problem.parts.map(partial(replace, plane=plane))
+        if found.training and (train := self._architecture.train):
+            findings["descent"] = [as_descent(found.training, train.optimizer, roles.moving)]
+        swept = _along_axes(plane, roles)
+        pairs = zip(problem.parts.by_prefix.values(), networks.by_prefix.values(), strict=True)
+        parts = Parts(*(replace(cast(Any, part), network=each, plane=swept) for part, each in pairs))
         return replace(problem, parts=parts, ranges=ranges, notes=problem.notes + notes, findings=findings)
+
+    def conclude(self, land: Landscape) -> None:
+        if land.network and land.network.ends:
+            (first, second), alphas = land.network.ends, land.axes["alpha"]
+            land.network.barrier = barrier(alphas, land.loss, first.loss, second.loss)
+            land.network.test_barrier = barrier(alphas, land.test_loss, first.test_loss, second.test_loss)
+
+
+def _wishes(request: Request) -> Wishes:
+    def either(field: str) -> Any:
+        inside, beside = getattr(request.model, field), getattr(request, field)
+        if inside and beside:
+            raise InputError(f"{field}: its settings are both in the model and beside it. Give them once.")
+        return inside or beside
+
+    directions = either("directions") or DirectionSettings()
+    return Wishes(directions, choose_batch_norm(either("batch_norm"), directions), either("curvature"))
+
+
+def _architecture(
+    request: Request, wishes: Wishes, sources: Sources, taken: Mapping[str, str]
+) -> Architecture:
+    given = request.model
+    if isinstance(given, Network):
+        return DenseArchitecture(given, taken, sources, request.dtype)
+    assert isinstance(given, TorchNetwork)
+    if "dtype" in request.model_fields_set and request.dtype != given.outline.dtype:
+        raise InputError(
+            f"dtype: the module was exported in {given.outline.dtype}. Export it in {request.dtype}."
+        )
+    return TorchArchitecture(given, sources, request.backend, wishes.batch_norm == "recomputed")
+
+
+def _along_axes(plane: Subspace, roles: Roles) -> Subspace:
+    """The plane as the grid sees it, whose axes may be swapped, or one coordinate held."""
+    coordinates = COORDINATES[: len(plane.directions)]
+    if tuple(roles.moving) == coordinates:
+        return plane
+    origin = replace(plane, floor=None).at([roles.fixed.get(name, 0) for name in coordinates])
+    along = [plane.directions[coordinates.index(name)] for name in roles.moving]
+    return replace(plane, basis=np.stack([origin, *along]))

@@ -1,71 +1,108 @@
 """A network's outputs for some rows."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lossmap.engine.model import Sources
-from lossmap.engine.network.architecture import Architecture
 from lossmap.engine.network.axes import COORDINATES, check_coordinates
-from lossmap.engine.network.directions import check_directions, natural_count, plane_of
+from lossmap.engine.network.buffers import choose_batch_norm, interpolated
+from lossmap.engine.network.dense import DenseArchitecture
+from lossmap.engine.network.directions import check_directions, moving_tensors, natural_count, plane_of
+from lossmap.engine.network.pytorch import TorchArchitecture
 from lossmap.landscape import Landscape
-from lossmap.schema.network import DirectionSettings, Network
-from lossmap.tables import select
+from lossmap.modules.feeds import sample_workload
+from lossmap.schema.network import DirectionSettings, Network, TorchNetwork
+from lossmap.schema.network_reply import NetworkResult
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.models.dense.activations import softmax
-from lossmap_kernels.models.dense.batches import side_by_side
-from lossmap_kernels.models.dense.layers import DenseNetwork
-from lossmap_kernels.threads import check_cancelled
+
+_LACKS_ROWS = "that needs the training rows, which a prediction lacks"
 
 
-def predict(model: Network, params: Mapping[str, float], sources: Sources) -> Array:
+def predict(model: Network | TorchNetwork, params: Mapping[str, float], sources: Sources) -> Array:
     """At the model's checkpoint; or, given alpha or beta, at that cell of the plane of its directions."""
     check_coordinates(list(params), "params")
-    settings = model.directions or DirectionSettings()
-    if model.train or (params and settings.kind == "hessian"):
-        field, what = ("train", "weights") if model.train else ("directions", "directions")
+    settings, is_trained = model.directions or DirectionSettings(), isinstance(model, Network) and model.train
+    if is_trained or (params and settings.kind == "hessian"):
+        field, what = ("train", "weights") if is_trained else ("directions", "directions")
         raise InputError(
-            f"model.{field}: that needs the training rows, which a prediction lacks. Upload the {what} that "
-            f"the landscape returned, and name them as {'the checkpoint' if model.train else 'given ones'}."
+            f"model.{field}: {_LACKS_ROWS}. Upload the {what} that the landscape returned, and name them as "
+            f"{'the checkpoint' if is_trained else 'given ones'}."
         )
-    architecture = Architecture(model, {} if model.features else {"target": "y"}, sources)
-    network, inputs = architecture.network, architecture.inputs(select(sources.table, architecture.features))
-    values, what = sources.table.rows * model.layers[-1].units, "data: it would get {} predicted values"
-    sources.settings.check("max_cells", values, what, "Predict fewer rows at a time")
-    weights = architecture.load_own()
+    if isinstance(model, Network):
+        network: Any = DenseArchitecture(model, {} if model.features else {"target": "y"}, sources)
+    else:
+        network = TorchArchitecture(model, sources)
+    batch_norm = choose_batch_norm(model.batch_norm, settings)
+    if batch_norm == "recomputed" and network.variances:
+        raise InputError(
+            f"batch_norm: it is recomputed, and {_LACKS_ROWS}. Load the cell's weights into the module, and "
+            "call torch.optim.swa_utils.update_bn."
+        )
+    weights = network.load_own()
     if params or weights is None:
-        count = 2 if "beta" in params else natural_count(settings, model, architecture.size)
-        check_directions(settings, count, model, architecture.size)
-        listed = list(architecture.load_each(settings.checkpoints, "directions.checkpoints").values())
-        plane, _ = plane_of(settings, count, network.tensors, weights, listed, "float64")
+        moving, is_given = moving_tensors(settings, network.tensors), settings.kind == "given"
+        count = 2 if "beta" in params else natural_count(settings, None, moving.size)
+        check_directions(settings, count, network, moving.size)
+        listed = list(network.load_each(settings.checkpoints, "directions.checkpoints", is_given).values())
+        plane, _ = plane_of(settings, count, moving, weights, listed, network.dtype)
+        if batch_norm == "interpolated":
+            plane = interpolated(plane, listed, is_given, network)
         weights = plane.at([params.get(name, 0) for name in COORDINATES[:count]])
-    return _outputs(network, weights.astype(np.float64, copy=False), inputs, model.layers[-1].activation)
+    return network.outputs(weights)
 
 
 def restore(land: Landscape, params: Mapping[str, float]) -> tuple[Any, Mapping[str, Any]]:
     found = land.network
-    if found is None or found.weights is None or found.directions is None:
+    if (
+        found is None
+        or found.weights is None
+        or found.directions is None
+        or not (found.layers or found.outline)
+    ):
         raise InputError(
-            "predict: this landscape came as JSON, which leaves out a large network's tensors. Fetch it as "
-            "npz."
+            "predict: this landscape came as JSON, which leaves out a large network's tensors and any "
+            "module's graph. Fetch it as npz."
         )
     if "beta" in params and len(found.directions) == 1:
         raise InputError("params: this landscape is a line, so it has no beta. Give alpha alone.")
     tensors = dict(zip(COORDINATES, found.directions, strict=False))
-    model = {"kind": "network", "layers": found.layers, "features": land.model.columns}
-    given = {"kind": "given", "checkpoints": list(tensors)}
-    return model | {"checkpoint": "centre", "directions": given}, {"centre": found.weights, **tensors}
+    plane = {"checkpoint": "centre", "directions": {"kind": "given", "checkpoints": list(tensors)}}
+    if found.layers:
+        model: dict[str, Any] = {"kind": "network", "layers": found.layers, "features": land.model.columns}
+        return model | plane, {"centre": found.weights, **tensors}
+    if found.graph is None and land._function is None:
+        raise InputError(
+            "predict: the module could not be exported, so the saved landscape does not hold it. Load "
+            "network.weights into the module, moved along network.directions."
+        )
+    batch_norm = "recomputed" if found.batch_norm == "recomputed" else "frozen"
+    outline = found.outline and replace(found.outline, loss=None)
+    model = {"kind": "torch", "outline": outline, "graph": found.graph, "batch_norm": batch_norm}
+    return model | plane, {"centre": found.weights | _buffers_at(found, params), **tensors}
 
 
-def _outputs(network: DenseNetwork, weights: Array, inputs: tuple[Array, ...], activation: str) -> Array:
-    """A value for each row, or a row of them if the last layer has several units."""
-    outputs, step = np.empty((len(inputs[0]), network.layers[-1].units)), network.block_rows(1 << 19)
-    for start in range(0, len(outputs), step):
-        check_cancelled()
-        rows = slice(start, start + step)
-        with np.errstate(all="ignore"):
-            block = network.outputs(np, weights, side_by_side([part[rows] for part in inputs], "float64").T)
-            outputs[rows] = (softmax(np, block) if activation == "softmax" else block).T
-    return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+def _buffers_at(found: NetworkResult, params: Mapping[str, float]) -> dict[str, Array]:
+    """Those that were interpolated."""
+    assert found.outline and found.weights and found.directions
+    buffers, steps = {}, [params.get(name, 0) for name in COORDINATES]
+    for name in set(found.outline.tensor_map().buffer_names) & set(found.directions[0]):
+        moved = sum(step * direction[name] for step, direction in zip(steps, found.directions, strict=False))
+        buffers[name] = np.maximum(found.weights[name] + moved, (found.floors or {}).get(name, -np.inf))
+    return buffers
+
+
+def add_graph(land: Landscape) -> None:
+    """Export the caller's module, where that can be done, so that the landscape predicts without it."""
+    from lossmap_kernels.models.pytorch.export import export
+
+    found = land.network
+    assert found and found.outline and found.weights
+    outline = replace(found.outline, target=None, loss=None)
+    with suppress(InputError):
+        workload = sample_workload(outline, land._function, land._data)
+        found.graph = export(workload, outline.tensor_map().flatten(found.weights))

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from math import isfinite
+from typing import Any
 
 import numpy as np
 
+from lossmap.engine.network.architecture import Architecture
 from lossmap.engine.network.axes import COORDINATES
-from lossmap.schema.network import Projection, TrainingHistory
+from lossmap.schema.network_reply import Projection, TrainingHistory
 from lossmap.schema.reply import DescentPath, Note
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Parts
@@ -19,10 +21,32 @@ def finite_scores(parts: Parts, weights: Array) -> dict[str, float | None]:
     return {name: value if isfinite(value) else None for name, value in parts.at(weights).items()}
 
 
-def projection(name: str, weights: Array, plane: Subspace, parts: Parts) -> Projection:
+def tensors_of(plane: Subspace, network: Architecture) -> dict[str, Any]:
+    """A direction has the buffers only if they move along it."""
+    tensors = network.tensors
+    weights, *directions = map(tensors.split, plane.basis)
+    if plane.floor is None:
+        directions = [{name: direction[name] for name in tensors.weight_names} for direction in directions]
+        return {"weights": weights, "directions": directions}
+    floors = {name: plane.floor[tensors.buffer_span(name)] for name in network.variances}
+    return {"weights": weights, "directions": directions, "floors": floors}
+
+
+def barrier(alphas: Array, losses: Array | None, first: float | None, second: float | None) -> float | None:
+    """None unless there are cells between the checkpoints, and all are finite."""
+    between = (alphas > 0) & (alphas < 1)
+    if losses is None or first is None or second is None or not between.any():
+        return None
+    highest = float(np.max(losses[between] - (first + alphas[between] * (second - first))))
+    return max(0.0, highest) if isfinite(highest) else None
+
+
+def projection(name: str, label: str | None, weights: Array, plane: Subspace, parts: Parts) -> Projection:
     place, distance = plane.project(weights)
     params = dict(zip(COORDINATES, place.tolist(), strict=False))
-    return Projection(name=name, params=params, distance=distance, **finite_scores(parts, weights))
+    return Projection(
+        name=name, label=label, params=params, distance=distance, **finite_scores(parts, weights)
+    )
 
 
 def history(trained: Trained, plane: Subspace) -> TrainingHistory:

@@ -12,6 +12,17 @@ from lossmap_kernels.models.dense.losses import form_of
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
 
 
+def network_kind(loss: Loss) -> LossKind:
+    kind = LOSSES.get(loss.name)
+    if kind is None or form_of(kind) is None:
+        taken = listing(name for name, each in LOSSES.items() if form_of(each))
+        raise InputError(
+            f"loss: {loss.name or 'that'} is for formulas. A network takes {taken}, and a PyTorch module "
+            "also a torch.nn loss or a function."
+        )
+    return kind
+
+
 def suited_loss(given: Loss | None, last: Layer, target: Column) -> Loss:
     """By default `mse`, as for any model, wherever it can apply."""
     is_text, is_softmax = target.kind == "text", last.activation == "softmax"
@@ -19,10 +30,7 @@ def suited_loss(given: Loss | None, last: Layer, target: Column) -> Loss:
     loss = given or Loss(name="cross_entropy" if has_classes else "log_loss" if is_text else "mse")
     if is_softmax and LOSSES[loss.name].target == "probability":
         loss = Loss(name="cross_entropy")  # The same loss, for more than two classes.
-    kind = LOSSES[loss.name]
-    if form_of(kind) is None:
-        taken = listing(name for name, each in LOSSES.items() if form_of(each))
-        raise InputError(f"loss: {kind.name} is for formulas. A network takes {taken}.")
+    kind = network_kind(loss)
     if kind.target == "class" and last.units == 1:
         raise InputError(
             "loss: cross_entropy and softmax need a unit for each class, but the last layer has one. For two "
@@ -59,13 +67,17 @@ def targets_for(kind: LossKind, units: int, selection: Selection, name: str) -> 
     return values
 
 
-def _class_numbers(values: Array, units: int, selection: Selection, name: str) -> Array:
+def check_class_count(selection: Selection, units: int, name: str) -> None:
     # Text is numbered in sorted order, so with a class missing the others would take wrong numbers.
     if (classes := selection.classes) is not None and len(classes) != units:
         raise InputError(
             f"target: column {name!r} has {len(classes):,} classes ({listing(classes)}), but the last layer "
             f"tells {units:,} apart. Give it a unit for each class, or give the classes as numbers."
         )
+
+
+def _class_numbers(values: Array, units: int, selection: Selection, name: str) -> Array:
+    check_class_count(selection, units, name)
     if values.shape[1] == 1:
         labels = values[:, 0]
         need = (

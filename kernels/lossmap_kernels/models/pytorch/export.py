@@ -1,0 +1,204 @@
+"""From a module to a `Graph`, on the caller's side."""
+
+import logging
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
+from io import StringIO
+from math import isfinite
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError
+from lossmap_kernels.models.pytorch.graph import (
+    FEWEST_ROWS,
+    OUTPUTS,
+    Constant,
+    Graph,
+    Operation,
+    check_graph,
+    state_name,
+)
+from lossmap_kernels.models.pytorch.module import ModuleProgram
+from lossmap_kernels.models.pytorch.operators import is_allowed
+from lossmap_kernels.models.pytorch.outline import Outline
+from lossmap_kernels.models.pytorch.passes import take_batch
+from lossmap_kernels.models.pytorch.replay import Replay
+from lossmap_kernels.models.pytorch.session import CPU, Tensors, blaming, session
+from lossmap_kernels.models.pytorch.workload import Workload
+
+_SAMPLE_ROWS, _TRACED_ROWS, _FIXED_ROWS, _MANY_ROWS = 8, 4, 16, 4096
+_LOCALLY = "A server needs a graph that holds for any rows and weights. lossmap.compute runs any module."
+_ABOUT_LAYOUT = ("memory_format", "layout", "pin_memory", "non_blocking")
+_HARMLESS_GUARD = re.compile(r"[^%]* (== L\[[^%]*|!= [01]|[<>]=? \d+)")
+"""Of those on the number of rows: two inputs have the same, or it lies in a range that is read elsewhere."""
+
+
+@torch.inference_mode(False)  # type: ignore[untyped-decorator]
+def export(workload: Workload, weights: Array, for_hessian: bool = False) -> Graph:
+    """A graph that gave the module's own outputs on the workload's first rows."""
+    outline, sample = workload.outline, take_batch(workload, workload.rows, slice(_SAMPLE_ROWS), CPU)
+    sample = {key: sample[key] for key in outline.feeds()}
+    # Each with memory of its own, or the export would take them for views of one another.
+    state = {
+        name: torch.tensor(part, dtype=getattr(torch, outline.dtype))
+        for name, part in outline.tensor_map().split(weights).items()
+    }
+    wanted = OUTPUTS if outline.loss else ("prediction",)
+    with session(CPU), _quietly(), blaming("model: torch.export cannot trace the module", _LOCALLY):
+        program = ModuleProgram(workload.network, outline, {}, wanted, CPU)
+        graph = _trace(program, state, sample, None)
+        graph = graph or _trace(program, state, sample, workload.batch_size or _FIXED_ROWS)
+    assert graph is not None
+    check_graph(graph, outline)
+    # Away from the traced weights and rows, so that whatever was baked in shows.
+    _disturb(state, outline)
+    batch = _with_rows(sample, graph.rows or _TRACED_ROWS - 1, -1)
+    with session(CPU), blaming("model: its exported graph fails", _LOCALLY):
+        expected, replay = program.at(state)(batch), Replay(graph, outline, {}, wanted, CPU)
+        found = replay.at(state)(replay.read(batch))
+    if differing := [key for key in expected if not _agree(found[key], expected[key])]:
+        raise InputError(f"model: its exported graph gives another {differing[0]} than it does. {_LOCALLY}")
+    return (
+        replace(graph, differentiable=_has_same_gradient(graph, workload, state, batch))
+        if for_hessian
+        else graph
+    )
+
+
+def _has_same_gradient(graph: Graph, workload: Workload, state: Tensors, batch: Tensors) -> bool:
+    """An export loses `no_grad` and a function's own `backward`."""
+    outline, key = workload.outline, "loss" if workload.outline.loss else "prediction"
+
+    def gradient(program: ModuleProgram | Replay) -> Any:
+        size = program.at(state)(program.read(batch))[key].square().sum()
+        return torch.cat([part.ravel() for part in torch.autograd.grad(size, leaves, materialize_grads=True)])
+
+    with session(CPU, gradients=True), blaming("model: its gradient cannot be taken"):
+        leaves = [state[name].requires_grad_() for name in outline.tensor_map().weight_names]
+        expected = gradient(ModuleProgram(workload.network, outline, {}, [key], CPU))
+        found = gradient(Replay(graph, outline, {}, [key], CPU, "derivatives"))
+    # Loosely, since rounding may put a unit on the other side of its kink.
+    return bool((found - expected).norm() <= 1e-2 * expected.norm())
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """PyTorch warns of its own internals as it traces, and prints the partial graph if it fails."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _with_rows(sample: Tensors, count: int, step: int = 1) -> Tensors:
+    return {key: rows[(step * torch.arange(1, count + 1)) % len(rows)] for key, rows in sample.items()}
+
+
+def _disturb(state: Tensors, outline: Outline) -> None:
+    generator = torch.Generator().manual_seed(0)
+    for tensor in map(state.__getitem__, outline.tensor_map().weight_names):
+        size = 0.02 * float(tensor.abs().mean() or 0.1)
+        tensor += torch.empty_like(tensor).uniform_(-size, size, generator=generator)
+
+
+def _agree(found: Any, expected: Any) -> bool:
+    if found.shape != expected.shape or not expected.is_floating_point():
+        return torch.equal(found, expected)
+    size = float(expected.nan_to_num(0, 0, 0).abs().max())
+    return torch.allclose(found, expected, rtol=1e-4, atol=1e-4 * size, equal_nan=True)
+
+
+class _Traced(nn.Module):
+    """It has no tensors of its own: they are its arguments, so that tied ones stay one."""
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, tensors: Any, batch: Any) -> Any:
+        return self.function(tensors, batch)
+
+
+def _trace(program: ModuleProgram, state: Tensors, sample: Tensors, rows: int | None) -> Graph | None:
+    """For batches of just so many rows. Without `rows` for any number, unless the module's code cares."""
+    batch, keys = _with_rows(sample, rows or _TRACED_ROWS), list[str]()
+
+    def function(tensors: Any, parts: Any) -> Any:
+        outputs = program.at(dict(zip(state, tensors, strict=True)))(dict(zip(batch, parts, strict=True)))
+        keys[:] = outputs
+        return tuple(outputs.values())
+
+    shapes = ((None,) * len(state), ({0: torch.export.Dim.AUTO},) * len(batch))
+    arguments = (tuple(state.values()), tuple(batch.values()))
+    exported = torch.export.export(_Traced(function), arguments, dynamic_shapes=None if rows else shapes)
+    if not rows and not _takes_any_rows(exported):
+        return None
+    return _written(_decomposed(exported), [*map(state_name, state), *batch], keys, rows)
+
+
+def _takes_any_rows(exported: Any) -> bool:
+    ranges = [span for symbol, span in exported.range_constraints.items() if symbol.name.startswith("s")]
+    is_wide = all(span.lower <= FEWEST_ROWS and span.upper >= _MANY_ROWS for span in ranges)
+    return bool(ranges) and is_wide and all(map(_HARMLESS_GUARD.fullmatch, exported._guards_code))
+
+
+def _decomposed(exported: Any) -> Any:
+    """Without writes in place. An operator is broken into simpler ones only if it is off the list."""
+    exported = exported.run_decompositions({})
+    if all(is_allowed(_op_name(node)) for node in _operations(exported)):
+        return exported
+    table = torch.export.default_decompositions()
+    return exported.run_decompositions({op: table[op] for op in list(table) if not is_allowed(str(op))})
+
+
+def _op_name(node: Any) -> str:
+    return str(node.target) if hasattr(node.target, "_schema") else node.target.__name__
+
+
+def _operations(exported: Any) -> list[Any]:
+    """Without the assertions that an export adds, and all that only they read."""
+    needed = set()
+    for node in reversed(exported.graph.nodes):
+        if node.op == "output" or node in needed:
+            needed.update(node.all_input_nodes)
+    return [node for node in exported.graph.nodes if node in needed and node.op == "call_function"]
+
+
+def _written(exported: Any, inputs: list[str], keys: list[str], rows: int | None) -> Graph:
+    signature, nodes = exported.graph_signature, _operations(exported)
+    names = dict(zip(signature.user_inputs, inputs, strict=True))
+
+    def written(argument: Any) -> Any:
+        if isinstance(argument, fx.Node):
+            return {"ref": names.get(argument.name, argument.name)}
+        if isinstance(argument, list | tuple):
+            return list(map(written, argument))
+        if isinstance(argument, torch.dtype):
+            return {"dtype": str(argument).removeprefix("torch.")}
+        if isinstance(argument, torch.device):
+            return {"device": "own"}
+        return (
+            {"float": str(argument)} if isinstance(argument, float) and not isfinite(argument) else argument
+        )
+
+    def operation(node: Any) -> Operation:
+        keywords = {key: written(value) for key, value in node.kwargs.items() if key not in _ABOUT_LAYOUT}
+        return Operation(node.name, _op_name(node), written(node.args), keywords)
+
+    read = {source.name for node in nodes for source in node.all_input_nodes} | set(signature.user_outputs)
+    constants = {
+        name: Constant.of(exported.constants[target].detach().cpu().numpy())
+        for name, target in signature.inputs_to_lifted_tensor_constants.items()
+        if name in read
+    }
+    outputs = {key: names.get(name, name) for key, name in zip(keys, signature.user_outputs, strict=True)}
+    return Graph(tuple(map(operation, nodes)), outputs, constants, rows)

@@ -1,0 +1,112 @@
+"""Taking rows through a network, a batch at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.models.pytorch.graph import OUTPUTS, Graph
+from lossmap_kernels.models.pytorch.losses import Tally, named_tally, own_tally
+from lossmap_kernels.models.pytorch.module import ModuleProgram
+from lossmap_kernels.models.pytorch.outline import TARGET, Feed
+from lossmap_kernels.models.pytorch.replay import Replay
+from lossmap_kernels.models.pytorch.session import Tensors, on_device
+from lossmap_kernels.models.pytorch.workload import Portion, Workload
+from lossmap_kernels.objective import Rows
+from lossmap_kernels.symbolic.losses import LOSSES
+
+_HELD_BYTES = 64 << 20
+"""For what each portion's batches need no moving tensor for. The other batches compute it at every cell."""
+
+
+class Batch(NamedTuple):
+    read: Tensors
+    """What the program made of it before the first moving tensor."""
+    given: Tensors
+    """The target, and any weights and sigma."""
+    rows: int
+    copies: int
+
+
+def take_batch(workload: Workload, rows: Rows, which: slice | Array, device: Any) -> Tensors:
+    """Without the arguments whose columns are absent, as labels are from the rows to predict."""
+    columns, batch = dict(zip(workload.columns, rows.inputs, strict=True)), {}
+
+    def tensor(parts: list[Array], feed: Feed) -> Any:
+        taken = [rows.take(part, which) for part in parts]
+        joined = np.column_stack(taken) if len(taken) > 1 else taken[0]
+        return on_device(joined.reshape(len(joined), *feed.shape), device, feed.dtype)
+
+    for key, feed in workload.outline.feeds().items():
+        if key == TARGET:
+            batch[key] = tensor([rows.targets], feed)
+        elif all(name in columns for name in feed.columns):
+            batch[key] = tensor([columns[name] for name in feed.columns], feed)
+    for key, column in (("weights", rows.weights), ("sigma", rows.sigma)):
+        if column is not None:
+            batch[key] = on_device(rows.take(column, which), device)
+    return batch
+
+
+class Passes:
+    """A network in which some tensors stay still, with the batches that it has read."""
+
+    def __init__(
+        self, workload: Workload, still: Tensors, device: Any, purpose: str, tick: Callable[[], None]
+    ) -> None:
+        """`purpose` is one of `Replay`'s, or `predictions`. `tick` is called before each batch."""
+        self._workload, self._device, self._tick = workload, device, tick
+        self._purpose, self._held = purpose, dict[tuple[str, int], Batch]()
+        self._room = dict[str, int]()
+        has_loss = purpose != "predictions" and workload.outline.loss
+        arguments = (workload.network, workload.outline, still, OUTPUTS if has_loss else OUTPUTS[:1], device)
+        is_graph = isinstance(workload.network, Graph)
+        self.program = Replay(*arguments, purpose) if is_graph else ModuleProgram(*arguments)
+
+    def batch(self, rows: Rows, span: slice, copies: int) -> Batch:
+        self._tick()
+        which = span if copies == 1 else np.tile(np.arange(span.start, span.stop), copies)
+        batch = take_batch(self._workload, rows, which, self._device)
+        given = {key: value for key, value in batch.items() if not key.startswith("input.")}
+        feeds = {key: value for key, value in batch.items() if key not in ("weights", "sigma")}
+        return Batch(self.program.read(feeds), given, span.stop - span.start, copies)
+
+    def batches(self, portion: Portion) -> Iterator[Batch]:
+        rows, sizing = replace(self._workload.rows, index=portion.index), portion.sizing
+        exact = sizing.is_coupled or self._purpose == "statistics"
+        for number, (span, copies) in enumerate(self._workload.batches(len(rows), sizing.batch_rows, exact)):
+            self._tick()
+            if sizing.is_random:
+                torch.manual_seed(number)
+            batch = self._held.get((portion.name, number)) or self.batch(rows, span, copies)
+            if (portion.name, number) not in self._held:
+                self._hold(portion.name, number, batch)
+            yield batch
+
+    def _hold(self, portion: str, number: int, batch: Batch) -> None:
+        size = _bytes([*batch.read.values(), *batch.given.values()])
+        if size <= (room := self._room.get(portion, _HELD_BYTES)):
+            self._held[portion, number], self._room[portion] = batch, room - size
+
+    def tally(self, outputs: Tensors, batch: Batch, judges: bool = False) -> Tally:
+        if (name := self._workload.loss) is None:
+            tally = own_tally(outputs, batch.rows * batch.copies, judges)
+        else:
+            ending = self._workload.outline.ending
+            tally = named_tally(LOSSES[name], ending, outputs["prediction"], batch.given, judges)
+        return tally if batch.copies == 1 else Tally(*(part / batch.copies for part in tally))
+
+    def scale(self, count: float) -> float:
+        """What turns the total over all the batches into the loss."""
+        kind = LOSSES.get(self._workload.loss or "")
+        mean = 1 / count if count else np.nan
+        return mean if kind is None else kind.factor * (mean if kind.mean else 1)
+
+
+def _bytes(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return sum(map(_bytes, value))
+    return value.nbytes if isinstance(value, torch.Tensor) else 0

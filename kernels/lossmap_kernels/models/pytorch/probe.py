@@ -1,0 +1,59 @@
+"""The first call of a module, which shows what it gives."""
+
+from typing import Any, Literal, NamedTuple
+
+import torch
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.models.pytorch.module import ModuleProgram
+from lossmap_kernels.models.pytorch.outline import TARGET
+from lossmap_kernels.models.pytorch.passes import take_batch
+from lossmap_kernels.models.pytorch.session import CPU, blaming, on_device, session
+from lossmap_kernels.models.pytorch.workload import Workload
+
+_RESHAPES = (
+    "View",
+    "UnsafeView",
+    "Reshape",
+    "Squeeze",
+    "Unsqueeze",
+    "Permute",
+    "Transpose",
+    "Clone",
+    "Alias",
+)
+_ENDINGS: dict[str, Literal["sigmoid", "softmax"]] = {
+    "SigmoidBackward0": "sigmoid",
+    "SoftmaxBackward0": "softmax",
+}
+
+
+class Probed(NamedTuple):
+    inputs: list[Any]
+    """The tensors that it was called with."""
+    output: tuple[int, ...] | None = None
+    ending: Literal["sigmoid", "softmax"] | None = None
+    is_tensor: bool = False
+    """Whether the prediction is the whole of its output."""
+
+
+def probe(workload: Workload, weights: Array) -> Probed:
+    outline, batch = workload.outline, take_batch(workload, workload.rows, slice(3), CPU)
+    inputs = [value for key, value in batch.items() if key != TARGET]
+    shown = ", ".join(
+        f"{feed.keyword or 'a tensor'} of {feed.dtype} {tuple(x.shape)}"
+        for feed, x in zip(outline.inputs, inputs, strict=True)
+    )
+    with session(CPU, gradients=True), blaming(f"model: it fails when called with {shown}"):
+        state = outline.tensor_map().split(on_device(weights, CPU, outline.dtype))
+        for name in outline.tensor_map().weight_names:
+            state[name] = state[name].clone().requires_grad_()
+        outputs = ModuleProgram(workload.network, outline, {}, ["prediction", "whole"], CPU).at(state)(batch)
+    prediction = outputs.get("prediction")
+    if prediction is None or len(prediction) != len(inputs[0]):
+        return Probed(inputs)
+    last = prediction.grad_fn
+    while last and last.name().startswith(_RESHAPES):
+        last = last.next_functions[0][0]
+    ending = _ENDINGS.get(last.name()) if last else None
+    return Probed(inputs, tuple(prediction.shape[1:]), ending, torch.is_tensor(outputs["whole"]))

@@ -1,0 +1,146 @@
+"""From a model's layers to a network, and from checkpoints and columns to what it takes."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lossmap.engine.features import feature_names
+from lossmap.engine.model import Sources
+from lossmap.engine.network.architecture import Architecture
+from lossmap.engine.network.targets import suited_loss, targets_for
+from lossmap.schema.network import Network
+from lossmap.schema.reply import Note
+from lossmap.schema.request import Loss
+from lossmap.tables import Selection, select
+from lossmap.tables.column import Column
+from lossmap.weights.checkpoints import check_size
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.models.dense.activations import softmax
+from lossmap_kernels.models.dense.batches import side_by_side
+from lossmap_kernels.models.dense.layers import Dense, DenseNetwork
+from lossmap_kernels.models.dense.objective import DenseObjective, dense_objective
+from lossmap_kernels.objective import Rows
+from lossmap_kernels.symbolic.losses import LossKind
+from lossmap_kernels.threads import check_cancelled
+
+_JOINED_BYTES = 64 << 20
+_NAMING = "Name them 0.weight, 0.bias, 1.weight and so on by dense layer, as lossmap.from_torch does."
+_TENSOR = re.compile(r"(0|[1-9][0-9]{0,5})(\.weight|\.bias)")
+
+
+class DenseArchitecture(Architecture):
+    """The network up to any closing softmax, which belongs to the loss and to predictions."""
+
+    def __init__(
+        self, given: Network, taken: Mapping[str, str], sources: Sources, dtype: str = "float64"
+    ) -> None:
+        super().__init__(given, sources)
+        self._given, self.train, self.dtype, table = given, given.train, dtype, sources.table
+        self.features = feature_names(given.features, table, taken)
+        inputs, layers = sum(table.column(name).values[0].size for name in self.features), []
+        for k, layer in enumerate(given.layers):
+            activation = layer.activation.replace("softmax", "linear")
+            layers.append(Dense(k, inputs, layer.units, activation, layer.bias, layer.name))
+            inputs = layer.units
+        self.network = DenseNetwork(tuple(layers))
+        self.tensors = self.network.tensors
+        check_size(self.tensors.size, "model.layers", sources.settings)
+
+    def _inputs(self, selection: Selection) -> tuple[Array, ...]:
+        """The features as matrices; joined where that is cheap, since a batch of one is gathered fastest."""
+        matrices = tuple(np.atleast_2d(selection.columns[name].T).T for name in self.features)
+        if len(matrices) > 1 and 8 * sum(matrix.size for matrix in matrices) <= _JOINED_BYTES:
+            return (np.concatenate(matrices, axis=1),)
+        return matrices
+
+    def vector(self, tensors: Mapping[str, Array], field: str, is_direction: bool) -> Array:
+        network, shapes = self.network, self.tensors.shapes
+        has_names = any(layer.name is not None for layer in network.layers)
+        named = tensors if has_names else _renumbered(tensors, len(network.layers))
+        naming = "Give the state_dict of a module like the model." if has_names else _NAMING
+        for layer in network.layers:
+            for name, shape in layer.shapes.items():
+                if name not in named:
+                    no_bias = name == layer.bias and layer.weight in named
+                    raise InputError(
+                        f"{field}: layer {layer.number} needs a tensor {name!r} of shape {shape}, but the "
+                        f"checkpoint has {listing(tensors)}. "
+                        + ("Add it, or give the layer 'bias': false." if no_bias else naming)
+                    )
+                if (found := named[name].shape) != shape:
+                    raise InputError(
+                        f"{field}: layer {layer.number} needs {name!r} of shape {shape}, but the "
+                        f"checkpoint's has shape {found}. {_shape_remedy(layer, shape, found, self.features)}"
+                    )
+        if extra := [name for name in named if name not in shapes]:
+            raise InputError(
+                f"{field}: the model's layers have no place for {listing(extra)}. Make the layers match the "
+                "checkpoint, or remove those tensors."
+            )
+        return network.tensors.flatten(named)
+
+    def first_weights(self) -> Array:
+        assert self.train is not None
+        return self.network.initial_weights(self.train.seed if self._given.seed is None else self._given.seed)
+
+    def choose_loss(self, given: Loss | None, target: Column | None) -> Loss:
+        if target is None or (given and given.formula):
+            raise InputError(
+                "loss: nll and a loss of one's own are for formulas and functions, not networks."
+            )
+        return suited_loss(given, self._given.layers[-1], target)
+
+    def arrays(
+        self, selection: Selection, kind: LossKind, target: str | None
+    ) -> tuple[tuple[Array, ...], Array]:
+        assert target is not None
+        last = self._given.layers[-1]
+        if kind.target == "probability" and last.activation == "linear":
+            message = f"The last layer has no sigmoid, so {kind.name} reads its output as a logit."
+            selection.notes.append(Note(code="logits", message=message))
+        return self._inputs(selection), targets_for(kind, last.units, selection, target)
+
+    def objective(self, rows: Rows, kind: LossKind, weights: Callable[[], Array]) -> DenseObjective:
+        return dense_objective(self.network, rows, kind, self.dtype)
+
+    def description(self) -> dict[str, Any]:
+        return {"layers": self._given.layers}
+
+    def outputs(self, weights: Array) -> Array:
+        """A value for each row, or a row of them if the last layer has several units."""
+        network, last, weights = self.network, self._given.layers[-1], weights.astype(np.float64, copy=False)
+        inputs = self._inputs(select(self.sources.table, self.features))
+        self._check_outputs(last.units)
+        outputs, step = np.empty((len(inputs[0]), last.units)), network.block_rows(1 << 19)
+        for start in range(0, len(outputs), step):
+            check_cancelled()
+            rows = slice(start, start + step)
+            with np.errstate(all="ignore"):
+                block = network.outputs(
+                    np, weights, side_by_side([part[rows] for part in inputs], "float64").T
+                )
+                outputs[rows] = (softmax(np, block) if last.activation == "softmax" else block).T
+        return outputs[:, 0] if last.units == 1 else outputs
+
+
+def _renumbered(tensors: Mapping[str, Array], layers: int) -> Mapping[str, Array]:
+    """The state of a PyTorch `Sequential` counts its activations too: 0, 2, 4 are the layers 0, 1, 2."""
+    parts = list(filter(None, map(_TENSOR.fullmatch, tensors)))
+    numbers = sorted({int(match[1]) for match in parts})
+    if len(parts) < len(tensors) or len(numbers) != layers:
+        return tensors
+    return {f"{numbers.index(int(match[1]))}{match[2]}": tensors[match[0]] for match in parts}
+
+
+def _shape_remedy(layer: Dense, needed: tuple[int, ...], found: tuple[int, ...], features: list[str]) -> str:
+    if found == needed[::-1]:
+        return "A weight is outputs × inputs: transpose it."
+    if layer.number == 0 and len(found) == 2 == len(needed) and found[0] == needed[0]:
+        return (
+            f"The features ({listing(features)}) give {layer.inputs:,} inputs: list in model.features the "
+            "columns that the network was trained on, in order."
+        )
+    return "Make the layers' units match the checkpoint."

@@ -1,0 +1,74 @@
+"""Which columns a module is called with, and which is its target."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+
+from lossmap.tables import Table, find_column, require_column, select
+from lossmap.tables.batches import TARGET, Batched
+from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.models.pytorch.outline import Dtype, Feed, Outline
+from lossmap_kernels.models.pytorch.workload import Workload
+from lossmap_kernels.objective import Rows
+
+_SAMPLE_ROWS = 8
+
+
+def find_target(table: Table, fields: Mapping[str, Any]) -> str | None:
+    """With neither a loss nor a target there is none, and the module is to give its own loss."""
+    if isinstance(named := fields.get("target"), str):
+        return require_column(table, named, "target")
+    if (found := find_column(table, TARGET, "target")) or fields.get("loss") is None:
+        return found
+    return require_column(table, next((n for n in ("labels", "label") if n in table.names), TARGET), "target")
+
+
+def feed_of(table: Table, name: str, dtype: Any, keyword: str | None = None) -> Feed:
+    """A column in its own shape and type, but for the precision of real numbers."""
+    column = table.column(name)
+    own: Any = "int64" if column.kind == "text" else column.values.dtype.name
+    taken: Any = dtype if own.startswith("float") else own if own in get_args(Dtype) else "int64"
+    return Feed((name,), column.row_shape or column.values.shape[1:], taken, keyword)
+
+
+def ways_to_call(
+    module: Any, data: Batched, taken: Sequence[str], features: Sequence[str] | None, dtype: Any
+) -> list[tuple[Feed, ...]]:
+    """The arguments to try in turn. Only a table leaves a doubt: its integers may stand for real numbers."""
+    table = data.table
+    if features is None and data.positional:
+        return [tuple(feed_of(table, name, dtype) for name in data.positional if name not in taken)]
+    names = table.feature_names(taken) if features is None else features
+    if not (names := [require_column(table, name, "model.features") for name in names]):
+        raise InputError(f"model: no numeric column is left to be an input. Columns: {listing(table.names)}.")
+    is_dict_batch = data.positional is not None and features is None
+    if is_dict_batch or (len(names) > 1 and set(names) <= _keywords(module)):
+        return [tuple(feed_of(table, name, dtype, name) for name in names)]
+    first = feed_of(table, names[0], dtype)
+    if len(names) > 1:
+        return [(Feed(tuple(names), (sum(table.column(name).values[0].size for name in names),), dtype),)]
+    if names[0] in _keywords(module):
+        first = replace(first, keyword=names[0])
+    real = replace(first, shape=first.shape or (1,), dtype=dtype)
+    return [(feed,) for feed in dict.fromkeys([first, real] if first.dtype != dtype else [real])]
+
+
+def _keywords(module: Any) -> set[str]:
+    with suppress(TypeError, ValueError):
+        return set(inspect.signature(module.forward).parameters)
+    return set()
+
+
+def sample_workload(outline: Outline, call: Any, table: Table, batch_size: int | None = None) -> Workload:
+    """A few complete rows from all over the table."""
+    columns, target = outline.columns(), outline.target.columns[0] if outline.target else None
+    names = [*columns, *filter(None, [target])]
+    selection = select(table, names, missing="drop", label=target, as_they_are=names)
+    targets = selection.columns[target] if target else np.zeros(selection.rows)
+    picks = np.linspace(0, selection.rows - 1, min(selection.rows, _SAMPLE_ROWS)).astype(int)
+    rows = Rows(tuple(selection.columns[name] for name in columns), targets, index=picks)
+    return Workload(outline, call, columns, rows, batch_size=batch_size)
