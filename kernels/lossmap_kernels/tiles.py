@@ -19,6 +19,9 @@ MAX_SECONDS = 0.1
 MIN_SECONDS = 3e-4
 """Less work than this does not repay handing it to another thread."""
 
+STEADY_WORKERS = 2
+"""Tiles of matrix products are cut for so many, whatever there are: rounding follows a product's shape."""
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -83,9 +86,20 @@ class Method(ABC):
     seconds: float
     """For one thread, over the whole grid."""
 
+    is_exact = True
+    """False where a shortcut may have cost the last digits, so that the lowest cell wants confirming."""
+
     @property
     def name(self) -> str:
         return "direct"
+
+    @property
+    def kernel_seconds(self) -> float:
+        """The part of its time that a faster back end would cut."""
+        return self.seconds
+
+    def prepare(self) -> None:  # noqa: B027
+        """Do now, on every core, what the tiles share. It must come before them."""
 
     @abstractmethod
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:

@@ -6,7 +6,7 @@ from lossmap_kernels.models.formula.direct import Direct
 from lossmap_kernels.models.formula.objective import FormulaObjective
 from lossmap_kernels.objective import Parts, Rows
 from lossmap_kernels.solvers.grid import Grid
-from lossmap_kernels.surfaces.planner import choose_method
+from lossmap_kernels.surfaces.planner import Planner
 from lossmap_kernels.surfaces.surface import Surface
 from lossmap_kernels.sweep import Execution, TileTask, run_sweep
 from lossmap_kernels.symbolic.formula import CONSTANTS, parse
@@ -36,7 +36,7 @@ def surface(text, data, axes, backend, loss="mse", dtype="float64", fixed=None, 
     if chosen:
         method = Direct(grid.shape, 1, plain, plain.loss.scored, dtype, chosen)
     else:
-        method = choose_method(grid.objective, grid.shape, dtype)
+        method = Planner(grid.shape, None, dtype).method(grid.objective)
     return Surface(grid, Parts(grid.objective), dtype, (method,))
 
 

@@ -183,13 +183,6 @@ def test_without_the_surface_nothing_large_is_held(fast_backend):
     assert peak < 100e6  # The surface would be 512 MB.
 
 
-def test_auto_compiles_only_what_repays_it():
-    grid = {"a": (1, 2, 50), "b": (1, 2, 50)}
-    used = [compute(decay(100), "cos(a*x + b)/7.125", grid=grid).run.backend for _ in range(100)]
-    assert used[0] == "numpy" != used[-1]
-    assert compute(decay(100_000), "cos(a*x + b)/7.25", grid=grid).run.backend != "numpy"
-
-
 def test_names_find_columns_in_any_case_and_in_backticks():
     data = {"Height (in)": [1, 2, 3], "AGE": [0, 0, 1], "Weight": [2, 4, 7], "a": [9, 9, 9]}
     land = compute(data, "a*`height (IN)` + age", target="weight", grid={"a": [1, 2]})

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective.bounds import Bounds, Free
+from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Objective, as_scores
+from lossmap_kernels.objective.protocol import Condensation, Objective, Region, as_scores
 from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.objective.systems import Arrow, System
 from lossmap_kernels.threads import check_cancelled, once
@@ -20,6 +21,8 @@ from lossmap_kernels.triangles import upper_factor
 _FEW = 10
 """Up to this many parameters, one dense system is quicker than a block for each group."""
 _MOST_THRESHOLDS = 4
+_CERTIFIED_ROWS = 400
+"""Each group has a certificate of its own, which smaller ones do not repay."""
 
 
 class Group(NamedTuple):
@@ -27,6 +30,11 @@ class Group(NamedTuple):
     places: Array
     """For each of its *slots*, which are its own moving parameters, the place among `Grouped.values`."""
     rows: Array
+
+
+@dataclass(frozen=True)
+class _ByGroup(Condensation):
+    parts: list[Condensation | None]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -37,10 +45,17 @@ class Grouped(Objective):
     """That objective over all the rows, whose last input is the number of their group."""
     places: Array
     fixed: Array
+    condensed_groups: list[Group] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.is_exact = self.condensed_groups is None
 
     @once
     def groups(self) -> list[Group]:
         """Those that have rows."""
+        if self.condensed_groups is not None:
+            return self.condensed_groups
         codes = self.rows.take(self.rows.inputs[-1]).astype(int)
         order = np.argsort(codes, kind="stable")
         present, firsts = np.unique(codes[order], return_index=True)
@@ -156,6 +171,60 @@ class Grouped(Objective):
 
     def on(self, backend: str) -> Objective:
         return reduced(replace(self, backend=backend, pooled=replace(self.pooled, backend=backend)))
+
+    def by_rows(self) -> Grouped:
+        return self if self.is_exact else replace(self, condensed_groups=None)
+
+    def over(self, which: Array | slice) -> Any:
+        return Objective.over(self.by_rows(), which)
+
+    def only(self, score: str) -> Objective:
+        return replace(self.by_rows(), pooled=self.pooled.only(score))
+
+    @property
+    def is_analytic(self) -> bool:
+        return self.pooled.is_analytic and len(self.rows) >= _CERTIFIED_ROWS * len(self.groups)
+
+    @property
+    def is_condensable(self) -> bool:
+        return self.is_analytic and self.pooled.is_condensable
+
+    def heights(self, parameters: Sequence[Enclosure]) -> Array:
+        values = [*parameters, *map(Enclosure.at, self.fixed)]
+        return np.asarray(sum(part.heights([values[k] for k in places]) for part, places, _ in self.groups))
+
+    def condensation(self, region: Region) -> Condensation | None:
+        """For fits alone. A slice is interpolated."""
+        if region.free != self.everything:
+            return None
+        low, high, near = self.values(np.column_stack([*region.box, region.near])).T
+        uses, parts = np.bincount(self.places.ravel()), []
+        for part, places, rows in self.groups:
+            slots = np.flatnonzero(places < self.moving)
+            curvatures = region.curvatures[places[slots]] / uses[places[slots]]
+            loss, box = region.loss * len(rows) / len(self.rows), Bounds(low[places], high[places])
+            parts.append(
+                part.condensation(
+                    Region(box, near[places], loss, region.tolerance, (*slots.tolist(),), curvatures)
+                )
+            )
+        left = sum(
+            len(group.rows) if plan is None else plan.rows
+            for group, plan in zip(self.groups, parts, strict=True)
+        )
+        return _ByGroup(region, left, 0, sum(plan.seconds for plan in parts if plan), parts)
+
+    def condensed(self, condensation: Condensation) -> Objective:
+        assert isinstance(condensation, _ByGroup)
+        pairs = zip(self.groups, condensation.parts, strict=True)
+        groups = [
+            group._replace(objective=group.objective.condensed(plan)) if plan else group
+            for group, plan in pairs
+        ]
+        return replace(self, condensed_groups=groups)
+
+    def is_certified(self, points: Array) -> bool:
+        return not self.is_exact and all(part.is_certified(at) for part, at in self._each(points))
 
     def thinned(self, rows: int) -> Self:
         """Never, since it could leave a group with too few."""

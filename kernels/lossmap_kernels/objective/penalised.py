@@ -12,7 +12,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective.bounds import Bounds, Free, without
 from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Frame, Objective
+from lossmap_kernels.objective.protocol import Condensation, Frame, Objective, Region
 from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.objective.systems import System, roots, with_slope
 from lossmap_kernels.triangles import upper_factor
@@ -61,6 +61,7 @@ class Penalised(Objective):
 
     def __post_init__(self) -> None:
         self.reads_rows, self.farthest = self.data.reads_rows, self.data.farthest
+        self.is_exact, self.is_pointwise = self.data.is_exact, self.data.is_pointwise
 
     @classmethod
     def of(cls, data: Objective, penalty: Penalty) -> Penalised:
@@ -166,6 +167,34 @@ class Penalised(Objective):
 
     def by_rows(self) -> Objective:
         return self._with(self.data.by_rows())
+
+    @property
+    def unreduced(self) -> Objective:
+        return self._with(self.data.unreduced)
+
+    @property
+    def is_analytic(self) -> bool:
+        """The rest may be negative, and cancel the digits that a shortcut has kept."""
+        return self.data.is_analytic and self.penalty.rest is None
+
+    @property
+    def is_condensable(self) -> bool:
+        return self.is_analytic and self.data.is_condensable
+
+    def condensation(self, region: Region) -> Condensation | None:
+        return self.data.condensation(region)
+
+    def condensed(self, condensation: Condensation) -> Objective:
+        return self._with(self.data.condensed(condensation))
+
+    def only(self, score: str) -> Objective:
+        return self._with(self.data.only(score)) if score == "loss" else self.data.only(score)
+
+    def is_certified(self, points: Array) -> bool:
+        return self.data.is_certified(points)
+
+    def sketch(self, rows: int) -> Objective:
+        return self if (data := self.data.sketch(rows)) is self.data else self._with(data)
 
     def as_squares(self) -> Objective:
         return self.data.as_squares()

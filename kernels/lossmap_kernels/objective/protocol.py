@@ -15,6 +15,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import EPSILON, Array, DeviceArray
 from lossmap_kernels.objective.bounds import Bounds, Free
+from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.rows import Rows
 from lossmap_kernels.objective.systems import System, roots, upward, with_slope
@@ -39,6 +40,10 @@ class Objective(ABC, Once):
 
     reads_rows = True
     """False where the rows have been reduced once and for all, so that a point costs next to nothing."""
+    is_exact = True
+    """False where a shortcut may have cost the last digits of a loss."""
+    is_pointwise = True
+    """False where the last digits at a point depend on which others are taken with it."""
     farthest = np.inf
     """How many times its own size a parameter may be moved, just to see what happens there."""
 
@@ -216,6 +221,15 @@ class Objective(ABC, Once):
         """Without shortcuts, for a few points that must be right to the last digit."""
         return self
 
+    @property
+    def unreduced(self) -> Objective:
+        """In the form that sums every row at every point, on the same back end."""
+        return self
+
+    def only(self, score: str) -> Objective:
+        """With one of its scores as the loss, and no other."""
+        return self
+
     def as_squares(self) -> Objective:
         """The model under a squared loss, by which its linear parameters can be solved for."""
         return self
@@ -235,12 +249,43 @@ class Objective(ABC, Once):
             return self
         return self.over(np.sort(np.random.default_rng(0).choice(len(self.rows), rows, replace=False)))
 
+    def sketch(self, rows: int) -> Objective:
+        """A stand-in for a search to explore. It may lack a constant, and costs no more than `thinned`."""
+        return self.thinned(rows)
+
     def epoch(self, size: int, shuffle: Callable[[int], Array]) -> Iterator[Self]:
         """The estimates from the rows in a fresh order, cut into batches, the last of which may be short."""
         if size >= len(self.rows):
             return iter([self])
         order = shuffle(len(self.rows))
         return (self.over(order[first : first + size]) for first in range(0, len(order), size))
+
+    # What the certified shortcuts ask. A model that cannot bound itself off the real axis has neither.
+
+    @property
+    def is_analytic(self) -> bool:
+        """Whether `heights` or `condensation` may come to anything."""
+        return False
+
+    @property
+    def is_condensable(self) -> bool:
+        """Whether condensing is likely to work, wherever the parameters turn out to be."""
+        return False
+
+    def heights(self, parameters: Sequence[Enclosure]) -> Array:
+        """The most that |Im loss| reaches, for complex parameters; infinity unless the loss is analytic."""
+        return np.array(np.inf)
+
+    def condensation(self, region: Region) -> Condensation | None:
+        """What condensing the rows for a region would come to. It costs little to ask."""
+        return None
+
+    def condensed(self, condensation: Condensation) -> Objective:
+        return self
+
+    def is_certified(self, points: Array) -> bool:
+        """Whether it has condensed its rows for a box that holds all the points."""
+        return False
 
     # Speed. Seconds are those of one thread.
 
@@ -249,7 +294,7 @@ class Objective(ABC, Once):
         return None
 
     def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        """Where `auto` should run stages that would take NumPy so long in all."""
+        """Where `auto` should run stages that would take NumPy so long in all. It may be `LATER`."""
         return "numpy"
 
     @property
@@ -276,6 +321,32 @@ class Objective(ABC, Once):
     def factor_seconds(self, free: Free, points: int) -> float:
         """For `triangles`."""
         return self.normal_seconds(free, points)
+
+
+class Region(NamedTuple):
+    """Where a loss is wanted, and how well."""
+
+    box: Bounds
+    near: Array
+    """The lowest point that is known in it."""
+    loss: float
+    """About the loss there."""
+    tolerance: float
+    free: Free = ()
+    """The parameters that the gradient is wanted in."""
+    curvatures: Array = np.empty(0)
+    """About the second derivative in each of those."""
+
+
+@dataclass(frozen=True)
+class Condensation:
+    """A model's plan for condensing its rows, with what to expect of it."""
+
+    region: Region
+    rows: float
+    floor: float
+    """A loss that is nearer zero will need the real rows."""
+    seconds: float
 
 
 class Frame(NamedTuple):

@@ -38,6 +38,10 @@ class Quadratic(Objective):
     def by_rows(self) -> Objective:
         return self.source.by_rows()
 
+    @property
+    def unreduced(self) -> Objective:
+        return self.source.unreduced
+
     def residuals(self, point: Array) -> Array:
         return self.source.residuals(point)
 

@@ -38,3 +38,10 @@ class Rows:
 
     def total_weight(self) -> float:
         return len(self) if self.weights is None else float(self.take(self.weights).sum())
+
+
+def scattered(count: int, most: int) -> Array:
+    """At most so many of the numbers below `count`, in no order. They keep step with no period."""
+    if count <= most:
+        return np.arange(count)
+    return (np.arange(most) * 0.6180339887498949 % 1 * count).astype(int)

@@ -16,9 +16,9 @@ class System:
     matrices: Array
     """With the points as their first dimension."""
 
-    @cached_property
+    @property
     def diagonal(self) -> Array:
-        return np.einsum("mkk->km", self.matrices)
+        return self.matrices.diagonal(0, 1, 2).T
 
     def times(self, vectors: Array) -> Array:
         return np.einsum("mjk,km->jm", self.matrices, vectors)
@@ -52,6 +52,8 @@ class System:
 
     def _solve(self, scales: Array, sides: Array) -> Array:
         """With the matrices scaled to a unit diagonal. Here the points come first, and the stack last."""
+        if len(scales.T) == 1:
+            return sides / (1 + _LEAST_DAMPING)
         return np.linalg.solve(_scaled(self.matrices, scales, len(scales.T)), sides)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import EPSILON, Array, dots, nudged
 from lossmap_kernels.objective import Objective
+from lossmap_kernels.solvers.chord import Chord
 from lossmap_kernels.solvers.convergence import first_converged, has_converged
 from lossmap_kernels.solvers.curvature import stable_rate, steepest_curvature
 from lossmap_kernels.solvers.grid import Grid
@@ -45,6 +46,7 @@ class Walkers:
     def __init__(self, grid: Grid, settings: RunSettings, points: Array) -> None:
         self.objective, self.rule, self.step = grid.objective, settings.rule, 0
         self.axes, self.profiled = grid.swept, grid.profiled
+        self.refitted = grid.refitted
         self.reach = _LONGEST_STEP * grid.spans[:, None]
         self.is_bounded = len(self.objective.bounds.unbounded(self.axes)) < len(self.axes)
         points = self._moved(points, np.zeros((len(self.axes), 1)))
@@ -68,7 +70,7 @@ class Walkers:
         points = points - shift
         if self.is_bounded:
             points = np.clip(points.T, *self.objective.bounds).T
-        return refit(self.objective, points, self.profiled, iterations=30).points if self.profiled else points
+        return self.refitted(points) if self.profiled else points
 
     def _slopes(self, points: Array) -> tuple[Array, Array]:
         loss, gradient = self.objective.slopes(points, self.axes)
@@ -125,8 +127,10 @@ def step_seconds(objective: Objective, axes: int, settings: RunSettings, points:
         seconds += 2e-5 + seconds
     elif profiled and objective.is_solvable(profiled):
         seconds += objective.factor_seconds(profiled, points) + 1e-4
+    elif Chord.may_serve(objective, profiled):
+        seconds += 1e-3 + seconds
     elif profiled:
-        seconds += 4 * objective.normal_seconds(profiled, points)
+        seconds += 3 * objective.normal_seconds(profiled, points)
     return seconds if settings.rule.rate else 2e-5 + 1.4 * seconds
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Bounds, Free, Objective
-from lossmap_kernels.solvers.profile import Starts, refit_cells
+from lossmap_kernels.solvers.profile import Starts, refit_cells, refit_nearby
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Grid:
         low, high = Bounds.none(len(self.axes)).within(self.axes)
         return np.where(low < high, high - low, np.maximum(np.abs(low), 1))
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether a cell's last digits are the same in any tile."""
+        return self.objective.is_pointwise and not (self.starts and self.starts.chord)
+
     def is_inside(self, points: Array) -> Array:
         """Whether each is clear of the grid's edges, or on one that is a bound of the objective's own."""
         (low, high), own, at = self.bounds, self.objective.bounds, points.T
@@ -56,3 +61,10 @@ class Grid:
         if self.starts is None:
             return self.objective.complete(cells)
         return refit_cells(self.objective, self.starts, cells).points
+
+    def refitted(self, points: Array) -> Array:
+        """With the profiled parameters at their best, from values that were so a short way off."""
+        starts, cells = self.starts, points[: len(self.axes)]
+        if starts and starts.chord and starts.sheet and starts.sheet.holds(cells):
+            return refit_cells(self.objective, starts, cells).points
+        return refit_nearby(self.objective, None, points, self.profiled).points

@@ -1,6 +1,7 @@
 """Profiles over parameters that do not enter linearly: every cell is refitted, all cells at once."""
 
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import judged
+from lossmap_kernels.solvers.chord import Chord
 from lossmap_kernels.solvers.refit import Fit, join, refit
 from lossmap_kernels.solvers.search import plausible_points
+from lossmap_kernels.solvers.sheet import Sheet, lattice_of, sheet_lattice, sheet_repays
 from lossmap_kernels.solvers.stalls import gaps_between_rows
-from lossmap_kernels.tiles import mesh
+from lossmap_kernels.tiles import MAX_CELLS, mesh
 
 _ANCHORS = 36
 _DRAWS = 256
@@ -33,15 +36,42 @@ class Starts:
     anchors: list[Array] | None = None
     solutions: Array | None = None
     """Where a wider search beat that start somewhere: a coarse grid, and the best values found on it."""
+    sheet: Sheet | None = None
+    chord: Chord | None = None
+
+
+def profile_seconds(objective: Objective, shape: tuple[int, ...]) -> float:
+    profiled, cells = objective.everything[len(shape) :], prod(shape)
+    if not sheet_repays(shape):
+        return (5 if objective.is_convex(profiled) else 14) * objective.normal_seconds(profiled, cells)
+    if Chord.may_serve(objective, profiled):
+        return 1.5 * objective.step_seconds(profiled, cells)
+    return (2 if objective.is_convex(profiled) else 4) * objective.normal_seconds(profiled, cells)
 
 
 def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Starts:
+    """With the solutions on a lattice, unless a threshold makes them jump from row to row."""
+    starts = _searched_starts(objective, axes, optimum)
+    if starts.thresholds or not sheet_repays(tuple(map(len, axes))):
+        return starts
+    lattice = sheet_lattice(axes)
+    cells, corners = mesh(lattice), mesh([values[[0, -1]] for values in lattice])
+    if chord := Chord.at(objective, optimum, objective.everything[len(axes) :]):
+        fit = chord.refit(objective, _carried(objective, starts.optimum, np.hstack([corners, cells])), 1e-18)
+        at_corners, on_lattice = np.split(fit.points, [corners.shape[1]], axis=1)
+        if fit.converged.all() and all(chord.suits(objective, point) for point in at_corners.T):
+            return replace(starts, sheet=Sheet.through(objective, lattice, on_lattice), chord=chord)
+    return replace(
+        starts, sheet=Sheet.through(objective, lattice, _thoroughly(objective, starts, cells).points)
+    )
+
+
+def _searched_starts(objective: Objective, axes: list[Array], optimum: Array) -> Starts:
     """Search widely on a coarse grid, to learn whether starting from the optimum is enough."""
-    count, profiled, sample = len(axes), objective.everything[len(axes) :], objective.thinned(_ROWS)
+    count, profiled, sample = len(axes), objective.everything[len(axes) :], objective.sketch(_ROWS)
     prior = objective.prior(profiled, objective.bounds, {k: optimum[k] for k in profiled})
     starts = Starts(optimum[:, None], _neighbouring_gaps(objective, prior, optimum), prior.thresholds)
-    shares = np.linspace(0, 1, max(2, int(_ANCHORS ** (1 / count))))
-    anchors = [np.unique(np.quantile(values, shares, method="nearest")) for values in axes]
+    anchors = lattice_of(axes, max(2, int(_ANCHORS ** (1 / count))))
     cells, random = mesh(anchors), np.random.default_rng(0)
     usual, places = _carried(objective, starts.optimum, cells), np.arange(cells.shape[1])
     has_one_basin = objective.is_convex(profiled) and np.isfinite(objective.losses(usual)).all()
@@ -79,22 +109,59 @@ def _carried(objective: Objective, point: Array, cells: Array) -> Array:
 
 def refit_cells(objective: Objective, starts: Starts, cells: Array) -> Fit:
     """The best values of the profiled parameters, at points of the axes."""
+    if starts.sheet is None:
+        return _from_every_start(objective, starts, cells)
+    expected = starts.sheet.starts(objective, cells)
+    fit = refit_nearby(objective, starts.chord, expected, objective.everything[len(cells) :])
+    is_settled = fit.converged.copy()
+    if not objective.is_convex(objective.everything[len(cells) :]):
+        is_settled &= starts.sheet.bears_out(objective, expected, fit.points)
+    if len(left := np.flatnonzero(~is_settled)):
+        _keep_better(fit, left, _thoroughly(objective, starts, cells[:, left]), margin=1e-9)
+    return fit
+
+
+def refit_nearby(objective: Objective, chord: Chord | None, points: Array, profiled: Free) -> Fit:
+    """From starts that should be near their minima."""
+    if chord:
+        return chord.refit(objective, points)
+    return refit(objective, points, profiled, iterations=30, is_warm=True)
+
+
+def _thoroughly(objective: Objective, starts: Starts, cells: Array) -> Fit:
+    """In batches of bounded memory."""
+    batches = np.array_split(
+        cells, min(-(-cells.shape[1] * objective.refit_values // MAX_CELLS), cells.shape[1]), axis=1
+    )
+    return join(*(_from_every_start(objective, starts, batch) for batch in batches))
+
+
+def _keep_better(fit: Fit, chosen: Array, other: Fit, margin: float = -1e-9) -> None:
+    better = other.loss < nudged(or_worst(fit.loss[chosen]), margin)
+    for old, new in zip(fit, other, strict=True):
+        old[..., chosen[better]] = new[..., better]
+
+
+def _from_every_start(objective: Objective, starts: Starts, cells: Array) -> Fit:
     profiled, every = objective.everything[len(cells) :], np.arange(cells.shape[1])
     smooth = without(profiled, starts.thresholds)
-    fit = refit(objective, _carried(objective, starts.optimum, cells), profiled)
-
-    def retry(chosen: Array, points: Array, free: Free = profiled) -> Array:
-        other = refit(objective, points, free)
-        better = other.loss < nudged(or_worst(fit.loss[chosen]), -1e-9)
-        for old, new in zip(fit, other, strict=True):
-            old[..., chosen[better]] = new[..., better]
-        return other.converged
-
+    origins = [_carried(objective, starts.optimum, cells)]
     if starts.anchors is not None and starts.solutions is not None:
         for side in (0, 1):  # From the anchors after and before each cell.
             pairs = zip(starts.anchors, cells, strict=True)
             places = [np.clip(np.searchsorted(at, row) - side, 0, len(at) - 1) for at, row in pairs]
-            retry(every, objective.complete(cells, starts.solutions[:, *places]))
+            origins.append(objective.complete(cells, starts.solutions[:, *places]))
+    fits = refit(objective, np.hstack(origins), profiled)
+    fit = fits.of(every)
+    for number in range(1, len(origins)):
+        _keep_better(fit, every, fits.of(every + number * len(every)))
+
+    def retry(chosen: Array, points: Array, free: Free = profiled) -> Array:
+        other = refit(objective, points, free)
+        _keep_better(fit, chosen, other)
+        return other.converged
+
+    if starts.solutions is not None:
         for values in starts.solutions.reshape(len(profiled), -1).T:  # All three may lie outside the domain.
             if len(undefined := np.flatnonzero(~np.isfinite(fit.loss))):
                 retry(undefined, objective.complete(cells[:, undefined], values[:, None]))

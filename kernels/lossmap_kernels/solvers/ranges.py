@@ -70,13 +70,15 @@ def find_ranges(
     """A range for each of the wanted axes, and the lowest fit that was met on the way."""
     loss, rounding = (part[0] for part in rounding_at(objective, optimum[:, None], free))
     rise = _MARGIN**2 * noise(objective, loss, len(free)).rise(sum(k < axes for k in free), TAILS[-1])
-    if not rise > 100 * rounding:  # The region of an exact fit is a point, so show the shape of its valley.
-        targets = objective.rows.take(objective.rows.targets)
-        # Where cells are refitted by steps, those far from the optimum take more of them.
-        share = 0.1 if objective.is_solvable(objective.everything[axes:]) else 1e-3
-        rise = share * objective.rounding * np.var(targets) / np.mean((EPSILON * targets) ** 2)
-        rise = rise if objective.kind.smooth else 0.3 * np.std(targets) * objective.scale * len(targets)
     covariance = unit_covariance(objective, optimum, free) if objective.kind.smooth else None
+    if not rise > 100 * rounding:
+        rise = _rise_of_an_exact_fit(objective, axes)
+        if covariance is not None and not objective.is_solvable(objective.everything[axes:]):
+            # A thin valley would lead far away for so much, to where parameters merge or overflow.
+            within_a_fifth = [
+                (optimum[k] / 5) ** 2 / covariance[free.index(k), free.index(k)] for k in wanted
+            ]
+            rise = min([rise, *(each for each in within_a_fifth if each > 1e6 * rounding)])
     ranges, lowest = [], Fit.at(optimum[:, None], loss)
     for k in wanted:
         tracer = Tracer(objective, optimum, loss, k, free)
@@ -87,6 +89,16 @@ def find_ranges(
         ranges.append(Range(optimum[k] - below, optimum[k], optimum[k] + above))
         lowest = join(lowest, tracer.lowest).lowest
     return ranges, lowest
+
+
+def _rise_of_an_exact_fit(objective: Objective, axes: int) -> float:
+    """Its region is a point, so the grid shows the shape of its valley."""
+    targets = objective.rows.take(objective.rows.targets)
+    if not objective.kind.smooth:
+        return float(0.3 * np.std(targets) * objective.scale * len(targets))
+    # Where cells are refitted by steps, those far from the optimum take more of them.
+    share = 0.1 if objective.is_solvable(objective.everything[axes:]) else 1e-3
+    return float(share * objective.rounding * np.var(targets) / np.mean((EPSILON * targets) ** 2))
 
 
 def _ends(tracer: Tracer, rise: float, reach: float) -> Array:
@@ -113,6 +125,8 @@ def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
         rises, points = tracer.rises(inside, tracer.value + sign * batch)
         for distance, risen, point in zip(batch, rises, points.T, strict=True):
             if not risen < rise:
+                if risen == np.inf and distance > 10 * size and _has_levelled(trace, rise, 1.3):
+                    return _plateau(trace, rise)  # That is no wall, but an overflow.
                 return tracer.edge(inside, sign, trace[-1][0], distance, rise)
             # If another parameter grows without bound as this one nears zero, the far side is no neighbour.
             is_near_zero = towards_zero and 0.98 * size < distance < size
@@ -121,7 +135,16 @@ def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
                 return _plateau(trace, rise)
             inside = point[:, None]
             trace.append((distance, risen))
+            if distance > max(10 * size, reach) and _has_levelled(trace, rise, 10):
+                return _plateau(trace, rise)  # Farther out, only rounding would make it rise.
     return tracer.room(sign) if distances[-1] == tracer.room(sign) else _plateau(trace, rise)
+
+
+def _has_levelled(trace: list[tuple[float, float]], rise: float, factor: float) -> bool:
+    """Whether going farther by this factor has just changed nothing."""
+    distances, rises = np.array(trace).T
+    first = np.searchsorted(distances, distances[-1] / factor, "right") - 1
+    return bool(first > 0 and np.ptp(rises[first:]) <= 0.03 * rises[-1] + 1e-9 * rise)
 
 
 def _plateau(trace: list[tuple[float, float]], rise: float) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, nudged, with_values
+from lossmap_kernels.arrays import Array, nudged, or_worst, with_values
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.solvers.choice import rounding_at
@@ -60,7 +60,10 @@ def _walk(
         pace = np.log(np.abs(at / before)) / np.log(at[k] / before[k])
         carried = np.where(np.isfinite(pace), at * factor ** np.nan_to_num(pace), moved)
         scaled = np.where(np.isin(objective.everything, (k, *others))[:, None], at * factor, at)
-        fit = refit(objective, np.hstack([moved, carried, scaled]), others, iterations=60).lowest
+        starts = np.hstack([moved, carried, scaled])
+        if objective.is_convex(others):
+            starts = starts[:, [or_worst(objective.losses(starts)).argmin()]]
+        fit = refit(objective, starts, others, iterations=60).lowest
         if not objective.bounds.hold(fit.points)[0]:
             return None
         noise = rounding_at(objective, fit.points, (k, *others))[1][0]

@@ -10,6 +10,7 @@ from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.misfit import attention, structure
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import equal_best, is_flat, is_same, judged, plainest
+from lossmap_kernels.solvers.nearby import condensed_around
 from lossmap_kernels.solvers.refit import Fit, join, refit, solve_linear
 from lossmap_kernels.solvers.stalls import centred, settle
 
@@ -25,6 +26,9 @@ _PATIENCE = 5
 """Rounds without a gain after which it stops even so."""
 _MOST_ROUNDS = 24
 _PLAIN_STRUCTURE = 3
+
+PASSES = 200
+"""About at how many points a fit takes the loss over all the rows, to finish and to find its ranges."""
 
 
 def search_seconds(objective: Objective, free: Free) -> float:
@@ -50,9 +54,10 @@ def search(objective: Objective, prior: Prior) -> Fit | None:
         if np.isfinite(fit.loss[0]):
             return settle(objective, prior, fit, random) if objective.kind.smooth else fit
 
-    sample = objective.thinned(_ROWS)
+    sample = objective.sketch(_ROWS)
     found = _explore(objective, sample, prior, start[:, None], random)
     if sample is not objective:
+        objective = condensed_around(objective, _leaders(found), PASSES)
         found = _on_every_row(objective, prior, found)
         if np.isfinite(found.loss[0]) and misfit(objective, found.points[:, 0]) > _PLAIN_STRUCTURE:
             # The sample may have missed a narrow feature, so look where the residuals are.
@@ -176,8 +181,12 @@ def _distinct(scores: Array) -> Array:
 
 
 def _on_every_row(objective: Objective, prior: Prior, found: Fit) -> Fit:
-    leaders = found.points[:, _distinct(found.loss)[:4]]
-    return _ranked(objective, prior, refit(objective, leaders, prior.free, prior.bounds, iterations=40))[0]
+    fit = refit(objective, _leaders(found), prior.free, prior.bounds, iterations=40)
+    return _ranked(objective, prior, fit)[0]
+
+
+def _leaders(found: Fit) -> Array:
+    return found.points[:, _distinct(found.loss)[:4]]
 
 
 def _focused(objective: Objective, point: Array, random: np.random.Generator) -> Objective:

@@ -12,7 +12,16 @@ from lossmap_kernels.solvers.descent import Walkers
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.refit import Fit, refit
-from lossmap_kernels.tiles import Tile, Tiling, cells_per_tile, cut, fill_extents, mesh, tile_shape
+from lossmap_kernels.tiles import (
+    STEADY_WORKERS,
+    Tile,
+    Tiling,
+    cells_per_tile,
+    cut,
+    fill_extents,
+    mesh,
+    tile_shape,
+)
 
 _TOLERANCE = 1e-6
 _STRETCH = 16
@@ -34,7 +43,7 @@ class BasinSweep:
 
     def tiling(self, seconds: float, workers: int) -> Tiling:
         """Every step of a tile costs some Python, so tiles are larger here than their time alone suggests."""
-        cells = prod(self.grid.shape)
+        cells, workers = prod(self.grid.shape), workers if self.grid.is_pointwise else STEADY_WORKERS
         size = max(min(_LEAST_CELLS, -(-cells // workers)), cells_per_tile(cells, seconds, workers, 1 << 14))
         return Tiling(self.grid.shape, fill_extents(self.grid.shape, size))
 

@@ -3,24 +3,22 @@
 from dataclasses import dataclass
 from math import prod
 
+import numpy as np
+
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective import Objective
+from lossmap_kernels.objective.certificate import TOLERANCES
 from lossmap_kernels.objective.penalised import Penalised, Penalty
-from lossmap_kernels.surfaces.shortcut import Shortcut
+from lossmap_kernels.solvers.profile import profile_seconds
+from lossmap_kernels.surfaces.division import LOOK_SECONDS, divide
+from lossmap_kernels.surfaces.exact import CellByCell, direct_method, linear_method
+from lossmap_kernels.surfaces.pieces import Pieces
+from lossmap_kernels.surfaces.prospects import Prospect
 from lossmap_kernels.tiles import Method, mesh
 
 _NOTICEABLE = 1e-3
-"""Below these seconds any shortcut is taken, so that small cases report what large ones do."""
-
-
-@dataclass(eq=False)
-class CellByCell(Method):
-    objective: Objective
-
-    def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
-        xp, scores = get_backend(self.objective.backend).xp, self.objective.scores(mesh(axes))
-        return {name: xp.asarray(layer.reshape(*map(len, axes))) for name, layer in scores.items()}
+"""Below these seconds any linear method is taken, so that small cases report what large ones do."""
 
 
 @dataclass(eq=False)
@@ -29,9 +27,19 @@ class WithPenalty(Method):
     penalty: Penalty
     backend: str
 
+    def __post_init__(self) -> None:
+        self.is_exact = self.data.is_exact
+
     @property
     def name(self) -> str:
         return self.data.name
+
+    @property
+    def kernel_seconds(self) -> float:
+        return self.data.kernel_seconds
+
+    def prepare(self) -> None:
+        self.data.prepare()
 
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         layers, added = self.data.evaluate(axes), self.penalty.losses(mesh(axes))
@@ -42,24 +50,51 @@ class WithPenalty(Method):
         return self.data.extents(seconds, workers, most)
 
 
-def choose_method(objective: Objective, shape: tuple[int, ...], dtype: str) -> Method:
-    cells, profiled = prod(shape), objective.everything[len(shape) :]
-    if isinstance(objective, Penalised) and not profiled:
-        data = choose_method(objective.data, shape, dtype)
-        return WithPenalty(shape, data.seconds + 2e-8 * cells, data, objective.penalty, objective.backend)
-    if profiled and not objective.is_solvable(profiled):
-        iterations = 5 if objective.is_convex(profiled) else 14
-        return CellByCell(shape, iterations * objective.normal_seconds(profiled, cells), objective)
-    storing = cells * get_backend(objective.backend).seconds_per_cell * (1 + len(profiled))
-    longest_first = sorted(range(len(shape)), key=lambda k: -shape[k])
-    shortcut = None
-    linear = tuple(sorted(objective.linear_subset(longest_first, profiled)))
-    if linear or profiled:
-        seconds = objective.factor_seconds(profiled + linear, cells // prod(shape[k] for k in linear))
-        shortcut = Shortcut(shape, seconds + storing, objective, linear)
-        if profiled or len(linear) == len(shape):
-            return shortcut
-    direct = objective.grid_method(shape, dtype)
-    direct = direct or CellByCell(shape, objective.step_seconds((), cells), objective)
-    direct.seconds += storing
-    return shortcut if shortcut and shortcut.seconds < max(direct.seconds, _NOTICEABLE) else direct
+class Planner:
+    """For one loss on one grid. What it has certified holds on every back end."""
+
+    def __init__(
+        self, shape: tuple[int, ...], axes: list[Array] | None, dtype: str, is_direct: bool = False
+    ) -> None:
+        """Without the values along the axes, there is nothing to certify."""
+        self.shape, self.axes, self.dtype, self.is_direct = shape, axes, dtype, is_direct
+        self._prospect: Prospect | None = None
+
+    def method(self, objective: Objective) -> Method:
+        objective = objective.unreduced if self.is_direct else objective
+        return self._method(objective, objective.is_analytic and not self.is_direct)
+
+    def _method(self, objective: Objective, may_certify: bool) -> Method:
+        shape, cells, profiled = self.shape, prod(self.shape), objective.everything[len(self.shape) :]
+        if isinstance(objective, Penalised) and not profiled:
+            data = self._method(objective.data, may_certify)
+            return WithPenalty(shape, data.seconds + 2e-8 * cells, data, objective.penalty, objective.backend)
+        if profiled and not objective.is_solvable(profiled):
+            return CellByCell(shape, profile_seconds(objective, shape), objective)
+        method = self._exact(objective)
+        if may_certify and not profiled and method.seconds > 3 * LOOK_SECONDS:
+            method = self._in_pieces(objective, method) or method
+        method.seconds += cells * get_backend(objective.backend).seconds_per_cell * (1 + len(profiled))
+        return method
+
+    def _exact(self, objective: Objective) -> Method:
+        linear = linear_method(objective, self.shape, in_axes=not self.is_direct)
+        if linear and (objective.moving > len(self.shape) or len(linear.linear) == len(self.shape)):
+            return linear
+        direct = direct_method(objective, self.shape, self.dtype)
+        return linear if linear and linear.seconds < max(direct.seconds, _NOTICEABLE) else direct
+
+    def _in_pieces(self, objective: Objective, exact: Method) -> Method | None:
+        if self.axes is None:
+            return None
+        loss, tolerance, accuracy = objective.only("loss"), TOLERANCES[self.dtype], None
+        if self._prospect is None:
+            self._prospect = Prospect(loss.on("numpy"), [*map(np.unique, self.axes)], tolerance)
+        with np.errstate(all="ignore"):
+            ways = divide(loss, self._prospect, self.dtype)
+        if "accuracy" in objective.score_names:
+            accuracy = direct_method(objective.only("accuracy"), self.shape, self.dtype)
+        seconds = sum(way.seconds for way in ways) + (accuracy.seconds if accuracy else 0)
+        if all(way.is_exact for way in ways) or seconds > exact.seconds:
+            return None
+        return Pieces(self.shape, seconds, loss, ways, self.dtype, tolerance, accuracy)

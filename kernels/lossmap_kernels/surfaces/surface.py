@@ -8,9 +8,10 @@ import numpy as np
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective import Parts
+from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.profile import refit_cells
-from lossmap_kernels.tiles import Method, Tile, Tiling, cut, mesh
+from lossmap_kernels.tiles import STEADY_WORKERS, Method, Tile, Tiling, cut, mesh
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,26 @@ class Surface:
         layers |= {f"profiled_{k}": "float64" for k in range(len(self.grid.profiled))}
         return layers | ({"unconverged": "bool"} if self.grid.starts else {})
 
+    @property
+    def name(self) -> str:
+        """Of the method for the training rows."""
+        return self.methods[0].name if self.parts.train.is_exact else "condensed"
+
+    def is_exact(self, prefix: str) -> bool:
+        """Whether one part's losses have every digit."""
+        method = dict(zip(self.parts.by_prefix, self.methods, strict=False)).get(prefix)
+        return self.parts.by_prefix[prefix].is_exact and (method is None or method.is_exact)
+
+    def prepare(self) -> None:
+        for objective in self.parts.by_prefix.values():
+            objective.prepare()
+        for method in self.methods:
+            method.prepare()
+
     def tiling(self, workers: int) -> Tiling:
-        values_per_cell = self.parts.train.refit_values if self.grid.starts else len(self.layers)
+        train, starts = self.parts.train, self.grid.starts
+        values_per_cell = train.refit_values if starts and not starts.chord else len(self.layers)
+        workers = workers if self.grid.is_pointwise else STEADY_WORKERS
         most = max(1, get_backend(self.backend).tile_cells // values_per_cell)
         seconds = sum(method.seconds for method in self.methods)
         return Tiling(self.grid.shape, self.methods[0].extents(seconds, workers, most))
@@ -58,11 +77,15 @@ class Surface:
         else:
             solved = self.methods[0].evaluate(axes).values()
             loss, *fitted = (backend.to_host(each).ravel() for each in solved)
-            points, layers = train.complete(cells, np.array(fitted)), {"loss": loss}
+            points = train.complete(cells, np.array(fitted))
+            loss = loss if train.is_exact else train.losses(points)  # The certificate is of single points.
+            layers = {"loss": loss}
         undefined = ~(np.isfinite(loss) & np.isfinite(points).all(axis=0))
         points[len(axes) :, undefined] = loss[undefined] = np.nan
         layers |= {f"profiled_{k}": row for k, row in enumerate(points[len(axes) :])}
         for prefix, objective in self.parts.by_prefix.items():
-            if any(prefix + name not in layers for name in objective.score_names):
+            if prefix + "loss" not in layers:
                 layers |= {prefix + name: layer for name, layer in objective.scores(points).items()}
+            elif "accuracy" in objective.score_names:
+                layers |= as_scores([loss, objective.only("accuracy").losses(points)])
         return {name: backend.xp.asarray(layer.reshape(*map(len, axes))) for name, layer in layers.items()}

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from lossmap_kernels.symbolic.calculus import derivative, is_linear
 from lossmap_kernels.symbolic.graph import Node, parameter, rewrite, walk
 
+BREAKS = ("abs", "relu", "min", "max", "sign", "floor", "lt", "le", "gt", "ge", "eq", "ne")
+WAVES = ("sin", "cos", "tan")
+
 
 def leaves(roots: Sequence[Node], op: str) -> list[int]:
     """The positions of the columns or of the parameters, in the order that they are written."""
@@ -25,3 +28,8 @@ def has_bare_kink(root: Node, closed: Node | None = None) -> bool:
     nodes = walk([root], lambda node: node is not closed and node.op in ("add", "sub", "mul", "div", "neg"))
     kinks = (node for node in nodes if node.op in ("abs", "relu", "min", "max"))
     return any(node.parameters and node is not closed for node in kinks)
+
+
+def moves_any(root: Node, ops: Sequence[str]) -> bool:
+    """Whether one of these operators is applied to something that has both rows and parameters."""
+    return any(node.op in ops and node.has_rows and node.parameters for node in walk([root]))

@@ -1,4 +1,4 @@
-"""Evaluating a graph with NumPy."""
+"""Evaluating a graph with NumPy, on numbers or on enclosures."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.symbolic.enclosures import Enclosure
 from lossmap_kernels.symbolic.graph import Node, walk
-from lossmap_kernels.symbolic.lowering import expand
+from lossmap_kernels.symbolic.lowering import expand, expand_for_enclosures
 from lossmap_kernels.symbolic.operators import OPERATORS
 
 Step = tuple[Node, Callable[..., Any], tuple[Node, ...], Node | None, tuple[Node, ...]]
@@ -62,3 +63,29 @@ def evaluate(
     with np.errstate(all="ignore"):
         run(steps, values)
     return [values[root] for root in expanded]
+
+
+@lru_cache(maxsize=256)
+def _in_order(roots: tuple[Node, ...]) -> tuple[tuple[Node, ...], list[Node]]:
+    roots = expand_for_enclosures(roots)
+    return roots, walk(roots)
+
+
+def enclose(
+    roots: Sequence[Node], columns: Mapping[int, Enclosure], parameters: Sequence[Enclosure]
+) -> list[Enclosure]:
+    """Where each root's values lie, for any columns and parameters within theirs."""
+    expanded, nodes = _in_order(tuple(roots))
+    sources: dict[str, Any] = {"column": columns, "parameter": parameters}
+    found: dict[Node, Enclosure] = {}
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            if node.op == "constant":
+                found[node] = Enclosure.at(np.float64(node.value))
+            elif not node.args:
+                found[node] = sources[node.op][node.value]
+            else:
+                rule = OPERATORS[node.op].enclosure
+                assert rule is not None
+                found[node] = rule(*(found[arg] for arg in node.args))
+    return [found[root] for root in expanded]

@@ -134,7 +134,7 @@ def _poisson(mean: Node, y: Node, _scale: Node, _: float) -> RowLoss:
     if mean.op == "exp":
         return RowLoss(2 * (y * (log_y - mean.args[0]) + (mean - y)), mean.args[0], 2 * (mean - y), 2 * mean)
     # A count of zero allows a mean of zero, and its curvature must not hold a fit there.
-    logged, weighed = (mean + apply("le", y, 0) * tiny for tiny in (1e-37, 1e-9))
+    logged, weighed = (mean + apply("eq", y, 0) * tiny for tiny in (1e-37, 1e-9))
     term = 2 * (y * (log_y - apply("log", logged)) + (mean - y))
     return RowLoss(term, mean, 2 * (1 - y / logged), 2 / weighed)
 

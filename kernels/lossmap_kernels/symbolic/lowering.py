@@ -23,6 +23,17 @@ def expand(roots: tuple[Node, ...]) -> tuple[Node, ...]:
     return rewrite(roots, _expand)
 
 
+@lru_cache(maxsize=256)
+def expand_for_enclosures(roots: tuple[Node, ...]) -> tuple[Node, ...]:
+    """Likewise, but for operators with an enclosure of their own, whose definition may have kinks."""
+
+    def rule(node: Node) -> Node:
+        is_kept = node.args and node.op != "pow" and OPERATORS[node.op].enclosure
+        return node if is_kept else _expand(node)
+
+    return rewrite(roots, rule)
+
+
 def _expand(node: Node) -> Node:
     if node.args and (definition := OPERATORS[node.op].definition):
         return definition(*node.args)

@@ -1,12 +1,14 @@
-"""Every operator in one table: its NumPy function, CUDA text, LLVM form, derivative and cost."""
+"""Every operator in one table: its NumPy function, CUDA text, LLVM form, derivative, enclosure and cost."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import log, pi, sqrt
+from operator import add, mul, neg, sub, truediv
 from typing import Any
 
 import numpy as np
 
+from lossmap_kernels.symbolic import enclosures as within
 from lossmap_kernels.symbolic.graph import ONE, ZERO, Node, apply
 from lossmap_kernels.symbolic.polygamma import polygamma
 
@@ -27,10 +29,33 @@ class Operator:
     """For an operator that back ends never see: the same in simpler ones."""
     edges: tuple[int, ...] = ()
     """The arguments where a last-digit change can make the result jump or stop being finite."""
+    enclosure: within.Rule | None = None
+    """From where its complex arguments lie to where its values do. By default that of its definition."""
 
 
-def _libm(name: str, function: Any, slope: Callable[[Node, Node], Node], cost: int, **more: Any) -> Operator:
-    return Operator(1, lambda f, u: (slope(f, u),), function, f"{name}({{0}})", f"@{name}", cost, **more)
+def _libm(
+    name: str,
+    function: Any,
+    slope: Callable[[Node, Node], Node],
+    cost: int,
+    enclosure: within.Rule,
+    edges: tuple[int, ...] = (),
+) -> Operator:
+    texts = f"{name}({{0}})", f"@{name}"
+    return Operator(1, lambda f, u: (slope(f, u),), function, *texts, cost, edges=edges, enclosure=enclosure)
+
+
+def _logarithm(name: str, base: float) -> Operator:
+    factor = 1 / log(base)
+    return _libm(
+        name, getattr(np, name), lambda f, u: factor / u, 40, lambda z: within.log(z).scaled(factor), (0,)
+    )
+
+
+def _monotone(
+    name: str, function: Any, slope: Callable[[Node], Node], cost: int, slopes: within.Rule, *edges: int
+) -> Operator:
+    return _libm(name, function, lambda f, u: slope(u), cost, within.by_slope(function, slopes), edges)
 
 
 def _comparison(function: Any, symbol: str, predicate: str) -> Operator:
@@ -41,6 +66,7 @@ def _comparison(function: Any, symbol: str, predicate: str) -> Operator:
         f"real({{0}} {symbol} {{1}})",
         f"fcmp {predicate} T {{0}}, {{1}}; uitofp B $0 to T",
         edges=(0, 1),
+        enclosure=within.steps(*function([-1, 0, 1], 0)),
     )
 
 
@@ -59,6 +85,7 @@ def _extremum(function: Any, symbol: str, predicate: str, op: str) -> Operator:
         f"fcmp {predicate} T {{0}}, {{1}}; select B $0, T {{0}}, T {{1}}; "
         "fcmp uno T {0}, {0}; select B $2, T {0}, T $1",
         2,
+        enclosure=within.maximum if op == "max" else lambda u, v: -within.maximum(-u, -v),
     )
 
 
@@ -105,37 +132,68 @@ _SIDE = (
 )
 
 OPERATORS: dict[str, Operator] = {
-    "add": Operator(2, lambda f, u, v: (ONE, ONE), np.add, "({0} + {1})", "fadd FUSE T {0}, {1}"),
-    "sub": Operator(2, lambda f, u, v: (ONE, -ONE), np.subtract, "({0} - {1})", "fsub FUSE T {0}, {1}"),
-    "mul": Operator(2, lambda f, u, v: (v, u), np.multiply, "({0} * {1})", "fmul FUSE T {0}, {1}"),
+    "add": Operator(
+        2, lambda f, u, v: (ONE, ONE), np.add, "({0} + {1})", "fadd FUSE T {0}, {1}", enclosure=add
+    ),
+    "sub": Operator(
+        2, lambda f, u, v: (ONE, -ONE), np.subtract, "({0} - {1})", "fsub FUSE T {0}, {1}", enclosure=sub
+    ),
+    "mul": Operator(
+        2, lambda f, u, v: (v, u), np.multiply, "({0} * {1})", "fmul FUSE T {0}, {1}", enclosure=mul
+    ),
     "div": Operator(
-        2, lambda f, u, v: (1 / v, -f * (1 / v)), np.divide, "({0} / {1})", "fdiv T {0}, {1}", 12, edges=(1,)
+        2,
+        lambda f, u, v: (1 / v, -f * (1 / v)),
+        np.divide,
+        "({0} / {1})",
+        "fdiv T {0}, {1}",
+        12,
+        edges=(1,),
+        enclosure=truediv,
     ),
-    "neg": Operator(1, lambda f, u: (-ONE,), np.negative, "(-{0})", "fneg T {0}"),
-    "pow": Operator(2, _power_slopes, np.power, "pow({0}, {1})", "@pow", 300, edges=(0, 1)),
-    "abs": Operator(1, lambda f, u: (apply("side", u),), np.abs, "fabs({0})", "call T @llvm.fabs.V(T {0})"),
+    "neg": Operator(1, lambda f, u: (-ONE,), np.negative, "(-{0})", "fneg T {0}", enclosure=neg),
+    "pow": Operator(
+        2, _power_slopes, np.power, "pow({0}, {1})", "@pow", 300, edges=(0, 1), enclosure=within.power
+    ),
+    "abs": Operator(
+        1,
+        lambda f, u: (apply("side", u),),
+        np.abs,
+        "fabs({0})",
+        "call T @llvm.fabs.V(T {0})",
+        enclosure=within.absolute,
+    ),
     "sqrt": Operator(
-        1, lambda f, u: (0.5 / f,), np.sqrt, "sqrt({0})", "call T @llvm.sqrt.V(T {0})", 24, edges=(0,)
+        1,
+        lambda f, u: (0.5 / f,),
+        np.sqrt,
+        "sqrt({0})",
+        "call T @llvm.sqrt.V(T {0})",
+        24,
+        edges=(0,),
+        enclosure=within.sqrt,
     ),
-    "exp": _libm("exp", np.exp, lambda f, u: f, 16),
-    "expm1": _libm("expm1", np.expm1, lambda f, u: apply("exp", u), 45),
-    "log": _libm("log", np.log, lambda f, u: 1 / u, 28, edges=(0,)),
-    "log10": _libm("log10", np.log10, lambda f, u: (1 / log(10)) / u, 40, edges=(0,)),
-    "log2": _libm("log2", np.log2, lambda f, u: (1 / log(2)) / u, 40, edges=(0,)),
-    "log1p": _libm("log1p", np.log1p, lambda f, u: 1 / (1 + u), 30, edges=(0,)),
-    "sin": _libm("sin", np.sin, lambda f, u: apply("cos", u), 24),
-    "cos": _libm("cos", np.cos, lambda f, u: -apply("sin", u), 24),
-    "tan": _libm("tan", np.tan, lambda f, u: 1 + f * f, 70, edges=(0,)),
-    "arctan": _libm("atan", np.arctan, lambda f, u: 1 / (1 + u * u), 30),
-    "arcsin": _libm("asin", np.arcsin, lambda f, u: _arcsin_slope(u), 60, edges=(0,)),
-    "arccos": _libm("acos", np.arccos, lambda f, u: -_arcsin_slope(u), 60, edges=(0,)),
-    "arctan2": Operator(2, _angle_slopes, np.arctan2, "atan2({0}, {1})", "@atan2", 90, edges=(0, 1)),
-    "sinh": _libm("sinh", np.sinh, lambda f, u: apply("cosh", u), 55),
-    "cosh": _libm("cosh", np.cosh, lambda f, u: apply("sinh", u), 55),
-    "tanh": _libm("tanh", np.tanh, lambda f, u: 1 - f * f, 24),
-    "erf": _libm("erf", _special("erf"), lambda f, u: _erf_slope(u), 32),
-    "erfc": _libm("erfc", _special("erfc"), lambda f, u: -_erf_slope(u), 90),
-    "lgamma": _libm("lgamma", _lgamma, lambda f, u: apply("polygamma", 0, u), 600, edges=(0,)),
+    "exp": _libm("exp", np.exp, lambda f, u: f, 16, within.exp),
+    "expm1": _libm("expm1", np.expm1, lambda f, u: apply("exp", u), 45, lambda z: within.exp(z).shifted(-1)),
+    "log": _libm("log", np.log, lambda f, u: 1 / u, 28, within.log, (0,)),
+    "log10": _logarithm("log10", 10),
+    "log2": _logarithm("log2", 2),
+    "log1p": _libm("log1p", np.log1p, lambda f, u: 1 / (1 + u), 30, lambda z: within.log(z.shifted(1)), (0,)),
+    "sin": _libm("sin", np.sin, lambda f, u: apply("cos", u), 24, within.sin),
+    "cos": _libm("cos", np.cos, lambda f, u: -apply("sin", u), 24, within.cos),
+    "tan": _libm("tan", np.tan, lambda f, u: 1 + f * f, 70, lambda z: within.sin(z) / within.cos(z), (0,)),
+    "arctan": _monotone("atan", np.arctan, lambda u: 1 / (1 + u * u), 30, within.arctan_slope),
+    "arcsin": _monotone("asin", np.arcsin, _arcsin_slope, 60, within.arcsin_slope, 0),
+    "arccos": _monotone("acos", np.arccos, lambda u: -_arcsin_slope(u), 60, within.arcsin_slope, 0),
+    "arctan2": Operator(
+        2, _angle_slopes, np.arctan2, "atan2({0}, {1})", "@atan2", 90, edges=(0, 1), enclosure=within.angle
+    ),
+    "sinh": _libm("sinh", np.sinh, lambda f, u: apply("cosh", u), 55, within.by_slope(np.sinh, within.cosh)),
+    "cosh": _libm("cosh", np.cosh, lambda f, u: apply("sinh", u), 55, within.cosh),
+    "tanh": _libm("tanh", np.tanh, lambda f, u: 1 - f * f, 24, within.tanh),
+    "erf": _monotone("erf", _special("erf"), _erf_slope, 32, within.erf_slope),
+    "erfc": _monotone("erfc", _special("erfc"), lambda u: -_erf_slope(u), 90, within.erf_slope),
+    "lgamma": _libm("lgamma", _lgamma, lambda f, u: apply("polygamma", 0, u), 600, within.lgamma, (0,)),
     "sign": Operator(
         1,
         lambda f, u: (ZERO,),
@@ -144,9 +202,17 @@ OPERATORS: dict[str, Operator] = {
         _SIDE + "; fcmp uno T {0}, {0}; select B $5, T {0}, T $4",
         6,
         edges=(0,),
+        enclosure=within.steps(-1, 0, 1),
     ),
     "floor": Operator(
-        1, lambda f, u: (ZERO,), np.floor, "floor({0})", "call T @llvm.floor.V(T {0})", 2, edges=(0,)
+        1,
+        lambda f, u: (ZERO,),
+        np.floor,
+        "floor({0})",
+        "call T @llvm.floor.V(T {0})",
+        2,
+        edges=(0,),
+        enclosure=within.floor,
     ),
     "relu": Operator(
         1,
@@ -154,6 +220,7 @@ OPERATORS: dict[str, Operator] = {
         lambda u: np.maximum(u, np.zeros(u.shape[-1:], u.dtype)),  # NumPy does not vectorise a scalar 0.
         "({0} < 0 ? real(0) : {0})",
         "fcmp olt T {0}, zeroinitializer; select B $0, T zeroinitializer, T {0}",
+        enclosure=within.maximum,
     ),
     "min": _extremum(np.minimum, "<", "olt", "min"),
     "max": _extremum(np.maximum, ">", "ogt", "max"),
@@ -164,6 +231,7 @@ OPERATORS: dict[str, Operator] = {
         "({0} != 0 ? {1} : {2})",
         "fcmp une T {0}, zeroinitializer; select B $0, T {1}, T {2}",
         edges=(0,),
+        enclosure=within.where,
     ),
     "lt": _comparison(np.less, "<", "olt"),
     "le": _comparison(np.less_equal, "<=", "ole"),
@@ -171,22 +239,37 @@ OPERATORS: dict[str, Operator] = {
     "ge": _comparison(np.greater_equal, ">=", "oge"),
     "eq": _comparison(np.equal, "==", "oeq"),
     "ne": _comparison(np.not_equal, "!=", "une"),
-    "sigmoid": Operator(1, lambda f, z: (f * (1 - f),), definition=lambda z: 1 / (1 + apply("exp", -z))),
+    "sigmoid": Operator(
+        1,
+        lambda f, z: (f * (1 - f),),
+        definition=lambda z: 1 / (1 + apply("exp", -z)),
+        enclosure=within.sigmoid,
+    ),
     "softplus": Operator(
-        1, lambda f, z: (apply("sigmoid", z),), definition=lambda z: apply("relu", z) + _tail(z)
+        1,
+        lambda f, z: (apply("sigmoid", z),),
+        definition=lambda z: apply("relu", z) + _tail(z),
+        enclosure=within.softplus,
     ),
     # The rest serve losses and derivatives, and are not names in a formula.
     "logit_loss": Operator(
         2,
         lambda f, z, y: (apply("sigmoid", z) - y, -z),
         definition=lambda z, y: (apply("relu", z) - y * z) + _tail(z),
+        enclosure=lambda z, y: within.softplus(z) - y * z,
     ),
     "polygamma": Operator(
         2, lambda f, order, u: (ZERO, apply("polygamma", order.value + 1, u)), definition=polygamma
     ),
     # The sign, but 0 for NaN: the slope on either side of a kink.
     "side": Operator(
-        1, lambda f, u: (ZERO,), lambda u: np.nan_to_num(np.sign(u)), "real(({0} > 0) - ({0} < 0))", _SIDE, 4
+        1,
+        lambda f, u: (ZERO,),
+        lambda u: np.nan_to_num(np.sign(u)),
+        "real(({0} > 0) - ({0} < 0))",
+        _SIDE,
+        4,
+        enclosure=within.steps(-1, 0, 1),
     ),
     # The same, with the slope of the line from the kink to here, by which reweighted least squares steps.
     "tilt": Operator(
@@ -200,6 +283,7 @@ OPERATORS: dict[str, Operator] = {
         "({1} == 0 ? real(0) : {0} * {1})",
         "fmul T {0}, {1}; fcmp oeq T {1}, zeroinitializer; select B $1, T zeroinitializer, T $0",
         2,
+        enclosure=within.times,
     ),
     "nan_to_zero": Operator(
         1,
@@ -208,6 +292,7 @@ OPERATORS: dict[str, Operator] = {
         "({0} == {0} ? {0} : real(0))",
         "fcmp ord T {0}, {0}; select B $0, T {0}, T zeroinitializer",
         2,
+        enclosure=lambda z: z,
     ),
 }
 

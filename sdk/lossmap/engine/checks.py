@@ -63,7 +63,7 @@ def _taken_columns(request: Request, sources: Sources) -> dict[str, str]:
         _check_objective(request, sources)
         return {}
     given = {"sigma": request.sigma, "weights": request.weights}
-    target = find_target(request, sources)
+    target = find_target(request, sources) if request.may_have_target else None
     taken = {} if target is None else {"target": target}
     return taken | {
         field: require_column(sources.table, name, field) for field, name in given.items() if name

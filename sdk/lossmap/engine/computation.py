@@ -14,17 +14,21 @@ from lossmap.engine.minima import add_basins, list_minima
 from lossmap.engine.model import Problem, Sources
 from lossmap.engine.paths import follow
 from lossmap.engine.placing import is_better, place_grid, search_for_optimum
-from lossmap.engine.plan import Plan, make_plan
+from lossmap.engine.plan import Plan, make_plan, make_planners, passes
 from lossmap.landscape import Landscape
 from lossmap.schema.request import Request
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.backends.rehearsal import LATER, rehearse
 from lossmap_kernels.objective import Parts
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.minima import find_minima
+from lossmap_kernels.solvers.nearby import condensed_around, may_condense, points_across
+from lossmap_kernels.solvers.profile import find_starts
 from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.surfaces.basins import BasinSweep
+from lossmap_kernels.surfaces.confirmation import confirm_lowest
 from lossmap_kernels.surfaces.hollows import find_hollows
-from lossmap_kernels.surfaces.planner import choose_method
+from lossmap_kernels.surfaces.planner import Planner
 from lossmap_kernels.surfaces.surface import Surface
 from lossmap_kernels.sweep import Execution, TileTask, run_sweep
 from lossmap_kernels.threads import cores
@@ -47,7 +51,11 @@ class Computation:
         if backend is None and self.backend == "auto":
             plan = make_plan(problem, "numpy")
             self.backend = problem.parts.train.choose_backend(plan.row_seconds, len(plan.stages))
-        self._plan = plan if plan and self.backend == "numpy" else make_plan(problem, self.backend)
+        self._rehearses = self.backend == LATER
+        self.backend = "numpy" if self._rehearses else self.backend
+        if plan is None or self.backend != "numpy":
+            plan = make_plan(problem, self.backend, plan.planners if plan else None)
+        self._plan = plan
         self.estimate = self._plan.estimate(settings)
 
     def run(self, execution: Execution) -> Landscape:
@@ -56,7 +64,13 @@ class Computation:
             problem = plan.problem.model.lay_out(plan.problem, execution)
             land = _run(plan if problem is plan.problem else make_plan(problem, self.backend), execution)
         land.run.seconds = time.perf_counter() - started
+        if self._rehearses:
+            rehearse(self._on_compiled_code)
         return land
+
+    def _on_compiled_code(self) -> None:
+        with np.errstate(all="ignore"):
+            _run(make_plan(self._plan.problem, "auto", self._plan.planners), Execution())
 
 
 def _run(plan: Plan, execution: Execution) -> Landscape:
@@ -87,19 +101,20 @@ def _run(plan: Plan, execution: Execution) -> Landscape:
 def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Landscape, Grid, Fit | None]:
     """The surface and the runs of descent, and the minima that they lead to."""
     problem, stages, request = plan.problem, plan.stages, plan.problem.model.request
-    grid, scales, searched = place_grid(problem, searched, plan.refits_by_steps)
+    grid, scales, searched = place_grid(problem, searched)
+    surface = _surface(plan, grid, None if searched is None else searched.points[:, 0])
+    grid = surface.grid
     execution.advance(stages.get("search", 0))
-    for objective in problem.parts.by_prefix.values():
-        objective.prepare()
-    surface = Surface(grid, problem.parts, request.dtype, plan.methods)
+    surface.prepare()
     task = TileTask(surface, surface.tiling(execution.workers), keep=request.surface)
     wants_hollows = "polish" in stages and not grid.objective.is_convex(grid.free)
     name = _stage("surface", problem, grid)
     if wants_hollows and not request.surface and prod(grid.shape) <= _HELD_CELLS:
         task, name = replace(task, keep=True), f"{name}-held"
     summary, arrays = run_sweep(name, task, execution, stages["surface"])
+    confirm_lowest(surface, summary, arrays)
     loss, kept = arrays.get("loss"), arrays if request.surface else {}
-    land = first_landscape(problem, grid, scales, plan.methods[0].name, summary, kept)
+    land = first_landscape(problem, grid, scales, surface.name, summary, kept)
     argmin = as_point(land.argmin)
 
     for stage, run in plan.runs.items():
@@ -119,6 +134,21 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     return land, grid, minima
 
 
+def _surface(plan: Plan, grid: Grid, optimum: Array | None) -> Surface:
+    """With the rows condensed for this grid, and the methods that suit it now that its axes are known."""
+    problem, methods, count = plan.problem, plan.methods, passes(plan.problem, plan.runs)
+    parts, train = problem.parts, grid.objective
+    if may_condense(train, count):
+        points = points_across(train, grid.axes, optimum)
+        train = condensed_around(train, points, count)
+        if grid.profiled:
+            parts = Parts(train, parts.test and condensed_around(parts.test, points, prod(grid.shape)))
+    if parts is not problem.parts or any(values is None for values in problem.ranges):
+        methods = tuple(map(Planner.method, make_planners(problem, grid.axes), parts.by_prefix.values()))
+    starts = find_starts(train, grid.axes, optimum) if optimum is not None and plan.refits_by_steps else None
+    return Surface(Grid(train, grid.axes, starts), parts, problem.model.request.dtype, methods)
+
+
 def _hollows(surface: Surface, loss: Array | None) -> list[list[int]]:
     """A surface that is too large to hold has them looked for in every so-manyth cell."""
     if loss is not None:
@@ -128,8 +158,9 @@ def _hollows(surface: Surface, loss: Array | None) -> list[list[int]]:
     while prod(-(-size // stride) for size in grid.shape) > _HELD_CELLS:
         stride += 1
     coarse = replace(grid, axes=[values[::stride] for values in grid.axes])
-    method = choose_method(grid.objective, coarse.shape, surface.dtype)
-    sweep = Surface(coarse, Parts(grid.objective), surface.dtype, (method,))
+    method = Planner(coarse.shape, coarse.axes, surface.dtype).method(surface.parts.train)
+    sweep = Surface(coarse, Parts(surface.parts.train), surface.dtype, (method,))
+    sweep.prepare()
     arrays = run_sweep("hollows", TileTask(sweep, sweep.tiling(cores())), Execution(), 0)[1]
     return [[stride * at for at in index] for index in find_hollows(arrays["loss"])]
 

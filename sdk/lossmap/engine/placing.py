@@ -12,11 +12,11 @@ from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import plainest, rounding_at
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.groups import search_groups
+from lossmap_kernels.solvers.nearby import condensed_around
 from lossmap_kernels.solvers.polish import polish
-from lossmap_kernels.solvers.profile import find_starts
 from lossmap_kernels.solvers.ranges import find_ranges, ranges_around
 from lossmap_kernels.solvers.refit import Fit, refit
-from lossmap_kernels.solvers.search import search
+from lossmap_kernels.solvers.search import PASSES, search
 
 _MOST_RETRIES = 3
 
@@ -43,9 +43,7 @@ def is_better(objective: Objective, prior: Prior, fit: Fit, than: Fit) -> bool:
     return bool(losses[0] + noises.sum() < nudged(losses[1], -0.01 / len(objective.rows)))
 
 
-def place_grid(
-    problem: Problem, searched: Fit | None, refits_by_steps: bool
-) -> tuple[Grid, list[str], Fit | None]:
+def place_grid(problem: Problem, searched: Fit | None) -> tuple[Grid, list[str], Fit | None]:
     """The grid and its axes' scales. Following the profiles may also improve on the search."""
     objective, given = problem.parts.train, problem.model.roles.axes
     axes = {k: values for k, values in enumerate(problem.ranges) if values is not None}
@@ -60,6 +58,7 @@ def place_grid(
         if problem.model.request.objective is not None:
             ranges = ranges_around(searched.points, wanted)
             break
+        objective = condensed_around(objective, optimum[:, None], PASSES)
         ranges, lowest = find_ranges(objective, optimum, prior.free, len(given), wanted)
         has_improved = prior.bounds.hold(lowest.points[:, 0]) and is_better(
             objective, prior, lowest, searched
@@ -80,6 +79,4 @@ def place_grid(
                 f"grid: no {scales[k]} axis fits around the best {given[k].name!r}, {optimum[k]:g}. Give its "
                 "range."
             )
-    values = [axes[k] for k in sorted(axes)]
-    starts = find_starts(objective, values, optimum) if refits_by_steps else None
-    return Grid(objective, values, starts), scales, searched
+    return Grid(objective, [axes[k] for k in sorted(axes)]), scales, searched

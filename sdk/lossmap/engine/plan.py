@@ -1,5 +1,6 @@
 """The stages that a problem needs, and what each will cost on one back end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -9,16 +10,23 @@ from lossmap.engine.model import Problem
 from lossmap.schema.reply import Estimate
 from lossmap.schema.runs import Descent
 from lossmap.settings import Settings
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.errors import LimitError
+from lossmap_kernels.objective.rows import scattered
 from lossmap_kernels.solvers.descent import DEFAULT_TOLERANCE, default_steps, step_seconds
 from lossmap_kernels.solvers.minima import CANDIDATES
-from lossmap_kernels.solvers.search import search_seconds
-from lossmap_kernels.surfaces.planner import choose_method
+from lossmap_kernels.solvers.nearby import may_condense
+from lossmap_kernels.solvers.search import PASSES, search_seconds
+from lossmap_kernels.surfaces.planner import Planner
 from lossmap_kernels.tiles import MIN_SECONDS, Method
 
 _BEFORE_CONVERGING = 0.4
 """The share of its steps that a run with a tolerance is expected to take."""
+
+_CONDENSED_ROWS = 250
+_CONDENSING_SECONDS, _SEARCH_SECONDS = 4e-8, 6e-7
+"""For each real row: to condense it, and what a search does with it besides."""
 
 _LAYERS_ALLOWED = 4
 """A result may hold this many values for each cell that the limit on cells allows."""
@@ -28,6 +36,7 @@ _LAYERS_ALLOWED = 4
 class Plan:
     problem: Problem
     """With its objectives on the back end."""
+    planners: list[Planner]
     methods: tuple[Method, ...]
     runs: dict[str, Descent]
     """By the name of their stage, which is their place in the request."""
@@ -36,13 +45,23 @@ class Plan:
     refits_by_steps: bool
     """Whether there are profiled parameters that cannot be solved for at once."""
     own_bytes: int
+    shrinkage: float
+    """How many times fewer the rows of its fits are expected to be, once they are condensed."""
 
     @property
     def row_seconds(self) -> float:
-        """Of the stages that pass over the rows."""
-        if self.problem.parts.train.reads_rows:
-            return sum(self.stages.values())
-        return self.stages["surface"] + self.stages.get("polish", 0)
+        """Of the work that a faster back end would cut. It does not count on fits being condensed."""
+        train, stages = self.problem.parts.train, dict(self.stages)
+        surface = stages.pop("surface") * sum(method.kernel_seconds for method in self.methods)
+        surface /= sum(method.seconds for method in self.methods) or 1
+        rest = sum(stages.values()) if train.reads_rows else stages.get("polish", 0)
+        return surface + self.shrinkage * rest
+
+    @property
+    def method(self) -> str:
+        """The surface's. Where that waits for a search, it is the likely one."""
+        is_condensed = self.shrinkage > 1 and _surface_waits(self.problem)
+        return "condensed" if is_condensed else self.methods[0].name
 
     def estimate(self, settings: Settings) -> Estimate:
         problem, request = self.problem, self.problem.model.request
@@ -57,15 +76,48 @@ class Plan:
         surfaces = request.surface * cells * (scores * np.dtype(request.dtype).itemsize + 8 * others)
         size = surfaces + 8 * sum(problem.shape) + self.own_bytes
         seconds = sum(self.stages.values())
-        return Estimate(cells=cells, method=self.methods[0].name, bytes=size, seconds=seconds)
+        return Estimate(cells=cells, method=self.method, bytes=size, seconds=seconds)
 
 
-def make_plan(problem: Problem, backend: str) -> Plan:
+def _surface_waits(problem: Problem) -> bool:
+    """Whether nothing can be certified before there are ranges, or values of the profiled parameters."""
+    return bool(problem.model.roles.profiled) or any(values is None for values in problem.ranges)
+
+
+def passes(problem: Problem, runs: dict[str, Descent]) -> float:
+    """About at how many points the loss is taken, but for a slice's cells, which have their own methods."""
+    request, cells = problem.model.request, prod(problem.shape)
+    points = sum(run.steps for run in runs.values() if not run.batch_size)
+    if request.basins and not request.basins.batch_size:
+        points += cells * request.basins.steps
+    if request.wants_optimum or any(values is None for values in problem.ranges):
+        points += PASSES
+    return 4 * (points + cells) if problem.model.roles.profiled else points
+
+
+def make_planners(problem: Problem, axes: Sequence[Array | None]) -> list[Planner]:
+    """For the training rows and, unless parameters are profiled, for any test rows."""
+    request, known = problem.model.request, [values for values in axes if values is not None]
+    count = 1 if problem.model.roles.profiled else len(problem.parts.by_prefix)
+    settings = known if len(known) == len(axes) else None, request.dtype, request.method == "direct"
+    return [Planner(problem.shape, *settings) for _ in range(count)]
+
+
+def make_plan(problem: Problem, backend: str, planners: list[Planner] | None = None) -> Plan:
+    planners = planners or make_planners(problem, problem.ranges)
     parts, model, shape = problem.parts.map(lambda part: part.on(backend)), problem.model, problem.shape
     (train, test), request, threads = parts, model.request, get_backend(backend).threads
     free, profiled, cells = train.everything, train.everything[len(shape) :], prod(shape)
-    swept = [train] if profiled else parts.by_prefix.values()
-    methods = tuple(choose_method(part, shape, request.dtype) for part in swept)
+    runs = request.descents()
+    if request.descent is None and model.is_fitted:
+        runs = {"descent[0]": Descent(steps=default_steps(train, shape), tolerance=DEFAULT_TOLERANCE)}
+    real, methods = train, tuple(map(Planner.method, planners, parts.by_prefix.values()))
+    if (
+        may_condense(real, passes(problem, runs)) and real.is_condensable
+    ):  # Then costs are those of fewer rows.
+        train = real.over(scattered(len(real.rows), _CONDENSED_ROWS * real.calls))
+        test = test and test.over(scattered(len(test.rows), _CONDENSED_ROWS * real.calls))
+    shrinkage = len(real.rows) / len(train.rows)
     refits_by_steps = bool(profiled) and not train.is_solvable(profiled)
 
     def shared(seconds: float) -> float:
@@ -73,11 +125,15 @@ def make_plan(problem: Problem, backend: str) -> Plan:
 
     stages, own_bytes = model.own_costs(parts)
     stages["surface"] = shared(sum(method.seconds for method in methods))
+    if shrinkage > 1 and _surface_waits(problem):
+        stages["surface"] = len(methods) * shared(planners[0].method(train).seconds)
+    stages["surface"] += _CONDENSING_SECONDS * len(real.rows) * (shrinkage > 1)
     if test and profiled:
         stages["surface"] += shared(test.step_seconds((), cells))
     rangeless = sum(values is None for values in problem.ranges) if model.is_fitted else 0
     if rangeless or refits_by_steps:
         stages["search"] = search_seconds(train, free) + 20 * rangeless * train.normal_seconds(free, 2)
+        stages["search"] += _SEARCH_SECONDS * len(real.rows) * (shrinkage > 1)
     if rangeless or request.wants_optimum:
         candidates = 1 if train.is_convex(free) else min(CANDIDATES // 8, cells)
         stages["polish"] = 15 * shared(train.normal_seconds(free, candidates))
@@ -88,11 +144,9 @@ def make_plan(problem: Problem, backend: str) -> Plan:
     if request.basins:
         step = shared(step_seconds(train, len(shape), request.basins.settings(), cells))
         stages["basins"] = _BEFORE_CONVERGING * request.basins.steps * step
-
-    runs = request.descents()
-    if request.descent is None and model.is_fitted:
-        runs = {"descent[0]": Descent(steps=default_steps(train, shape), tolerance=DEFAULT_TOLERANCE)}
     for stage, run in runs.items():
         steps = run.steps * (_BEFORE_CONVERGING if run.tolerance else 1)
         stages[stage] = steps * step_seconds(train, len(shape), run.settings())
-    return Plan(replace(problem, parts=parts), methods, runs, stages, refits_by_steps, own_bytes)
+    return Plan(
+        replace(problem, parts=parts), planners, methods, runs, stages, refits_by_steps, own_bytes, shrinkage
+    )

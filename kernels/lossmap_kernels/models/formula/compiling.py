@@ -1,29 +1,47 @@
-"""Whether a request repays compiling its kernels."""
+"""Whether a request repays compiling its kernels, and whether it should wait for them."""
 
 import threading
 from collections import OrderedDict
+from dataclasses import dataclass
 
+from lossmap_kernels.backends.rehearsal import LATER, is_rehearsing
 from lossmap_kernels.symbolic.graph import Node, walk
 
 COMPILE_SECONDS = 0.025
 """About what one kernel takes to compile, and what every further 50 nodes of a formula add."""
 
 _TINY_SECONDS = 3e-4
+_SOON, _PATIENCE = 0.25, 8
+"""What NumPy may spend on a formula, as a multiple of compiling it: before a rehearsal, and during one."""
 _REMEMBERED = 1024
 
-_spent: OrderedDict[Node, float] = OrderedDict()
+
+@dataclass
+class _Record:
+    spent: float = 0
+    is_rehearsed: bool = False
+    is_compiled: bool = False
+
+
+_records: OrderedDict[Node, _Record] = OrderedDict()
 _lock = threading.Lock()
 
 
-def repays(formula: Node, numpy_seconds: float, kernels: int) -> bool:
-    """True once NumPy would have spent as long on this formula, over all its requests, as compiling takes.
-
-    So a lone small request pays for no compile, and a stream of them costs at most twice the least it could.
-    """
-    with _lock:
-        spent = _spent[formula] = _spent.pop(formula, 0) + numpy_seconds
-        if len(_spent) > _REMEMBERED:
-            _spent.popitem(last=False)
+def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
+    """A request waits for the compiler if that alone repays it. One that recurs is compiled for behind it."""
     if numpy_seconds <= _TINY_SECONDS:
-        return False
-    return spent > kernels * COMPILE_SECONDS * max(1, len(walk([formula])) / 50)
+        return "numpy"
+    cost = kernels * COMPILE_SECONDS * max(1, len(walk([formula])) / 50)
+    with _lock:
+        record = _records[formula] = _records.pop(formula, _Record())
+        if len(_records) > _REMEMBERED:
+            _records.popitem(last=False)
+        recurs, record.spent = record.spent > 0, record.spent + numpy_seconds
+        record.is_compiled |= numpy_seconds > cost or record.spent > _PATIENCE * cost
+        record.is_compiled |= record.is_rehearsed and not is_rehearsing()
+        if record.is_compiled:
+            return "auto"
+        if recurs and record.spent > _SOON * cost and not (record.is_rehearsed or is_rehearsing()):
+            record.is_rehearsed = True
+            return LATER
+    return "numpy"

@@ -13,17 +13,21 @@ from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import NO_POINTS, Kernel
 from lossmap_kernels.backends.program import Program, program
-from lossmap_kernels.models.formula.compiling import repays
+from lossmap_kernels.models.formula.compiling import backend_for
+from lossmap_kernels.models.formula.condensing import Condenser
 from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.direct import Direct, best_layout
 from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
+from lossmap_kernels.models.formula.heights import FEW_ROWS, boxes_of_rows, highest
 from lossmap_kernels.models.formula.origins import Origins
 from lossmap_kernels.models.formula.prior import FormulaPrior
 from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, symmetric_places
 from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Frame, as_scores
+from lossmap_kernels.objective.protocol import Condensation, Frame, Region, as_scores
 from lossmap_kernels.objective.quadratic import reduced
+from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, moves_any
 from lossmap_kernels.symbolic.calculus import is_linear, jacobian, linear_subset
 from lossmap_kernels.symbolic.compensated import precise_sums
 from lossmap_kernels.symbolic.evaluation import evaluate
@@ -39,6 +43,9 @@ _MOST_COMPILED = 24
 """With more moving parameters nearly all the work is such products, which compiling would not speed up."""
 
 _SAMPLE_ROWS = 512
+_SLIGHT_HESSIAN = 4000
+"""Rows times points. Second derivatives are slow to compile, and seldom wanted at more."""
+_SKETCHED_ROWS = 800
 _HOUSEHOLDER_ROWS = 30_000
 
 
@@ -48,6 +55,10 @@ class FormulaObjective(Objective):
 
     loss: RowLoss
     fixed: Array
+    is_direct: bool = False
+    """Whether the certified shortcuts are turned off."""
+    origins: Origins | None = None
+    """Those of the rows that these stand for, if they do."""
 
     @once
     def columns(self) -> tuple[Array, ...]:
@@ -95,11 +106,17 @@ class FormulaObjective(Objective):
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         if len(free) > MAX_FUSED:
             return self._dense_normal(points, free, exact)
-        return self._fused_normal(points, free, 3 if exact else 2)
+        is_slight = exact and len(self.rows) * points.shape[1] < _SLIGHT_HESSIAN
+        return (self.on_host() if is_slight else self)._fused_normal(points, free, 3 if exact else 2)
 
     def _fused_normal(self, points: Array, free: Free, order: int) -> tuple[Array, Array, Array]:
-        size, sums = len(free), self.scale * self.sums(derivative_terms(self.loss, free, order), points)
-        return sums[0], sums[1 : 1 + size], sums[1 + size :].T[:, symmetric_places(size)]
+        # Profiles leave out each parameter in turn. One kernel serves them all, which saves compiling.
+        summed = self.everything if len(free) == self.moving - 1 > 2 and self.moving <= MAX_FUSED else free
+        size, sums = len(summed), self.scale * self.sums(derivative_terms(self.loss, summed, order), points)
+        gradient, places = sums[1 : 1 + size], symmetric_places(size)
+        if summed != free:
+            gradient, places = gradient[list(free)], places[np.ix_(free, free)]
+        return sums[0], gradient, sums[1 + size :].T[:, places]
 
     def _dense_normal(self, points: Array, free: Free, exact: bool) -> tuple[Array, Array, Array]:
         loss, size, count = self.loss, len(free), points.shape[1]
@@ -171,18 +188,18 @@ class FormulaObjective(Objective):
         return replace(self, kind=LOSSES["mse"], loss=squares)
 
     @once
-    def _origins(self) -> Origins:
-        return Origins(self.loss.model, self.columns, self.moving, self.fixed)
+    def origins_of_rows(self) -> Origins:
+        return self.origins or Origins(self.loss.model, self.columns, self.moving, self.fixed)
 
     @once
     def _frames(self) -> dict[Free, Frame]:
         return {}
 
     def recentred(self, free: Free) -> Frame:
-        if (shift := self._origins.shift(free)) is None:
+        if (shift := self.origins_of_rows.shift(free)) is None:
             return super().recentred(free)
         if free not in self._frames:
-            shifted = replace(self, loss=self.loss.rewritten(shift.written), fixed=shift.fixed)
+            shifted = replace(self, loss=self.loss.rewritten(shift.written), fixed=shift.fixed, origins=None)
             self._frames[free] = Frame(shifted, shift.inward, shift.outward)
         return self._frames[free]
 
@@ -192,16 +209,77 @@ class FormulaObjective(Objective):
 
     def by_rows(self) -> Objective:
         """A few points are not worth compiling for."""
-        compiles = self.backend != "numpy" and len(self.rows) <= _HOUSEHOLDER_ROWS
-        return replace(self, backend="numpy") if compiles else self
+        return self.on_host() if len(self.rows) <= _HOUSEHOLDER_ROWS else self
+
+    def on_host(self) -> FormulaObjective:
+        return self if self.backend == "numpy" else self._host_copy
+
+    @once
+    def _host_copy(self) -> FormulaObjective:
+        return replace(self, backend="numpy")
+
+    def only(self, score: str) -> Objective:
+        if self.loss.hit is None:
+            return self
+        return replace(self, loss=replace(self.loss, term=self.loss.scored[score == "accuracy"], hit=None))
+
+    @property
+    def is_analytic(self) -> bool:
+        is_smooth = self.kind.smooth and bool(self.kind.likelihood or self.loss.is_general)
+        return is_smooth and self.moving <= _MOST_COMPILED and not self.is_direct
+
+    @once
+    def extremes(self) -> dict[int, tuple[float, float]]:
+        """Of the target, and of each column that the loss reads."""
+        read = {0, *leaves([self.loss.term], "column")}
+        return {k: (self.columns[k].min(), self.columns[k].max()) for k in read}
+
+    @once
+    def _boxes(self) -> dict[int, Enclosure]:
+        if len(self.rows) <= FEW_ROWS:
+            return {k: Enclosure.at(values[:, None]) for k, values in enumerate(self.columns)}
+        return boxes_of_rows(self.loss, self.extremes, self.kind.likelihood is not None)
+
+    def heights(self, parameters: Sequence[Enclosure]) -> Array:
+        values = [*parameters, *map(Enclosure.at, self.fixed)]
+        count = max(np.size(each.low) for each in parameters)
+        return self.scale * len(self.rows) * highest(self.loss.term, self._boxes, values, count)
+
+    @once
+    def _condenser(self) -> Condenser | None:
+        return Condenser.of(self) if self.is_analytic and len(self.rows) > FEW_ROWS else None
+
+    @property
+    def is_condensable(self) -> bool:
+        return self._condenser is not None and self._condenser.is_promising
+
+    def sketch(self, rows: int) -> Objective:
+        """The means of narrow bins have a tenth of a sample's rows, and less noise.
+
+        They would blur a wave or a step, and a density could peak on each.
+        """
+        is_broad = self.kind.target != "none" and not moves_any(self.loss.model, (*BREAKS, *WAVES))
+        if is_broad and len(self.rows) > _SKETCHED_ROWS:
+            sample = self.thinned(20 * rows)
+            if sample._condenser and sample._condenser.strata <= 4:
+                return sample._condenser.binned(sample)
+        return self.thinned(rows)
+
+    def condensation(self, region: Region) -> Condensation | None:
+        return self._condenser.plan(region) if self._condenser else None
+
+    def condensed(self, condensation: Condensation) -> Objective:
+        assert self._condenser is not None
+        return self._condenser.condensed(self, condensation)
 
     def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method:
         seconds, layout = best_layout(self.loss.scored, shape, len(self.rows), self.backend, dtype)
         return Direct(shape, seconds, self, self.loss.scored, dtype, layout)
 
     def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        compiles = self.moving <= _MOST_COMPILED and repays(self.loss.term, numpy_seconds, stages)
-        return "auto" if compiles else "numpy"
+        return (
+            backend_for(self.loss.term, numpy_seconds, stages) if self.moving <= _MOST_COMPILED else "numpy"
+        )
 
     def _seconds(self, sums: Program, points: int, more_rows: int = 0) -> float:
         return get_backend(self.backend).seconds(sums, len(self.rows) + more_rows, 1, points)

@@ -1,0 +1,159 @@
+"""A loss over many rows, taken over a few weighted ones wherever that is certain to change nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.objective.bounds import Bounds, Free
+from lossmap_kernels.objective.prior import Guess, Prior
+from lossmap_kernels.objective.protocol import Condensation, Frame, Objective, Region
+
+
+@dataclass(eq=False, kw_only=True)
+class Condensed(Objective):
+    """Each point goes to the few rows or to the real ones, whatever other points come with it."""
+
+    real: Objective
+    few: Objective
+    offset: float
+    """What the few rows' loss lacks: the scatter that no smooth model follows."""
+    box: Bounds
+    floor: float
+    """The few rows are certified for the points of the box whose loss is this far from zero."""
+    curvatures: Array
+    """And their gradient where the loss curves this much in each parameter, so that its error is slight."""
+    outward: Callable[[Array], Array] = np.asarray
+    """To the coordinates of the box."""
+
+    is_exact = False
+
+    def _doubted(self, points: Array, loss: Array) -> Array:
+        return ~(self.box.hold(self.outward(points)) & (np.abs(loss) >= self.floor))
+
+    def _too_flat(self, diagonals: Array, free: Free) -> Array:
+        return np.any(~(np.abs(diagonals) >= self.curvatures[list(free)]), axis=1)
+
+    def losses(self, points: Array) -> Array:
+        loss = self.few.losses(points) + self.offset
+        if (doubted := self._doubted(points, loss)).any():
+            loss[doubted] = self.real.losses(points[:, doubted])
+        return loss
+
+    def scores(self, points: Array) -> dict[str, Array]:
+        return self.real.scores(points) if len(self.score_names) > 1 else super().scores(points)
+
+    def _few_normal(
+        self, points: Array, free: Free, exact: bool = False
+    ) -> tuple[Array, Array, Array, Array]:
+        """With the points that it is not certified for."""
+        loss, gradient, matrices = self.few.normal(points, free, exact)
+        loss = loss + self.offset
+        doubted = self._doubted(points, loss) | self._too_flat(np.einsum("mkk->mk", matrices), free)
+        return loss, gradient, matrices, doubted
+
+    def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
+        loss, gradient, _, doubted = self._few_normal(points, free)
+        if doubted.any():
+            loss[doubted], gradient[:, doubted] = self.real.slopes(points[:, doubted], free)
+        return loss, gradient
+
+    def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
+        loss, gradient, matrices, doubted = self._few_normal(points, free, exact)
+        if doubted.any():
+            loss[doubted], gradient[:, doubted], matrices[doubted] = self.real.normal(
+                points[:, doubted], free, exact
+            )
+        return loss, gradient, matrices
+
+    def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
+        triangles = self.few.triangles(points, free, among)
+        squares = np.einsum("mjk,mjk->mk", triangles, triangles)
+        if self.kind.likelihood == "normal":
+            triangles[:, -1, -1] = np.sqrt(np.maximum(triangles[:, -1, -1] ** 2 + self.offset, 0))
+            loss = squares[:, -1] + self.offset
+        else:
+            loss = self.few.losses(points) + self.offset
+        if (doubted := self._doubted(points, loss) | self._too_flat(2 * squares[:, :-1], free)).any():
+            triangles[doubted] = self.real.triangles(points[:, doubted], free, among)
+        return triangles
+
+    def recentred(self, free: Free) -> Frame:
+        """The few rows lie within the real ones, so the same change of coordinates serves both."""
+        frame = self.real.recentred(free)
+        if frame.objective is self.real or self.outward is not np.asarray:
+            return super().recentred(free)
+        few = self.few.recentred(free).objective
+        return frame._replace(objective=replace(self, real=frame.objective, few=few, outward=frame.outward))
+
+    # All else is the real rows'.
+
+    def by_rows(self) -> Objective:
+        return self.real.by_rows()
+
+    def precise_gradient(self, point: Array, free: Free) -> Array:
+        return self.real.precise_gradient(point, free)
+
+    def kinks(self, point: Array, free: Free) -> Iterator[Array]:
+        return self.real.kinks(point, free)
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return self.real.score_names
+
+    def only(self, score: str) -> Objective:
+        return replace(self, real=self.real.only(score)) if score == "loss" else self.real.only(score)
+
+    def is_convex(self, free: Free) -> bool:
+        return self.real.is_convex(free)
+
+    def linear_subset(self, candidates: Sequence[int], given: Free = ()) -> Free:
+        return self.real.linear_subset(candidates, given)
+
+    def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
+        return self.real.prior(free, bounds, guess)
+
+    def residuals(self, point: Array) -> Array:
+        return self.real.residuals(point)
+
+    @property
+    def rounding(self) -> float:
+        return self.real.rounding
+
+    def as_squares(self) -> Objective:
+        return self.real.as_squares()
+
+    def over(self, which: Array | slice) -> Any:
+        return self.real.over(which)
+
+    def thinned(self, rows: int) -> Any:
+        return self.real.thinned(rows)
+
+    def sketch(self, rows: int) -> Objective:
+        return self.real.sketch(rows)
+
+    @property
+    def is_analytic(self) -> bool:
+        return True
+
+    def condensation(self, region: Region) -> Condensation | None:
+        return self.real.condensation(region)
+
+    def condensed(self, condensation: Condensation) -> Objective:
+        return self.real.condensed(condensation)
+
+    def is_certified(self, points: Array) -> bool:
+        return bool(self.box.hold(points).all())
+
+    def step_seconds(self, free: Free, points: int) -> float:
+        return 2e-5 + self.few.step_seconds(free, points)
+
+    def normal_seconds(self, free: Free, points: int) -> float:
+        return 2e-5 + self.few.normal_seconds(free, points)
+
+    def factor_seconds(self, free: Free, points: int) -> float:
+        return 2e-5 + self.few.factor_seconds(free, points)

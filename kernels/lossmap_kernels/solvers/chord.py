@@ -1,0 +1,60 @@
+"""Newton's steps with one Hessian for every point, which saves most of the work in many parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, dots
+from lossmap_kernels.blas import one_blas_thread
+from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.solvers.refit import Fit
+from lossmap_kernels.threads import check_cancelled
+
+_MANY = 10
+_LIKENESS = 3
+"""By how many times the loss may curve more or less than the one Hessian says, in any direction."""
+
+
+@dataclass(frozen=True)
+class Chord:
+    free: Free
+    root: Array
+    """The inverse of the Hessian is rootᵀ·root."""
+
+    @staticmethod
+    def may_serve(objective: Objective, free: Free) -> bool:
+        """For a smooth loss with one basin and no groups, whose many free parameters have no bounds."""
+        if len(free) <= _MANY or objective.kinked or objective.calls > 1:
+            return False
+        return objective.is_convex(free) and len(objective.bounds.unbounded(free)) == len(free)
+
+    @classmethod
+    def at(cls, objective: Objective, point: Array, free: Free) -> "Chord | None":
+        if not cls.may_serve(objective, free):
+            return None
+        hessian = objective.normal(point[:, None], free)[2][0]
+        scales = hessian.diagonal() ** -0.5
+        sizes, directions = np.linalg.eigh(np.nan_to_num(hessian * scales * scales[:, None], posinf=0))
+        return cls(free, (directions / np.sqrt(sizes)).T * scales) if sizes[0] > 1e-10 else None
+
+    def suits(self, objective: Objective, point: Array) -> bool:
+        hessian = objective.normal(point[:, None], self.free)[2][0]
+        ratios = np.linalg.eigvalsh(np.nan_to_num(self.root @ hessian @ self.root.T, posinf=0))
+        return bool(ratios[0] > 1 / _LIKENESS and ratios[-1] < _LIKENESS)
+
+    def refit(self, objective: Objective, points: Array, tolerance: float = 1e-12) -> Fit:
+        """A run whose gains do not shrink fast is left unconverged."""
+        fit = Fit(points.copy(), np.full(points.shape[1], np.nan), np.zeros(points.shape[1], bool))
+        going, before = np.arange(points.shape[1]), np.full(points.shape[1], np.inf)
+        with one_blas_thread():
+            while len(going):
+                check_cancelled()
+                fit.loss[going], gradient = objective.slopes(fit.points[:, going], self.free)
+                half_step = self.root @ gradient
+                gain = dots(half_step, half_step) / 2
+                fit.converged[going] = _LIKENESS * gain <= tolerance * np.abs(fit.loss[going])
+                steps = fit.converged[going] | (gain < 0.5 * before)
+                fit.points[np.ix_(self.free, going[steps])] -= self.root.T @ half_step[:, steps]
+                goes_on = steps & ~fit.converged[going]
+                going, before = going[goes_on], gain[goes_on]
+        return fit

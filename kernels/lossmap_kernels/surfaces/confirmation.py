@@ -1,0 +1,47 @@
+"""Confirming a shortcut's lowest cell on the real rows."""
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, nudged, or_worst
+from lossmap_kernels.objective.certificate import TOLERANCES
+from lossmap_kernels.surfaces.surface import Surface
+from lossmap_kernels.sweep import Cell, Summary
+
+_MOST_RIVALS = 64
+
+
+def confirm_lowest(surface: Surface, summary: Summary, arrays: dict[str, Array]) -> None:
+    """Sum the rows at every cell that the error leaves a chance of being lowest, and put the lowest first.
+
+    A surface that is not held has only its best cell to offer.
+    """
+    for prefix, objective in surface.parts.by_prefix.items():
+        if (name := prefix + "loss") not in summary["best"] or surface.is_exact(prefix):
+            continue
+        best, layer = summary["best"][name], arrays.get(name)
+        cells = [best] if layer is None else _rivals(best, name, arrays)
+        losses = objective.by_rows().losses(np.column_stack([_point(surface, cell) for cell in cells]))
+        losses = losses.astype(surface.dtype)
+        for cell, loss in zip(cells, losses.tolist(), strict=True):
+            cell["values"][name] = loss
+            if layer is not None:
+                layer[*cell["index"]] = loss
+        summary["best"][name] = cells[or_worst(losses).argmin()]
+        if layer is not None and len(cells) == _MOST_RIVALS:  # On a level floor, none of the rest lies below.
+            np.maximum(layer, losses.min(), out=layer)
+
+
+def _rivals(best: Cell, name: str, arrays: dict[str, Array]) -> list[Cell]:
+    """In the order of the grid."""
+    flat = arrays[name].reshape(-1)
+    near = np.flatnonzero(flat <= nudged(best["values"][name], 4 * TOLERANCES["float64"]))
+    near = np.sort(near[np.argsort(flat[near], kind="stable")[:_MOST_RIVALS]])
+    indices = np.column_stack(np.unravel_index(near, arrays[name].shape)).tolist()
+    return [
+        Cell(index=at, values={key: float(layer[*at]) for key, layer in arrays.items()}) for at in indices
+    ]
+
+
+def _point(surface: Surface, cell: Cell) -> list[float]:
+    swept = [values[at] for values, at in zip(surface.grid.axes, cell["index"], strict=True)]
+    return swept + [cell["values"][f"profiled_{k}"] for k in range(len(surface.grid.profiled))]

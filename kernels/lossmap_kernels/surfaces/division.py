@@ -1,0 +1,100 @@
+"""Dividing a grid into the pieces that take the least time, without spending long on finding them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+
+from lossmap_kernels.objective import Objective
+from lossmap_kernels.surfaces.exact import exact_method
+from lossmap_kernels.surfaces.interpolation import Span
+from lossmap_kernels.surfaces.pieces import Way
+from lossmap_kernels.surfaces.prospects import Prospect
+
+LOOK_SECONDS = 1.2e-3
+"""About what the prospects of one box take to work out."""
+
+_MOST_LOOKS = 160
+_AT_RISK = 0.04
+_OF_SAVINGS = 0.25
+"""Looking may take these shares of the time that it might save, and of what it has saved so far."""
+_MOST_KNOTS = 1 << 19
+_SURE_GAIN = 1.3
+_SERIES_SECONDS = 8e-4
+
+
+@dataclass
+class _Part:
+    prospect: Prospect
+    way: Way
+    halves: list[_Part] | None = None
+
+    def best_ways(self) -> list[Way]:
+        divided = [way for half in self.halves or () for way in half.best_ways()]
+        return divided if divided and _seconds(divided) < 0.9 * self.way.seconds else [self.way]
+
+
+def _seconds(ways: list[Way]) -> float:
+    return sum(way.seconds for way in ways)
+
+
+def divide(objective: Objective, whole: Prospect, dtype: str) -> list[Way]:
+    """Halve the costliest piece again and again. A pole may take several cuts before any of them gains."""
+
+    def part(prospect: Prospect) -> _Part:
+        return _Part(prospect, _best_way(objective, prospect, dtype))
+
+    root = part(whole)
+    leaves, looks = [root], 0
+    while True:
+        costliest = max(leaves, key=lambda leaf: leaf.way.seconds)
+        shape, saved = costliest.prospect.shape, root.way.seconds - _seconds([leaf.way for leaf in leaves])
+        axes = sorted((k for k, size in enumerate(shape) if size > 1), key=lambda k: -shape[k])[:3]
+        looks += 2 * len(axes)
+        affordable = min(
+            _MOST_LOOKS, (_AT_RISK * root.way.seconds + _OF_SAVINGS * max(saved, 0)) / LOOK_SECONDS
+        )
+        if not axes or looks > affordable or costliest.way.seconds < 8 * len(axes) * LOOK_SECONDS:
+            return root.best_ways()
+        cuts = [[*map(part, costliest.prospect.halves(k))] for k in axes]
+        # Along the longest axis, unless another gains.
+        costliest.halves = min(
+            cuts, key=lambda cut: min(_seconds([half.way for half in cut]), 0.9 * costliest.way.seconds)
+        )
+        leaves = [*(leaf for leaf in leaves if leaf is not costliest), *costliest.halves]
+
+
+def _best_way(objective: Objective, prospect: Prospect, dtype: str) -> Way:
+    exact = Way([*map(Span, prospect.axes)], exact_method(objective, prospect.shape, dtype).seconds)
+    if exact.seconds < LOOK_SECONDS or not prospect.is_finite:
+        return exact
+    ways = [exact if dtype == "float64" else exact._replace(summing=2.5 * exact.summing)]
+    by_cell, rows = objective.step_seconds((), prospect.cells), len(objective.rows)
+    knots = tuple(span.nodes or len(span.values) for span in prospect.spans)
+    if knots != prospect.shape and prod(knots) <= _MOST_KNOTS:
+        missed = by_cell * prospect.share_below(2 * prospect.error / prospect.tolerance)
+        summing = exact_method(objective, knots, "float64").seconds + missed
+        ways.append(
+            Way(prospect.spans, summing, _SERIES_SECONDS, _product_seconds(prospect.spans), prospect.error)
+        )
+    may_condense = min(way.seconds for way in ways) > 2 * LOOK_SECONDS + 4e-8 * rows
+    if may_condense and (plan := prospect.condensation):
+        missed = by_cell * prospect.share_below(plan.floor)
+        for way in list(ways):
+            summing = 1.2 * way.summing * plan.rows / rows + missed
+            ways.append(
+                way._replace(summing=summing, preparing=way.preparing + plan.seconds, condensation=plan)
+            )
+    best = min(ways, key=lambda way: way.seconds)
+    return best if _SURE_GAIN * best.seconds < exact.seconds else exact
+
+
+def _product_seconds(spans: list[Span]) -> float:
+    """Each axis in turn goes from its nodes to its values."""
+    seconds, size = 0.0, prod(span.nodes or len(span.values) for span in spans)
+    for span in spans:
+        if span.nodes:
+            size = size // span.nodes * len(span.values)
+            seconds += 1e-9 * span.nodes * len(span.values)
+        seconds += size * (5e-10 + 6e-11 * span.nodes)
+    return seconds

@@ -1,0 +1,115 @@
+"""A loss over a box of the grid, from its values at Chebyshev points."""
+
+from math import prod, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from lossmap_kernels.arrays import EPSILON, Array
+from lossmap_kernels.objective import Objective
+from lossmap_kernels.objective.certificate import Ellipses, Enclosure, exponential, polynomials
+
+_ELLIPSES = Ellipses([1.35, 1.5, 1.7, 2, 2.4, 3, 4, 6, 12, 40, 1e5], rectangles=7)
+_MOST_NODES = 110
+_LEBESGUE = 4
+"""Interpolating at so many points enlarges an error at most this much."""
+
+ROUNDING = 32 * EPSILON
+"""Of an interpolated loss, as a share of the largest in the box."""
+
+
+class Span(NamedTuple):
+    """An axis within a box. Where it has no `nodes`, the loss is taken at its own values."""
+
+    values: Array
+    """Distinct and ascending."""
+    nodes: int = 0
+
+    @property
+    def log_sign(self) -> int:
+        """Its sign, if the values are spaced more like powers than evenly. Otherwise 0."""
+        low, middle, high = self.values[[0, len(self.values) // 2, -1]].tolist()
+        near, far = sorted((abs(low), abs(high)))
+        is_log = (
+            low * high > 0 and far > 3 * near and abs(middle) < 0.7 * sqrt(near * far) + 0.15 * (near + far)
+        )
+        return is_log * (1 if low > 0 else -1)
+
+    def scaled(self, values: Array) -> Array:
+        """On the scale that the polynomials are in."""
+        return np.log(np.abs(values)) if self.log_sign else values
+
+    @property
+    def ends(self) -> list[float]:
+        return sorted(self.scaled(self.values[[0, -1]]).tolist())
+
+    def knots(self) -> Array:
+        """Where the loss is taken."""
+        if not self.nodes:
+            return self.values
+        low, high = self.ends
+        places = (low / 2 + high / 2) + (high / 2 - low / 2) * np.cos(
+            np.arange(self.nodes) * np.pi / (self.nodes - 1)
+        )
+        return np.clip(self.log_sign * np.exp(places) if self.log_sign else places, *self.values[[0, -1]])
+
+    def basis(self, values: Array) -> Array:
+        low, high = self.ends
+        return polynomials((self.scaled(values) - (low / 2 + high / 2)) / (high / 2 - low / 2), self.nodes)
+
+    @property
+    def has_room(self) -> bool:
+        """For nodes that rounding leaves well apart, and that are fewer than its values."""
+        low, high = self.values[[0, -1]].tolist()
+        return len(self.values) > 6 and 1e-10 * max(-low, high) + 1e-290 < high - low < np.inf
+
+
+def with_nodes(objective: Objective, axes: list[Array], error: float) -> list[Span]:
+    """As many along each axis as certainly keep the loss within the error, if that is fewer than it has."""
+    spans = [Span(values) for values in axes]
+    tried = [k for k, span in enumerate(spans) if span.has_room]
+    if not tried:
+        return spans
+    around = _ELLIPSES.around(*np.array([spans[k].ends for k in tried]).T)
+    parameters = [Enclosure(values[0], values[-1]) for values in axes]
+    for place, k in enumerate(tried):  # In each case, one axis leaves the real line.
+        moved = exponential(around, spans[k].log_sign) if spans[k].log_sign else around
+        is_own = np.arange(len(tried)) == place
+        pairs = (moved.low, axes[k][0]), (moved.high, axes[k][-1]), (moved.height, 0)
+        parameters[k] = Enclosure(*(np.where(is_own, *pair).ravel() for pair in pairs))
+    heights = objective.heights(parameters).reshape(around.low.shape)
+    # An interpolant errs by twice a cut series, and condensed rows can stray twice as far as the real ones.
+    counts = _ELLIPSES.terms(heights, error / (4 * len(tried) * _LEBESGUE ** (len(tried) - 1)))
+    for k, count in zip(tried, np.maximum(counts, 4).tolist(), strict=True):
+        if count <= min(_MOST_NODES, 0.8 * len(axes[k])):
+            spans[k] = Span(axes[k], int(count))
+    return spans
+
+
+class Interpolant:
+    def __init__(self, spans: list[Span], losses: Array) -> None:
+        """From the losses at the knots. Those are rounded, so the series is solved for where they lie."""
+        self.spans, self.series = spans, losses
+        for span in spans:
+            self.series = _along_first(
+                self.series, np.linalg.inv(span.basis(span.knots())) if span.nodes else None
+            )
+        # The last terms hold nothing but the rounding of the losses, however that came about.
+        lasts = max(np.abs(self.series.take(-1, k)).max() for k, span in enumerate(spans) if span.nodes)
+        noise = lasts * sqrt(prod(span.nodes / 2 for span in spans if span.nodes))
+        self.rounding = float(4 * noise + ROUNDING * np.abs(losses).max())
+
+    def __call__(self, axes: list[Array]) -> Array:
+        pairs, table = list(zip(self.spans, axes, strict=True)), self.series
+        for k, (span, values) in enumerate(pairs):
+            if not span.nodes:
+                table = table.take(np.searchsorted(span.values, values), k)
+        for span, values in pairs:
+            table = _along_first(table, span.basis(values) if span.nodes else None)
+        return table
+
+
+def _along_first(table: Array, matrix: Array | None) -> Array:
+    """Multiply along the first dimension, and move that to the end, so that all take their turn."""
+    flat = table.reshape(len(table), -1).T
+    return (np.ascontiguousarray(flat) if matrix is None else flat @ matrix).reshape(*table.shape[1:], -1)

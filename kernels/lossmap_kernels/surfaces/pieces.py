@@ -1,0 +1,141 @@
+"""The `condensed` and `interpolated` methods: a grid in pieces, each by its quickest certified way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.blas import one_blas_thread
+from lossmap_kernels.objective import Objective
+from lossmap_kernels.objective.condensed import Condensed
+from lossmap_kernels.objective.protocol import Condensation
+from lossmap_kernels.surfaces.exact import exact_method
+from lossmap_kernels.surfaces.interpolation import Interpolant, Span
+from lossmap_kernels.threads import check_cancelled
+from lossmap_kernels.tiles import STEADY_WORKERS, Method, cells_per_tile, fill_extents
+
+_LONGEST_SIDES = (8192, 640)
+"""Of a tile with one long axis, and with more. It works out the polynomials for each value along them."""
+
+
+class Way(NamedTuple):
+    """How to fill a box."""
+
+    spans: list[Span]
+    summing: float
+    """The seconds of the kernels."""
+    preparing: float = 0
+    """Those of condensing, and of finding the series."""
+    products: float = 0
+    error: float = 0
+    """What interpolating leaves out."""
+    condensation: Condensation | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.summing + self.preparing + self.products
+
+    @property
+    def interpolates(self) -> bool:
+        return any(span.nodes for span in self.spans)
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.interpolates or self.condensation)
+
+
+class _Piece:
+    def __init__(self, objective: Objective, way: Way, dtype: str, tolerance: float) -> None:
+        self.spans, self.objective, self.offset, self.floor = way.spans, objective, 0.0, 0.0
+        self.is_exact, self.interpolant, rows = way.is_exact, None, objective
+        if way.condensation and isinstance(condensed := objective.condensed(way.condensation), Condensed):
+            self.objective, rows, self.offset, self.floor = (
+                condensed,
+                condensed.few,
+                condensed.offset,
+                condensed.floor,
+            )
+        knots = [span.knots() for span in way.spans]
+        self.method = exact_method(rows, tuple(map(len, knots)), dtype if way.is_exact else "float64")
+        if way.interpolates:
+            self.interpolant = Interpolant(way.spans, self._taken(knots))
+            self.floor = np.maximum(self.floor, (way.error + self.interpolant.rounding) / tolerance)
+
+    def _taken(self, axes: list[Array]) -> Array:
+        backend = get_backend(self.objective.backend)
+        with backend.session():
+            losses = backend.to_host(self.method.evaluate(axes)["loss"])
+        return losses + self.offset if self.offset else losses
+
+    def holds(self, axes: list[Array]) -> list[Array]:
+        pairs = zip(self.spans, axes, strict=True)
+        return [
+            np.flatnonzero((span.values[0] <= values) & (values <= span.values[-1])) for span, values in pairs
+        ]
+
+    def losses(self, axes: list[Array]) -> Array:
+        """A cell whose loss is too near zero for the error is summed after all."""
+        losses = self.interpolant(axes) if self.interpolant else self._taken(axes)
+        if not (self.is_exact or losses.min() >= self.floor):
+            doubted = np.nonzero(~(np.abs(losses) >= self.floor))
+            points = np.array([values[at] for values, at in zip(axes, doubted, strict=True)])
+            losses[doubted] = self.objective.losses(points)
+        return losses
+
+
+@dataclass(eq=False)
+class Pieces(Method):
+    objective: Objective
+    """With the loss as its only score."""
+    ways: list[Way]
+    dtype: str
+    tolerance: float
+    accuracy: Method | None
+    """A count is not smooth, so it has a pass of its own over the rows."""
+    _pieces: list[_Piece] = field(default_factory=list)
+
+    is_exact = False
+
+    @property
+    def name(self) -> str:
+        return "condensed" if any(way.condensation for way in self.ways) else "interpolated"
+
+    @property
+    def kernel_seconds(self) -> float:
+        return sum(way.summing for way in self.ways) + (self.accuracy.seconds if self.accuracy else 0)
+
+    def prepare(self) -> None:
+        with one_blas_thread():
+            for way in self.ways[len(self._pieces) :]:
+                check_cancelled()
+                self._pieces.append(_Piece(self.objective, way, self.dtype, self.tolerance))
+
+    def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
+        with one_blas_thread():
+            layers = {"loss": get_backend(self.objective.backend).xp.asarray(self._losses(axes))}
+        if self.accuracy:
+            layers["accuracy"] = self.accuracy.evaluate(axes)["loss"]
+            layers["accuracy"][~np.isfinite(layers["loss"])] = np.nan
+        return layers
+
+    def _losses(self, axes: list[Array]) -> Array:
+        if len(self._pieces) == 1:
+            return self._pieces[0].losses(axes)
+        losses = np.empty(tuple(map(len, axes)))
+        for piece in self._pieces:
+            if all(map(len, places := piece.holds(axes))):
+                losses[np.ix_(*places)] = piece.losses(
+                    [values[at] for values, at in zip(axes, places, strict=True)]
+                )
+        return losses
+
+    def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
+        seconds -= sum(way.preparing + way.summing * way.interpolates for way in self.ways)
+        cells = cells_per_tile(prod(self.shape), seconds, STEADY_WORKERS, most)
+        longest = _LONGEST_SIDES[prod(self.shape) > 16 * max(self.shape)]
+        return fill_extents([-(-size // -(-size // longest)) for size in self.shape], cells)

@@ -1,0 +1,81 @@
+"""What the two certified shortcuts would come to on a box of the grid, whatever the back end."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, or_worst
+from lossmap_kernels.objective import Bounds, Objective
+from lossmap_kernels.objective.protocol import Condensation, Region
+from lossmap_kernels.objective.rows import scattered
+from lossmap_kernels.surfaces.interpolation import ROUNDING, Span, with_nodes
+
+_PILOT_ROWS = 96
+_PILOT_CELLS = np.clip(np.random.default_rng(0).uniform(-0.1, 1.1, (8, 48)), 0, 1)
+_MARGIN = 300
+"""How far below the pilot's least a loss may be, and still be certified."""
+
+
+class Prospect:
+    """Nothing is worked out until it is asked for. A *pilot* is the loss at a few cells, over a few rows.
+
+    It says what accuracy to aim for, and how many cells will miss it. No result rests on it.
+    """
+
+    def __init__(self, objective: Objective, axes: list[Array], tolerance: float) -> None:
+        self.objective, self.axes, self.tolerance = objective, axes, tolerance
+        self.shape = tuple(map(len, axes))
+        self._halves: dict[int, list[Prospect]] = {}
+
+    @property
+    def cells(self) -> int:
+        return prod(self.shape)
+
+    @cached_property
+    def box(self) -> Bounds:
+        return Bounds(*np.array([(values[0], values[-1]) for values in self.axes]).T)
+
+    def halves(self, k: int) -> list[Prospect]:
+        if k not in self._halves:
+            parts = np.split(self.axes[k], [self.shape[k] // 2])
+            self._halves[k] = [
+                Prospect(self.objective, [*self.axes[:k], part, *self.axes[k + 1 :]], self.tolerance)
+                for part in parts
+            ]
+        return self._halves[k]
+
+    @cached_property
+    def _pilot(self) -> tuple[Array, Array]:
+        """Points, and the sizes of their losses."""
+        pairs = zip(self.axes, _PILOT_CELLS, strict=False)
+        points = np.array([values[(shares * (len(values) - 1)).astype(int)] for values, shares in pairs])
+        sample = self.objective.over(scattered(len(self.objective.rows), _PILOT_ROWS))
+        return points, or_worst(np.abs(sample.losses(points)))
+
+    @cached_property
+    def is_finite(self) -> bool:
+        return bool(self._pilot[1].max() < np.inf)
+
+    def share_below(self, floor: float) -> float:
+        return np.count_nonzero(~(self._pilot[1] >= floor)) / _PILOT_CELLS.shape[1]
+
+    @cached_property
+    def error(self) -> float:
+        """What interpolating may leave out."""
+        losses = self._pilot[1]
+        return float(max(self.tolerance * losses.min() / _MARGIN, ROUNDING * losses.max(), 1e-300))
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        return with_nodes(self.objective, self.axes, self.error)
+
+    @cached_property
+    def condensation(self) -> Condensation | None:
+        points, losses = self._pilot
+        lowest = losses.argmin()
+        return self.objective.condensation(
+            Region(self.box, points[:, lowest], losses[lowest], self.tolerance)
+        )
