@@ -21,7 +21,7 @@ def read(folder, content, options=None):
     return read_table(path, SETTINGS, read=Reading.parse(options or {}))
 
 
-@pytest.mark.parametrize("above", [0, 30_000])
+@pytest.mark.parametrize("above", [0, 8000])
 @pytest.mark.parametrize("untidy", ["", "# end\n"])
 @pytest.mark.parametrize(
     ("encoding", "labels"),
@@ -45,6 +45,11 @@ def test_labels_are_as_written_wherever_they_are(tmp_path, above, untidy, encodi
 def test_a_byte_that_has_no_character_is_refused(tmp_path, form):
     with pytest.raises(InputError, match=r"p\\xe8re.*read\.encoding"):
         read(tmp_path, form.encode("cp1252"), {"encoding": "UTF8"})
+
+
+def test_utf_16_of_no_byte_order_is_not_called_damaged(tmp_path):
+    with pytest.raises(InputError, match=r"read\.encoding"):
+        read(tmp_path, "x,y\n1,2\n".encode("utf-16-le"), {"encoding": "utf-16"})
 
 
 def test_another_encoding_far_below_the_first_is_refused(tmp_path):

@@ -57,8 +57,9 @@ def read_table(
         return _read(path, name, read, settings, packed=False)
     except LossmapError:
         raise
-    except UnicodeDecodeError as error:
-        near = error.object[max(error.start - 10, 0) : error.end + 10]
+    except UnicodeError as error:  # A plain one says that UTF-16 lacks its byte-order mark.
+        at = getattr(error, "start", 0)
+        near = getattr(error, "object", str(error))[max(at - 10, 0) : at + 40]
         cause = f"is not a kind of file that lossmap reads, or has text in another encoding: {near!r}"
         raise InputError(f"data: {name!r} {cause}. Set read.encoding, or save it as UTF-8.") from None
     except _DAMAGE as error:
