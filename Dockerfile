@@ -1,5 +1,6 @@
-# docker build -t lossmap .                     the CPU image
-# docker build -t lossmap:cuda --target cuda .  the GPU image; --build-arg CUDA=12 for a driver before 580
+# docker build -t lossmap .                       the CPU image
+# docker build -t lossmap:cuda --target cuda .    the GPU image; --build-arg CUDA=12 for a driver before 580
+# docker build -t lossmap:torch --target torch .  with PyTorch, for any network
 
 FROM python:3.12-slim AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/source/constraints.txt
@@ -11,6 +12,9 @@ RUN python -m venv /opt/lossmap && /opt/lossmap/bin/pip install ".[cluster]"
 FROM build AS build-cuda
 ARG CUDA=13
 RUN /opt/lossmap/bin/pip install ".[cluster,cuda${CUDA}]"
+
+FROM build AS build-torch
+RUN /opt/lossmap/bin/pip install ".[cluster,torch]"
 
 FROM python:3.12-slim AS runtime
 RUN useradd --create-home --uid 10001 lossmap && install -d -o lossmap -g lossmap /data
@@ -26,6 +30,10 @@ CMD ["lossmap", "serve", "--host", "0.0.0.0", "--port", "8000"]
 FROM runtime AS cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY --from=build-cuda /opt/lossmap /opt/lossmap
+
+FROM runtime AS torch
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+COPY --from=build-torch /opt/lossmap /opt/lossmap
 
 FROM runtime AS cpu
 COPY --from=build /opt/lossmap /opt/lossmap

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 import lossmap
+from benchmarks import network_modules
 from benchmarks.timing import Row, medians
 from lossmap_kernels.threads import cores
 
@@ -79,4 +80,4 @@ def measure() -> list[Row]:
             f"{workload.name}, float32, {ROWS:,} rows, a cell of {POINTS} × {POINTS} (in {peak / 1e6:.0f} MB)"
         )
         results.append(Row(name, ours / POINTS**2, "PyTorch loop", peer / POINTS**2, target))
-    return results
+    return [*results, *network_modules.measure()]

@@ -121,6 +121,8 @@ def run(
     missing: Text = _option("error|drop", "What to do with a row that lacks a value."),
     descent: Texts = _option("RUN", _DESCENT_HELP),
     basins: Text = _option("RUN", "Start this run from every cell: gd,steps=100."),
+    curvature: Text = _option("TOP", "For a network, the Hessian's spectrum: 5,trace=true,density=true."),
+    batch_norm: Text = _option("WAY", "For a network: frozen, interpolated or recomputed."),
     no_surface: bool = _flag("--no-surface", "Keep no arrays, for a huge grid."),
     method: Text = _option("NAME", "auto (the default), or direct to sum every row at every cell."),
     dtype: Text = _option("TYPE", "float64 (the default) or float32."),

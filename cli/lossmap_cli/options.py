@@ -47,6 +47,7 @@ def request_fields(**options: Any) -> dict[str, Any]:
         "levels": lambda texts: [_probability("--levels", item) for item in _items(texts)],
         "split": lambda text: _settings("--split", text, "test_size"),
         "basins": lambda text: _settings("--basins", text, "optimizer"),
+        "curvature": lambda text: _settings("--curvature", text, "top"),
         "descent": lambda texts: (
             [] if texts == ["none"] else [_settings("--descent", text, "optimizer") for text in texts]
         ),

@@ -28,7 +28,7 @@ class Outputs:
             raise InputError("--plot-kind: there is no --plot to draw. Add --plot FILE.")
         if self.plot_options and self.plot_kind != "fit":
             raise InputError("--plot-option: only the fit has options. Add --plot-kind fit.")
-        if self.plot and not surface and self.plot_kind not in ("fit", "steps"):
+        if self.plot and not surface and self.plot_kind not in ("fit", "steps", "spectrum"):
             raise InputError("--plot: there is nothing to draw without the surface. Leave out one of them.")
         if self.result:
             _check_path("--output", self.result, (".npz", ".json"), inputs)

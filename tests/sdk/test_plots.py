@@ -57,7 +57,7 @@ def classifier():
     return lossmap.compute(data, "sigmoid(a*u + b*v)", grid=grid, **options)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "spectrum"])
 def test_every_kind_is_drawn_and_says_what_became_of_the_other_parameters(kind):
     panels = np.ravel(drawn(classifier(), kind, axes=["a"] if kind == "curve" else None))
     assert panels[0].has_data()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import ceil, isfinite, log10
 
+from lossmap.account.networks import network_entries
 from lossmap.account.plain_text import beside_headings
 from lossmap.account.quantities import Ends, QuantityTable, quantity_table, statistics_texts
 from lossmap.account.words import count, percent
@@ -26,6 +27,7 @@ def account_text(land: LandscapeFields) -> str:
 def account(land: LandscapeFields) -> Iterator[Entry]:
     yield from _problem(land)
     yield from _grid(land)
+    yield from network_entries(land.network) if land.network else ()
     yield from _argmins(land)
     yield from _optimum(land)
     yield from _confidence(land)

@@ -5,19 +5,13 @@ from decimal import Decimal
 from math import isfinite
 from typing import Any
 
+from lossmap.account.networks import directions_text, holdings
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Argmin, Minimum
 from lossmap_kernels.errors import listing
 from lossmap_kernels.symbolic.losses import LOSSES, OBJECTIVE, OWN_LOSS
 
 _LOSS_NAMES = {kind.name: kind.caption for kind in (*LOSSES.values(), OWN_LOSS, OBJECTIVE)}
-_DIRECTIONS = {
-    "random": "along random directions",
-    "checkpoints": "between checkpoints",
-    "pca": "along the trajectory's principal components",
-    "hessian": "along the sharpest directions",
-    "given": "along given directions",
-}
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -70,7 +64,7 @@ def loss_name(land: Landscape) -> str:
 
 def model_line(land: Landscape) -> str:
     if land.model.formula is None:
-        return f"Network predicting {land.model.target}"
+        return f"Network predicting {land.model.target}" if land.model.target else "Network with its own loss"
     if land.model.target is None:
         return f"Density {land.model.formula}" if land.model.loss == "nll" else land.model.formula
     return f"{land.model.target} ≈ {land.model.formula}"
@@ -98,7 +92,8 @@ def kind_line(land: Landscape, shown: Sequence[str] | None = None, rest: str = "
     hidden = [name for name in swept if shown is not None and name not in shown]
     parts = []
     if land.network is not None:
-        parts.append(f"Slice through {land.network.size:,} weights, {_DIRECTIONS[land.network.kind]}")
+        parts.append(f"Slice through {land.network.size:,} weights, {directions_text(land.network)}")
+        parts += holdings(land.network)
     if land.model.profile:
         parts.append(f"Profile: {listing(land.model.profile, 4)} refitted at every cell")
     if held:

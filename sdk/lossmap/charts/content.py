@@ -10,6 +10,14 @@ from lossmap.charts import captions
 from lossmap.charts.confidence import interval_opacity, intervals, intervals_labels, regions, regions_label
 from lossmap.charts.fit_content import Chart, fit_chart
 from lossmap.charts.levels import band_position, contour_levels, height_scale, level_ticks, lowest_quarter
+from lossmap.charts.networks import (
+    MODEL_COLOUR,
+    MOST_NAMED,
+    checkpoint_names,
+    checkpoints,
+    model_label,
+    model_point,
+)
 from lossmap.charts.samples import take_sample
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import View
@@ -41,6 +49,8 @@ def _any_fit(land: Landscape, data: Any) -> Chart:
     try:
         if data is None and land.model.loss != "objective":
             raise InputError("Its data is no longer stored.")
+        if land.network and not land.network.layers:
+            raise InputError("The model is a PyTorch module.")
         sample = take_sample(land, data, _MOST_ROWS)
         if sample.dimensions > _MOST_INPUTS or (land.network and land.network.layers[-1].units > 1):
             raise InputError(f"The model has several outputs, or over {_MOST_INPUTS:,} inputs.")
@@ -66,13 +76,18 @@ def surface_chart(view: View) -> Chart:
     """All but the axes' values and the cells, which a JSON reply has too."""
     land = view.land
     thinned = ". Thinned: each cell is the lowest of its block" if view.thinned else ""
-    height, checkpoints = height_scale(view.cells), land.network.points if land.network else []
+    height, points, model = height_scale(view.cells), checkpoints(land), model_point(land)
+    names = checkpoint_names(land, points) if len(points) <= MOST_NAMED else [""] * len(points)
     chart: Chart = {
         "title": captions.model_line(land),
         "caption": captions.kind_line(land, view.names) + thinned,
         "labels": view.labels,
         "height": height,
-        "checkpoints": [{"params": point.params, "loss": point.loss} for point in checkpoints],
+        "checkpoints": [
+            {"params": point.params, "loss": point.loss, "label": name}
+            for point, name in zip(points, names, strict=True)
+        ],
+        "own": model and {"params": model.params, "loss": model.loss, "colour": MODEL_COLOUR},
         "legend": [{"shape": shape, "label": label} for shape, label in _legend(view)],
     }
     if len(view.names) == 1:
@@ -99,6 +114,8 @@ def _legend(view: View) -> list[tuple[str, str]]:
         entries.append(("region", regions_label(shown)))
     if np.isnan(view.cells).any():
         entries.append(("blank", "Loss not finite"))
-    if land.network and land.network.points:
+    if model := model_point(land):
+        entries.append(("ring", model_label(model)))
+    if checkpoints(land):
         entries.append(("square", "Checkpoints"))
     return entries

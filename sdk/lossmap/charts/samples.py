@@ -8,6 +8,7 @@ import numpy as np
 
 from lossmap.account.words import count
 from lossmap.landscape import Landscape
+from lossmap.schema.network_reply import NetworkResult
 from lossmap.settings import default_settings
 from lossmap.tables import Selection, Table, as_table, find_column, require_column, select
 from lossmap_kernels.arrays import Array
@@ -144,9 +145,18 @@ def obstacle_to_fit(land: Landscape, data: Any) -> str | None:
         return f"The model was the Python function {model.formula}, which a saved landscape does not hold."
     if model.target is None and model.loss != "nll":
         return "The loss reads no target to set the model against."
+    if land.network and land.network.outline and not _predicts_targets(land.network):
+        return "The module's outputs cannot be set against its targets."
     if model.target is None and len(numeric) != 1:
         return f"A histogram shows a density of one column, and this one reads {listing(numeric)}."
     return "The data is not kept with a saved landscape. Pass data." if data is None else None
+
+
+def _predicts_targets(network: NetworkResult) -> bool:
+    outline = network.outline
+    if not (outline and outline.target and outline.output is not None) or network.batch_norm == "recomputed":
+        return False
+    return len(outline.output) <= 1 and (outline.loss is None or outline.output == outline.target.shape)
 
 
 def any_sample(land: Landscape, data: Any) -> Sample | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lossmap.account.words import count
+from lossmap.charts.networks import trajectory
 from lossmap.charts.views import View, spread
 from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array
@@ -71,4 +72,10 @@ def tracks(land: Landscape, most_points: int = 5000) -> list[Track]:
         trained = not found and land.network is not None and land.network.training is not None
         unit = "epoch" if trained else "step"
         found.append(Track(name, colour, params, run.step, run.loss, run.test_loss, run.status, unit))
+    if points := trajectory(land):
+        params = {name: np.array([point.params[name] for point in points]) for name in land.axes}
+        loss, tested = np.array([(point.loss, point.test_loss) for point in points], dtype=float).T
+        numbers, test_loss = np.arange(1, len(points) + 1), tested if land.run.test_rows else None
+        colour = COLOURS[max(1, len(found))]  # The first is that of the model's ring.
+        found.append(Track("Trajectory", colour, params, numbers, loss, test_loss, unit="checkpoint"))
     return [track.only(spread(len(track.step), most_points)) for track in found]

@@ -14,7 +14,8 @@ from lossmap.charts.levels import Height, height_scale, steps_scale
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import View, lowest_view
 from lossmap.landscape import Landscape
-from lossmap.plots.marks import mark_best, mark_checkpoints, mark_path
+from lossmap.plots.marks import mark_best, mark_path
+from lossmap.plots.networks import mark_barrier, mark_network
 from lossmap.plots.style import ACCENT, BLANK, MUTED, dress, heading, legend, literal, loss_range, span
 from lossmap_kernels.arrays import Array
 
@@ -26,7 +27,7 @@ def draw_curve(ax: Axes, land: Landscape, name: str) -> None:
     for track in tracks(land):
         # Only dots: lines between a descent's steps would be chords across the curve.
         entries.append(mark_path(ax, track, [*track.coordinates(view), track.loss], joined=False))
-    entries += mark_checkpoints(ax, view)
+    entries += mark_network(ax, view) + mark_barrier(ax, land)
     heading(ax, model_line(land), kind_line(land, [name]), 52)
     legend(ax, entries)
 

@@ -8,13 +8,15 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lossmap.charts.captions import swept_axes
-from lossmap.charts.samples import CLASS_TARGETS, any_sample, obstacle_to_fit, take_sample
+from lossmap.charts.samples import CLASS_TARGETS, Sample, any_sample, obstacle_to_fit, take_sample
+from lossmap.charts.tracks import tracks
 from lossmap.landscape import Landscape
 from lossmap.plots.curves import draw_curve, draw_steps
 from lossmap.plots.fit_figure import draw_fit_figure
 from lossmap.plots.fit_options import FitOptions
 from lossmap.plots.fits import draw_beside, sweep_candidates
 from lossmap.plots.maps import draw_accuracy, draw_basins, draw_contour, draw_corner, draw_train_test
+from lossmap.plots.networks import draw_spectrum
 from lossmap.plots.relief import draw_surface
 from lossmap.plots.style import ONE_PANEL, TWO_PANELS
 from lossmap_kernels.errors import InputError, did_you_mean, listing
@@ -22,7 +24,18 @@ from lossmap_kernels.symbolic.losses import LOSSES
 
 Names = Sequence[str] | None
 
-KINDS = ("contour", "surface", "curve", "steps", "fit", "train_test", "accuracy", "basins", "corner")
+KINDS = (
+    "contour",
+    "surface",
+    "curve",
+    "steps",
+    "fit",
+    "train_test",
+    "accuracy",
+    "basins",
+    "corner",
+    "spectrum",
+)
 
 _CLASS_LOSSES = " or ".join(name for name, kind in LOSSES.items() if kind.target in CLASS_TARGETS)
 _MAPS = {"contour": draw_contour, "surface": draw_surface, "accuracy": draw_accuracy, "basins": draw_basins}
@@ -72,7 +85,7 @@ def draw(
     if options:
         raise InputError(f"{next(iter(options))}: a {kind} plot has no such option. Only fit has its own.")
 
-    sample = any_sample(land, data) if kind == "curve" and (ax is None or np.size(ax) == 2) else None
+    sample = _sample_beside(land, data, ax) if kind == "curve" else None
     shape = (len(names),) * 2 if kind == "corner" else (1, 2 if sample or kind == "train_test" else 1)
     if ax is None:
         side = max(7.5, 2.4 * shape[0])
@@ -92,11 +105,23 @@ def draw(
         draw_corner(panels.reshape(shape), land, names)
     elif kind == "steps":
         draw_steps(panels[0], land)
+    elif kind == "spectrum":
+        draw_spectrum(panels[0], land)
     else:
         draw_curve(panels[0], land, names[0])
         if sample is not None:
             draw_beside(panels[1], sample, sweep_candidates(land, names[0]))
     return ax
+
+
+def _sample_beside(land: Landscape, data: Any, ax: Any) -> Sample | None:
+    """The rows for a curve's second panel. Unasked, a network has one only where its fit is a curve too."""
+    if ax is not None:
+        return any_sample(land, data) if np.size(ax) == 2 else None
+    if land.network and (land.network.ends or land.network.outline):
+        return None
+    sample = any_sample(land, data)
+    return sample if sample and (sample.has_curve or not land.network) else None
 
 
 def choose(land: Landscape, kind: str | None, axes: Names, data: Any) -> tuple[str, list[str]]:
@@ -105,8 +130,9 @@ def choose(land: Landscape, kind: str | None, axes: Names, data: Any) -> tuple[s
     names = swept if axes is None else [axes] if isinstance(axes, str) else list(axes)
     if not set(names) <= set(swept) or len(set(names)) < len(names):
         raise InputError(f"axes: name each at most once, from those with several values: {listing(swept)}.")
+    has_spectrum = bool(land.network and land.network.curvature)
     if kind is None and (land.loss is None or not names):
-        kind = "steps" if land.descent else "curve" if obstacle else "fit"
+        kind = "spectrum" if has_spectrum else "steps" if land.descent else "curve" if obstacle else "fit"
     kind = kind or {1: "curve", 2: "contour"}.get(len(names), "corner")
     if kind not in KINDS:
         raise InputError(f"kind: unknown plot {kind!r}. Kinds: {listing(KINDS)}.{did_you_mean(kind, KINDS)}")
@@ -114,10 +140,11 @@ def choose(land: Landscape, kind: str | None, axes: Names, data: Any) -> tuple[s
     if kind == "fit" and obstacle:
         raise InputError(f"kind: a fit plot cannot be drawn. {obstacle}")
 
-    needed = {"steps": 0, "fit": 0, "curve": 1, "corner": max(2, len(names))}.get(kind, 2)
+    needed = {"steps": 0, "fit": 0, "spectrum": 0, "curve": 1, "corner": max(2, len(names))}.get(kind, 2)
     lacks = {
         "a surface. Compute it with surface set to true": needed > 0 and land.loss is None,
-        "a descent. Compute one with descent": kind == "steps" and not land.descent,
+        "a descent. Compute one with descent": kind == "steps" and not tracks(land),
+        "a network's Hessian. Compute it with curvature": kind == "spectrum" and not has_spectrum,
         "test rows. Compute them with split": kind == "train_test" and land.test_argmin is None,
         f"a model of classes, with {_CLASS_LOSSES}": kind == "accuracy" and land.accuracy is None,
         "a basin map. Compute one with basins": kind == "basins" and land.basins is None,

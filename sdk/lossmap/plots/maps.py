@@ -26,7 +26,8 @@ from lossmap.charts.tracks import tracks
 from lossmap.charts.views import View, lowest_view, sampled_view
 from lossmap.landscape import Landscape
 from lossmap.plots.curves import trace_curve
-from lossmap.plots.marks import mark_best, mark_checkpoints, mark_confidence, mark_path, mark_point
+from lossmap.plots.marks import mark_best, mark_confidence, mark_path, mark_point
+from lossmap.plots.networks import mark_network
 from lossmap.plots.style import (
     BLANK,
     COLOUR_MAP,
@@ -68,7 +69,7 @@ def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: list[
         mark_point(test_ax, [trained.params[name] for name in names], f"Best in training{there}"),
         mark_point(test_ax, [tested.params[name] for name in names], best_label(land, tested, names), "D"),
     ]
-    legend(test_ax, entries)
+    legend(test_ax, [*entries, *mark_network(test_ax, test, test=True)])
     penalised = ", with the penalty" if land.model.penalty else ""
     heading(train_ax, f"Training, {land.run.rows:,} rows{penalised}", model_line(land), 48)
     heading(test_ax, f"Test, {land.run.test_rows or 0:,} rows", kind_line(unpenalised(land), names), 48)
@@ -82,7 +83,7 @@ def draw_accuracy(ax: Axes, land: Landscape, names: list[str]) -> None:
     mesh = ax.pcolormesh(*view.points, 100 * view.cells.T, cmap=f"{COLOUR_MAP}_r", rasterized=True)
     _bar(ax, mesh, f"{'test ' if tested else ''}accuracy (%)")
     heading(ax, model_line(land), kind_line(land, names, "At the argmin of"))
-    legend(ax, [mark_best(ax, view), *_mark_paths(ax, view)])
+    legend(ax, [mark_best(ax, view), *_mark_paths(ax, view), *mark_network(ax, view)])
 
 
 def draw_basins(ax: Axes, land: Landscape, names: list[str]) -> None:
@@ -163,7 +164,7 @@ def _mark_all(ax: Axes, view: View, labelled: bool = True) -> list[Artist]:
     entries = [mark_best(ax, view), *mark_confidence(ax, view, labelled=labelled)]
     if np.isnan(view.cells).any():
         entries.append(Patch(facecolor="white", edgecolor=RULE, hatch="////", label="Loss not finite"))
-    return entries + _mark_paths(ax, view) + mark_checkpoints(ax, view)
+    return entries + _mark_paths(ax, view) + mark_network(ax, view)
 
 
 def _mark_paths(ax: Axes, view: View) -> list[Artist]:

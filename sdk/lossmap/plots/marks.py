@@ -1,16 +1,14 @@
 """What is drawn over a map: paths, minima and confidence regions. Each returns its legend entries."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from lossmap.charts.captions import best_label, number
+from lossmap.charts.captions import best_label
 from lossmap.charts.confidence import regions, regions_label
-from lossmap.charts.levels import Height
 from lossmap.charts.tracks import Track
 from lossmap.charts.views import View
 from lossmap.plots.style import INK, halo, literal
@@ -51,28 +49,6 @@ def mark_best(ax: Axes, view: View, floor: float = 0) -> Line2D:
     best = view.land.optimum or view.land.argmin
     place = [*(best.params[name] for name in view.names), max(best.loss, floor)]
     return mark_point(ax, place[:2], best_label(view.land, best, view.names))
-
-
-def mark_checkpoints(ax: Axes, view: View, height: Height | None = None) -> list[Artist]:
-    """A network's checkpoints, numbered. `height` is the third dimension, if there is one."""
-    points = view.land.network.points if view.land.network else []
-    if not points:
-        return []
-    place = [np.array([point.params[name] for point in points]) for name in view.names]
-    losses = np.array([point.loss for point in points], dtype=float)
-    if len(place) == 1 or height:
-        place.append(height.lift(losses) if height else losses)
-    few = len(points) <= 6 and not height
-    dots = ax.plot(*place, "s", ms=5.5 if few else 3.5, mfc="white", mec=INK, zorder=6, label="Checkpoints")
-    if not few:
-        return [*dots]
-    entries: list[Artist] = []
-    for k, (point, x, y) in enumerate(zip(points, *place, strict=True), start=1):
-        offset: dict[str, Any] = {"xytext": (7, 7), "textcoords": "offset points"}
-        ax.annotate(str(k), (x, y), color=INK, size=8.5, path_effects=halo(2.5), zorder=7, **offset)
-        label = literal(f"{point.name.removeprefix('directions.')}, loss {number(losses[k - 1])}")
-        entries.append(Line2D([], [], ls="", marker=f"${k}$", c=INK, mew=0, label=label))
-    return entries
 
 
 def mark_confidence(ax: Axes, view: View, *, labelled: bool = True) -> list[Artist]:

@@ -11,6 +11,7 @@ import numpy as np
 from lossmap.charts.captions import model_line, swept_axes, unpenalised
 from lossmap.charts.content import steps_chart, surface_chart
 from lossmap.charts.fit_content import Chart, fit_chart
+from lossmap.charts.networks import barrier
 from lossmap.charts.samples import any_sample
 from lossmap.charts.views import lowest_view
 from lossmap.formats import json_bytes
@@ -30,6 +31,8 @@ def html_text(land: Landscape, data: Any = None) -> str:
     stills = {
         "fit": sample is not None and fit is None,
         "basins": land.basins is not None and len(swept_axes(land)) > 1,
+        "spectrum": bool(land.network and land.network.curvature),
+        "curve": barrier(land) is not None and bool(swept_axes(land)),
     }
     images = (picture_html(land, kind, data, f"The {kind} plot") for kind in stills if stills[kind])
     pictures = "".join(f'<section class="card">{image}</section>' for image in images)
@@ -98,4 +101,9 @@ def _as_tested(land: Landscape) -> Landscape:
     """What was found on the training rows has no place on the test surface."""
     argmin = land.test_argmin or land.argmin
     found: dict[str, Any] = {"argmin": argmin, "optimum": None, "confidence": None, "descent": []}
+    if network := land.network:
+        centre, *points = (
+            each.model_copy(update={"loss": each.test_loss}) for each in (network.centre, *network.points)
+        )
+        found["network"] = network.model_copy(update={"centre": centre, "points": points})
     return unpenalised(land).model_copy(update=found)

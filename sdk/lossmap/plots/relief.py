@@ -12,7 +12,8 @@ from lossmap.charts.levels import band_position, contour_levels, height_scale, l
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import lowest_view, straighten
 from lossmap.landscape import Landscape
-from lossmap.plots.marks import mark_checkpoints, mark_path, mark_point
+from lossmap.plots.marks import mark_path, mark_point
+from lossmap.plots.networks import mark_network
 from lossmap.plots.style import BLANK, COLOUR_MAP, LABEL, RULE, STEPS, TICKS, heading, legend, literal
 
 _AZIMUTHS = {(0, 0): -125, (1, 0): -55, (0, 1): 125, (1, 1): 55}
@@ -42,7 +43,7 @@ def draw_surface(ax: Any, land: Landscape, names: list[str]) -> None:
         inside = np.all([(c >= p[0]) & (c <= p[-1]) for c, p in zip(flat, view.points, strict=True)], axis=0)
         spatial = [*map(straighten, flat, view.log), lift(track.loss)]
         entries.append(mark_path(ax, track, [np.where(inside, c, np.nan) for c in spatial]))
-    entries += mark_checkpoints(ax, view, height)
+    entries += mark_network(ax, view, height)
 
     ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()), zlim=lift([height.low, height.high]))
     signs = [np.sign(points[0]) if log else 0 for points, log in zip(view.points, view.log, strict=True)]

@@ -44,10 +44,15 @@ def literal(text: str, most: int = 48) -> str:
 def heading(ax: Axes, title: str, subtitle: str = "", most: int = 62) -> None:
     """Two lines that may overhang the axes. A blank title keeps their room, so their width moves nothing."""
     ax.set_title(" \n ", fontsize=11.5, pad=8)
+    room = most * 4 // 3
+    # A long subtitle is set smaller, down to a point, before it is cut.
+    size = 9 * min(1, max(0.72, room / max(1, len(subtitle))))
     place: dict[str, Any] = {"xy": (0, 1), "xycoords": "axes fraction", "textcoords": "offset points"}
     for line in (
         ax.annotate(literal(title, most), xytext=(0, 22), size=11.5, weight="bold", color=INK, **place),
-        ax.annotate(literal(subtitle, most * 4 // 3), xytext=(0, 8), size=9, color=MUTED, **place),
+        ax.annotate(
+            literal(subtitle, round(room * 9 / size)), xytext=(0, 8), size=size, color=MUTED, **place
+        ),
     ):
         line.set_in_layout(False)
 

@@ -10,7 +10,8 @@ import torch
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.models.pytorch.passes import Passes
+from lossmap_kernels.models.pytorch.passes import Batch, Passes
+from lossmap_kernels.models.pytorch.products import hessian_times
 from lossmap_kernels.models.pytorch.session import Tensors, blaming, choose_device, on_device, session
 from lossmap_kernels.models.pytorch.statistics import Measuring
 from lossmap_kernels.models.pytorch.trial import size_up
@@ -95,14 +96,8 @@ class Evaluator:
             state |= self._statistics(state, portion.sizing)
         with self._working(gradients=True):
             moving = {name: state.pop(name).detach().requires_grad_() for name in names}
-            passes, count = self._passes(state, "derivatives"), 0.0
             given = on_device(vectors, self._device)
-            products = torch.zeros_like(given)
-            for batch in passes.batches(portion):
-                tally = passes.tally(passes.program.at(moving)(batch.read), batch)
-                _add_products(tally.total, list(moving.values()), given, products, self._tick)
-                count += float(tally.count)
-            return products.mul_(passes.scale(count)).cpu().numpy()
+            return hessian_times(self._passes(state, "derivatives"), moving, given, portion).cpu().numpy()
 
     def predictions(self, weights: Array) -> Array:
         with self._working():
@@ -117,30 +112,13 @@ class Evaluator:
 
 
 def _scores(passes: Passes, moving: Tensors, portion: Portion) -> Array:
-    forward, sums = passes.program.at(moving), np.zeros(4)
-    for batch in passes.batches(portion):
-        sums += [float(part) for part in passes.tally(forward(batch.read), batch, portion.sizing.classifies)]
-    total, count, right, judged = sums.tolist()
+    forward = passes.program.at(moving)
+
+    def sums(batch: Batch) -> list[float]:
+        return [float(part) for part in passes.tally(forward(batch.read), batch, portion.sizing.classifies)]
+
+    total, count, right, judged = np.sum(list(passes.each(sums, portion)), axis=0).tolist()
     return np.array([total * passes.scale(count), right / judged if judged else np.nan])
-
-
-def _add_products(
-    loss: Any, leaves: list[Any], vectors: Any, products: Any, tick: Callable[[], None]
-) -> None:
-    """Add the Hessian of one batch's loss times each vector. They share the forward pass and the gradient."""
-    if not loss.requires_grad:
-        return
-    sizes = [leaf.numel() for leaf in leaves]
-    slopes = torch.autograd.grad(loss, leaves, create_graph=True, allow_unused=True)
-    curved = [k for k, slope in enumerate(slopes) if slope is not None and slope.requires_grad]
-    for vector, product in zip(vectors, products, strict=True) if curved else ():
-        tick()
-        steps = vector.split(sizes)
-        along = [steps[k].view_as(leaves[k]) for k in curved]
-        bends = torch.autograd.grad([slopes[k] for k in curved], leaves, along, True, allow_unused=True)
-        for part, bend in zip(product.split(sizes), bends, strict=True):
-            if bend is not None:
-                part.view_as(bend).add_(bend)
 
 
 class _Plane:

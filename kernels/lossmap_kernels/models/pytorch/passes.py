@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,12 +14,17 @@ from lossmap_kernels.models.pytorch.module import ModuleProgram
 from lossmap_kernels.models.pytorch.outline import TARGET, Feed
 from lossmap_kernels.models.pytorch.replay import Replay
 from lossmap_kernels.models.pytorch.session import Tensors, on_device
+from lossmap_kernels.models.pytorch.workers import in_order
 from lossmap_kernels.models.pytorch.workload import Portion, Workload
 from lossmap_kernels.objective import Rows
 from lossmap_kernels.symbolic.losses import LOSSES
 
 _HELD_BYTES = 64 << 20
 """For what each portion's batches need no moving tensor for. The other batches compute it at every cell."""
+_WORKING_BYTES = 176 << 20
+"""For the batches that are under way beside the first."""
+
+Result = TypeVar("Result")
 
 
 class Batch(NamedTuple):
@@ -85,6 +90,15 @@ class Passes:
             if (portion.name, number) not in self._held:
                 self._hold(portion.name, number, batch)
             yield batch
+
+    def each(self, work: Callable[[Batch], Result], portion: Portion, own_bytes: int = 0) -> Iterator[Result]:
+        """`work` on every batch, which takes so many bytes of its own. A graph's batches go side by side."""
+        sizing, rows = portion.sizing, len(replace(self._workload.rows, index=portion.index))
+        made = sizing.batch_rows * sizing.row_values * np.dtype(self._workload.outline.dtype).itemsize
+        alive = 2 * made if torch.is_grad_enabled() else made // 2
+        most = min(-(-rows // sizing.batch_rows), 1 + _WORKING_BYTES // (1 + alive + own_bytes))
+        is_shared = isinstance(self.program, Replay) and self._device.type == "cpu"
+        return in_order(work, self.batches(portion), most if is_shared else 1)
 
     def _hold(self, portion: str, number: int, batch: Batch) -> None:
         size = _bytes([*batch.read.values(), *batch.given.values()])

@@ -2,8 +2,10 @@
 
 import { transposed } from "./grid.js";
 import { INK, edge, line } from "./theme.js";
+import { literal } from "./words.js";
 
-/** The paths, checkpoints and best point. `locate` turns parameter values and a loss into coordinates. */
+/** The paths, a network and its checkpoints, and the best point.
+ * `locate` turns parameter values and a loss into coordinates. */
 export function marks(land, axes, locate, joined = true) {
   const trace = (points, look) => {
     const columns = Object.keys(points[0]).map((key) => [key, points.map((point) => point[key])]);
@@ -26,7 +28,13 @@ export function marks(land, axes, locate, joined = true) {
       ...(run.status === "diverged" ? [] : [trace(points.slice(-1), dot("circle", 9, colour, "white"))]),
     ];
   });
-  if (land.checkpoints.length) traces.push(trace(land.checkpoints.map(at), dot("square", 7, "white", INK)));
+  if (land.own) traces.push(trace([at(land.own)], dot("circle", 19, "rgba(0,0,0,0)", land.own.colour, 2.5)));
+  if (land.checkpoints.length) {
+    const text = land.checkpoints.map(({ label }) => literal(label, 24));
+    const textfont = { size: 11, color: INK, shadow: "auto" };
+    const names = { mode: "markers+text", text, textposition: "top right", textfont };
+    traces.push(trace(land.checkpoints.map(at), { ...dot("square", 7, "white", INK), ...names }));
+  }
   return [...traces, trace([at(land.best)], { ...dot("star", 15, "white", INK), cliponaxis: false })];
 }
 
