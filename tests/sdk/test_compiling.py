@@ -51,8 +51,8 @@ import os, time, numpy as np, lossmap
 from lossmap_kernels.backends.rehearsal import is_rehearsing
 x = np.linspace(0, 4, 1000)
 def ask(k, **more):
-    grid = {"a": (1, 2, 50), "b": (1, 2, 50)}
-    return lossmap.compute({"x": x, "y": x}, f"cos(a*x + b)/{k}", grid=grid, descent=[], method="direct", **more)
+    more |= {"grid": {"a": (1, 2, 50), "b": (1, 2, 50)}, "descent": [], "method": "direct"}
+    return lossmap.compute({"x": x, "y": x}, f"cos(a*x + b)/{k}", **more)
 for k in (2, 3):
     ask(k), ask(k)
     assert is_rehearsing()

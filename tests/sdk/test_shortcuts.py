@@ -5,6 +5,7 @@ import pytest
 
 import lossmap
 from lossmap_kernels.backends import get_backend
+from lossmap_kernels.models.formula import objective
 from lossmap_kernels.surfaces import division, planner
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import one_thread
@@ -272,7 +273,10 @@ def test_with_other_fields(fast_backend, fields):
 
 
 def test_on_every_back_end(backend, monkeypatch):
-    monkeypatch.setattr(type(get_backend(backend)), "seconds", lambda _, p, rows, i, j: 1e-8 * rows * i * j)
+    monkeypatch.setattr(objective, "best_layout", objective.best_layout.__wrapped__)
+    monkeypatch.setattr(
+        type(get_backend(backend)), "seconds", lambda _, sums, *sizes: 1e-9 * sums.work(*sizes)
+    )
     data = noisy(PEAK, rows=2000)
     data["y"] = 1.0 * (data["y"] > 1)
     land = check(

@@ -26,12 +26,12 @@ def line_loss(first=3, second=5, data=SEVEN):
 
 
 def wave(num, rows=4000, seed=0, **fields):
-    """A model with no shortcut, so that the time goes with rows × cells."""
+    """With no shortcut, so that the time goes with rows × cells."""
     random = np.random.default_rng(seed)
     x = random.uniform(0, 6, rows)
     data = {"x": x.tolist(), "y": (np.sin(1.5 * x + 0.5) + random.normal(0, 0.1, rows)).tolist()}
     grid = [axis("a", 0, 3, num), axis("b", -1, 2, num)]
-    return {"data": data, "model": "sin(a*x*x/(x + b*b + 1) + b)", "grid": grid, "descent": [], **fields}
+    return {"data": data, "model": "sin(a*x*x/(x + b*b + 1) + b)", "grid": grid, "descent": [], "method": "direct", **fields}
 
 
 def wave_of(server, seconds, **fields):

@@ -32,6 +32,22 @@ class Condensed(Objective):
 
     is_exact = False
 
+    @classmethod
+    def of(
+        cls, real: Objective, few: Objective, offset: float, box: Bounds, floor: float, curvatures: Array
+    ) -> Condensed:
+        fields = real.rows, real.kind, real.reference, real.backend, real.scale
+        return cls(
+            *fields,
+            limits=real.limits,
+            real=real,
+            few=few,
+            offset=offset,
+            box=box,
+            floor=floor,
+            curvatures=curvatures,
+        )
+
     def _doubted(self, points: Array, loss: Array) -> Array:
         return ~(self.box.hold(self.outward(points)) & (np.abs(loss) >= self.floor))
 

@@ -12,7 +12,7 @@ def _block_sums(residuals: Array, fewest: int) -> Iterator[Array]:
     sums = np.nan_to_num(residuals / np.abs(residuals).max())
     while len(sums) >= fewest:
         yield sums
-        sums = np.add.reduceat(sums, range(0, len(sums), 4))
+        sums = np.add.reduceat(sums, np.arange(0, len(sums), 4))
 
 
 def attention(residuals: Array) -> Array:

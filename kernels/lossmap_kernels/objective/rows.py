@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, stable_order
+from lossmap_kernels.threads import Once, once
 
 
 @dataclass(frozen=True)
-class Rows:
+class Rows(Once):
     """Some rows of a table. Nothing is gathered until it is used, so the data is never held twice."""
 
     inputs: tuple[Array, ...]
@@ -30,6 +31,16 @@ class Rows:
         """In these rows, as a graph numbers them: the targets, the inputs, and any sigma and weights."""
         whole = (self.targets, *self.inputs, self.sigma, self.weights)
         return tuple(self.take(values) for values in whole if values is not None)
+
+    @once
+    def orders(self) -> dict[int, Array]:
+        """The rows sorted by each column that has been asked for, by its number in a graph."""
+        return {}
+
+    def order(self, input: int) -> Array:
+        if input + 1 not in self.orders:
+            self.orders[input + 1] = stable_order(self.take(self.inputs[input]))
+        return self.orders[input + 1]
 
     def subset(self, which: slice | Array) -> "Rows":
         which = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which

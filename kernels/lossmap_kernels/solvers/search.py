@@ -75,7 +75,7 @@ def misfit(objective: Objective, point: Array, surely: bool = False) -> float:
     is_exact = objective.scale * (residuals @ residuals) <= 1e14 * objective.rounding
     if is_exact and objective.kind.target == "number":
         return 0
-    orders = (np.argsort(rows.take(column), kind="stable") for column in rows.inputs[:3])
+    orders = map(rows.order, range(len(rows.inputs[:3])))
     return max((structure(residuals[order], surely) for order in orders), default=0)
 
 
@@ -191,7 +191,7 @@ def _leaders(found: Fit) -> Array:
 
 def _focused(objective: Objective, point: Array, random: np.random.Generator) -> Objective:
     rows = objective.rows
-    order = np.argsort(rows.take(rows.inputs[0]), kind="stable")
+    order = rows.order(0)
     chances = attention(objective.residuals(point)[order]) + 1 / len(rows)
     return objective.over(np.unique(random.choice(order, 2 * _ROWS, p=chances / chances.sum())))
 

@@ -24,15 +24,15 @@ def direct_method(objective: Objective, shape: tuple[int, ...], dtype: str) -> M
     return own or CellByCell(shape, objective.step_seconds((), prod(shape)), objective)
 
 
-def linear_method(objective: Objective, shape: tuple[int, ...], in_axes: bool = True) -> Shortcut | None:
+def linear_method(objective: Objective, shape: tuple[int, ...], is_direct: bool = False) -> Shortcut | None:
     """If any profiled parameters enter linearly, and there are some or some axes do."""
     profiled = objective.everything[len(shape) :]
-    longest_first = sorted(range(len(shape) * in_axes), key=lambda k: -shape[k])
+    longest_first = sorted(range(0 if is_direct else len(shape)), key=lambda k: -shape[k])
     linear = tuple(sorted(objective.linear_subset(longest_first, profiled)))
     if not (linear or profiled):
         return None
     points = prod(size for k, size in enumerate(shape) if k not in linear)
-    return Shortcut(shape, objective.factor_seconds(profiled + linear, points), objective, linear)
+    return Shortcut(shape, objective.factor_seconds(profiled + linear, points), objective, linear, is_direct)
 
 
 def exact_method(objective: Objective, shape: tuple[int, ...], dtype: str) -> Method:

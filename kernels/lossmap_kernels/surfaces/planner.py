@@ -78,7 +78,7 @@ class Planner:
         return method
 
     def _exact(self, objective: Objective) -> Method:
-        linear = linear_method(objective, self.shape, in_axes=not self.is_direct)
+        linear = linear_method(objective, self.shape, self.is_direct)
         if linear and (objective.moving > len(self.shape) or len(linear.linear) == len(self.shape)):
             return linear
         direct = direct_method(objective, self.shape, self.dtype)

@@ -21,9 +21,13 @@ class Shortcut(Method):
     objective: Objective
     linear: Free
     """The axes that enter linearly. Any profiled parameters do too."""
+    is_direct: bool = False
+    """Whether it was asked to take the rows at every cell."""
 
     @property
     def name(self) -> str:
+        if self.is_direct:
+            return "direct"
         return "quadratic" if len(self.linear) == len(self.shape) else "separable"
 
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, stable_order
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import Node
 
@@ -21,7 +19,7 @@ class Curve:
     def order(self, column: int) -> Array:
         """The rows, sorted by a column."""
         if column not in self._orders:
-            self._orders[column] = np.argsort(self.columns[column], kind="stable")
+            self._orders[column] = stable_order(self.columns[column])
         return self._orders[column]
 
     def ascending(self, column: int) -> Array:

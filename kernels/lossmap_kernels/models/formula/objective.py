@@ -18,11 +18,12 @@ from lossmap_kernels.models.formula.condensing import Condenser
 from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.direct import Direct, best_layout
 from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
-from lossmap_kernels.models.formula.heights import FEW_ROWS, boxes_of_rows, highest
+from lossmap_kernels.models.formula.heights import FEW_ROWS, Heights
 from lossmap_kernels.models.formula.origins import Origins
 from lossmap_kernels.models.formula.prior import FormulaPrior
+from lossmap_kernels.models.formula.strata import Extremes, Strata
 from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, symmetric_places
-from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective import Bounds, Free, Objective, Rows
 from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Condensation, Frame, Region, as_scores
@@ -106,8 +107,8 @@ class FormulaObjective(Objective):
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         if len(free) > MAX_FUSED:
             return self._dense_normal(points, free, exact)
-        is_slight = exact and len(self.rows) * points.shape[1] < _SLIGHT_HESSIAN
-        return (self.on_host() if is_slight else self)._fused_normal(points, free, 3 if exact else 2)
+        is_slight = exact and self.backend != "numpy" and len(self.rows) * points.shape[1] < _SLIGHT_HESSIAN
+        return (self._on_host if is_slight else self)._fused_normal(points, free, 3 if exact else 2)
 
     def _fused_normal(self, points: Array, free: Free, order: int) -> tuple[Array, Array, Array]:
         # Profiles leave out each parameter in turn. One kernel serves them all, which saves compiling.
@@ -175,7 +176,8 @@ class FormulaObjective(Objective):
         return self.loss.residual is not None and self.is_convex(free)
 
     def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
-        return FormulaPrior(self.rows, free, bounds, guess, Curve(self.loss.model, self.columns, self.fixed))
+        curve = Curve(self.loss.model, self.columns, self.fixed, self.rows.orders)
+        return FormulaPrior(self.rows, free, bounds, guess, curve)
 
     def residuals(self, point: Array) -> Array:
         found = evaluate(factor_columns(self.loss, ()), self.columns, np.append(point, self.fixed))[0]
@@ -188,7 +190,7 @@ class FormulaObjective(Objective):
         return replace(self, kind=LOSSES["mse"], loss=squares)
 
     @once
-    def origins_of_rows(self) -> Origins:
+    def _origins(self) -> Origins:
         return self.origins or Origins(self.loss.model, self.columns, self.moving, self.fixed)
 
     @once
@@ -196,7 +198,7 @@ class FormulaObjective(Objective):
         return {}
 
     def recentred(self, free: Free) -> Frame:
-        if (shift := self.origins_of_rows.shift(free)) is None:
+        if (shift := self._origins.shift(free)) is None:
             return super().recentred(free)
         if free not in self._frames:
             shifted = replace(self, loss=self.loss.rewritten(shift.written), fixed=shift.fixed, origins=None)
@@ -209,13 +211,10 @@ class FormulaObjective(Objective):
 
     def by_rows(self) -> Objective:
         """A few points are not worth compiling for."""
-        return self.on_host() if len(self.rows) <= _HOUSEHOLDER_ROWS else self
-
-    def on_host(self) -> FormulaObjective:
-        return self if self.backend == "numpy" else self._host_copy
+        return self._on_host if self.backend != "numpy" and len(self.rows) <= _HOUSEHOLDER_ROWS else self
 
     @once
-    def _host_copy(self) -> FormulaObjective:
+    def _on_host(self) -> FormulaObjective:
         return replace(self, backend="numpy")
 
     def only(self, score: str) -> Objective:
@@ -229,25 +228,34 @@ class FormulaObjective(Objective):
         return is_smooth and self.moving <= _MOST_COMPILED and not self.is_direct
 
     @once
-    def extremes(self) -> dict[int, tuple[float, float]]:
+    def _extremes(self) -> Extremes:
         """Of the target, and of each column that the loss reads."""
         read = {0, *leaves([self.loss.term], "column")}
         return {k: (self.columns[k].min(), self.columns[k].max()) for k in read}
 
     @once
-    def _boxes(self) -> dict[int, Enclosure]:
-        if len(self.rows) <= FEW_ROWS:
-            return {k: Enclosure.at(values[:, None]) for k, values in enumerate(self.columns)}
-        return boxes_of_rows(self.loss, self.extremes, self.kind.likelihood is not None)
+    def _heights(self) -> Heights:
+        return Heights(self.loss, self.columns, self._extremes, self.kind.likelihood is not None)
 
     def heights(self, parameters: Sequence[Enclosure]) -> Array:
-        values = [*parameters, *map(Enclosure.at, self.fixed)]
-        count = max(np.size(each.low) for each in parameters)
-        return self.scale * len(self.rows) * highest(self.loss.term, self._boxes, values, count)
+        return self.scale * len(self.rows) * self._heights([*parameters, *map(Enclosure.at, self.fixed)])
 
     @once
     def _condenser(self) -> Condenser | None:
-        return Condenser.of(self) if self.is_analytic and len(self.rows) > FEW_ROWS else None
+        if not (self.is_analytic and self.kind.likelihood and len(self.rows) > FEW_ROWS):
+            return None
+        strata = Strata.of(self.rows, self.columns, leaves([self.loss.model], "column"), self._extremes)
+        if strata is None:
+            return None
+        return Condenser(strata, self._weighed_by(ONE), self.fixed, self.scale * strata.total_weight)
+
+    def _weighed_by(self, weight: Node) -> RowLoss:
+        return replace(row_loss(self.kind.name, None, self.loss.model, column(0), ONE, weight), hit=None)
+
+    def _over_weighted(self, rows: Rows) -> Objective:
+        """Rows that stand for its own, with their weight in place of any sigma and weights."""
+        loss = self._weighed_by(column(1 + len(rows.inputs)))
+        return replace(self, rows=rows, loss=loss, origins=self._origins)
 
     @property
     def is_condensable(self) -> bool:
@@ -261,8 +269,8 @@ class FormulaObjective(Objective):
         is_broad = self.kind.target != "none" and not moves_any(self.loss.model, (*BREAKS, *WAVES))
         if is_broad and len(self.rows) > _SKETCHED_ROWS:
             sample = self.thinned(20 * rows)
-            if sample._condenser and sample._condenser.strata <= 4:
-                return sample._condenser.binned(sample)
+            if sample._condenser and len(sample._condenser.strata) <= 4:
+                return sample._over_weighted(sample._condenser.strata.binned())
         return self.thinned(rows)
 
     def condensation(self, region: Region) -> Condensation | None:
@@ -270,7 +278,7 @@ class FormulaObjective(Objective):
 
     def condensed(self, condensation: Condensation) -> Objective:
         assert self._condenser is not None
-        return self._condenser.condensed(self, condensation)
+        return self._condenser.condensed(self, self._over_weighted, condensation)
 
     def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method:
         seconds, layout = best_layout(self.loss.scored, shape, len(self.rows), self.backend, dtype)

@@ -4,6 +4,7 @@ The rule (t, w) sums every polynomial of degree below 2n as the rows do. With �
 of degree below n, Σ wᵢyᵢp(xᵢ) = Σ wₖỹₖp(tₖ) for each of them too.
 """
 
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -34,19 +35,21 @@ class Weighted(NamedTuple):
 def gauss_rows(
     rows: Weighted, edges: Array, is_smooth: Array, nodes: int, cuts: int = 0
 ) -> tuple[Array, float]:
-    """The few rows, as lines of x, y and weight, and how many times epsilon rounding may have moved their y.
+    """The few rows, as lines of x, y and weight, and the weighted norm of the rounding in their y.
 
     Panels that are not smooth keep their rows, but for repeats. One whose rows are too few or too clumped
     for a rule is cut around them, and a polynomial on it is still one on each part.
     """
-    centre = float(rows.y[:: 1 + len(rows.y) // 256].mean())
-    moments, panels = _moments(rows, edges, centre, nodes)
+    centres = _centres(rows, edges)
+    moments, panels = _moments(rows, edges, centres, nodes)
     found, conditions = _rules(moments, nodes)
     has_rule = is_smooth & (conditions < _WORST_CONDITION)
     low, high = edges[:-1][has_rule, None], edges[1:][has_rule, None]
     places, targets, weights = found[:, has_rule]
-    parts = [np.array([_placed(places, low, high), targets + centre, weights]).reshape(3, -1)]
-    rounding = float(np.sqrt(conditions[has_rule].max(initial=1)))
+    parts = [
+        np.array([_placed(places, low, high), targets + centres[has_rule, None], weights]).reshape(3, -1)
+    ]
+    rounding = 4 * EPSILON * float(np.sqrt(conditions[has_rule] @ np.vecdot(weights * targets, targets)))
     is_left = ~has_rule & (moments[:, 0, 0] > 0)
     if is_left.any():
         left = _merged(rows.of(is_left[panels]))
@@ -59,8 +62,15 @@ def gauss_rows(
             within = left.of(left_in == panel)
             closer = _edges_around(within.x)
             part, own = gauss_rows(within, closer, np.diff(closer) > 0, nodes, cuts + 1)
-            parts, rounding = [*parts, part], max(rounding, own)
+            parts, rounding = [*parts, part], hypot(rounding, own)
     return np.hstack(parts), rounding
+
+
+def _centres(rows: Weighted, edges: Array) -> Array:
+    """About each panel's mean y. Measuring from it leaves less to round."""
+    x, y, _ = rows.of(slice(None, None, 1 + len(rows.x) // 509))
+    panels, count = _panels_of(x, edges), len(edges) - 1
+    return (np.bincount(panels, y, count) + 1e-3 * y.mean()) / (np.bincount(panels, minlength=count) + 1e-3)
 
 
 def _edges_around(x: Array) -> Array:
@@ -82,7 +92,7 @@ def _panels_of(x: Array, edges: Array) -> Array:
     return (x > inner[:, None]).sum(axis=0, dtype=kind)  # Ten times as fast as searching among a few.
 
 
-def _moments(rows: Weighted, edges: Array, centre: float, nodes: int) -> tuple[Array, Array]:
+def _moments(rows: Weighted, edges: Array, centres: Array, nodes: int) -> tuple[Array, Array]:
     """For each panel the sums of w·Tⱼ, w·Tₙ·Tⱼ and w·y·Tⱼ, for j up to n. And each row's panel."""
     middles, halves = edges[:-1] / 2 + edges[1:] / 2, edges[1:] / 2 - edges[:-1] / 2
     halves[halves == 0] = 1
@@ -95,7 +105,7 @@ def _moments(rows: Weighted, edges: Array, centre: float, nodes: int) -> tuple[A
         chunk = chunk.of(np.argsort(panels[number], kind="stable"))
         counts = np.bincount(panels[number], minlength=len(middles))
         table = polynomials((chunk.x - middles.repeat(counts)) / halves.repeat(counts), nodes + 1)
-        factors = np.array([table[0], table[-1], chunk.y - centre])
+        factors = np.array([table[0], table[-1], chunk.y - centres.repeat(counts)])
         if chunk.weights is not None:
             factors *= chunk.weights
         ends = counts.cumsum().tolist()
