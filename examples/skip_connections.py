@@ -10,7 +10,9 @@ from torch import nn
 
 import lossmap
 
-BLOCKS, CHANNELS, EPOCHS, POINTS = 16, 12, 25, 25
+BLOCKS, CHANNELS, EPOCHS, POINTS = 16, 12, 25, 31
+ROWS = 512
+"""Of the 1,797 training rows, those that the landscapes are taken over."""
 
 
 class Block(nn.Module):
@@ -43,14 +45,14 @@ def trained(skips: bool, images: torch.Tensor, digits: torch.Tensor) -> nn.Modul
 
 
 pixels, labels = load_digits(return_X_y=True)
-data = torch.tensor(pixels / 16, dtype=torch.float32).reshape(-1, 1, 8, 8), torch.tensor(labels)
-grid = {"alpha": (-0.5, 0.5, POINTS), "beta": (-0.5, 0.5, POINTS)}
-figure, panels = plt.subplots(1, 2, figsize=(14, 6.5), layout="constrained", subplot_kw={"projection": "3d"})
+images, digits = torch.tensor(pixels / 16, dtype=torch.float32).reshape(-1, 1, 8, 8), torch.tensor(labels)
+grid = {"alpha": (-1, 1, POINTS), "beta": (-1, 1, POINTS)}
+figure, panels = plt.subplots(1, 2, figsize=(14, 6.5), layout="constrained")
 
 for panel, skips in zip(panels, (False, True), strict=True):
-    land = lossmap.compute(data, trained(skips, *data), grid=grid)
+    land = lossmap.compute((images[:ROWS], digits[:ROWS]), trained(skips, images, digits), grid=grid)
     name = f"{2 * BLOCKS + 2} layers {'with' if skips else 'without'} skip connections"
     print(f"{name}: loss {land.network.centre.loss:.3f}, {land.network.centre.accuracy:.1%} right")
-    land.plot("surface", ax=panel)
+    land.plot(ax=panel)
     panel.texts[0].set_text(name)
 figure.savefig("skip_connections.png")

@@ -9,7 +9,7 @@ import numpy as np
 from lossmap.schema.base import ReplyPart, RequestPart
 from lossmap.schema.request import Axis, Request
 from lossmap.settings import default_settings
-from lossmap.tables.batches import Batched, followed_by, is_batched, read_any
+from lossmap.tables.batches import Batched, followed_by, is_array, is_batched, read_any
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
@@ -53,7 +53,7 @@ def take_arguments(
             "data: a module is tried on its rows first, and test_data is joined to them. Give the data "
             "itself, not an upload: a server is sent only what it lacks."
         )
-    batched = read_any(data, default_settings(), has_target=not predicts)
+    batched = read_any((data,) if is_array(data) else data, default_settings(), has_target=not predicts)
     if test_data is not None:
         batched = _with_test_rows(batched, test_data, fields)
     if module is None:

@@ -262,7 +262,7 @@ def test_several_inputs_keep_their_types():
     ],
 )
 def test_a_loss_is_that_of_all_the_rows_whatever_the_batches(criterion, monkeypatch):
-    monkeypatch.setattr("lossmap_kernels.models.pytorch.trial._MOST_ROWS", 2)
+    monkeypatch.setattr("lossmap_kernels.models.pytorch.trial.MOST_ROWS", 2)
     module, data, _ = residual()
     assert_cells(
         lossmap.compute(data, module, loss=criterion, grid=GRID, dtype="float64"), module, data, criterion

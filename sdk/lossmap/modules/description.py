@@ -95,14 +95,14 @@ def _some_weights(state: Any, outline: Outline, translation: Translation) -> Arr
 def _first_that_runs(
     module: Any, outlines: list[Outline], weights: Array, table: Table
 ) -> tuple[Outline, Probed]:
-    outline, *others = outlines
-    try:
-        probed = probe(sample_workload(outline, ModuleCall(module), table), weights)
-    except InputError:
-        if not others:
-            raise
-        return _first_that_runs(module, others, weights, table)
-    return replace(outline, output=probed.output, ending=probed.ending), probed
+    failures = []
+    for outline in outlines:
+        try:
+            probed = probe(sample_workload(outline, ModuleCall(module), table), weights)
+            return replace(outline, output=probed.output, ending=probed.ending), probed
+        except InputError as error:
+            failures.append(error)
+    raise failures[0]
 
 
 def _dense_chain(module: Any, outline: Outline, probed: Probed, table: Table, exports: bool) -> Chain | None:

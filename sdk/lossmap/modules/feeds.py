@@ -45,22 +45,25 @@ def ways_to_call(
     names = table.feature_names(taken) if features is None else features
     if not (names := [require_column(table, name, "model.features") for name in names]):
         raise InputError(f"model: no numeric column is left to be an input. Columns: {listing(table.names)}.")
+    keywords, takes_any = _keywords(module)
+    by_name = tuple(feed_of(table, name, dtype, name) for name in names)
     is_dict_batch = data.positional is not None and features is None
-    if is_dict_batch or (len(names) > 1 and set(names) <= _keywords(module)):
-        return [tuple(feed_of(table, name, dtype, name) for name in names)]
-    first = feed_of(table, names[0], dtype)
+    if is_dict_batch or (len(names) > 1 and set(names) <= keywords):
+        return [by_name]
     if len(names) > 1:
-        return [(Feed(tuple(names), (sum(table.column(name).values[0].size for name in names),), dtype),)]
-    if names[0] in _keywords(module):
-        first = replace(first, keyword=names[0])
-    real = replace(first, shape=first.shape or (1,), dtype=dtype)
-    return [(feed,) for feed in dict.fromkeys([first, real] if first.dtype != dtype else [real])]
+        joined = (Feed(tuple(names), (sum(table.column(name).values[0].size for name in names),), dtype),)
+        return [by_name, joined] if takes_any and features is None else [joined]
+    own = by_name[0] if names[0] in keywords else replace(by_name[0], keyword=None)
+    real = replace(own, shape=own.shape or (1,), dtype=dtype)
+    return [(real,)] if own.dtype == dtype else [(own,), (real,)]
 
 
-def _keywords(module: Any) -> set[str]:
+def _keywords(module: Any) -> tuple[set[str], bool]:
+    """The names of its arguments, and whether it takes others too."""
     with suppress(TypeError, ValueError):
-        return set(inspect.signature(module.forward).parameters)
-    return set()
+        arguments = inspect.signature(module.forward).parameters
+        return set(arguments), any(each.kind is each.VAR_KEYWORD for each in arguments.values())
+    return set(), False
 
 
 def sample_workload(outline: Outline, call: Any, table: Table, batch_size: int | None = None) -> Workload:

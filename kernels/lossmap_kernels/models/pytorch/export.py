@@ -1,13 +1,13 @@
 """From a module to a `Graph`, on the caller's side."""
 
 import logging
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import replace
 from io import StringIO
-from math import isfinite
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.models.pytorch.graph import (
     FEWEST_ROWS,
+    MOST_ROWS,
     OUTPUTS,
     Constant,
     Graph,
@@ -32,11 +33,10 @@ from lossmap_kernels.models.pytorch.replay import Replay
 from lossmap_kernels.models.pytorch.session import CPU, Tensors, blaming, session
 from lossmap_kernels.models.pytorch.workload import Workload
 
-_SAMPLE_ROWS, _TRACED_ROWS, _FIXED_ROWS, _MANY_ROWS = 8, 4, 16, 4096
+_SAMPLE_ROWS, _TRACED_ROWS, _FIXED_ROWS = 8, 4, 16
 _LOCALLY = "A server needs a graph that holds for any rows and weights. lossmap.compute runs any module."
 _ABOUT_LAYOUT = ("memory_format", "layout", "pin_memory", "non_blocking")
-_HARMLESS_GUARD = re.compile(r"[^%]* (== L\[[^%]*|!= [01]|[<>]=? \d+)")
-"""Of those on the number of rows: two inputs have the same, or it lies in a range that is read elsewhere."""
+_ROWS_OF_AN_INPUT = re.compile(r"L\['batch'\]\[\d+\]\.size\(\)\[0\]")
 
 
 @torch.inference_mode(False)  # type: ignore[untyped-decorator]
@@ -146,9 +146,13 @@ def _trace(program: ModuleProgram, state: Tensors, sample: Tensors, rows: int | 
 
 
 def _takes_any_rows(exported: Any) -> bool:
-    ranges = [span for symbol, span in exported.range_constraints.items() if symbol.name.startswith("s")]
-    is_wide = all(span.lower <= FEWEST_ROWS and span.upper >= _MANY_ROWS for span in ranges)
-    return bool(ranges) and is_wide and all(map(_HARMLESS_GUARD.fullmatch, exported._guards_code))
+    """Each branch on a size leaves a guard, which PyTorch writes as a Python expression."""
+    guards = " and ".join(f"({_ROWS_OF_AN_INPUT.sub('rows', guard)})" for guard in exported._guards_code)
+    try:
+        holds = eval(f"lambda rows: {guards or True}", {"math": math})
+        return all(map(holds, range(FEWEST_ROWS, MOST_ROWS + 1)))
+    except NameError:  # It asks about more than the rows.
+        return False
 
 
 def _decomposed(exported: Any) -> Any:
@@ -187,7 +191,9 @@ def _written(exported: Any, inputs: list[str], keys: list[str], rows: int | None
         if isinstance(argument, torch.device):
             return {"device": "own"}
         return (
-            {"float": str(argument)} if isinstance(argument, float) and not isfinite(argument) else argument
+            {"float": str(argument)}
+            if isinstance(argument, float) and not math.isfinite(argument)
+            else argument
         )
 
     def operation(node: Any) -> Operation:

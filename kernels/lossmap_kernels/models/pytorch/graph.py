@@ -19,8 +19,8 @@ OUTPUTS = ("prediction", "loss", "count", "logits", "labels")
 """The rows' predictions; the batch's mean loss, and how many terms that is a mean of if not one for each
 row; and what a cross-entropy compared, with −1 for a label that it ignored."""
 
-FEWEST_ROWS = 2
-"""An export takes a batch of one row for a special case, so no graph is known to hold for that."""
+FEWEST_ROWS, MOST_ROWS = 2, 4096
+"""The batches that a graph is known to hold for. An export takes one row for a special case."""
 
 _WORDS = {
     "dtype": (*get_args(Dtype), "float16", "bfloat16"),

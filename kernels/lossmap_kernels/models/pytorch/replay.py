@@ -6,13 +6,14 @@ from typing import Any
 
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.models.pytorch.graph import Graph, state_name
-from lossmap_kernels.models.pytorch.outline import Outline
+from lossmap_kernels.models.pytorch.outline import TARGET, Outline
 from lossmap_kernels.models.pytorch.rewrites import sped_up
 from lossmap_kernels.models.pytorch.session import Tensors, on_device
-from lossmap_kernels.models.pytorch.steps import Step, decode
+from lossmap_kernels.models.pytorch.steps import Ref, Step, decode
 
 _WEIGHTS, _ROWS = 1, 2
 """What a value depends on. These add as bits."""
+_COUNT = ":rows"
 
 
 class Replay:
@@ -30,9 +31,10 @@ class Replay:
         """`purpose` is `values`, `derivatives` or `statistics`. It says which rewrites are safe."""
         self._outputs = {key: name for key, name in graph.outputs.items() if key in wanted}
         results = set(self._outputs.values())
-        steps = _needed([decode(node, device) for node in graph.nodes], results)
+        feeds = outline.feeds().keys() | {TARGET}
+        steps = _needed([_counting(decode(node, device), feeds) for node in graph.nodes], results)
         moving = {state_name(tensor.name) for tensor in outline.tensors if tensor.name not in still}
-        sources = dict.fromkeys(moving, _WEIGHTS) | dict.fromkeys(outline.feeds(), _ROWS)
+        sources = dict.fromkeys(moving, _WEIGHTS) | dict.fromkeys([*feeds, _COUNT], _ROWS)
         varying = {name for name, bits in _dependences(steps, sources).items() if bits == _WEIGHTS | _ROWS}
         steps = _needed(sped_up(steps, results, varying, purpose, outline.dtype), results)
 
@@ -42,13 +44,13 @@ class Replay:
         )
         values = {name: on_device(constant.array(), device) for name, constant in graph.constants.items()}
         self._fixed = fixed.run(values | {state_name(name): tensor for name, tensor in still.items()})
-        self._inputs = {name for step in steps for name in step.reads if name in outline.feeds()}
+        self._inputs = {name for step in steps for name in step.reads if name in feeds}
 
     def read(self, batch: Tensors) -> Tensors:
         """All that lies before the first moving tensor."""
         if absent := self._inputs - set(batch):
             raise InputError(f"data: it lacks the columns of {min(absent)}, which the network reads.")
-        values = self._by_batch.run(self._fixed | batch)
+        values = self._by_batch.run(self._fixed | batch | {_COUNT: len(next(iter(batch.values())))})
         return {name: value for name, value in values.items() if name not in self._fixed}
 
     def at(self, moving: Tensors) -> Callable[[Tensors], Tensors]:
@@ -76,6 +78,13 @@ class _Stage:
             for name in spent:
                 del values[name]
         return {name: value for name, value in values.items() if name in self._kept}
+
+
+def _counting(step: Step, feeds: Collection[str]) -> Step:
+    """An export reads the number of rows off any of its inputs, which may be one that a prediction lacks."""
+    if step.op == "aten.sym_size.int" and any(step.args == [Ref(feed), 0] for feed in feeds):
+        return Step(step.name, step.op, int, [Ref(_COUNT)])
+    return step
 
 
 def _needed(steps: Sequence[Step], results: Iterable[str]) -> list[Step]:

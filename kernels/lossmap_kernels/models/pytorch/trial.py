@@ -10,6 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from lossmap_kernels.errors import InputError, LimitError
+from lossmap_kernels.models.pytorch.graph import MOST_ROWS
 from lossmap_kernels.models.pytorch.losses import Tally
 from lossmap_kernels.models.pytorch.passes import Passes
 from lossmap_kernels.models.pytorch.session import Tensors
@@ -19,7 +20,6 @@ from lossmap_kernels.symbolic.losses import LOSSES
 
 USUAL_ROWS = 128
 """In a batch, where the answer depends on it and the request does not say."""
-_MOST_ROWS = 4096
 _LAYER_BYTES = {"cpu": 2 << 20, "cuda": 128 << 20}
 """For a batch's largest activation. On a CPU, that is what stays in the cache."""
 _BATCH_BYTES = {"cpu": 128 << 20, "cuda": 2 << 30}
@@ -102,7 +102,7 @@ def size_up(workload: Workload, state: Tensors, device: Any, tick: Callable[[], 
 def _batch_rows(largest: float, total: float, weights: int, device: str) -> int:
     """A power of two, from the bytes of one row's activations. Each batch has to read all the weights."""
     wanted = max(_LAYER_BYTES[device] / largest, 4 * weights / total)
-    return 1 << int(np.log2(max(2, min(wanted, _BATCH_BYTES[device] / total, _MOST_ROWS))))
+    return 1 << int(np.log2(max(2, min(wanted, _BATCH_BYTES[device] / total, MOST_ROWS))))
 
 
 def _same(first: tuple[Tally, Any, Any], second: tuple[Tally, Any, Any]) -> bool:
