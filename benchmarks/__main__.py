@@ -4,11 +4,11 @@ import argparse
 from importlib import import_module
 
 from benchmarks import surfaces
-from benchmarks.timing import line
+from benchmarks.timing import COLUMNS, line
 from lossmap_kernels.backends import Backend, explain_auto, probe
 
 OWN_MODULES = ("fitting", "networks", "http_rows", "gpu")
-PARTS = ("named", "shapes", "seeded", "small", *OWN_MODULES, "streaming")
+PARTS = ("named", "larger", "shapes", "seeded", "small", *OWN_MODULES, "streaming")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
@@ -24,7 +24,7 @@ if unknown := set(options.parts) - set(PARTS):
     parser.error(f"unknown part {unknown.pop()!r}")
 
 print(explain_auto(), end="\n\n")
-print("| workload | lossmap | fastest peer | ratio | target | other peers |", "| --- " * 6 + "|", sep="\n")
+print(f"| {' | '.join(COLUMNS)} |", "| --- " * len(COLUMNS) + "|", sep="\n")
 for part in options.parts or PARTS:
     if part == "streaming":
         print("", surfaces.streaming(), sep="\n")

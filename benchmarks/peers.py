@@ -17,9 +17,9 @@ Timed = Callable[[], Any]
 
 
 def row_loss(work: Workload, functions: dict[str, Any]) -> Callable[..., Any]:
-    """The benchmark's own formula as a function of x, z, y and the parameters."""
+    """The benchmark's own formula as a function of the columns and the parameters."""
     names, (value, loss) = dict(functions), work.steps
-    exec(f"def term(x, z, y, {', '.join(work.axes)}):\n t = {value}\n return {loss}", names)
+    exec(f"def term({', '.join([*work.data, *work.axes])}):\n t = {value}\n return {loss}", names)
     return names["term"]
 
 
@@ -42,13 +42,14 @@ def with_jax(work: Workload) -> dict[str, Timed]:
     jax.config.update("jax_enable_x64", True)
     term = row_loss(work, _functions(jnp, jax.scipy.special, sigmoid=jax.nn.sigmoid, max=jnp.maximum))
     arguments = [jnp.asarray(values, work.dtype) for values in (*work.data.values(), *work.axes.values())]
+    columns = len(work.data)
 
     def vectorised(first: int) -> Callable[..., Any]:
         def loss(*values: Any) -> Any:
             return jnp.mean(term(*values))
 
         for axis in range(first, len(work.shape))[::-1]:
-            loss = jax.vmap(loss, [0 if place == 3 + axis else None for place in range(len(arguments))])
+            loss = jax.vmap(loss, [0 if place == columns + axis else None for place in range(len(arguments))])
         return loss
 
     def mapped(depth: int, *values: Any) -> Any:
@@ -57,7 +58,7 @@ def with_jax(work: Workload) -> dict[str, Timed]:
         if axis == depth:
             return vectorised(depth)(*values)
         batch = 2**21 // (work.rows * math.prod(work.shape[depth:])) if axis == depth - 1 else 0
-        before, along, after = values[: 3 + axis], values[3 + axis], values[4 + axis :]
+        before, along, after = values[: columns + axis], values[columns + axis], values[columns + axis + 1 :]
         return jax.lax.map(
             lambda at: mapped(depth, *before, at, *after), along, batch_size=batch if batch > 1 else None
         )
@@ -126,7 +127,7 @@ def with_numba(work: Workload) -> Timed:
     import numba
 
     jit = numba.njit(fastmath=True, error_model="numpy")
-    term = jit(row_loss(work, {"exp": math.exp, "sin": math.sin, "log1p": math.log1p}))
+    term = jit(row_loss(work, {name: getattr(math, name) for name in ("exp", "sin", "tanh", "log1p")}))
 
     @numba.njit(parallel=True, fastmath=True, error_model="numpy")
     def surface(x, z, y, first, second):

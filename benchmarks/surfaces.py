@@ -16,10 +16,25 @@ from benchmarks.timing import Row, duration, medians, seconds_of
 from benchmarks.workloads import LARGER, NAMED, PEAK, SHAPES, Workload, drawn
 
 
-def with_lossmap(work: Workload, backend: str = "auto") -> peers.Timed:
+def landscape(work: Workload, **fields) -> lossmap.Landscape:
     grid = {name: (values[0], values[-1], len(values)) for name, values in work.axes.items()}
-    fields = {"loss": work.loss, "grid": grid, "dtype": work.dtype, "backend": backend, "descent": []}
-    return lambda: lossmap.compute(work.data, work.formula, **fields).loss
+    return lossmap.compute(
+        work.data, work.formula, loss=work.loss, grid=grid, dtype=work.dtype, descent=[], **fields
+    )
+
+
+def with_lossmap(work: Workload, **fields) -> peers.Timed:
+    return lambda: landscape(work, **fields).loss
+
+
+def early_calls(work: Workload) -> tuple[float, lossmap.Landscape]:
+    """The median of the second to fourth call, each on fresh data, and the first one's result."""
+    first, times = landscape(work), []
+    for seed in (1, 2, 3):
+        fresh = replace(work, seed=seed)
+        assert fresh.data and fresh.axes  # Made before the clock starts.
+        times.append(seconds_of(partial(landscape, fresh)))
+    return statistics.median(times), first
 
 
 def check(work: Workload, found: np.ndarray, expected: np.ndarray, name: str) -> None:
@@ -31,26 +46,29 @@ def _scaled(work: Workload, peer, size: float) -> float:
     """A slow peer's time for the whole grid, from its time for a part."""
     part = work.thinned(size)
     run = peer(part)
-    check(part, run(), with_lossmap(part)(), peer.__name__)
+    check(part, run(), with_lossmap(part, backend="cpu")(), getattr(peer, "__name__", "direct"))
     return medians(run, runs=2)[0] * prod(work.shape) / prod(part.shape)
 
 
-def compare(work: Workload, everyone: bool = False) -> Row:
-    ours, rivals = with_lossmap(work), peers.with_jax(work)
-    expected, first = ours(), {}
+def _jax_seconds(work: Workload, surface: np.ndarray) -> float:
+    """On at most a part of a large grid, whose cells are among the surface's."""
+    part = work.thinned(1.5e9, among=True)
+    places = [np.searchsorted(work.axes[name], values - 1e-12) for name, values in part.axes.items()]
+    rivals, first = peers.with_jax(part), {}
     for name, rival in reversed(rivals.items()):
-        if first and min(first.values()) > 5:  # On the largest problems the deepest loop is the fastest.
+        if first and min(first.values()) > 3:  # On the largest problems the deepest loop is the fastest.
             break
         began = time.perf_counter()
-        check(work, rival(), expected, name)
+        check(work, rival(), surface[np.ix_(*places)], name)
         first[name] = time.perf_counter() - began
     # JAX is compiled beforehand, so a long first run already shows its time.
-    close = {name: rivals[name] for name in first if first[name] < min(2, 2 * min(first.values()))}
-    for _ in range(30):  # Until `auto` has seen the formula often enough to compile it.
-        if seconds_of(ours) > 0.03:
-            break
-    seconds, *timed = medians(ours, *close.values())
-    times = {"JAX": min(timed or first.values()), "NumPy": _scaled(work, peers.with_broadcasting, 6e7)}
+    close = [rivals[name] for name in first if first[name] < min(2, 2 * min(first.values()))]
+    return min(medians(*close, runs=3) or first.values()) * prod(work.shape) / prod(part.shape)
+
+
+def compare(work: Workload, everyone: bool = False) -> Row:
+    seconds, land = early_calls(work)
+    times = {"JAX": _jax_seconds(work, land.loss), "NumPy": _scaled(work, peers.with_broadcasting, 6e7)}
     peer = min(times, key=times.get)
     fastest = times.pop(peer)
     if everyone:
@@ -59,11 +77,16 @@ def compare(work: Workload, everyone: bool = False) -> Row:
             "`brute`": _scaled(work, peers.with_brute, 3e7),
         }
     others = ", ".join(f"{name} {duration(taken)}" for name, taken in times.items())
-    return Row(work.name, seconds, peer, fastest, work.target, others)
+    by_direct = partial(with_lossmap, method="direct", backend="cpu")
+    direct = land.run.method != "direct" and _scaled(work, by_direct, 4e9)
+    return Row(work.name, seconds, peer, fastest, work.target, others, f"`{land.run.method}`", direct)
 
 
 def named() -> Iterator[Row]:
     yield from (compare(work, everyone=True) for work in NAMED)
+
+
+def larger() -> Iterator[Row]:
     yield from map(compare, LARGER)
 
 
@@ -77,11 +100,11 @@ def seeded(seed: int, count: int, every: bool) -> Iterator[Row]:
         rows.append(compare(work))
         if every:
             yield rows[-1]
-    means = [
-        statistics.geometric_mean(times)
-        for times in zip(*((r.seconds, r.peer_seconds) for r in rows), strict=True)
-    ]
-    yield Row(f"{count} draws from seed {seed}: geometric mean", means[0], "fastest", means[1], 5)
+    triples = ((row.seconds, row.peer_seconds, row.direct_seconds or row.seconds) for row in rows)
+    ours, theirs, direct = map(statistics.geometric_mean, zip(*triples, strict=True))
+    yield Row(
+        f"{count} draws from seed {seed}: geometric mean", ours, "fastest", theirs, 15, direct_seconds=direct
+    )
     worst = min(rows, key=lambda row: row.ratio)
     yield worst._replace(workload=f"the worst of them: {worst.workload}")
 
@@ -100,10 +123,10 @@ def small() -> Iterator[Row]:
     yield Row(name, statistics.median(ours), "JAX", statistics.median(theirs), 3)
     rows = []
     for work in (replace(each, shape=(96, 96)) for each in NAMED):
-        ours, theirs = with_lossmap(work, "numpy"), peers.with_broadcasting(work)
+        ours, theirs = with_lossmap(work, backend="numpy", method="direct"), peers.with_broadcasting(work)
         check(work, theirs(), ours(), "NumPy")
         seconds, peer_seconds = medians(ours, theirs, runs=3)
-        rows.append(Row(f"the `numpy` back end at its worst: {work.name}", seconds, "NumPy", peer_seconds, 1))
+        rows.append(Row(f"`direct` on `numpy` at its worst: {work.name}", seconds, "NumPy", peer_seconds, 1))
     yield min(rows, key=lambda row: row.ratio)
 
 

@@ -14,6 +14,9 @@ class Row(NamedTuple):
     peer_seconds: float
     target: float
     others: str = ""
+    method: str = ""
+    direct_seconds: float = 0
+    """By `direct`, where the planner took a shortcut."""
 
     @property
     def ratio(self) -> float:
@@ -46,14 +49,25 @@ def duration(seconds: float) -> str:
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f}×" if ratio >= 20 else f"{ratio:.1f}×"
+
+
+COLUMNS = ("workload", "lossmap", "fastest peer", "ratio", "target", "method", "by `direct`", "other peers")
+
+
 def line(row: Row) -> str:
     """A row of a Markdown table."""
-    ratio = f"{row.ratio:,.0f}×" if row.ratio >= 20 else f"{row.ratio:.1f}×"
-    verdict = "" if row.ratio >= row.target else " **short**"
+    direct = (
+        row.direct_seconds
+        and f"{duration(row.direct_seconds)}, {_times(row.peer_seconds / row.direct_seconds)}"
+    )
     cells = (
         duration(row.seconds),
         f"{row.peer} {duration(row.peer_seconds)}",
-        ratio + verdict,
+        _times(row.ratio) + ("" if row.ratio >= row.target else " **short**"),
         f"{row.target:,g}×",
+        row.method,
+        direct or "",
     )
     return f"| {' | '.join((row.workload, *cells, row.others))} |"

@@ -1,5 +1,6 @@
 """The surfaces to time: the named ones, and others drawn from a seed so that nothing is tuned to them."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -19,6 +20,7 @@ class Workload:
     rows: int = 10_000
     shape: tuple[int, ...] = (256, 256)
     dtype: str = "float64"
+    seed: int = 0
 
     @property
     def name(self) -> str:
@@ -38,14 +40,12 @@ class Workload:
 
     @cached_property
     def data(self) -> dict[str, np.ndarray]:
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(self.seed)
         x, z = random.uniform(0.1, 3, self.rows), random.normal(size=self.rows)
         y = np.exp(-x) + 0.3 * z + 0.2 * random.normal(size=self.rows)
-        return {
-            "x": x,
-            "z": z,
-            "y": {"log_loss": 1.0 * (y > 0.3), "poisson": np.round(np.exp(y))}.get(self.loss, y),
-        }
+        y = {"log_loss": 1.0 * (y > 0.3), "poisson": np.round(np.exp(y))}.get(self.loss, y)
+        third = {"u": random.uniform(-1, 1, self.rows)} if re.search(r"\bu\b", self.formula) else {}
+        return {"x": x, "z": z, "y": y, **third}
 
     @property
     def steps(self) -> tuple[str, str]:
@@ -60,26 +60,36 @@ class Workload:
             "poisson": (link, "2*(y*(log(max(y, 1e-30)) - t) + exp(t) - y)"),
         }[self.loss]
 
-    def thinned(self, work: float) -> "Workload":
-        """The same with fewer points on its longest axis, to time a slow peer on."""
+    def thinned(self, work: float, among: bool = False) -> "Workload":
+        """With fewer points on its longest axis, to time a slow peer on. They may be `among` its own."""
         longest, shape = int(np.argmax(self.shape)), list(self.shape)
-        shape[longest] = int(np.clip(shape[longest] * work / (self.rows * prod(shape)), 1, shape[longest]))
+        size = int(np.clip(shape[longest] * work / (self.rows * prod(shape)), 1, shape[longest]))
+        while among and size > 1 and (shape[longest] - 1) % (size - 1):
+            size -= 1
+        shape[longest] = size
         return replace(self, shape=tuple(shape))
 
 
+DECAY, RATIONAL, CHAIN = "a*exp(-b*x) + 0.1", "x/(a + x + b*x*x)", "exp(tanh((a/(1.5 + x*x) - b)*x))"
+
 NAMED = [
-    Workload("a + b*x", target=100),
-    Workload("a*exp(-b*x) + 0.1", target=20),
-    Workload(PEAK, target=3),
+    Workload("a + b*x", target=150),
+    Workload(DECAY, target=50),
+    Workload(PEAK, target=30),
     Workload("sin(a*x + b)", target=20),
-    Workload("x/(a + x + b*x*x)", target=5),
+    Workload(RATIONAL, target=30),
+    Workload(CHAIN, target=30),
     Workload("a + b*x", "mae", target=6),
-    Workload("sigmoid(a*x + b*z)", "log_loss", target=3),
+    Workload("sigmoid(a*x + b*z)", "log_loss", target=20),
 ]
 
 LARGER = [
     Workload("a + b*x", target=1000, rows=1_000_000),
+    *(Workload(formula, target=500, rows=1_000_000) for formula in (DECAY, PEAK, RATIONAL, CHAIN)),
+    Workload("sigmoid(a*x - b)", "log_loss", target=500, rows=1_000_000),
+    Workload("exp(-a*x)*cos(b*z) + u/(a + b)", target=300, rows=100_000, shape=(1024, 1024)),
     Workload("a*exp(-b*x) + c", target=100, shape=(256, 256, 16)),
+    Workload("log(a + b*x)", target=5, rows=11, shape=(2000, 2500)),
 ]
 
 SHAPES = [

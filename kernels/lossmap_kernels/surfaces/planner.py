@@ -71,6 +71,8 @@ class Planner:
             return WithPenalty(shape, data.seconds + 2e-8 * cells, data, objective.penalty, objective.backend)
         if profiled and not objective.is_solvable(profiled):
             return CellByCell(shape, profile_seconds(objective, shape), objective)
+        if not (objective.is_exact or profiled):  # Its certificate is of single points.
+            return CellByCell(shape, objective.step_seconds((), cells), objective)
         method = self._exact(objective)
         if may_certify and not profiled and method.seconds > 3 * LOOK_SECONDS:
             method = self._in_pieces(objective, method) or method

@@ -138,12 +138,14 @@ def _surface(plan: Plan, grid: Grid, optimum: Array | None) -> Surface:
     """With the rows condensed for this grid, and the methods that suit it now that its axes are known."""
     problem, methods, count = plan.problem, plan.methods, passes(plan.problem, plan.runs)
     parts, train = problem.parts, grid.objective
+    is_placed = any(values is None for values in problem.ranges)
     if may_condense(train, count):
         points = points_across(train, grid.axes, optimum)
         train = condensed_around(train, points, count)
-        if grid.profiled:
+        # A slice of a given grid is planned already, and a classifier's accuracy is quicker in pieces.
+        if grid.profiled or (is_placed and not parts.test and len(parts.score_names) == 1):
             parts = Parts(train, parts.test and condensed_around(parts.test, points, prod(grid.shape)))
-    if parts is not problem.parts or any(values is None for values in problem.ranges):
+    if parts is not problem.parts or is_placed:
         methods = tuple(map(Planner.method, make_planners(problem, grid.axes), parts.by_prefix.values()))
     starts = find_starts(train, grid.axes, optimum) if optimum is not None and plan.refits_by_steps else None
     return Surface(Grid(train, grid.axes, starts), parts, problem.model.request.dtype, methods)

@@ -93,8 +93,8 @@ def strongest_frequencies(ascending: Array, values: Array) -> Array:
     bins, shares = 1 << (4 * cycles).bit_length(), (ascending - ascending[0]) / span
     centred, values = shares - shares.mean(), np.nan_to_num(values - values.mean())
     values = values - centred * (centred @ values) / (centred @ centred)  # A trend would drown the slow ones.
-    binned = np.bincount(np.rint(shares * bins).astype(int), values)
-    power = np.abs(np.fft.rfft(binned, _PADDING * bins)[: _PADDING * cycles + 2])
+    binned = np.bincount(np.rint(shares * bins).astype(int), values / (np.abs(values).max() or 1))
+    power = np.abs(np.fft.rfft(binned.astype(np.float32), _PADDING * bins)[: _PADDING * cycles + 2])
     peaks = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))
     strongest = peaks[np.argsort(-power[peaks], kind="stable")[:_PEAKS]] if len(peaks) else np.ones(1)
     return 2 * np.pi * strongest / (_PADDING * span)
