@@ -7,7 +7,7 @@ import threading
 import numpy as np
 
 import lossmap
-from lossmap_kernels.backends import get_backend, rehearsal
+from lossmap_kernels.backends import get_backend
 
 GRID = {"a": (1, 2, 50), "b": (1, 2, 50)}
 
@@ -29,14 +29,12 @@ def test_a_large_request_compiles_at_once():
     assert backend_of("cos(a*x + b)/7.25", 100_000) != "numpy"
 
 
-def test_a_small_request_that_recurs_finds_its_kernels_compiled():
+def test_a_small_request_leaves_the_next_its_kernels_compiled():
     wait_for_rehearsals()
-    assert backend_of("cos(a*x + b)/7.125", 1000) == "numpy"
-    assert not rehearsal.is_rehearsing()
-    assert backend_of("cos(a*x + b)/7.125", 1000) == "numpy"
+    assert backend_of("cos(a*x + b)/7.125", 3000) == "numpy"
     wait_for_rehearsals()
     misses = get_backend().kernel_cache()[1]
-    assert backend_of("cos(a*x + b)/7.125", 1000) != "numpy"
+    assert backend_of("cos(a*x + b)/7.125", 3000) != "numpy"
     assert get_backend().kernel_cache()[1] == misses
 
 
@@ -49,12 +47,12 @@ def test_a_process_can_fork_and_end_during_a_rehearsal():
     script = """
 import os, time, numpy as np, lossmap
 from lossmap_kernels.backends.rehearsal import is_rehearsing
-x = np.linspace(0, 4, 1000)
+x = np.linspace(0, 4, 3000)
 def ask(k, **more):
     more |= {"grid": {"a": (1, 2, 50), "b": (1, 2, 50)}, "descent": [], "method": "direct"}
     return lossmap.compute({"x": x, "y": x}, f"cos(a*x + b)/{k}", **more)
 for k in (2, 3):
-    ask(k), ask(k)
+    ask(k)
     assert is_rehearsing()
     time.sleep(0.07)
     if k == 2 and hasattr(os, "fork"):

@@ -216,6 +216,23 @@ def test_likelihoods(loss, formula, weighted):
     assert check(data, formula, BOX, loss).run.method in SHORTCUTS
 
 
+@pytest.mark.parametrize(
+    "formula", ["sigmoid(a*x + b)", "sigmoid((x - b)/a)", "0.5 + 0.4*tanh(b - a*sqrt(x + 8))"]
+)
+def test_the_accuracy_of_a_cut_counts_rows_that_lie_on_it(formula):
+    random = np.random.default_rng(4)
+    x = 1.0 * random.integers(-8, 9, 8000)
+    data = {"x": x, "y": 1.0 * (random.logistic(size=8000) < x), "w": 1.0 * random.integers(1, 4, 8000)}
+    grid = {"a": np.arange(-40, 41) / 16, "b": np.arange(-40, 41) / 8}
+    land = compute(data, formula, grid=grid, loss="log_loss", weights="w")
+    values, places = np.unique(x, return_inverse=True)
+    says_one = references.predictions(formula, {"x": values, "y": values}, grid) > 0.5
+    ones, zeros = (np.bincount(places, data["w"] * (data["y"] == label)) for label in (1, 0))
+    expected = np.where(np.isnan(land.loss), np.nan, (says_one @ ones + ~says_one @ zeros) / data["w"].sum())
+    assert land.run.method in SHORTCUTS
+    np.testing.assert_allclose(land.accuracy, expected, rtol=1e-13)
+
+
 def test_few_valued_columns_split_the_rows_even_if_a_value_is_rare():
     data, formula = noisy(PEAK, rows=30_000), "exp(-(x - a*z)**2/b)"
     data["z"] = np.random.default_rng(3).choice([0.5, 1, 1.5], 30_000)

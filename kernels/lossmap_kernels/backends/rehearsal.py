@@ -44,14 +44,14 @@ def rehearse(work: Callable[[], object]) -> None:
     thread.start()
 
 
-def _finish() -> None:
-    """A process must neither end nor fork with a thread inside the compiler."""
+def end_rehearsals() -> None:
+    """It waits for at most one kernel. A process must neither end nor fork with a thread in the compiler."""
     for thread, stop in list(_running.items()):
         stop.set()
         if thread.is_alive() and thread is not threading.current_thread():
             thread.join()
 
 
-atexit.register(_finish)
+atexit.register(end_rehearsals)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_finish, after_in_child=_running.clear)
+    os.register_at_fork(before=end_rehearsals, after_in_child=_running.clear)

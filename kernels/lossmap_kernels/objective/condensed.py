@@ -11,7 +11,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Condensation, Frame, Objective, Region
+from lossmap_kernels.objective.protocol import Condensation, Frame, Objective, Region, as_scores
 
 
 @dataclass(eq=False, kw_only=True)
@@ -61,7 +61,8 @@ class Condensed(Objective):
         return loss
 
     def scores(self, points: Array) -> dict[str, Array]:
-        return self.real.scores(points) if len(self.score_names) > 1 else super().scores(points)
+        counts = [self.real.only(name).losses(points) for name in self.score_names[1:]]
+        return as_scores([self.losses(points), *counts])
 
     def _few_normal(
         self, points: Array, free: Free, exact: bool = False

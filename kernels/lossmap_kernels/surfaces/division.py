@@ -77,9 +77,9 @@ def _best_way(objective: Objective, prospect: Prospect, dtype: str) -> Way:
         ways.append(
             Way(prospect.spans, summing, _SERIES_SECONDS, _product_seconds(prospect.spans), prospect.error)
         )
-    may_condense = min(way.seconds for way in ways) > 2 * LOOK_SECONDS + 4e-8 * rows
+    may_condense = min(way.seconds for way in ways) > 2 * LOOK_SECONDS + 8e-8 * rows
     if may_condense and (plan := prospect.condensation):
-        missed = by_cell * prospect.share_below(plan.floor)
+        missed = by_cell * prospect.share_below(plan.floor) + 2 * objective.step_seconds((), 1)
         for way in list(ways):
             summing = 1.2 * way.summing * plan.rows / rows + missed
             ways.append(

@@ -97,6 +97,7 @@ class Pieces(Method):
     tolerance: float
     accuracy: Method | None
     """A count is not smooth, so it has a pass of its own over the rows."""
+    exact_seconds: float
     _pieces: list[_Piece] = field(default_factory=list)
 
     is_exact = False
@@ -107,7 +108,9 @@ class Pieces(Method):
 
     @property
     def kernel_seconds(self) -> float:
-        return sum(way.summing for way in self.ways) + (self.accuracy.seconds if self.accuracy else 0)
+        """A faster back end may also do without any shortcut."""
+        summing = sum(way.summing for way in self.ways) + (self.accuracy.seconds if self.accuracy else 0)
+        return max(summing, self.seconds - self.exact_seconds / 6)
 
     def prepare(self) -> None:
         with one_blas_thread():

@@ -99,4 +99,4 @@ class Planner:
         seconds = sum(way.seconds for way in ways) + (accuracy.seconds if accuracy else 0)
         if all(way.is_exact for way in ways) or seconds > exact.seconds:
             return None
-        return Pieces(self.shape, seconds, loss, ways, self.dtype, tolerance, accuracy)
+        return Pieces(self.shape, seconds, loss, ways, self.dtype, tolerance, accuracy, exact.seconds)

@@ -7,6 +7,21 @@ from lossmap_kernels.symbolic.graph import Node, parameter, rewrite, walk
 
 BREAKS = ("abs", "relu", "min", "max", "sign", "floor", "lt", "le", "gt", "ge", "eq", "ne")
 WAVES = ("sin", "cos", "tan")
+_MONOTONE = (
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "neg",
+    "gt",
+    "exp",
+    "log",
+    "log2",
+    "log10",
+    "sqrt",
+    "tanh",
+    "sigmoid",
+)
 
 
 def leaves(roots: Sequence[Node], op: str) -> list[int]:
@@ -33,3 +48,13 @@ def has_bare_kink(root: Node, closed: Node | None = None) -> bool:
 def moves_any(root: Node, ops: Sequence[str]) -> bool:
     """Whether one of these operators is applied to something that has both rows and parameters."""
     return any(node.op in ops and node.has_rows and node.parameters for node in walk([root]))
+
+
+def monotone_column(root: Node) -> int | None:
+    """The one column that it reads, if it only rises or only falls with that, even as floats round."""
+    while root.op in _MONOTONE:
+        inner = [place for place, arg in enumerate(root.args) if arg.has_rows]
+        if len(inner) != 1 or (root.op, inner) == ("div", [1]):
+            return None
+        root = root.args[inner[0]]
+    return root.value if root.op == "column" else None

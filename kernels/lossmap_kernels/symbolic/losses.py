@@ -118,9 +118,13 @@ def _huber(f: Node, y: Node, scale: Node, delta: float) -> RowLoss:
     return RowLoss(capped * (size - 0.5 * capped), residual, slope, delta / apply("max", delta, size))
 
 
+def says_one(p: Node) -> Node:
+    """Whether a probability puts a row in the class 1."""
+    return apply("gt", p.args[0], 0) if p.op == "sigmoid" else apply("gt", p, 0.5)
+
+
 def _log_loss(p: Node, y: Node, _scale: Node, _: float) -> RowLoss:
-    says_one = apply("gt", p.args[0], 0) if p.op == "sigmoid" else apply("gt", p, 0.5)
-    hit = says_one * (2 * apply("gt", y, 0.5) - 1) + apply("le", y, 0.5)
+    hit = says_one(p) * (2 * apply("gt", y, 0.5) - 1) + apply("le", y, 0.5)
     if p.op == "sigmoid":
         return RowLoss(apply("logit_loss", p.args[0], y), p.args[0], p - y, p * (1 - p), hit=hit)
     likelihood = apply("times", apply("log", p), y) + apply("times", apply("log1p", -p), 1 - y)

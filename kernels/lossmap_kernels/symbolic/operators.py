@@ -22,7 +22,8 @@ class Operator:
     cuda: str = ""
     llvm: str = ""
     """Instructions separated by `;`, where $n is the n-th one's result; `T` is the vector type, `B` its
-    mask and `V` its suffix in an intrinsic's name. Or, after `@`, the name of a libm function."""
+    mask, `V` its suffix in an intrinsic's name and `ONES` a constant. Or, after `@`, the name of a libm
+    function."""
     cost: float = 1
     """Roughly, in vector instructions."""
     definition: Callable[..., Node] | None = None
@@ -64,7 +65,7 @@ def _comparison(function: Any, symbol: str, predicate: str) -> Operator:
         lambda f, u, v: (ZERO, ZERO),
         lambda u, v: function(u, v).astype(np.result_type(u, v)),
         f"real({{0}} {symbol} {{1}})",
-        f"fcmp {predicate} T {{0}}, {{1}}; uitofp B $0 to T",
+        f"fcmp {predicate} T {{0}}, {{1}}; select B $0, T ONES, T zeroinitializer",
         edges=(0, 1),
         enclosure=within.steps(*function([-1, 0, 1], 0)),
     )
@@ -127,8 +128,8 @@ def _tail(z: Node) -> Node:
 
 
 _SIDE = (
-    "fcmp ogt T {0}, zeroinitializer; fcmp olt T {0}, zeroinitializer; uitofp B $0 to T; uitofp B $1 to T; "
-    "fsub T $2, $3"
+    "fcmp ogt T {0}, zeroinitializer; fcmp olt T {0}, zeroinitializer; "
+    "select B $0, T ONES, T zeroinitializer; select B $1, T ONES, T zeroinitializer; fsub T $2, $3"
 )
 
 OPERATORS: dict[str, Operator] = {

@@ -142,8 +142,7 @@ def _surface(plan: Plan, grid: Grid, optimum: Array | None) -> Surface:
     if may_condense(train, count):
         points = points_across(train, grid.axes, optimum)
         train = condensed_around(train, points, count)
-        # A slice of a given grid is planned already, and a classifier's accuracy is quicker in pieces.
-        if grid.profiled or (is_placed and not parts.test and len(parts.score_names) == 1):
+        if grid.profiled or is_placed:  # A slice of a given grid is planned already.
             parts = Parts(train, parts.test and condensed_around(parts.test, points, prod(grid.shape)))
     if parts is not problem.parts or is_placed:
         methods = tuple(map(Planner.method, make_planners(problem, grid.axes), parts.by_prefix.values()))

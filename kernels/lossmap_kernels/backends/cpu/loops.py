@@ -115,9 +115,9 @@ class _Nest:
         results: list[str] = []
         for instruction in text.split(";"):
             line = re.sub(r"\$(\d)", lambda n: results[int(n[1])], instruction).strip()
-            results.append(self.masks.get(line) or self.code.let(line))
-            if line.startswith("uitofp"):  # No optimiser runs, so `where` is handed a comparison's own mask.
-                self.masks[f"fcmp une T {results[-1]}, zeroinitializer"] = line.split()[2]
+            results.append(self.masks.get(line) or self.code.let(line.replace("ONES", self.code.constant(1))))
+            if "ONES" in line:  # No optimiser runs, so `where` is handed a comparison's own mask.
+                self.masks[f"fcmp une T {results[-1]}, zeroinitializer"] = line.split()[2].rstrip(",")
         return results[-1]
 
     def _double(self, pointer: str, *offset: Term) -> list[str]:

@@ -4,14 +4,14 @@ import threading
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from lossmap_kernels.backends.rehearsal import LATER, is_rehearsing
+from lossmap_kernels.backends.rehearsal import LATER, end_rehearsals, is_rehearsing
 from lossmap_kernels.symbolic.graph import Node, walk
 
 COMPILE_SECONDS = 0.025
 """About what one kernel takes to compile, and what every further 50 nodes of a formula add."""
 
 _TINY_SECONDS = 3e-4
-_SOON, _PATIENCE = 0.25, 8
+_SOON, _PATIENCE = 0.2, 8
 """What NumPy may spend on a formula, as a multiple of compiling it: before a rehearsal, and during one."""
 _REMEMBERED = 1024
 
@@ -28,7 +28,10 @@ _lock = threading.Lock()
 
 
 def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
-    """A request waits for the compiler if that alone repays it. One that recurs is compiled for behind it."""
+    """A request waits for the compiler if that alone repays it. Else a rehearsal follows it.
+
+    Only a request that would take NumPy a good part of the compile does not stay there while that goes on.
+    """
     if numpy_seconds <= _TINY_SECONDS:
         return "numpy"
     cost = kernels * COMPILE_SECONDS * max(1, len(walk([formula])) / 50)
@@ -36,12 +39,15 @@ def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
         record = _records[formula] = _records.pop(formula, _Record())
         if len(_records) > _REMEMBERED:
             _records.popitem(last=False)
-        recurs, record.spent = record.spent > 0, record.spent + numpy_seconds
-        record.is_compiled |= numpy_seconds > cost or record.spent > _PATIENCE * cost
-        record.is_compiled |= record.is_rehearsed and not is_rehearsing()
-        if record.is_compiled:
-            return "auto"
-        if recurs and record.spent > _SOON * cost and not (record.is_rehearsed or is_rehearsing()):
+        record.spent += numpy_seconds
+        is_due = record.is_rehearsed and (numpy_seconds > _SOON * cost or not is_rehearsing())
+        takes_over = is_due and not record.is_compiled
+        record.is_compiled |= is_due or numpy_seconds > cost or record.spent > _PATIENCE * cost
+        if not record.is_compiled:
+            if record.is_rehearsed or record.spent <= _SOON * cost or is_rehearsing():
+                return "numpy"
             record.is_rehearsed = True
             return LATER
-    return "numpy"
+    if takes_over:
+        end_rehearsals()  # Or both would compile the same kernels.
+    return "auto"

@@ -68,7 +68,7 @@ class Condenser:
         rows, count = min(real, len(self.strata) * panels.rows), len(panels.is_smooth)
         needs_sorting = panels.rows > 4 * NODES * count or self.strata.column.rows_each < 3 < real / 4096
         seconds = (
-            6e-4 + 1e-4 * len(self.strata) * count + real * (5e-8 + 3e-10 * count + 1e-7 * needs_sorting)
+            6e-4 + 1e-4 * len(self.strata) * count + real * (7e-8 + 3e-10 * count + 1e-7 * needs_sorting)
         )
         floor = self._floor(region, panels, 10 * EPSILON * self.strata.spread, region.loss)
         return _Plan(region, rows, floor, seconds, panels)

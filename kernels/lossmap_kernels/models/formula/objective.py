@@ -13,6 +13,7 @@ from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import NO_POINTS, Kernel
 from lossmap_kernels.backends.program import Program, program
+from lossmap_kernels.models.formula.boundary import Boundary
 from lossmap_kernels.models.formula.compiling import backend_for
 from lossmap_kernels.models.formula.condensing import Condenser
 from lossmap_kernels.models.formula.curve import Curve
@@ -28,12 +29,12 @@ from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Condensation, Frame, Region, as_scores
 from lossmap_kernels.objective.quadratic import reduced
-from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, moves_any
+from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, monotone_column, moves_any
 from lossmap_kernels.symbolic.calculus import is_linear, jacobian, linear_subset
 from lossmap_kernels.symbolic.compensated import precise_sums
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import ONE, Node, column, mask
-from lossmap_kernels.symbolic.losses import LOSSES, RowLoss, row_loss
+from lossmap_kernels.symbolic.losses import LOSSES, RowLoss, row_loss, says_one
 from lossmap_kernels.threads import once
 from lossmap_kernels.tiles import Method
 
@@ -47,6 +48,7 @@ _SAMPLE_ROWS = 512
 _SLIGHT_HESSIAN = 4000
 """Rows times points. Second derivatives are slow to compile, and seldom wanted at more."""
 _SKETCHED_ROWS = 800
+_BISECTED_ROWS = 3000
 _HOUSEHOLDER_ROWS = 30_000
 
 
@@ -220,7 +222,15 @@ class FormulaObjective(Objective):
     def only(self, score: str) -> Objective:
         if self.loss.hit is None:
             return self
-        return replace(self, loss=replace(self.loss, term=self.loss.scored[score == "accuracy"], hit=None))
+        return self._accuracy if score == "accuracy" else replace(self, loss=replace(self.loss, hit=None))
+
+    @once
+    def _accuracy(self) -> Objective:
+        cut = says_one(self.loss.model)
+        if len(self.rows) < _BISECTED_ROWS or self.is_direct or (read := monotone_column(cut)) is None:
+            return replace(self, loss=replace(self.loss, term=self.loss.scored[1], hit=None))
+        fields = self.rows, self.kind, self.reference, self.backend, self.scale
+        return Boundary(*fields, says_one=cut, column=read, fixed=self.fixed)
 
     @property
     def is_analytic(self) -> bool:
