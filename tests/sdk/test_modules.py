@@ -21,6 +21,7 @@ from tests.modules import (  # noqa: E402
     TOLERANCES,
     assert_cells,
     doubled,
+    full_hessian,
     moved,
     own_loss,
     plain_loop,
@@ -181,6 +182,21 @@ def test_seeded_stacks_of_layers_as_graphs(seed, exporting):
     assert_cells(land, module, data, F.cross_entropy)
 
 
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_a_graph_over_a_large_vocabulary(dtype, exporting):
+    torch.manual_seed(0)
+    module, tokens = nn.Sequential(nn.Embedding(300, 4), nn.Linear(4, 300)), torch.randint(300, (9, 5))
+    data = tokens, tokens.roll(1).masked_fill(tokens < 100, -100)
+
+    def criterion(logits, labels):
+        return F.cross_entropy(logits.flatten(0, 1), labels.flatten())
+
+    for loss, method in ((criterion, "auto"), ("cross_entropy", "direct")):
+        land = lossmap.compute(data, module, loss=loss, grid={"alpha": [0, 30]}, dtype=dtype, method=method)
+        assert land.run.method == ("graph" if method == "auto" else "module")
+        assert_cells(land, module, data, criterion)
+
+
 def test_each_filter_has_its_own_norm():
     class Conv1D(nn.Module):
         def __init__(self):
@@ -302,6 +318,34 @@ def test_rows_that_depend_on_each_other_keep_the_loaders_batches():
         land, module, lambda each: sum(own_loss(each, batch, criterion) for batch in loader) / 3
     )
     np.testing.assert_allclose(land.loss, expected, 1e-4)
+
+
+def test_a_mean_that_skips_a_rare_row_is_taken_over_all_the_rows():
+    def masked(output, target):
+        counts = target[:, 0] < 10
+        return ((output - target).square().sum(1) * counts).sum() / counts.sum()
+
+    module, data = dense()[0], (torch.randn(40, 3), torch.randn(40, 3))
+    data[1][3] = 99
+    land = lossmap.compute(data, module, loss=masked, grid=GRID)
+    assert "depends_on_batches" in [note.code for note in land.notes]
+    assert_cells(land, module, data, masked)
+
+
+def test_batches_side_by_side_give_the_same_and_leave_the_threads_alone(exporting, monkeypatch):
+    monkeypatch.setattr("lossmap_kernels.models.pytorch.trial.MOST_ROWS", 4)
+    (module, data, criterion), threads = residual(), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        land = lossmap.compute(
+            data, module, grid=GRID, curvature={"top": 1, "lowest": False}, dtype="float64"
+        )
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)
+    assert_cells(land, module, data, criterion)
+    top = np.linalg.eigvalsh(full_hessian(module, data, criterion))[-1]
+    assert land.network.curvature.eigenvalues[0] == pytest.approx(top, 1e-8)
 
 
 def test_a_random_module_draws_the_same_at_every_cell():

@@ -31,6 +31,24 @@ def test_seeded_spectra_with_repeated_eigenvalues(seed):
     assert found.density is None and not land.notes
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_seeded_spectra_with_no_room_for_a_basis(seed, monkeypatch):
+    """One eigenvalue far above the rest is found again and again, and must be listed once."""
+    monkeypatch.setattr("lossmap.engine.network.curvature._BLOCK_BYTES", 0)
+    data, model, _ = regression(seed, [8, 40, 150][seed % 3], 1)
+    data["x"][:, 0] *= 1 + seed
+    values, dtype = (
+        np.linalg.eigvalsh(2 * data["x"].T @ data["x"] / len(data["x"]))[::-1],
+        ["float32", "float64"][seed % 2],
+    )
+    land = lossmap.compute(data, model, curvature={"trace": True}, grid=CENTRE, dtype=dtype)
+    found, tolerance = land.network.curvature, 1e-4 if dtype == "float32" else 1e-8
+    np.testing.assert_allclose(found.eigenvalues, values[:5], tolerance)
+    assert found.lowest == pytest.approx(values[-1], rel=tolerance, abs=0.01 * tolerance * values[0])
+    assert abs(found.trace - values.sum()) <= 4 * found.trace_stderr + tolerance * values.sum()
+    assert [note.code for note in land.notes] == ["distinct_eigenvalues"]
+
+
 def test_the_traces_error_is_as_large_as_it_says():
     data, model, values = regression(0, 60, 3)
     asked = [{"top": 2, "lowest": False, "trace": True, "probes": 30, "seed": seed} for seed in range(30)]

@@ -3,13 +3,17 @@
 import copy
 import os
 import random
+import re
 import signal
 import threading
 from functools import cache
+from pathlib import Path
 
+import matplotlib
 import numpy as np
 import psutil
 import pytest
+from matplotlib import pyplot
 
 import lossmap
 from lossmap.arguments import take_arguments
@@ -238,3 +242,13 @@ def test_a_crash_leaves_the_server_well(server, body):
     asking.join()
     assert replies[0][0] == 422 and "crashed (Killed)" in replies[0][1]
     assert_well(server)
+
+
+def test_the_manuals_snippets_run(server):
+    matplotlib.use("agg")
+    page = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text()
+    script, names = "\n".join(re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)), {}
+    exec(script.replace("http://127.0.0.1:8000", server.url), names)
+    pyplot.close("all")
+    assert names["land"].run.method == "graph"
+    assert names["run"].network.points[-1].loss < names["run"].network.points[0].loss

@@ -69,7 +69,7 @@ def extreme_eigenpairs(
         for vector, mix in zip(fresh, (values[wanted, None] * best).astype(dtype), strict=True):
             vector -= mix @ basis[:used]
         residuals = np.sqrt([vector @ vector for vector in fresh]) / scale
-        allowed = _allowed_residuals(values / scale, count, wanted, dtype, value_tolerance)
+        allowed = allowed_residuals(values / scale, count, wanted, dtype, value_tolerance)
         fresh = fresh[residuals > allowed]
         if used + len(fresh) > room < size:
             spare = max(0, room // 2 - 2 * block)
@@ -91,7 +91,7 @@ def _vector_tolerance(dtype: np.dtype[np.floating]) -> float:
     return 1e-8 if dtype == np.float64 else 2e-4
 
 
-def _allowed_residuals(
+def allowed_residuals(
     values: Array, count: int, wanted: list[int], dtype: np.dtype[np.floating], tolerance: float | None
 ) -> Array:
     """Each is held to its own eigenvalue, however small beside the first, as far as rounding allows."""
@@ -103,7 +103,8 @@ def _allowed_residuals(
     if len(values) > len(wanted):
         gaps = np.append(values[:count] - values[count], (values[-2] - values[-1:])[: len(wanted) - count])
     # An eigenvalue errs by at most its residual r, and by at most r² over its gap to those left out.
-    errors = tolerance * sizes
+    # The gaps are only estimates. At the low end, which is crowded, they are far too wide at first.
+    errors, gaps[count:] = tolerance * sizes, np.minimum(gaps, sizes)[count:] / 100
     return np.maximum(np.maximum(errors, np.sqrt(errors * np.minimum(gaps, sizes))), rounding)
 
 

@@ -52,9 +52,11 @@ def _genuine(
     scale = float(abs(values).max() or 1)
     values, residuals = values / scale, side[-1] * abs(vectors[-1]) / scale
     kept: list[int] = []
-    for k in np.flatnonzero(size * vectors[0] ** 2 > _LEAST_OVERLAP)[::-1]:
-        alike = max(2 * tolerance * abs(values[k]), 100 * np.finfo(dtype).eps)
-        if not kept or values[kept[-1]] - values[k] > alike:
+    alike = np.maximum(2 * tolerance * abs(values), 100 * np.finfo(dtype).eps)
+    counts = (size * vectors[0] ** 2 > _LEAST_OVERLAP) | (residuals < alike)
+    counts[[0, -1]] = True  # No copy lies outside the spectrum.
+    for k in np.flatnonzero(counts)[::-1]:
+        if not kept or values[kept[-1]] - values[k] > alike[k]:
             kept.append(k)
         elif residuals[k] < residuals[kept[-1]]:
             kept[-1] = k

@@ -1,6 +1,7 @@
 """The trace of a Hessian and the density of its eigenvalues, from its products with random vectors."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -61,7 +62,11 @@ def density(
     places, shares = [], []
     for block in _blocks(hessian, probes):
         start = _signs(hessian, len(block), generator) / hessian.size**0.5
-        diagonals, sides = _tridiagonals(hessian, start, steps, lambda: advance(len(block) / probes / steps))  # noqa: B023
+        found = []
+        for entries in islice(recurrence(hessian, start), steps):
+            found.append(entries)
+            advance(len(block) / probes / steps)
+        diagonals, sides = np.stack(found, axis=1)
         for diagonal, side in zip(diagonals.T, sides.T, strict=True):
             values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(side[:-1], -1))
             places.append(values)
@@ -72,18 +77,18 @@ def density(
     return place[order], share[order]
 
 
-def _tridiagonals(hessian: Hessian, now: Array, steps: int, stepped: Callable[[], None]) -> Array:
-    """Lanczos's recurrence from each unit vector: the diagonal, and what lies beside it, by step."""
-    found, before, side = np.zeros((2, steps, len(now))), np.zeros_like(now), np.zeros(len(now))
-    for step in range(steps):
+def recurrence(hessian: Hessian, now: Array) -> Iterator[Array]:
+    """Lanczos's, from each unit vector. At each step: the diagonal's entries, and those beside them."""
+    before, side = np.zeros_like(now), np.zeros(len(now))
+    while True:
         following = hessian.times(now)
         length = np.sqrt(_dots(following, following))
-        following -= side.astype(now.dtype)[:, None] * before
+        before *= side.astype(now.dtype)[:, None]
+        following -= before
         diagonal = _dots(following, now)
-        following -= diagonal.astype(now.dtype)[:, None] * now
+        following -= np.multiply(diagonal.astype(now.dtype)[:, None], now, out=before)
         side = np.sqrt(_dots(following, following))
         side[side <= 100 * np.finfo(now.dtype).eps * length] = 0  # It has found every eigenvalue there is.
         following /= np.where(side > 0, side, np.inf).astype(now.dtype)[:, None]
-        found[:, step], before, now = (diagonal, side), now, following
-        stepped()
-    return found
+        before, now = now, following
+        yield np.array([diagonal, side])

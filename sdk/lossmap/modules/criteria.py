@@ -18,8 +18,11 @@ def check_criterion(criterion: Any) -> None:
 
 
 def title(criterion: Any) -> str:
-    name = getattr(criterion, "__name__", type(criterion).__name__)
-    return "own loss" if criterion is None else "custom loss" if name in ("<lambda>", "partial") else name
+    """A function's has brackets, so that it passes for none of lossmap's own."""
+    if criterion is None or isinstance(criterion, nn.Module):
+        return "own loss" if criterion is None else type(criterion).__name__
+    name = getattr(criterion, "__name__", "")
+    return f"{name}()" if name.isidentifier() else "custom loss"
 
 
 def same_named_loss(criterion: Any, outline: Outline) -> str | None:

@@ -3,25 +3,29 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from lossmap.modules.criteria import check_criterion, same_named_loss, title
 from lossmap.modules.feeds import feed_of, find_target, sample_workload, ways_to_call
+from lossmap.schema.base import RequestPart
 from lossmap.settings import default_settings
 from lossmap.tables import Table, find_column
-from lossmap.tables.batches import TARGET, Batched
+from lossmap.tables.batches import Batched
 from lossmap.weights.chains import Chain, chain_of, unwrapped
 from lossmap.weights.references import Translation, tensors_in
 from lossmap.weights.states import conformed, without_settled
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
+from lossmap_kernels.models.pytorch.export import export
 from lossmap_kernels.models.pytorch.module import ModuleCall
-from lossmap_kernels.models.pytorch.outline import Outline
+from lossmap_kernels.models.pytorch.outline import IGNORED, Outline
 from lossmap_kernels.models.pytorch.probe import Probed, probe
 from lossmap_kernels.models.pytorch.session import exclusive
-from lossmap_kernels.models.pytorch.state import variables
+from lossmap_kernels.models.pytorch.state import state_of, variables
 
 
 class Described(NamedTuple):
@@ -38,28 +42,25 @@ def describe(
     """`model` has the `module`, with any other fields of the model. A server needs it exported."""
     model, fields, table = dict(model), dict(fields), data.table
     module, features = unwrapped(model.pop("module")), model.pop("features", None)
-    with exclusive:
-        tensors, state = variables(module), module.state_dict()
-    is_double = any(state[each.name].dtype == torch.float64 for each in tensors if each.role == "weight")
-    dtype: Any = fields.get("dtype") or ("float64" if is_double else "float32")
-    fields["dtype"] = dtype
-    if dtype not in ("float32", "float64"):
-        raise InputError(f"dtype: {dtype!r} is neither 'float32' nor 'float64'. Give one of those.")
-    names = {name for each in tensors for name in (each.name, *each.aliases)}
-    outline = Outline(tensors, (), dtype=dtype, settled=tuple(name for name in state if name not in names))
+    outline, state = _outline_of(module, fields.get("dtype"))
     translation = Translation(
         partial(without_settled, outline=outline, own=state), 4 * outline.tensor_map().size
     )
+    weights = outline.tensor_map().flatten(
+        conformed(tensors_in(state, "model", translation), outline, "model")
+    )
     model.setdefault("checkpoint", state)
-    weights = _some_weights(state, outline, translation)
+    fields["dtype"] = outline.dtype
 
-    if target := None if predicts else find_target(table, fields):
-        fields["target"], outline = target, replace(outline, target=feed_of(table, target, dtype))
-    elif predicts:
-        target = find_column(table, TARGET, "target")  # It is no input either.
+    target = find_target(module, data, fields)
+    if target and not predicts:
+        fields["target"], outline = target, replace(outline, target=feed_of(table, target, outline.dtype))
     sizes = [find_column(table, str(fields[name]), name) for name in ("weights", "sigma") if fields.get(name)]
-    ways = ways_to_call(module, data, [*filter(None, [target, *sizes])], features, dtype)
-    outline, probed = _first_that_runs(module, [replace(outline, inputs=way) for way in ways], weights, table)
+    ways = ways_to_call(module, data, [*filter(None, [target, *sizes])], features, outline.dtype)
+    backend = "cpu" if exports else fields.get("backend") or default_settings().backend
+    outline, probed = _first_that_runs(
+        module, [replace(outline, inputs=way) for way in ways], weights, table, backend
+    )
 
     criterion = fields.pop("loss") if callable(fields.get("loss")) else None
     check_criterion(criterion)
@@ -67,64 +68,62 @@ def describe(
         fields["loss"], criterion = named, None
     if criterion is not None or (target is None and not predicts):
         outline = replace(outline, loss=title(criterion))
-    if chain := _dense_chain(module, outline, probed, table, exports):
-        dense = {"kind": "network", "layers": chain.named_layers(), "features": outline.columns()}
-        return Described(_without(model, "batch_size") | dense, fields, translation, None)
+    if chain := _dense_chain(module, outline, probed, table):
+        model.pop("batch_size", None)
+        model |= {"kind": "network", "layers": chain.named_layers(), "features": outline.columns()}
+        return Described(model, fields, translation, None)
 
-    call = ModuleCall(module, criterion)
-    model |= {"kind": "torch", "outline": outline, "batch_size": model.get("batch_size") or data.batch_size}
+    call, size = ModuleCall(module, criterion), model.get("batch_size") or data.batch_size
+    model |= {"kind": "torch", "outline": outline, "batch_size": size}
     if exports:
-        from lossmap_kernels.models.pytorch.export import export
-
-        size = model["batch_size"] if isinstance(model["batch_size"], int) else None
-        model["graph"] = export(
-            sample_workload(outline, call, table, size), weights, _needs_hessian(model, fields)
-        )
+        workload = sample_workload(outline, call, table, size if isinstance(size, int) else None)
+        model["graph"] = export(workload, weights, _needs_hessian(model, fields))
     return Described(model, fields, translation, call)
 
 
-def _without(model: Mapping[str, Any], field: str) -> dict[str, Any]:
-    return {name: value for name, value in model.items() if name != field}
-
-
-def _some_weights(state: Any, outline: Outline, translation: Translation) -> Array:
-    tensors = conformed(tensors_in(state, "model", translation), outline, "model")
-    return outline.tensor_map().flatten(tensors)
+def _outline_of(module: Any, dtype: Any) -> tuple[Outline, dict[str, Any]]:
+    """As far as it is known without data; and the module's state."""
+    with exclusive:
+        tensors, state = variables(module), state_of(module)
+    is_double = any(state[each.name].dtype == torch.float64 for each in tensors if each.role == "weight")
+    dtype = dtype or ("float64" if is_double else "float32")
+    if dtype not in ("float32", "float64"):
+        raise InputError(f"dtype: {dtype!r} is neither 'float32' nor 'float64'. Give one of those.")
+    names = {name for each in tensors for name in (each.name, *each.aliases)}
+    return Outline(
+        tensors, (), dtype=dtype, settled=tuple(name for name in state if name not in names)
+    ), state
 
 
 def _first_that_runs(
-    module: Any, outlines: list[Outline], weights: Array, table: Table
+    module: Any, outlines: list[Outline], weights: Array, table: Table, backend: str
 ) -> tuple[Outline, Probed]:
     failures = []
     for outline in outlines:
         try:
-            probed = probe(sample_workload(outline, ModuleCall(module), table), weights)
+            probed = probe(
+                replace(sample_workload(outline, ModuleCall(module), table), backend=backend), weights
+            )
             return replace(outline, output=probed.output, ending=probed.ending), probed
         except InputError as error:
             failures.append(error)
     raise failures[0]
 
 
-def _dense_chain(module: Any, outline: Outline, probed: Probed, table: Table, exports: bool) -> Chain | None:
-    """The module as dense layers, where those give the same and give it sooner."""
-    (feed, *others), target = outline.inputs, outline.target
-    if outline.loss or target is None or others or feed.dtype != outline.dtype or target.shape[1:]:
+def _dense_chain(module: Any, outline: Outline, probed: Probed, table: Table) -> Chain | None:
+    """The module as dense layers, where those give the same. On a GPU they would need CuPy."""
+    (feed, *others), target, rows = outline.inputs, outline.target, probed.inputs[0]
+    if outline.loss or target is None or target.shape[1:] or others or feed.dtype != outline.dtype:
         return None
-    if outline.tensor_map().size > default_settings().max_weights or (
-        torch.cuda.is_available() and not exports
-    ):
+    are_classes = prod(outline.output or ()) > prod(target.shape)
+    has_ignored_labels = are_classes and (table.column(target.columns[0]).values == np.int64(IGNORED)).any()
+    if has_ignored_labels or rows.is_cuda or outline.tensor_map().size > default_settings().max_weights:
         return None
-    values = table.column(target.columns[0]).values
-    has_ignored_labels = (
-        values.dtype.kind == "i" and outline.output not in (target.shape, (1,)) and values.min() < 0
-    )
     chain = chain_of(module)
-    return chain if chain and not has_ignored_labels and chain.gives_own_outputs(probed.inputs[0]) else None
+    return chain if chain and chain.gives_own_outputs(rows) else None
 
 
 def _needs_hessian(model: Mapping[str, Any], fields: Mapping[str, Any]) -> bool:
     directions = model.get("directions") or fields.get("directions")
-    kind = (
-        directions.get("kind") if isinstance(directions, Mapping) else getattr(directions, "kind", directions)
-    )
+    kind = dict(directions).get("kind") if isinstance(directions, Mapping | RequestPart) else directions
     return kind == "hessian" or any(part.get("curvature") is not None for part in (model, fields))

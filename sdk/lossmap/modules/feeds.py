@@ -18,13 +18,17 @@ from lossmap_kernels.objective import Rows
 _SAMPLE_ROWS = 8
 
 
-def find_target(table: Table, fields: Mapping[str, Any]) -> str | None:
+def find_target(module: Any, data: Batched, fields: Mapping[str, Any]) -> str | None:
     """With neither a loss nor a target there is none, and the module is to give its own loss."""
+    table = data.table
     if isinstance(named := fields.get("target"), str):
         return require_column(table, named, "target")
-    if (found := find_column(table, TARGET, "target")) or fields.get("loss") is None:
-        return found
-    return require_column(table, next((n for n in ("labels", "label") if n in table.names), TARGET), "target")
+    found = find_column(table, TARGET, "target")
+    if fields.get("loss") is None:
+        is_an_argument = not data.positional and found in _keywords(module)[0]
+        return None if is_an_argument else found
+    usual = next((name for name in ("labels", "label") if name in table.names), TARGET)
+    return found or require_column(table, usual, "target")
 
 
 def feed_of(table: Table, name: str, dtype: Any, keyword: str | None = None) -> Feed:

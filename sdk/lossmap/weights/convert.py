@@ -42,15 +42,13 @@ def from_torch(module: Any, features: Sequence[str] | None = None, **fields: Any
     """
     require("from_torch", "torch", extra="torch")
     from lossmap.weights.chains import chain_of, unwrapped
-    from lossmap_kernels.models.pytorch.state import variables
+    from lossmap_kernels.models.pytorch.state import state_of, variables
 
     if not hasattr(module, "named_modules"):
         raise InputError(f"from_torch: a {type(module).__name__} is no torch.nn.Module. Give one.")
     variables(module := unwrapped(module))  # It refuses a module that has no weights.
     fields = _with_features(features, fields)
-    state = {
-        name: value.cpu().clone() for name, value in module.state_dict().items() if hasattr(value, "cpu")
-    }
+    state = {name: value.cpu().clone() for name, value in state_of(module).items() if hasattr(value, "cpu")}
     if (chain := chain_of(module)) is None or not chain.gives_own_outputs(or_their_exponentials=True):
         return {"kind": "torch", "module": module, "checkpoint": state, **fields}
     numbered = chain.numbered_names()

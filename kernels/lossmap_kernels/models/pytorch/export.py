@@ -64,11 +64,9 @@ def export(workload: Workload, weights: Array, for_hessian: bool = False) -> Gra
         found = replay.at(state)(replay.read(batch))
     if differing := [key for key in expected if not _agree(found[key], expected[key])]:
         raise InputError(f"model: its exported graph gives another {differing[0]} than it does. {_LOCALLY}")
-    return (
-        replace(graph, differentiable=_has_same_gradient(graph, workload, state, batch))
-        if for_hessian
-        else graph
-    )
+    if for_hessian:
+        return replace(graph, differentiable=_has_same_gradient(graph, workload, state, batch))
+    return graph
 
 
 def _has_same_gradient(graph: Graph, workload: Workload, state: Tensors, batch: Tensors) -> bool:
@@ -190,11 +188,8 @@ def _written(exported: Any, inputs: list[str], keys: list[str], rows: int | None
             return {"dtype": str(argument).removeprefix("torch.")}
         if isinstance(argument, torch.device):
             return {"device": "own"}
-        return (
-            {"float": str(argument)}
-            if isinstance(argument, float) and not math.isfinite(argument)
-            else argument
-        )
+        is_unspellable = isinstance(argument, float) and not math.isfinite(argument)
+        return {"float": str(argument)} if is_unspellable else argument
 
     def operation(node: Any) -> Operation:
         keywords = {key: written(value) for key, value in node.kwargs.items() if key not in _ABOUT_LAYOUT}

@@ -40,7 +40,9 @@ def named_tally(kind: LossKind, ending: str | None, prediction: Any, batch: Tens
         if kind.target == "number":
             terms = ((prediction - targets) / (batch["sigma"][:, None] if "sigma" in batch else 1)).square()
         elif is_chance:
-            terms = functional.binary_cross_entropy(prediction, targets, reduction="none")
+            # It would raise at NaN, where the cell should just be not finite.
+            terms = functional.binary_cross_entropy(prediction.nan_to_num(), targets, reduction="none")
+            terms = terms + 0 * prediction
         else:
             terms = functional.binary_cross_entropy_with_logits(prediction, targets, reduction="none")
         counted, right = torch.ones_like(terms), (prediction > 0.5 * is_chance) == (targets > 0.5)

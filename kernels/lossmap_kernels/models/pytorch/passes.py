@@ -13,7 +13,7 @@ from lossmap_kernels.models.pytorch.losses import Tally, named_tally, own_tally
 from lossmap_kernels.models.pytorch.module import ModuleProgram
 from lossmap_kernels.models.pytorch.outline import TARGET, Feed
 from lossmap_kernels.models.pytorch.replay import Replay
-from lossmap_kernels.models.pytorch.session import Tensors, on_device
+from lossmap_kernels.models.pytorch.session import Tensors, on_device, reseed
 from lossmap_kernels.models.pytorch.workers import in_order
 from lossmap_kernels.models.pytorch.workload import Portion, Workload
 from lossmap_kernels.objective import Rows
@@ -85,7 +85,7 @@ class Passes:
         for number, (span, copies) in enumerate(self._workload.batches(len(rows), sizing.batch_rows, exact)):
             self._tick()
             if sizing.is_random:
-                torch.manual_seed(number)
+                reseed(self._device, number)
             batch = self._held.get((portion.name, number)) or self.batch(rows, span, copies)
             if (portion.name, number) not in self._held:
                 self._hold(portion.name, number, batch)

@@ -8,7 +8,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.models.pytorch.module import ModuleProgram
 from lossmap_kernels.models.pytorch.outline import TARGET
 from lossmap_kernels.models.pytorch.passes import take_batch
-from lossmap_kernels.models.pytorch.session import CPU, blaming, on_device, session
+from lossmap_kernels.models.pytorch.session import blaming, choose_device, on_device, session
 from lossmap_kernels.models.pytorch.workload import Workload
 
 _RESHAPES = (
@@ -38,17 +38,20 @@ class Probed(NamedTuple):
 
 
 def probe(workload: Workload, weights: Array) -> Probed:
-    outline, batch = workload.outline, take_batch(workload, workload.rows, slice(3), CPU)
+    device = choose_device(workload.backend)
+    outline, batch = workload.outline, take_batch(workload, workload.rows, slice(3), device)
     inputs = [value for key, value in batch.items() if key != TARGET]
     shown = ", ".join(
         f"{feed.keyword or 'a tensor'} of {feed.dtype} {tuple(x.shape)}"
         for feed, x in zip(outline.inputs, inputs, strict=True)
     )
-    with session(CPU, gradients=True), blaming(f"model: it fails when called with {shown}"):
-        state = outline.tensor_map().split(on_device(weights, CPU, outline.dtype))
+    with session(device, gradients=True), blaming(f"model: it fails when called with {shown}"):
+        state = outline.tensor_map().split(on_device(weights, device, outline.dtype))
         for name in outline.tensor_map().weight_names:
             state[name] = state[name].clone().requires_grad_()
-        outputs = ModuleProgram(workload.network, outline, {}, ["prediction", "whole"], CPU).at(state)(batch)
+        outputs = ModuleProgram(workload.network, outline, {}, ["prediction", "whole"], device).at(state)(
+            batch
+        )
     prediction = outputs.get("prediction")
     if prediction is None or len(prediction) != len(inputs[0]):
         return Probed(inputs)

@@ -3,17 +3,21 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from math import isclose, pi, sqrt
+from math import isclose, log, pi, sqrt
 from typing import Any
 
 import torch
+from torch.nn import functional
 
 from lossmap_kernels.models.pytorch.operators import GETITEM
+from lossmap_kernels.models.pytorch.outline import IGNORED
 from lossmap_kernels.models.pytorch.steps import BATCH_NORM, Ref, Step
 
 _CONV2D, _ADD, _MUL = "aten.conv2d.default", "aten.add.Tensor", "aten.mul.Tensor"
+_LINEAR = "aten.linear.default"
+_MOST_TRANSPOSED, _MANY_CLASSES = 1 << 22, 256
 _CONVOLUTIONS = ("aten.conv1d.default", _CONV2D, "aten.conv3d.default")
-_FRESH = (*_CONVOLUTIONS, _ADD, "aten.linear.default", "aten.addmm.default")
+_FRESH = (*_CONVOLUTIONS, _ADD, _LINEAR, "aten.addmm.default")
 """Their results share memory with nothing."""
 _CUBIC, _SCALE = 0.044715, sqrt(2 / pi)
 _GELU = (
@@ -55,7 +59,7 @@ def sped_up(steps: list[Step], results: set[str], varying: set[str], purpose: st
     if dtype == "float32":  # There is no kernel for that layout in float64.
         rewrites.append(_channels_last)
     if purpose != "derivatives":
-        rewrites += [_shorten_gelu, _work_in_place]
+        rewrites += [_transpose_weights, _shorten_gelu, _shorten_cross_entropy, _work_in_place]
     for rewrite in rewrites:
         uses = _Uses(steps, results, varying)
         steps = [new for step in steps for new in list(rewrite(step, uses)) or [step]]
@@ -100,6 +104,33 @@ def _channels_last(step: Step, _: _Uses) -> Iterator[Step]:
 
 def _by_pixel(tensor: Any) -> Any:
     return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+
+
+def _transpose_weights(step: Step, _: _Uses) -> Iterator[Step]:
+    """Once a cell, into the order in which a matrix product would pack them for each batch."""
+    if step.op == _LINEAR and len(step.args) > 1:
+        weight = Ref(f"{step.name}:weight")
+        yield Step(weight.name, step.op, _by_input, step.args[1:2])
+        yield replace(step, args=[step.args[0], weight, *step.args[2:]])
+
+
+def _by_input(weight: Any) -> Any:
+    return weight.t().contiguous().t() if weight.numel() <= _MOST_TRANSPOSED else weight
+
+
+def _shorten_cross_entropy(step: Step, _: _Uses) -> Iterator[Step]:
+    if step.op == "aten.cross_entropy_loss.default" and len(step.args) == 2 and not step.kwargs:
+        yield replace(step, call=_cross_entropy)
+
+
+def _cross_entropy(logits: Any, labels: Any) -> Any:
+    """Over a vocabulary, where PyTorch's powers of two take half the time of its exponentials."""
+    if logits.ndim != 2 or labels.ndim != 1 or logits.shape[1] < _MANY_CLASSES:
+        return functional.cross_entropy(logits, labels)
+    shifted = logits - logits.amax(1, keepdim=True)
+    own = functional.nll_loss(shifted, labels, reduction="none")
+    terms = own + shifted.mul_(1 / log(2)).exp2_().sum(1).log()
+    return terms[labels != IGNORED].mean()
 
 
 def _shorten_gelu(step: Step, uses: _Uses) -> Iterator[Step]:

@@ -26,6 +26,13 @@ def choose_device(backend: str) -> Any:
     return torch.device("cuda" if backend in ("auto", "cuda") and torch.cuda.is_available() else "cpu")
 
 
+def reseed(device: Any, seed: int) -> None:
+    """Only the generators that a `session` puts back."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
 def on_device(array: Array, device: Any, dtype: str | None = None) -> Any:
     """On the CPU it may share the array's memory."""
     return torch.from_numpy(np.require(array, dtype, ["C", "W"])).to(device)

@@ -41,6 +41,12 @@ def variables(module: Any) -> tuple[Variable, ...]:
     return tensors
 
 
+def state_of(module: Any) -> dict[str, Any]:
+    """Its `state_dict`, and any parameter that a hook has left out of that."""
+    weights = {name: tensor.detach() for name, tensor in module.named_parameters()}
+    return {**module.state_dict(), **weights}
+
+
 def _variable(layer: Any, tensor: Any, name: str, aliases: list[str]) -> Variable:
     role: Any = "weight" if isinstance(tensor, nn.Parameter) else "buffer"
     if isinstance(layer, nn.modules.batchnorm._BatchNorm) and tensor is layer.running_var:

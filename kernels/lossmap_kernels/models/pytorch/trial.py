@@ -3,23 +3,23 @@
 import time
 from collections.abc import Callable
 from math import isclose, isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, LimitError
 from lossmap_kernels.models.pytorch.graph import MOST_ROWS
-from lossmap_kernels.models.pytorch.losses import Tally
 from lossmap_kernels.models.pytorch.passes import Passes
-from lossmap_kernels.models.pytorch.session import Tensors
+from lossmap_kernels.models.pytorch.session import Tensors, reseed
 from lossmap_kernels.models.pytorch.workload import Sizing, Workload
 from lossmap_kernels.objective import Rows
 from lossmap_kernels.symbolic.losses import LOSSES
 
 USUAL_ROWS = 128
-"""In a batch, where the answer depends on it and the request does not say."""
+"""In a batch, where the answer depends on it, the request does not say, and all the rows are too many."""
 _LAYER_BYTES = {"cpu": 2 << 20, "cuda": 128 << 20}
 """For a batch's largest activation. On a CPU, that is what stays in the cache."""
 _BATCH_BYTES = {"cpu": 128 << 20, "cuda": 2 << 30}
@@ -51,77 +51,87 @@ class _Meter(TorchFunctionMode):
             )
 
 
+class _Outcome(NamedTuple):
+    total: float
+    terms: float
+    marks: Array
+    """A number for each row that stands for its prediction."""
+    classifies: bool
+
+
 class _Trial:
     def __init__(self, workload: Workload, state: Tensors, device: Any, tick: Callable[[], None]) -> None:
-        self._workload = workload
+        self._workload, self._device = workload, device
         with _Meter(workload.activation_bytes):
-            self.passes = Passes(workload, {}, device, "values", tick)
-            self._forward = self.passes.program.at(state)
+            self._passes = Passes(workload, {}, device, "values", tick)
+            self._forward = self._passes.program.at(state)
 
-    def run(self, rows: Rows, size: int, seed: int = 0) -> tuple[Tally, Any, Tensors]:
-        """The sums, a number for each row that stands for its prediction, and the last batch's outputs."""
-        torch.manual_seed(seed)
-        tallies, marks = [], []
+    def run(self, rows: Rows, size: int, seed: int = 0) -> _Outcome:
+        reseed(self._device, seed)
+        sums, marks = np.zeros(2), []
         for span, copies in self._workload.batches(len(rows), size):
-            batch = self.passes.batch(rows, span, copies)
+            batch = self._passes.batch(rows, span, copies)
             outputs = self._forward(batch.read)
-            tallies.append([float(part) for part in self.passes.tally(outputs, batch)])
+            sums += [float(part) for part in self._passes.tally(outputs, batch)[:2]]
             if self._workload.outline.output is not None:
-                marks += (
-                    outputs["prediction"][: batch.rows].reshape(batch.rows, -1).double().norm(dim=1).tolist()
-                )
-        return Tally(*np.sum(tallies, axis=0)), np.array(marks), outputs
+                marks += outputs["prediction"][: batch.rows].reshape(batch.rows, -1).norm(dim=1).tolist()
+        return _Outcome(sums[0], sums[1], np.array(marks), _classifies(self._workload, outputs))
 
 
 def size_up(workload: Workload, state: Tensors, device: Any, tick: Callable[[], None]) -> Sizing:
     trial, rows = _Trial(workload, state, device, tick), workload.rows
-    few = rows.subset(np.linspace(0, len(rows) - 1, min(len(rows), 6)).astype(int))
-    pair = few.subset(slice(2))
+    pair, fixed = _spread(rows, 2), getattr(workload.network, "rows", None)
     with _Meter(workload.activation_bytes) as meter:
-        outputs = trial.run(pair, 2)[2]
+        first = trial.run(pair, 2)
     span, copies = next(workload.batches(len(pair), 2))
-    metered = (span.stop - span.start) * copies
-    classifies = _classifies(workload, outputs)
-    del outputs
-    is_random = not _same(trial.run(pair, 2), trial.run(pair, 2, seed=1))
-    is_coupled = not is_random and _is_coupled(trial, few)
+    largest, total = (size / (span.stop * copies) for size in (meter.largest, max(1, meter.total)))
+    weights = sum(tensor.nbytes for tensor in state.values())
+    size = fixed or _batch_rows(largest, total, weights, device.type)
 
+    sample, began = _spread(rows, size), time.perf_counter()
+    whole = trial.run(sample, size)
+    seconds = (time.perf_counter() - began) / len(sample)
+    is_random = not _same(first, trial.run(pair, 2, seed=1))
+    is_coupled = not is_random and _is_coupled(trial, rows, size, whole)
     if is_coupled or is_random or workload.recomputes:
-        size = workload.batch_size or USUAL_ROWS
-    else:
-        weights = sum(tensor.nbytes for tensor in state.values())
-        size = _batch_rows(meter.largest / metered, max(1, meter.total) / metered, weights, device.type)
-    size = getattr(workload.network, "rows", None) or size
-    timed, began = rows.subset(slice(size)), time.perf_counter()
-    trial.run(timed, size)
-    seconds = (time.perf_counter() - began) / len(timed)
-    values = meter.total // metered // np.dtype(workload.outline.dtype).itemsize
-    return Sizing(device.type, size, values, seconds, classifies, is_coupled, is_random)
+        if fixed and fixed != workload.batch_size:
+            raise InputError(
+                f"model.batch_size: the module was traced for batches of just {fixed:,} rows, and here the "
+                "answer depends on the batches. Give their size."
+            )
+        fits = len(rows) <= MOST_ROWS and len(rows) * total <= _BATCH_BYTES["cpu"]
+        size = workload.batch_size or (len(rows) if fits else USUAL_ROWS)
+    values = int(total) // np.dtype(workload.outline.dtype).itemsize
+    return Sizing(device.type, size, values, seconds, first.classifies, is_coupled, is_random)
+
+
+def _spread(rows: Rows, most: int) -> Rows:
+    return rows.subset(np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int))
 
 
 def _batch_rows(largest: float, total: float, weights: int, device: str) -> int:
     """A power of two, from the bytes of one row's activations. Each batch has to read all the weights."""
-    wanted = max(_LAYER_BYTES[device] / largest, 4 * weights / total)
+    wanted = max(_LAYER_BYTES[device] / largest, 8 * weights / total)
     return 1 << int(np.log2(max(2, min(wanted, _BATCH_BYTES[device] / total, MOST_ROWS))))
 
 
-def _same(first: tuple[Tally, Any, Any], second: tuple[Tally, Any, Any]) -> bool:
-    (one, ones, _), (other, others, _) = first, second
+def _same(one: _Outcome, other: _Outcome) -> bool:
     if not (isfinite(one.total) and isfinite(other.total)):
         return True  # Nothing can be told at these weights.
-    has_same_loss = isclose(one.total, other.total, rel_tol=2e-5, abs_tol=1e-6 * one.count)
-    return has_same_loss and np.allclose(ones, others, rtol=1e-4, atol=1e-4 * ones.max(initial=0))
+    has_same_loss = isclose(one.total, other.total, rel_tol=2e-5, abs_tol=1e-6 * one.terms)
+    return has_same_loss and np.allclose(one.marks, other.marks, 1e-4, 1e-4 * one.marks.max(initial=0))
 
 
-def _is_coupled(trial: _Trial, few: Rows) -> bool:
-    """Whether rows give the same together as in pairs."""
-    if len(few) < 4:
+def _is_coupled(trial: _Trial, rows: Rows, size: int, whole: _Outcome) -> bool:
+    """Small batches show it best, and a `whole` one of this size shows what only a rare row does."""
+    if len(rows) < 4:
         return False
-    few = few.subset(slice(len(few) // 2 * 2))
+    few = _spread(rows, 6 if len(rows) > 5 else 4)
     together, apart = trial.run(few, len(few)), trial.run(few, 2)
     if _same(together, apart):
-        return False
-    if isclose(together[0].total / len(few), apart[0].total / 2, rel_tol=1e-4):
+        count = min(size, len(rows))
+        return count > len(few) and not _same(whole, trial.run(_spread(rows, size), count // 4 + 1))
+    if isclose(together.total / len(few), apart.total / 2, rel_tol=1e-4):
         raise InputError(
             "loss: it gives the sum over a batch. Have it give the mean, as reduction='mean' does."
         )

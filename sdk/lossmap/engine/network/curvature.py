@@ -9,10 +9,14 @@ from lossmap.schema.network import CurvatureSettings
 from lossmap.schema.network_reply import Density, Spectrum
 from lossmap.schema.reply import Note
 from lossmap_kernels.objective.network import Hessian
-from lossmap_kernels.solvers.lanczos import expected_rounds, extreme_eigenpairs
+from lossmap_kernels.solvers.lanczos import Eigenpairs, expected_rounds, extreme_eigenpairs
+from lossmap_kernels.solvers.lean_lanczos import distinct_eigenvalues
 from lossmap_kernels.solvers.spectrum import density, trace
 
 _TOLERANCES = {"float32": 1e-5, "float64": 1e-9}
+_VECTORS_A_VALUE = 8
+"""In the block method: three of the basis with their images, a residual and a product."""
+_BLOCK_BYTES = 256 << 20
 
 
 def products(asked: CurvatureSettings | None, size: int, itemsize: int) -> dict[str, int]:
@@ -28,33 +32,36 @@ def products(asked: CurvatureSettings | None, size: int, itemsize: int) -> dict[
     return {stage: count for stage, count in counts.items() if count}
 
 
-def vectors_held(asked: CurvatureSettings | None) -> int:
-    """For each eigenvalue: three of the basis with their images, a residual and a product."""
-    return 8 * (asked.top + asked.lowest) if asked else 0
+def _ends(
+    asked: CurvatureSettings, hessian: Hessian, advance: Callable[[float], None]
+) -> tuple[Eigenpairs, list[Note]]:
+    top, tolerance = min(asked.top, hessian.size), asked.tolerance or _TOLERANCES[hessian.dtype]
+    block_bytes = _VECTORS_A_VALUE * (top + asked.lowest) * hessian.size * np.dtype(hessian.dtype).itemsize
+    solve = extreme_eigenpairs if block_bytes <= _BLOCK_BYTES else distinct_eigenvalues
+    pairs, notes = solve(hessian, top, asked.seed, advance, asked.lowest, tolerance), []
+    if solve is distinct_eigenvalues and top > 1:
+        message = "To save memory at this size, eigenvalues that agree within the tolerance are listed once."
+        notes.append(Note(code="distinct_eigenvalues", message=message))
+    if not pairs.converged:
+        message = (
+            f"The Hessian's eigenvalues did not settle to the tolerance. Each may be off by "
+            f"{pairs.residual:.1g} of the largest in size, towards the middle of the spectrum."
+        )
+        notes.append(Note(code="not_converged", message=message))
+    return pairs, notes
 
 
 def measure(
     asked: CurvatureSettings, hessian: Hessian, advance: Callable[[str, float], None]
 ) -> tuple[Spectrum, list[Note]]:
-    top, notes = min(asked.top, hessian.size), []
-    found = Spectrum(size=hessian.size, eigenvalues=np.empty(0))
+    found, notes = Spectrum(size=hessian.size, eigenvalues=np.empty(0)), list[Note]()
     known = found.eigenvalues, np.empty((0, hessian.size), hessian.dtype)
-    if top or asked.lowest:
-        tolerance = asked.tolerance or _TOLERANCES[hessian.dtype]
-        pairs = extreme_eigenpairs(
-            hessian, top, asked.seed, partial(advance, "eigenvalues"), asked.lowest, tolerance
-        )
-        found.eigenvalues, found.lowest = (
-            pairs.values[:top],
-            float(pairs.values[-1]) if asked.lowest else None,
-        )
-        known = pairs.values[:top], pairs.vectors[:top]
-        if not pairs.converged:
-            message = (
-                f"The Hessian's eigenvalues did not settle to the tolerance. Each may be off by "
-                f"{pairs.residual:.1g} of the largest in size, towards the middle of the spectrum."
-            )
-            notes.append(Note(code="not_converged", message=message))
+    if asked.top or asked.lowest:
+        pairs, notes = _ends(asked, hessian, partial(advance, "eigenvalues"))
+        found.eigenvalues = pairs.values[: len(pairs.values) - asked.lowest]
+        found.lowest = float(pairs.values[-1]) if asked.lowest else None
+        vectors = pairs.vectors[: len(found.eigenvalues)]
+        known = found.eigenvalues[: len(vectors)], vectors
     if asked.trace:
         found.trace, found.trace_stderr = trace(
             hessian, known, asked.probes, asked.seed, partial(advance, "trace")

@@ -58,9 +58,6 @@ class PlaneFinder:
         check_directions(directions, count, architecture, self._moving.size)
         self._itemsize = np.dtype(architecture.dtype).itemsize
         self._products = curvature.products(wishes.curvature, self._moving.size, self._itemsize)
-        held = self._itemsize * self._moving.size * curvature.vectors_held(wishes.curvature)
-        remedy = "Ask for fewer eigenvalues, or move fewer tensors with directions.parameters"
-        self._settings.check("max_unpacked_bytes", held, "curvature: its vectors take {} bytes", remedy)
         is_given = directions.kind == "given"
         self._listed = architecture.load_each(directions.checkpoints, "directions.checkpoints", is_given)
         self._start = architecture.load_own()
