@@ -7,7 +7,7 @@ from benchmarks import surfaces
 from benchmarks.timing import COLUMNS, line
 from lossmap_kernels.backends import Backend, explain_auto, probe
 
-OWN_MODULES = ("fitting", "networks", "http_rows", "gpu")
+OWN_MODULES = ("default_calls", "fitting", "networks", "http_rows", "gpu")
 PARTS = ("named", "larger", "shapes", "seeded", "small", *OWN_MODULES, "streaming")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

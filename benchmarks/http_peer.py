@@ -20,6 +20,7 @@ class Axis(BaseModel):
 class Request(BaseModel):
     data: dict[str, list[float]]
     grid: list[Axis]
+    descent: list | None = None
 
 
 @app.post("/v1/landscapes")
@@ -29,4 +30,30 @@ def landscape(request: Request):
     (xx, xy), (_, yy) = np.cov(x, y, bias=True)
     loss = (a[:, None] + b * x.mean() - y.mean()) ** 2 + (b * b * xx - 2 * b * xy + yy)
     index = [int(at) for at in np.unravel_index(loss.argmin(), loss.shape)]
-    return {"axes": [a.tolist(), b.tolist()], "loss": loss.tolist(), "argmin": index}
+    reply = {"axes": [a.tolist(), b.tolist()], "loss": loss.tolist(), "argmin": index}
+    return (
+        reply
+        if request.descent == []
+        else reply | descend(x, y, np.array([a[len(a) // 10], b[len(b) // 10]]))
+    )
+
+
+def descend(x, y, point):
+    """Up to 200 backtracking steps, until a Newton step would gain nothing."""
+    design = np.column_stack([np.ones(len(x)), x]) / len(x) ** 0.5
+    target, rate, path, losses = y / len(x) ** 0.5, 1.0, [], []
+    inverse, residuals = np.linalg.inv(design.T @ design), design @ point - target
+    for _ in range(201):
+        loss, gradient = residuals @ residuals, 2 * (residuals @ design)
+        path.append(point.tolist())
+        losses.append(float(loss))
+        if gradient @ inverse @ gradient / 4 <= 1e-9 * loss:
+            break
+        rate /= 0.8
+        while True:
+            residuals = design @ (point - rate * gradient) - target
+            if loss - residuals @ residuals >= 0.1 * rate * (gradient @ gradient):
+                break
+            rate *= 0.4
+        point = point - rate * gradient
+    return {"descent": [{"path": path, "loss": losses}]}

@@ -87,6 +87,18 @@ def both_servers():
         yield server, peer
 
 
+def _small_requests(server, peer, request, count=800):
+    """The seconds of one, from each."""
+    body = encode(request)
+    for http in (server.http, peer):
+        reply = http.post("/v1/landscapes", content=body, headers=JSON).raise_for_status().json()
+        np.testing.assert_allclose(reply["loss"], line_loss(50, 50), rtol=1e-9)
+        for run in reply.get("descent", ()):
+            np.testing.assert_allclose(run["loss"][-1], 0.94836, rtol=1e-3)
+    times = medians(lambda: hammer(server.port, body, count), lambda: hammer(peer.base_url.port, body, count))
+    return [seconds / count for seconds in times]
+
+
 def measure() -> list[Row]:
     with both_servers() as (server, peer), lossmap.Client(server.url) as client:
         large = line(1000, 1000, data=points(10_000))
@@ -99,18 +111,14 @@ def measure() -> list[Row]:
             np.testing.assert_allclose(way(), ways[2](), rtol=1e-9)
         as_npz, as_json, plain = medians(*ways)
 
-        small, count = encode(line(50, 50)), 800
-        for http in (server.http, peer):
-            np.testing.assert_allclose(fetch_json(http, small), line_loss(50, 50), rtol=1e-9)
-        ours, theirs = medians(
-            lambda: hammer(server.port, small, count), lambda: hammer(peer.base_url.port, small, count)
-        )
+        bare, descending = (_small_requests(server, peer, line(50, 50, descent=runs)) for runs in ([], None))
         body = encode(line(50, 50, data=points(1_000_000)))
         np.testing.assert_allclose(fetch_json(server.http, body), fetch_json(peer, body), rtol=1e-9)
         inline = medians(lambda: fetch_json(server.http, body), lambda: fetch_json(peer, body), runs=3)
     return [
         Row("1,000 × 1,000 line surface over HTTP, as npz", as_npz, PEER, plain, 20),
         Row("1,000 × 1,000 line surface over HTTP, as JSON", as_json, PEER, plain, 3),
-        Row("7 rows, 50 × 50 over HTTP, a request", ours / count, PEER, theirs / count, 2),
+        Row("7 rows, 50 × 50 over HTTP, a request", bare[0], PEER, bare[1], 2),
+        Row("the same with the default descent", descending[0], PEER, descending[1], 2),
         Row("a million rows inside a JSON request", inline[0], PEER, inline[1], 1),
     ]

@@ -2,12 +2,14 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import least_squares
 
 import lossmap
+from benchmarks.timing import seconds_of
 from tests.references import FUNCTIONS
 
 
@@ -55,9 +57,12 @@ def with_lstsq(problem):
 
 
 def main(problems):
+    nonlinear = [each for each in problems if each["kind"] == "nonlinear"]
+    seconds = sum(seconds_of(partial(fit, each)) for each in nonlinear)
+    print(f"With no guess, all {len(nonlinear)} take {seconds:.1f} s.\n")
     print("| problem | parameters | SciPy | standard errors | no guess: sum of squares | SciPy from ones |")
     print("| --- " * 6 + "|")
-    for problem in (each for each in problems if each["kind"] == "nonlinear"):
+    for problem in nonlinear:
         ours = [fit(problem, start) for start in problem["starts"]]
         theirs = [with_scipy(problem, start) for start in problem["starts"]]
         pairs = [

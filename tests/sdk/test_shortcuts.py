@@ -6,7 +6,7 @@ import pytest
 import lossmap
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.models.formula import objective
-from lossmap_kernels.surfaces import division, planner
+from lossmap_kernels.surfaces import division
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import one_thread
 from tests import references
@@ -19,8 +19,7 @@ LONG = np.longdouble
 @pytest.fixture(autouse=True)
 def eager(monkeypatch):
     """The planner looks and divides as it would at many times these sizes."""
-    for module in (division, planner):
-        monkeypatch.setattr(module, "LOOK_SECONDS", 3e-5)
+    monkeypatch.setattr(division, "LOOK_SECONDS", 3e-5)
     monkeypatch.setattr(division, "_MOST_LOOKS", 40)
 
 

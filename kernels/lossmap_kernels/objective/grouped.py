@@ -186,6 +186,10 @@ class Grouped(Objective):
         return self.pooled.is_analytic and len(self.rows) >= _CERTIFIED_ROWS * len(self.groups)
 
     @property
+    def operations(self) -> int:
+        return self.calls * self.pooled.operations
+
+    @property
     def is_condensable(self) -> bool:
         return self.is_analytic and self.pooled.is_condensable
 

@@ -268,6 +268,11 @@ class Objective(ABC, Once):
         return False
 
     @property
+    def operations(self) -> int:
+        """About how many a certificate has to enclose."""
+        return 0
+
+    @property
     def is_condensable(self) -> bool:
         """Whether condensing is likely to work, wherever the parameters turn out to be."""
         return False

@@ -15,6 +15,8 @@ def confirm_lowest(surface: Surface, summary: Summary, arrays: dict[str, Array])
 
     A surface that is not held has only its best cell to offer.
     """
+    if all(map(surface.is_exact, surface.parts.by_prefix)):
+        return
     for prefix, objective in surface.parts.by_prefix.items():
         if (name := prefix + "loss") not in summary["best"] or surface.is_exact(prefix):
             continue
@@ -29,6 +31,8 @@ def confirm_lowest(surface: Surface, summary: Summary, arrays: dict[str, Array])
         summary["best"][name] = cells[or_worst(losses).argmin()]
         if layer is not None and len(cells) == _MOST_RIVALS:  # On a level floor, none of the rest lies below.
             np.maximum(layer, losses.min(), out=layer)
+    for cell in summary["best"].values():
+        cell["values"] |= {name: float(layer[*cell["index"]]) for name, layer in arrays.items()}
 
 
 def _rivals(best: Cell, name: str, arrays: dict[str, Array]) -> list[Cell]:

@@ -10,11 +10,12 @@ from lossmap_kernels.surfaces.exact import exact_method
 from lossmap_kernels.surfaces.interpolation import Span
 from lossmap_kernels.surfaces.pieces import Way
 from lossmap_kernels.surfaces.prospects import Prospect
+from lossmap_kernels.threads import check_cancelled
 
-LOOK_SECONDS = 1.2e-3
-"""About what the prospects of one box take to work out."""
+LOOK_SECONDS = 1.5e-3
+"""About what the prospects of one box take to work out, for each 25 operations."""
 
-_MOST_LOOKS = 160
+_MOST_LOOKS = 100
 _AT_RISK = 0.04
 _OF_SAVINGS = 0.25
 """Looking may take these shares of the time that it might save, and of what it has saved so far."""
@@ -38,23 +39,33 @@ def _seconds(ways: list[Way]) -> float:
     return sum(way.seconds for way in ways)
 
 
+def look_seconds(objective: Objective) -> float:
+    return LOOK_SECONDS * max(1, objective.operations / 25)
+
+
+def is_worth_a_look(objective: Objective, seconds: float) -> bool:
+    """An estimate must come quickly too, so a very long formula gets none."""
+    return 2 * look_seconds(objective) < min(seconds, _MOST_LOOKS * LOOK_SECONDS)
+
+
 def divide(objective: Objective, whole: Prospect, dtype: str) -> list[Way]:
     """Halve the costliest piece again and again. A pole may take several cuts before any of them gains."""
 
     def part(prospect: Prospect) -> _Part:
+        check_cancelled()
         return _Part(prospect, _best_way(objective, prospect, dtype))
 
     root = part(whole)
-    leaves, looks = [root], 0
+    leaves, spent = [root], 0.0
     while True:
         costliest = max(leaves, key=lambda leaf: leaf.way.seconds)
         shape, saved = costliest.prospect.shape, root.way.seconds - _seconds([leaf.way for leaf in leaves])
         axes = sorted((k for k, size in enumerate(shape) if size > 1), key=lambda k: -shape[k])[:3]
-        looks += 2 * len(axes)
+        one_cut = 2 * len(axes) * look_seconds(objective)
         affordable = min(
-            _MOST_LOOKS, (_AT_RISK * root.way.seconds + _OF_SAVINGS * max(saved, 0)) / LOOK_SECONDS
+            _AT_RISK * root.way.seconds + _OF_SAVINGS * max(saved, 0), _MOST_LOOKS * LOOK_SECONDS
         )
-        if not axes or looks > affordable or costliest.way.seconds < 8 * len(axes) * LOOK_SECONDS:
+        if not axes or (spent := spent + one_cut) > affordable or costliest.way.seconds < 4 * one_cut:
             return root.best_ways()
         cuts = [[*map(part, costliest.prospect.halves(k))] for k in axes]
         # Along the longest axis, unless another gains.
@@ -66,18 +77,18 @@ def divide(objective: Objective, whole: Prospect, dtype: str) -> list[Way]:
 
 def _best_way(objective: Objective, prospect: Prospect, dtype: str) -> Way:
     exact = Way([*map(Span, prospect.axes)], exact_method(objective, prospect.shape, dtype).seconds)
-    if exact.seconds < LOOK_SECONDS or not prospect.is_finite:
+    if not is_worth_a_look(objective, exact.seconds) or not prospect.is_finite:
         return exact
     ways = [exact if dtype == "float64" else exact._replace(summing=2.5 * exact.summing)]
     by_cell, rows = objective.step_seconds((), prospect.cells), len(objective.rows)
     knots = tuple(span.nodes or len(span.values) for span in prospect.spans)
     if knots != prospect.shape and prod(knots) <= _MOST_KNOTS:
-        missed = by_cell * prospect.share_below(2 * prospect.error / prospect.tolerance)
+        missed = by_cell * prospect.share_below(1.5 * prospect.error / prospect.tolerance)
         summing = exact_method(objective, knots, "float64").seconds + missed
         ways.append(
             Way(prospect.spans, summing, _SERIES_SECONDS, _product_seconds(prospect.spans), prospect.error)
         )
-    may_condense = min(way.seconds for way in ways) > 2 * LOOK_SECONDS + 8e-8 * rows
+    may_condense = min(way.seconds for way in ways) > 2 * look_seconds(objective) + 8e-8 * rows
     if may_condense and (plan := prospect.condensation):
         missed = by_cell * prospect.share_below(plan.floor) + 2 * objective.step_seconds((), 1)
         for way in list(ways):

@@ -11,7 +11,7 @@ from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.certificate import TOLERANCES
 from lossmap_kernels.objective.penalised import Penalised, Penalty
 from lossmap_kernels.solvers.profile import profile_seconds
-from lossmap_kernels.surfaces.division import LOOK_SECONDS, divide
+from lossmap_kernels.surfaces.division import divide, is_worth_a_look
 from lossmap_kernels.surfaces.exact import CellByCell, direct_method, linear_method
 from lossmap_kernels.surfaces.pieces import Pieces
 from lossmap_kernels.surfaces.prospects import Prospect
@@ -74,7 +74,7 @@ class Planner:
         if not (objective.is_exact or profiled):  # Its certificate is of single points.
             return CellByCell(shape, objective.step_seconds((), cells), objective)
         method = self._exact(objective)
-        if may_certify and not profiled and method.seconds > 3 * LOOK_SECONDS:
+        if may_certify and not profiled and is_worth_a_look(objective, method.seconds):
             method = self._in_pieces(objective, method) or method
         method.seconds += cells * get_backend(objective.backend).seconds_per_cell * (1 + len(profiled))
         return method

@@ -15,8 +15,8 @@ from lossmap_kernels.surfaces.interpolation import ROUNDING, Span, with_nodes
 
 _PILOT_ROWS = 96
 _PILOT_CELLS = np.clip(np.random.default_rng(0).uniform(-0.1, 1.1, (8, 48)), 0, 1)
-_MARGIN = 300
-"""How far below the pilot's least a loss may be, and still be certified."""
+_MARGINS = (4, 300)
+"""How far below the pilot's least a loss may be, and still be certified: as far as its most lies above."""
 
 
 class Prospect:
@@ -65,8 +65,9 @@ class Prospect:
     @cached_property
     def error(self) -> float:
         """What interpolating may leave out."""
-        losses = self._pilot[1]
-        return float(max(self.tolerance * losses.min() / _MARGIN, ROUNDING * losses.max(), 1e-300))
+        least, most = self._pilot[1].min(), self._pilot[1].max()
+        margin = np.clip(most / (least + 1e-300), *_MARGINS)
+        return float(max(self.tolerance * least / margin, ROUNDING * most, 1e-300))
 
     @cached_property
     def spans(self) -> list[Span]:

@@ -66,16 +66,18 @@ def evaluate(
 
 
 @lru_cache(maxsize=256)
-def _in_order(roots: tuple[Node, ...]) -> tuple[tuple[Node, ...], list[Node]]:
+def _in_order(roots: tuple[Node, ...]) -> tuple[tuple[Node, ...], list[Node], dict[Node, Node]]:
+    """With the node that is the last to read each of the others."""
     roots = expand_for_enclosures(roots)
-    return roots, walk(roots)
+    nodes = walk(roots)
+    return roots, nodes, {arg: node for node in nodes for arg in node.args if arg not in roots}
 
 
 def enclose(
     roots: Sequence[Node], columns: Mapping[int, Enclosure], parameters: Sequence[Enclosure]
 ) -> list[Enclosure]:
     """Where each root's values lie, for any columns and parameters within theirs."""
-    expanded, nodes = _in_order(tuple(roots))
+    expanded, nodes, last_reader = _in_order(tuple(roots))
     sources: dict[str, Any] = {"column": columns, "parameter": parameters}
     found: dict[Node, Enclosure] = {}
     with np.errstate(all="ignore"):
@@ -88,4 +90,6 @@ def enclose(
                 rule = OPERATORS[node.op].enclosure
                 assert rule is not None
                 found[node] = rule(*(found[arg] for arg in node.args))
+                for arg in {arg for arg in node.args if last_reader.get(arg) is node}:
+                    del found[arg]
     return [found[root] for root in expanded]

@@ -268,6 +268,10 @@ class FormulaObjective(Objective):
         return replace(self, rows=rows, loss=loss, origins=self._origins)
 
     @property
+    def operations(self) -> int:
+        return len(self._program((self.loss.term,)).nodes)
+
+    @property
     def is_condensable(self) -> bool:
         return self._condenser is not None and self._condenser.is_promising
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.threads import check_cancelled
 
 NODES = 16
 """The rows that a panel is condensed to."""
@@ -18,6 +19,7 @@ _SPANS = np.concatenate([np.full(_PARTS // length, length) for length in _LENGTH
 _WITHIN = (_FIRSTS[:, None] <= _FIRSTS) & ((_FIRSTS + _SPANS)[:, None] > _FIRSTS) & (_SPANS[:, None] > _SPANS)
 """Whether one run holds another."""
 
+_AT_ONCE = 8
 _MOST_ROUNDS = 8
 _MOST_OPEN = 256
 _MOST_SINGULAR = 32
@@ -50,6 +52,15 @@ Judge = Callable[[Array, Array], tuple[Array, Array]]
 """From the ends of panels to their error as a share of what is allowed, and a line for each other bound."""
 
 
+def _in_batches(judge: Judge, lows: Array, highs: Array) -> tuple[Array, Array]:
+    parts = []
+    for first in range(0, len(lows), _AT_ONCE):
+        check_cancelled()
+        parts.append(judge(lows[first : first + _AT_ONCE].ravel(), highs[first : first + _AT_ONCE].ravel()))
+    errors, bounds = zip(*parts, strict=True)
+    return np.concatenate(errors), np.hstack(bounds)
+
+
 def cut_panels(column: Column, judge: Judge) -> Panels:
     """Halve whatever fails, until it passes or holds so few rows that they may as well be kept."""
     low, high = np.array([column.low]), np.array([column.high])
@@ -58,7 +69,7 @@ def cut_panels(column: Column, judge: Judge) -> Panels:
     for number in range(_MOST_ROUNDS):
         edges = np.linspace(low, high, _PARTS + 1).T
         lows, highs = edges[:, _FIRSTS], edges[:, _FIRSTS + _SPANS]
-        errors, found = judge(lows.ravel(), highs.ravel())
+        errors, found = _in_batches(judge, lows, highs)
         errors = errors.reshape(lows.shape)
         is_covered = (errors <= 1) @ _WITHIN
         chosen, failed = (errors <= 1) & ~is_covered, ~(errors <= 1) & ~is_covered & (_SPANS == 1)
