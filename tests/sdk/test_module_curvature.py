@@ -8,7 +8,8 @@ import pytest
 import lossmap
 
 pytestmark = pytest.mark.references
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
+nn = torch.nn
 
 from tests.modules import CASES, CENTRE, GRID, assert_cells, assert_spectrum, full_hessian  # noqa: E402
 
@@ -42,3 +43,13 @@ def test_the_sharpest_directions_within_some_tensors():
         )
         assert abs(found @ vector) == pytest.approx(1, 1e-9)
     assert_cells(land, module, data, criterion)
+
+
+def test_a_graphs_convolutions_of_every_shape(monkeypatch):
+    monkeypatch.setattr("lossmap.engine.network.pytorch._WORTH_EXPORTING", 0)
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(2, 4, 3, 2, 2, groups=2), nn.Tanh(), nn.Conv2d(4, 1, (2, 1), dilation=2, bias=False)]
+    module, data = nn.Sequential(*layers, nn.Flatten()), (torch.randn(5, 2, 6, 6), torch.randn(5, 8))
+    land = lossmap.compute(data, module, curvature={"trace": True}, grid=CENTRE)
+    assert land.run.method == "graph"
+    assert_spectrum(land.network.curvature, full_hessian(module, data, nn.MSELoss()), "float32")

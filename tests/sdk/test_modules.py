@@ -183,7 +183,7 @@ def test_seeded_stacks_of_layers_as_graphs(seed, exporting):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
-def test_a_graph_over_a_large_vocabulary(dtype, exporting):
+def test_a_label_for_each_token(dtype, exporting):
     torch.manual_seed(0)
     module, tokens = nn.Sequential(nn.Embedding(300, 4), nn.Linear(4, 300)), torch.randint(300, (9, 5))
     data = tokens, tokens.roll(1).masked_fill(tokens < 100, -100)

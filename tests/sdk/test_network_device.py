@@ -1,14 +1,9 @@
 """Networks on every back end, the GPU's among them, against the NumPy that PyTorch's answers vouch for."""
 
-import sys
-
 import numpy as np
 import pytest
-import scipy.special
 
 import lossmap
-from lossmap_kernels.backends import get_backend
-from tests.cuda_shim import ShimBackend
 
 
 @pytest.mark.parametrize(
@@ -19,9 +14,7 @@ from tests.cuda_shim import ShimBackend
         ("mse", [(1, "sigmoid")], {}, "random"),
     ],
 )
-def test_each_back_end_agrees_with_numpy(backend, monkeypatch, loss, layers, train, directions):
-    if isinstance(get_backend(backend), ShimBackend):
-        monkeypatch.setitem(sys.modules, "cupyx.scipy.special", scipy.special)
+def test_each_back_end_agrees_with_numpy(backend, loss, layers, train, directions):
     generator = np.random.default_rng(0)
     data = {
         "x": generator.normal(size=(50, 3)),

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from math import isclose, log, pi, sqrt
+from math import isclose, pi, sqrt
 from typing import Any
 
 import torch
-from torch.nn import functional
 
+from lossmap_kernels.models.pytorch.convolution import conv2d
 from lossmap_kernels.models.pytorch.operators import GETITEM
-from lossmap_kernels.models.pytorch.outline import IGNORED
 from lossmap_kernels.models.pytorch.steps import BATCH_NORM, Ref, Step
 
 _CONV2D, _ADD, _MUL = "aten.conv2d.default", "aten.add.Tensor", "aten.mul.Tensor"
 _LINEAR = "aten.linear.default"
-_MOST_TRANSPOSED, _MANY_CLASSES = 1 << 22, 256
+_MOST_TRANSPOSED = 1 << 22
+"""A larger matrix takes longer to transpose than a few batches would save."""
 _CONVOLUTIONS = ("aten.conv1d.default", _CONV2D, "aten.conv3d.default")
 _FRESH = (*_CONVOLUTIONS, _ADD, _LINEAR, "aten.addmm.default")
 """Their results share memory with nothing."""
@@ -58,8 +58,10 @@ def sped_up(steps: list[Step], results: set[str], varying: set[str], purpose: st
     rewrites: list[Rewrite] = [] if purpose == "statistics" else [_fold_batch_norm]
     if dtype == "float32":  # There is no kernel for that layout in float64.
         rewrites.append(_channels_last)
-    if purpose != "derivatives":
-        rewrites += [_transpose_weights, _shorten_gelu, _shorten_cross_entropy, _work_in_place]
+    if purpose == "derivatives":
+        rewrites.append(_own_convolution)
+    else:
+        rewrites += [_transpose_weights, _shorten_gelu, _work_in_place]
     for rewrite in rewrites:
         uses = _Uses(steps, results, varying)
         steps = [new for step in steps for new in list(rewrite(step, uses)) or [step]]
@@ -106,6 +108,11 @@ def _by_pixel(tensor: Any) -> Any:
     return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
 
 
+def _own_convolution(step: Step, _: _Uses) -> Iterator[Step]:
+    if step.op == _CONV2D and step.call is not _by_pixel:
+        yield replace(step, call=conv2d)
+
+
 def _transpose_weights(step: Step, _: _Uses) -> Iterator[Step]:
     """Once a cell, into the order in which a matrix product would pack them for each batch."""
     if step.op == _LINEAR and len(step.args) > 1:
@@ -116,21 +123,6 @@ def _transpose_weights(step: Step, _: _Uses) -> Iterator[Step]:
 
 def _by_input(weight: Any) -> Any:
     return weight.t().contiguous().t() if weight.numel() <= _MOST_TRANSPOSED else weight
-
-
-def _shorten_cross_entropy(step: Step, _: _Uses) -> Iterator[Step]:
-    if step.op == "aten.cross_entropy_loss.default" and len(step.args) == 2 and not step.kwargs:
-        yield replace(step, call=_cross_entropy)
-
-
-def _cross_entropy(logits: Any, labels: Any) -> Any:
-    """Over a vocabulary, where PyTorch's powers of two take half the time of its exponentials."""
-    if logits.ndim != 2 or labels.ndim != 1 or logits.shape[1] < _MANY_CLASSES:
-        return functional.cross_entropy(logits, labels)
-    shifted = logits - logits.amax(1, keepdim=True)
-    own = functional.nll_loss(shifted, labels, reduction="none")
-    terms = own + shifted.mul_(1 / log(2)).exp2_().sum(1).log()
-    return terms[labels != IGNORED].mean()
 
 
 def _shorten_gelu(step: Step, uses: _Uses) -> Iterator[Step]:

@@ -27,8 +27,8 @@ from lossmap_kernels.models.pytorch.workload import Portion, Sizing, Workload
 from lossmap_kernels.objective import Parts, Rows
 from lossmap_kernels.symbolic.losses import LOSSES, OWN_LOSS, LossKind
 
-_WORTH_EXPORTING = 4e9
-"""Activations in all. They take a core some ten seconds, and a graph saves more than its export costs."""
+_WORTH_EXPORTING = 1e10
+"""Activations in all. They take a core some twenty seconds, and a graph saves what its export costs."""
 
 
 class TorchArchitecture(Architecture):
