@@ -1,0 +1,56 @@
+"""The emulated device: what it says of itself, and what has been asked of it."""
+
+import threading
+from collections import Counter
+from dataclasses import dataclass, field
+from math import prod
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    grid: tuple
+    block: tuple
+
+    @property
+    def blocks(self):
+        return prod(self.grid)
+
+    @property
+    def threads(self):
+        return self.blocks * prod(self.block)
+
+
+@dataclass
+class Card:
+    name: str = "an emulated GPU"
+    capability: tuple = (9, 0)
+    multiprocessors: int = 132
+    memory: int = 80 << 30
+    runs_kernels: bool = True
+    """If not, launches are only counted, so that they may be of any size."""
+
+    counts: Counter = field(default_factory=Counter)
+    """Of launches, blocks, uploads, downloads, their bytes, synchronisations, compilations and products."""
+    launches: list = field(default_factory=list)
+    faults: list = field(default_factory=list)
+    """What went wrong where no exception could be raised. Any fails the test."""
+
+    def count(self, **amounts):
+        with _counting:
+            self.counts.update(amounts)
+
+    def launches_of(self, kernel):
+        return [launch for launch in self.launches if launch.kernel == kernel]
+
+    def forget(self):
+        """Count from now."""
+        self.counts.clear()
+        self.launches.clear()
+
+    def reset(self):
+        vars(self).update(vars(Card()))
+
+
+_counting = threading.Lock()
+CARD = Card()
