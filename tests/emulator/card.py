@@ -5,6 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from math import prod
 
+from lossmap_kernels.backends.cuda.card import Rates
+
+RATES = Rates({"float64": 2e-13, "float32": 1e-13}, call=1e-4, upload=1e-10, download=1e-10)
+"""Made up. They stand in for measuring the emulator, so that work is planned as for a fast card."""
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -27,11 +32,13 @@ class Card:
     capability: tuple = (9, 0)
     multiprocessors: int = 132
     memory: int = 80 << 30
+    rates: Rates | None = RATES
+    """With None, the back end measures them."""
     runs_kernels: bool = True
     """If not, launches are only counted, so that they may be of any size."""
 
     counts: Counter = field(default_factory=Counter)
-    """Of launches, blocks, uploads, downloads, their bytes, synchronisations, compilations and products."""
+    """Of launches, blocks, uploads, downloads, their bytes, synchronisations, modules and products."""
     launches: list = field(default_factory=list)
     faults: list = field(default_factory=list)
     """What went wrong where no exception could be raised. Any fails the test."""

@@ -5,7 +5,7 @@ import hashlib
 import subprocess
 import tempfile
 import traceback
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from tests.emulator.card import CARD, Launch
@@ -33,11 +33,16 @@ def _build(folder, source, *flags):
     return str(path)
 
 
+@cache
+def _module(folder, ptx):
+    source = translate(ptx.decode())
+    return ctypes.CDLL(_build(folder, source, "-O1" if len(source) < _LONG_SOURCE else "-O0", *_AS_PTX))
+
+
 def _load(folder, ptx):
+    CARD.count(modules=1)
     try:
-        source = translate(ptx.decode())
-        level = "-O1" if len(source) < _LONG_SOURCE else "-O0"
-        return ctypes.CDLL(_build(folder, source, level, *_AS_PTX))._handle
+        return _module(folder, ptx)._handle
     except Exception:  # It cannot pass through the driver's C.
         CARD.faults.append(traceback.format_exc())
         return None

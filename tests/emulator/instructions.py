@@ -149,6 +149,10 @@ def _compare(op):
     return op.write(holds, "pred")
 
 
+def _barrier(op):
+    return op.scope.pause("AT_WARP" if op.has("warp") else "AT_BLOCK")
+
+
 def _shuffle(op):
     """Every lane offers its value, and then each takes another's."""
     value, _, found = op.operands[0].partition("|")
@@ -174,9 +178,7 @@ INSTRUCTIONS = {
     **dict.fromkeys(["shl", "shr"], _shift),
     **dict.fromkeys(["bfind", "clz"], _highest_bit),
     **dict.fromkeys(["ret", "exit"], lambda op: "return DONE;"),
-    **dict.fromkeys(
-        ["bar", "barrier"], lambda op: op.scope.pause("AT_WARP" if op.has("warp") else "AT_BLOCK")
-    ),
+    **dict.fromkeys(["bar", "barrier"], _barrier),
     "mov": _move,
     "cvta": _convert_address,
     "cvt": _convert,

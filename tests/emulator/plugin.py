@@ -1,5 +1,7 @@
 """The pytest plugin: `--emulate`, and the `card` fixture for tests that count or set properties."""
 
+from functools import cache
+
 import pytest
 
 from lossmap_kernels import backends
@@ -11,12 +13,22 @@ def pytest_addoption(parser):
     parser.addoption("--emulate", action="store_true", help="run the `gpu` tests on an emulated card")
 
 
+def _shorten_starts():
+    """Many tests start the back end afresh. It need not compile its trial again, nor time an emulator."""
+    from lossmap_kernels.backends.cuda import device, rates
+
+    measure = rates.measure
+    rates.measure = lambda backend: CARD.rates or measure(backend)
+    device.compile_cubin = cache(device.compile_cubin)
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "quick: a `gpu` test that CI runs on the emulator")
     if config.getoption("emulate"):
         if obstacle := emulator.obstacle():
             raise pytest.UsageError(obstacle)
         emulator.install(config.cache.mkdir("emulator"))
+        _shorten_starts()
 
 
 @pytest.fixture(autouse=True)

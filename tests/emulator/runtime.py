@@ -13,6 +13,7 @@ _DIRECTIONS = {1: "upload", 2: "download"}
 _ALIGNMENT = 512
 _POISON = 0xFF
 """Bytes of this make a NaN in either precision."""
+_GUARD = bytes([_POISON]) * _ALIGNMENT
 
 _libc = ctypes.CDLL(None)
 _libc.aligned_alloc.restype, _libc.aligned_alloc.argtypes = _ADDRESS, [_ADDRESS, _ADDRESS]
@@ -123,19 +124,22 @@ class _Guarded:
     def __init__(self, pool, size):
         self.size, self.block = size, pool.malloc(size + 2 * _ALIGNMENT)
         self.address = self.block.ptr + _ALIGNMENT
-        ctypes.memset(self.block.ptr, _POISON, size + 2 * _ALIGNMENT)
+        self.guards = self.block.ptr, self.address + size
+        for start in self.guards:
+            ctypes.memset(start, _POISON, _ALIGNMENT)
+        if CARD.runs_kernels:  # Or else it may be huge, and is never touched.
+            ctypes.memset(self.address, _POISON, size)
 
     def __del__(self):
-        if hasattr(self, "block"):
-            starts = self.block.ptr, self.address + self.size
-            if any(set(ctypes.string_at(start, _ALIGNMENT)) != {_POISON} for start in starts):
-                CARD.faults.append(f"something wrote outside an array of {self.size} bytes")
+        if any(ctypes.string_at(start, _ALIGNMENT) != _GUARD for start in self.guards):
+            CARD.faults.append(f"something wrote outside an array of {self.size} bytes")
 
 
 def _guard_arrays(cupy):
     def allocate(size):
         pool = cupy.get_default_memory_pool()
-        pool.set_limit(CARD.memory)
+        if pool.used_bytes() + size > CARD.memory:
+            raise cupy.cuda.memory.OutOfMemoryError(size, pool.used_bytes(), CARD.memory)
         guarded = _Guarded(pool, size)
         return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(guarded.address, size, guarded, 0), 0)
 
@@ -148,7 +152,6 @@ def _compile_to_ptx(nvrtc):
 
     def get_ptx(program):
         assert get_cubin(program).startswith(b"\x7fELF")
-        CARD.count(compilations=1)
         return nvrtc.getPTX(program) + b"\0"
 
     nvrtc.getCUBIN = get_ptx

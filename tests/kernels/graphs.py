@@ -14,6 +14,15 @@ from lossmap_kernels.symbolic.graph import ONE, column, parameter
 from lossmap_kernels.symbolic.losses import LOSSES, row_loss
 
 
+def rows(count, seed=0):
+    random = np.random.default_rng(seed)
+    return {
+        "y": random.normal(size=count),
+        "x": random.uniform(0.1, 2, count),
+        "z": random.normal(size=count),
+    }
+
+
 def graph(text, parameters, columns=("y", "x", "z")):
     leaves = {name: parameter(k) for k, name in enumerate(parameters)}
     leaves |= {name: column(k) for k, name in enumerate(columns)} | CONSTANTS

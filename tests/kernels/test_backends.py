@@ -2,12 +2,16 @@
 
 import math
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from scipy import special
 
 from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends.base import CompilingBackend
+from lossmap_kernels.backends.program import Program
 from lossmap_kernels.errors import CancelledError
 from lossmap_kernels.models.formula.direct import Layout
 from lossmap_kernels.surfaces.surface import Surface
@@ -17,7 +21,7 @@ from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
 from lossmap_kernels.threads import cancellable, one_thread
 from lossmap_kernels.tiles import Tiling
 from tests import references
-from tests.kernels.graphs import graph, objective, surface, sweep
+from tests.kernels.graphs import graph, objective, rows, surface, sweep
 
 LAYOUTS = {
     "flat": Layout((), (0, 1)),
@@ -26,15 +30,6 @@ LAYOUTS = {
     "tall": Layout((), (0, 1), tall=True),
     "tall, hoisted": Layout((0,), (1,), tall=True),
 }
-
-
-def rows(count, seed=0):
-    random = np.random.default_rng(seed)
-    return {
-        "y": random.normal(size=count),
-        "x": random.uniform(0.1, 2, count),
-        "z": random.normal(size=count),
-    }
 
 
 def test_every_operator_matches_its_reference_at_ordinary_and_special_values(backend):
@@ -215,6 +210,29 @@ def test_new_data_grids_and_fixed_values_compile_nothing(backend):
         return get_backend(backend).kernel_cache()[1]
 
     assert compiled_after(100, (20, 32), 1.0) == compiled_after(170, (33, 60), 2.5)
+
+
+def test_threads_that_want_one_kernel_compile_it_once_and_hold_up_no_other():
+    started, may_finish, compiled = threading.Event(), threading.Event(), []
+
+    class Slow(CompilingBackend):
+        bind = None
+
+        def compile(self, program):
+            compiled.append(program.tall)
+            started.set()
+            assert program.tall or may_finish.wait(60)
+            return object()
+
+    slow, terms = Slow(), (parameter(0),)
+    with ThreadPoolExecutor(4) as pool:
+        kernels = [pool.submit(slow.compiled, Program(terms)) for _ in range(4)]
+        while sum(slow.kernel_cache()[:2]) < 4 or not started.is_set():
+            time.sleep(0.001)
+        slow.compiled(Program(terms, tall=True))
+        may_finish.set()
+    assert len({kernel.result() for kernel in kernels}) == 1
+    assert compiled == [False, True]
 
 
 def test_ties_go_to_the_first_cell_in_c_order(backend):

@@ -50,9 +50,9 @@ def programs():
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("kernel", [pytest.param(kernel, id=name) for name, kernel in programs()])
 def test_compiles_without_spills(kernel, architecture):
-    from lossmap_kernels.backends.cuda.device import compile_cubin
+    from lossmap_kernels.backends.cuda.compiler import compile_cubin
 
-    cubin, report = compile_cubin(render(kernel).text, architecture)
+    cubin, report = compile_cubin(render(kernel), architecture)
     assert cubin.startswith(b"\x7fELF")
     spills = re.findall(r"(\d+) bytes spill", report)
     assert spills and set(spills) == {"0"}, report

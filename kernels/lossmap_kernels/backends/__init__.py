@@ -5,7 +5,8 @@ import threading
 from importlib import import_module
 
 from lossmap_kernels.backends.base import Backend
-from lossmap_kernels.errors import InputError
+from lossmap_kernels.errors import InputError, LossmapError
+from lossmap_kernels.threads import cancellable
 
 NAMES = ("cuda", "cpu", "numpy")
 """In the order that `auto` prefers them."""
@@ -17,9 +18,11 @@ _probed: dict[str, Backend | str] = {}
 
 def _start(name: str) -> Backend | str:
     try:
-        return import_module(f"{__name__}.{name}").start()
+        with cancellable(threading.Event()):  # The verdict outlives the request that happens to ask first.
+            return import_module(f"{__name__}.{name}").start()
     except Exception as error:  # Drivers and compilers fail in ways that share no base class.
-        reason = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        kind = "" if isinstance(error, LossmapError) else f"{type(error).__name__}: "
+        reason = kind + " ".join(str(error).split())[:300]
         _log.info("the %s back end is not available (%s)", name, reason)
         return reason
 

@@ -1,9 +1,11 @@
 """The one primitive: for each of many parameter points, sum some expressions over the rows."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
+from time import perf_counter
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -11,8 +13,8 @@ import numpy as np
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.symbolic.graph import column, parameter
-from lossmap_kernels.threads import cores
-from lossmap_kernels.tiles import MAX_CELLS
+from lossmap_kernels.threads import Once, cores, once
+from lossmap_kernels.tiles import MAX_CELLS, cells_per_tile
 
 Compiled = TypeVar("Compiled")
 
@@ -40,6 +42,9 @@ class Backend(ABC):
     """What one thread takes for a unit of `Program.work` in float64."""
     seconds_per_call: float
 
+    compile_seconds = 0.0
+    """The least that a kernel has taken to compile in this process."""
+
     seconds_per_cell = 2e-9
     """What a cell costs whatever the rows: storing it, and looking for the lowest."""
     tile_cells = MAX_CELLS
@@ -57,11 +62,22 @@ class Backend(ABC):
 
     @abstractmethod
     def bind(self, program: Program, columns: Sequence[DeviceArray], scalars: Array) -> Kernel:
-        """The kernel for a program, over columns from `to_device`, with its fixed parameters."""
+        """The kernel for a program, over columns from `hold`, with its fixed parameters."""
 
     def lanes(self, program: Program) -> int:
         """How many inner points a kernel takes at once. Fewer leave lanes idle."""
         return 1
+
+    def depth(self, program: Program) -> int:
+        """Likewise, how many outer points."""
+        return 1
+
+    def least_cells(self, program: Program, rows: int) -> int:
+        """A tile of fewer would leave part of the device idle."""
+        return 1
+
+    def cells_per_tile(self, cells: int, seconds: float, workers: int, most: int) -> int:
+        return cells_per_tile(cells, seconds, workers, most)
 
     def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
         """About what one thread takes over the rows, at a block of points."""
@@ -86,12 +102,23 @@ class Backend(ABC):
         """A copy that is complete on return, so that other threads may share it."""
         return array
 
+    def hold(self, columns: Sequence[Array]) -> list[DeviceArray]:
+        """A table's columns as `bind` takes them: on the device, if there is room."""
+        return [self.to_device(column) for column in columns]
+
+    def wait(self) -> None:  # noqa: B027
+        """Return once the device has done what this thread asked of it."""
+
     def to_host(self, array: DeviceArray) -> Array:
         return array
 
     def session(self) -> AbstractContextManager[object]:
         """Surrounds a thread's work on the device."""
         return nullcontext()
+
+    def facts(self) -> dict[str, str]:
+        """What a report should say of it."""
+        return {"device": self.device}
 
     def memory_used(self) -> int:
         """Bytes of device memory in use."""
@@ -102,15 +129,45 @@ class Backend(ABC):
         return 0, 0, 0
 
 
+class _Entry(Once, Generic[Compiled]):
+    """The first thread to want a kernel compiles it, and any others wait for that one alone."""
+
+    def __init__(self, make: Callable[[], Compiled]) -> None:
+        self._make = make
+
+    @once
+    def kernel(self) -> Compiled:
+        return self._make()
+
+
 class CompilingBackend(Backend, Generic[Compiled]):
     """Keeps the kernels last used, by program: new data, grids and fixed values compile nothing."""
 
     def __init__(self) -> None:
-        self.compiled = lru_cache(KERNELS_KEPT)(self.compile)
+        self._lock = threading.Lock()
+        self._entries = lru_cache(KERNELS_KEPT)(self._new_entry)
 
     @abstractmethod
     def compile(self, program: Program) -> Compiled: ...
 
+    def compiled(self, sums: Program) -> Compiled:
+        with self._lock:  # By its fields, since two threads may each have built the same program.
+            entry = self._entries(sums.written, sums.outer, sums.inner, sums.tall, sums.dtype)
+        return entry.kernel
+
+    def _new_entry(self, *fields: Any) -> _Entry[Compiled]:
+        return _Entry(lambda: self._timed_compile(program(*fields)))
+
+    def _timed_compile(self, sums: Program) -> Compiled:
+        start = perf_counter()
+        compiled = self.compile(sums)
+        taken = perf_counter() - start
+        self.compile_seconds = min(taken, self.compile_seconds or taken)
+        return compiled
+
+    def facts(self) -> dict[str, str]:
+        return super().facts() | {"compiling": f"{1e3 * self.compile_seconds:.0f} ms a kernel, or more"}
+
     def kernel_cache(self) -> tuple[int, int, int]:
-        info = self.compiled.cache_info()
+        info = self._entries.cache_info()
         return info.hits, info.misses, info.currsize

@@ -1,43 +1,51 @@
-"""Launching the kernels: their geometry and arguments, apart from the library that reaches the device."""
+"""Launching the kernels, and what that costs, apart from the library that reaches the device."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends.base import CompilingBackend, Kernel
-from lossmap_kernels.backends.cuda.source import THREADS, WARP, Source, render
+from lossmap_kernels.backends.cuda.card import Card, Rates
+from lossmap_kernels.backends.cuda.geometry import chunk_rows, full_block, geometry, pieces
+from lossmap_kernels.backends.cuda.source import THREADS, WARP, render
 from lossmap_kernels.backends.program import Program
 from lossmap_kernels.threads import check_cancelled
+from lossmap_kernels.tiles import cells_per_tile
 
 Function = Callable[[tuple[int, ...], tuple[int, ...], tuple[Any, ...]], None]
 """Takes the grid, the block and the arguments, whose types and strides nothing checks."""
 
-_CHUNK_ROWS = 4096
-_MOST_CHUNKS = 2048
-"""The rows are split over blocks by their number alone, so no sum depends on how many points there are."""
-
-_PARTIAL_VALUES = 1 << 24
 _LAUNCH_SECONDS = 0.2
+_WAVES = 4
+"""How many times over a tile should fill the card, so that its last blocks leave little of it idle."""
+_TILE_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
 class Module:
-    source: Source
     sums: Function
     gather: Function
 
 
 class CudaBackend(CompilingBackend[Module]):
     name = "cuda"
-    # From a data-centre card's float64 rate on paper; they steer tile sizes and estimates only.
-    seconds_per_work = 2e-13
-    seconds_per_call = 1e-4
-    seconds_per_cell = 1e-9
-    tile_cells = 1 << 22
+
+    def __init__(self, card: Card) -> None:
+        super().__init__()
+        self.card, self.device = card, card.name
+        self.tile_cells = min(_TILE_CELLS, card.working_bytes // 8)
+        self.rates: Rates | None = None
+        """None until they have been measured."""
+
+    def set_rates(self, rates: Rates) -> None:
+        self.rates = rates
+        self.seconds_per_work, self.seconds_per_call = rates.work["float64"], rates.call
+        self.seconds_per_cell = 8 * rates.download
 
     @property
     def threads(self) -> int:
@@ -49,67 +57,113 @@ class CudaBackend(CompilingBackend[Module]):
         """Compile a source for the device. The result finds its kernels by name."""
 
     def compile(self, program: Program) -> Module:
-        source = render(program)
-        find = self.load(source.text)
-        return Module(source, find("sums"), find("gather"))
+        find = self.load(render(program))
+        return Module(find("sums"), find("gather"))
 
     def bind(self, program: Program, columns: Sequence[DeviceArray], scalars: Array) -> Kernel:
         return _CudaKernel(self, program, columns, scalars)
 
-    def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
-        if program.tall and program.outer:  # Its threads share nothing between points.
-            return outer * super().seconds(program, rows, 1, 1) * inner
-        return super().seconds(program, rows, outer, inner)
-
     def lanes(self, program: Program) -> int:
-        return WARP if program.outer or program.tall else 2 * THREADS
+        return WARP if program.tall else full_block(program, 1).covers[1]
+
+    def depth(self, program: Program) -> int:
+        return full_block(program, 1).covers[0]
+
+    def least_cells(self, program: Program, rows: int) -> int:
+        shape = full_block(program, rows)
+        return pieces(_WAVES * self.card.blocks, shape.chunks) * prod(shape.covers)
+
+    def cells_per_tile(self, cells: int, seconds: float, workers: int, most: int) -> int:
+        """The host's cores do none of the work."""
+        return cells_per_tile(cells, seconds, 1, most)
+
+    def work(self, program: Program, rows: int, outer: int, inner: int) -> float:
+        """What a launch costs, in `Program.work`: that of its idle threads and of an idle card too."""
+        shape = geometry(program, rows, outer, inner)
+        chunk = pieces(rows, shape.chunks)
+        if program.tall:  # Its points share nothing, and their threads' sums have to be added up.
+            of_block = shape.covers[1] * program.work(chunk + 2 * shape.block[0] * len(program.sums), 1, 1)
+        else:
+            of_block = program.work(chunk, *shape.covers)
+        held = self.card.blocks * THREADS // max(WARP, prod(shape.block))
+        return of_block * max(shape.blocks, held)
+
+    def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
+        assert self.rates is not None
+        computing = self.work(program, rows, outer, inner) * self.rates.work[program.dtype]
+        size = 8 * rows * len(program.columns)
+        streaming = size * self.rates.upload if size > self.card.column_bytes else 0
+        return self.rates.call + computing + streaming
 
 
 class _CudaKernel:
+    """Columns that are still on the host are streamed: each launch is sent some whole chunks of them."""
+
     def __init__(
         self, backend: CudaBackend, program: Program, columns: Sequence[DeviceArray], scalars: Array
     ) -> None:
         self.backend, self.program, self.module = backend, program, backend.compiled(program)
-        self.data = (*(columns[k] for k in program.columns), backend.to_device(np.array(scalars, np.float64)))
-        self.rows = len(columns[0])
-        self.chunk = _CHUNK_ROWS * -(-self.rows // (_CHUNK_ROWS * _MOST_CHUNKS))
-        self.chunks = -(-self.rows // self.chunk)
+        self.columns = [columns[k] for k in program.columns]
+        self.scalars = backend.to_device(np.array(scalars, np.float64))
+        self.rows = self.launch_rows = len(columns[0])
+        self.chunk = chunk_rows(program, self.rows)
+        if streamed := sum(isinstance(column, np.ndarray) for column in self.columns):
+            chunks = max(1, backend.card.working_bytes // (8 * streamed * self.chunk))
+            self.launch_rows = min(self.rows, chunks * self.chunk)
 
     def __call__(self, outer: Array, inner: Array) -> DeviceArray:
-        """Halves the points until a launch is short enough to cancel and its partial sums are few enough."""
-        outers, inners, source = outer.shape[1], inner.shape[1], self.module.source
-        large = self.chunks * len(self.program.sums) * outers * inners > _PARTIAL_VALUES
-        if large or self.backend.seconds(self.program, self.rows, outers, inners) > _LAUNCH_SECONDS:
-            if outers > source.outer:
-                halves = [self(half, inner) for half in _halves(outer, source.outer)]
-                return self.backend.xp.concatenate(halves, axis=1)
-            if inners > source.inner:
-                halves = [self(outer, half) for half in _halves(inner, source.inner)]
-                return self.backend.xp.concatenate(halves, axis=2)
-        check_cancelled()
-        return self._launch(outer, inner)
+        xp, outers, inners = self.backend.xp, outer.shape[1], inner.shape[1]
+        if not outers * inners:
+            return xp.empty((len(self.program.sums), outers, inners), np.float64)
+        if self._is_too_large(outers, inners):
+            down, across = full_block(self.program, self.rows).covers
+            if outers > down:
+                return xp.concatenate([self(half, inner) for half in _halves(outer, down)], axis=1)
+            if inners > across:
+                return xp.concatenate([self(outer, half) for half in _halves(inner, across)], axis=2)
+        return self._gathered(self._partial_sums(outer, inner))
 
-    def _launch(self, outer: Array, inner: Array) -> DeviceArray:
-        xp, source, outers, inners = self.backend.xp, self.module.source, outer.shape[1], inner.shape[1]
-        partial = xp.empty((self.chunks, len(self.program.sums), outers, inners), np.float64)
-        if not partial.size:
+    def _is_too_large(self, outers: int, inners: int) -> bool:
+        """Whether the partial sums take too much memory, or a launch too long to cancel."""
+        backend, program = self.backend, self.program
+        shape = geometry(program, self.rows, outers, inners)
+        if 8 * shape.chunks * len(program.sums) * outers * inners > backend.card.working_bytes:
+            return True
+        share = self.launch_rows / self.rows
+        if backend.rates is None or share * shape.blocks < 2 * backend.card.blocks:
+            return False  # Each half would take as long as the whole.
+        return share * backend.seconds(program, self.rows, outers, inners) > _LAUNCH_SECONDS
+
+    def _partial_sums(self, outer: Array, inner: Array) -> DeviceArray:
+        """Those of each chunk."""
+        xp, outers, inners = self.backend.xp, outer.shape[1], inner.shape[1]
+        shape = geometry(self.program, self.rows, outers, inners)
+        partial = xp.empty((shape.chunks, len(self.program.sums), outers, inners), np.float64)
+        points = self._sent(outer), np.int64(outers), self._sent(inner), np.int64(inners)
+        for first in range(0, self.rows, self.launch_rows):
+            check_cancelled()
+            rows = min(self.launch_rows, self.rows - first)
+            columns = [self._sent(column[first : first + rows]) for column in self.columns]
+            sizes, target = (np.int64(rows), np.int64(self.chunk)), partial[first // self.chunk :]
+            grid = shape.groups, pieces(rows, self.chunk)
+            self.module.sums(grid, shape.block, (*columns, self.scalars, *points, *sizes, target))
+            if first + rows < self.rows:
+                self.backend.wait()  # Or the copies would pile up in pinned memory.
+        return partial
+
+    def _sent(self, array: DeviceArray) -> DeviceArray:
+        if isinstance(array, np.ndarray):
+            return self.backend.xp.asarray(np.ascontiguousarray(array, np.float64))
+        return array
+
+    def _gathered(self, partial: DeviceArray) -> DeviceArray:
+        if len(partial) == 1:
             return partial[0]
-        if self.program.tall:
-            block: tuple[int, ...] = (THREADS, 1) if self.rows > 8 * THREADS else (WARP, THREADS // WARP)
-            blocks = -(-outers * inners // block[1])
-        else:
-            block, blocks = (THREADS,), -(-outers // source.outer) * -(-inners // source.inner)
-        on_device = [xp.asarray(np.ascontiguousarray(points, np.float64)) for points in (outer, inner)]
-        points = on_device[0], np.int64(outers), on_device[1], np.int64(inners)
-        rows = np.int64(self.rows), np.int64(self.chunk)
-        self.module.sums((blocks, self.chunks), block, (*self.data, *points, *rows, partial))
-        if self.chunks == 1:
-            return partial[0]
-        sums = xp.empty(partial.shape[1:], np.float64)
-        arguments = partial, np.int64(self.chunks), np.int64(sums.size), sums
-        self.module.gather((-(-sums.size // THREADS),), (THREADS,), arguments)
+        sums = self.backend.xp.empty(partial.shape[1:], np.float64)
+        arguments = partial, np.int64(len(partial)), np.int64(sums.size), sums
+        self.module.gather((pieces(sums.size, THREADS),), (THREADS,), arguments)
         return sums
 
 
 def _halves(points: Array, multiple: int) -> list[Array]:
-    return np.split(points, [multiple * -(-points.shape[1] // (2 * multiple))], axis=1)
+    return np.split(points, [multiple * pieces(points.shape[1], 2 * multiple)], axis=1)

@@ -3,6 +3,7 @@
 Both give each block one chunk of the rows and write that chunk's sums, which `gather` then adds in order.
 In a *wide* kernel a thread owns several points. The block stages a run of rows in shared memory, together
 with whatever depends on the row and only one kind of point. In a *tall* kernel the threads share the rows.
+The shape of a block is left to the launch: see `geometry`.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,6 @@ from lossmap_kernels.symbolic.operators import OPERATORS
 THREADS = 128
 WARP = 32
 _SHARED_BYTES = 40_000
-_THREAD = "(int)threadIdx.x"
 
 _GATHER = """
 extern "C" __global__ void gather(const double* partial, long long chunks, long long size, double* sums) {
@@ -31,17 +31,19 @@ extern "C" __global__ void gather(const double* partial, long long chunks, long 
 }"""
 
 
-@dataclass(frozen=True)
-class Source:
-    text: str
-    outer: int = 1
-    inner: int = 1
-    """The points that a block of a wide kernel covers."""
+def points_per_thread(program: Program) -> int:
+    """In a wide kernel: as many as registers allow."""
+    cost = program.costs[program.full]
+    each = 8 if cost < 60 else 4 if cost < 150 else 2 if cost < 400 else 1
+    return each if program.outer else min(each, 2)
 
 
-def render(program: Program) -> Source:
+def render(program: Program) -> str:
     writer = _Writer(program)
-    outer, inner = writer.tall() if program.tall else writer.wide()
+    if program.tall:
+        writer.tall()
+    else:
+        writer.wide()
     columns = "".join(f"const double* __restrict__ column{k}, " for k in program.columns)
     head = f"""typedef {"double" if program.dtype == "float64" else "float"} real;
 extern "C" __global__ void __launch_bounds__({THREADS}, {1 if program.tall else 3}) sums(
@@ -50,7 +52,7 @@ extern "C" __global__ void __launch_bounds__({THREADS}, {1 if program.tall else 
     long long rows, long long chunk, double* __restrict__ partial) {{
 const long long start = blockIdx.y * chunk, stop = min(start + chunk, rows);
 partial += blockIdx.y * ({len(program.sums)} * outers * inners);"""
-    return Source("\n".join([head, *writer.lines, "}", _GATHER]), outer, inner)
+    return "\n".join([head, *writer.lines, "}", _GATHER])
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,34 @@ class _Place:
 
 Known = dict[tuple[Node, _Place], str]
 Stored = Callable[[Node, _Place], str | None]
+
+
+class _Tables:
+    """What a wide kernel keeps in shared memory, with room for the largest block."""
+
+    def __init__(self, program: Program) -> None:
+        self._level = program.level
+        self._widths = {ROW: 1, ROW | OUTER: points_per_thread(program) * THREADS // WARP, ROW | INNER: WARP}
+        self.nodes = {level: program.table(level) for level in self._widths}
+        values = sum(self._widths[level] * len(nodes) for level, nodes in self.nodes.items())
+        size = np.dtype(program.dtype).itemsize * values
+        if size > _SHARED_BYTES:  # Too many to hoist: every thread computes them for itself.
+            self.nodes, size = {level: [] for level in self._widths}, 0
+        self.run = min(RUN, _SHARED_BYTES // max(size, 1))
+        self._names = {node: f"table{k}" for k, node in enumerate(chain(*self.nodes.values()))}
+
+    def declarations(self) -> list[str]:
+        return [
+            f"__shared__ __align__(16) real {name}[{self.run}][{self._widths[self._level(node)]}];"
+            for node, name in self._names.items()
+        ]
+
+    def slot(self, node: Node, place: _Place) -> str | None:
+        along = {ROW: "0", ROW | OUTER: place.outer, ROW | INNER: place.inner}
+        return f"{self._names[node]}[r][{along[self._level(node)]}]" if node in self._names else None
+
+    def by_row(self, node: Node, place: _Place) -> str | None:
+        return self.slot(node, place) if self._level(node) == ROW else None
 
 
 class _Writer:
@@ -131,7 +161,7 @@ class _Writer:
                 term += not is_factor
                 self.lines.append(f"total[{p}][{term}] += {'log1p' * is_factor}(run[{p}][{k}]);")
 
-    def tall(self) -> tuple[int, int]:
+    def tall(self) -> None:
         sums, place = len(self.program.sums), _Place("row", "0", "0")
         known: Known = {}
         self.lines += [
@@ -158,61 +188,53 @@ for (int k = 0; k < {sums}; k++) {{
   }}
   if (threadIdx.x == 0 && i < outers) partial[k * outers * inners + point] = *mine;
 }}""")
-        return 1, 1
 
-    def wide(self) -> tuple[int, int]:
-        program, cost = self.program, self.program.costs[self.program.full]
-        each = 8 if cost < 60 else 4 if cost < 150 else 2 if cost < 400 else 1  # As many as registers allow.
-        if program.outer:  # A warp lies along the inner points, and each thread takes a few outer ones.
-            outer, inner = each * THREADS // WARP, WARP
-            points = [(f"{_THREAD} / {WARP} * {each} + {k}", f"{_THREAD} % {WARP}") for k in range(each)]
-        else:
-            outer, inner = 1, min(each, 2) * THREADS
-            points = [("0", f"{_THREAD} + {k * THREADS}") for k in range(min(each, 2))]
-        widths = {ROW: 1, ROW | OUTER: outer, ROW | INNER: inner}
-        tables = {level: program.table(level) for level in widths}
-        size = np.dtype(program.dtype).itemsize * sum(widths[level] * len(tables[level]) for level in widths)
-        if size > _SHARED_BYTES:  # Too many to hoist: every thread computes them for itself.
-            tables, size = {level: [] for level in widths}, 0
-        run = min(RUN, _SHARED_BYTES // max(size, 1))
-        names = {node: f"table{k}" for k, node in enumerate(chain(*tables.values()))}
-
-        def slot(node: Node, place: _Place) -> str | None:
-            along = {ROW: "0", ROW | OUTER: place.outer, ROW | INNER: place.inner}
-            return f"{names[node]}[r][{along[program.level(node)]}]" if node in names else None
-
-        def by_row(node: Node, place: _Place) -> str | None:
-            return slot(node, place) if program.level(node) == ROW else None
-
-        for node, name in names.items():
-            self.lines.append(f"__shared__ __align__(16) real {name}[{run}][{widths[program.level(node)]}];")
-        self.lines += [
-            f"const long long across = (inners + {inner - 1}) / {inner};",
-            f"const long long i = blockIdx.x / across * {outer}, j = blockIdx.x % across * {inner};",
-            f"double total[{len(points)}][{len(program.sums)}] = {{}};",
-        ]
-        places = [_Place("first + r", down, along) for down, along in points]
-        filler = _Place("first + r", f"{_THREAD} % {outer}", f"{_THREAD} % {inner}")
+    def wide(self) -> None:
+        program, tables = self.program, _Tables(self.program)
+        places = self._lay_out_block(tables)
+        filler = _Place("first + r", "thread % down", "thread % across")
         known: Known = {}
-        for nodes in tables.values():
+        for nodes in tables.nodes.values():
             self._hoist(nodes, filler, known)
         for place in places:
-            self._hoist([part for part, _ in program.parts], place, known, slot)
+            self._hoist([part for part, _ in program.parts], place, known, tables.slot)
         self.lines += [
-            f"for (long long first = start; first < stop; first += {run}) {{",
-            f"const int count = min({run}LL, stop - first);",
+            f"for (long long first = start; first < stop; first += {tables.run}) {{",
+            f"const int count = min({tables.run}LL, stop - first);",
         ]
-        for level, nodes in tables.items():
-            if nodes:
-                first, stride = f"threadIdx.x / {widths[level]}", THREADS // widths[level]
-                self.lines.append(f"for (int r = {first}; r < count; r += {stride}) {{")
-                values = self._values(nodes, filler, dict(known), None if level == ROW else by_row)
-                self.lines += [f"{slot(n, filler)} = {text};" for n, text in zip(nodes, values, strict=True)]
-                self.lines.append("}\n__syncthreads();")
-        self._run("for (int r = 0; r < count; r++) {", places, known, slot)
+        self._fill(tables, filler, known)
+        self._run("for (int r = 0; r < count; r++) {", places, known, tables.slot)
         self.lines.append("__syncthreads();\n}")
         for (p, place), k in product(enumerate(places), range(len(program.sums))):
             i, j = f"i + {place.outer}", f"j + {place.inner}"
             target = f"partial[({k} * outers + {i}) * inners + {j}]"
             self.lines.append(f"if ({i} < outers && {j} < inners) {target} = total[{p}][{k}];")
-        return outer, inner
+
+    def _lay_out_block(self, tables: _Tables) -> list[_Place]:
+        """Emit where the block lies, `down` outer by `across` inner points. Returns a thread's places."""
+        each = points_per_thread(self.program)
+        if self.program.outer:  # Threads lie along the inner points, and each takes a few outer ones.
+            down, across = f"{each} * blockDim.y", "blockDim.x"
+            points = [(f"(int)threadIdx.y * {each} + {k}", "(int)threadIdx.x") for k in range(each)]
+        else:
+            down, across = "1", f"{each} * blockDim.x"
+            points = [("0", f"(int)(threadIdx.x + {k} * blockDim.x)") for k in range(each)]
+        self.lines += [
+            *tables.declarations(),
+            f"const int down = {down}, across = {across};",
+            "const int thread = threadIdx.y * blockDim.x + threadIdx.x, threads = blockDim.x * blockDim.y;",
+            "const long long abreast = (inners + across - 1) / across;",
+            "const long long i = blockIdx.x / abreast * down, j = blockIdx.x % abreast * across;",
+            f"double total[{each}][{len(self.program.sums)}] = {{}};",
+        ]
+        return [_Place("first + r", *point) for point in points]
+
+    def _fill(self, tables: _Tables, filler: _Place, known: Known) -> None:
+        """The block's threads share out each table, for one run of rows."""
+        for level, width in ((ROW, "1"), (ROW | OUTER, "down"), (ROW | INNER, "across")):
+            if nodes := tables.nodes[level]:
+                self.lines.append(f"for (int r = thread / {width}; r < count; r += threads / {width}) {{")
+                values = self._values(nodes, filler, dict(known), None if level == ROW else tables.by_row)
+                for node, value in zip(nodes, values, strict=True):
+                    self.lines.append(f"{tables.slot(node, filler)} = {value};")
+                self.lines.append("}\n__syncthreads();")

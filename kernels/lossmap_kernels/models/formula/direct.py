@@ -8,11 +8,12 @@ from typing import NamedTuple, Protocol
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
-from lossmap_kernels.backends.base import Kernel
+from lossmap_kernels.backends.base import Backend, Kernel
 from lossmap_kernels.backends.program import Program, program
+from lossmap_kernels.objective import Rows
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.symbolic.graph import Node
-from lossmap_kernels.tiles import Method, Tiling, cells_per_tile, fill_extents, mesh
+from lossmap_kernels.tiles import Method, Tiling, fill_extents, mesh
 
 _OUTER_POINTS = 16
 _INNER_POINTS = 128
@@ -33,18 +34,27 @@ class Layout(NamedTuple):
     def is_in_order(self) -> bool:
         return not self.outer or self.outer[-1] == len(self.outer) - 1
 
-    def extents(self, shape: tuple[int, ...], cells: int, lanes: int) -> tuple[int, ...]:
+    def extents(self, shape: tuple[int, ...], cells: int, backend: Backend, sums: Program) -> tuple[int, ...]:
+        lanes, depth = backend.lanes(sums), backend.depth(sums)
         outer, inner = ([shape[k] for k in axes] for axes in (self.outer, self.inner))
         least, lanes = (_OUTER_POINTS, 1) if self.tall else (max(_INNER_POINTS, lanes), lanes)
-        *across, last = fill_extents(inner, max(least, cells // min(prod(outer), 128)))
-        across.append(min(inner[-1], -(-last // lanes) * lanes))
-        down = fill_extents(outer, max(_OUTER_POINTS, cells // prod(across)))
+        across = _box(inner, max(least, cells // min(prod(outer), 128)), lanes)
+        down = _box(outer, max(_OUTER_POINTS, cells // prod(across)), depth)
         by_axis = dict(zip(self.outer + self.inner, (*down, *across), strict=True))
         return tuple(by_axis[k] for k in range(len(shape)))
 
 
+def _box(shape: list[int], points: int, multiple: int) -> tuple[int, ...]:
+    """Of about so many points, with its last side rounded up to what a kernel takes at once."""
+    if not shape:
+        return ()
+    *others, last = fill_extents(shape, points)
+    return *others, min(shape[-1], -(-last // multiple) * multiple)
+
+
 class _Compiling(Protocol):
     backend: str
+    rows: Rows
     scale: float
 
     def kernel(self, sums: Program) -> Kernel: ...
@@ -72,9 +82,10 @@ class Direct(Method):
         return as_scores(sums)
 
     def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
-        cells = cells_per_tile(prod(self.shape), seconds, workers, most)
-        lanes = get_backend(self.objective.backend).lanes(self._program)
-        return self.layout.extents(self.shape, cells, lanes)
+        backend, sums = get_backend(self.objective.backend), self._program
+        cells = backend.cells_per_tile(prod(self.shape), seconds, workers, most)
+        least = min(most, backend.least_cells(sums, len(self.objective.rows)))
+        return self.layout.extents(self.shape, max(cells, least), backend, sums)
 
 
 @lru_cache(maxsize=256)
@@ -85,9 +96,9 @@ def best_layout(
     backend, axes = get_backend(backend_name), tuple(range(len(shape)))
 
     def timed(layout: Layout) -> tuple[float, Layout]:
-        cells = min(backend.tile_cells, prod(shape) // 8)  # Threads want several tiles.
         sums = program(terms, *layout, dtype)
-        extents = layout.extents(shape, cells, backend.lanes(sums))
+        cells = max(prod(shape) // 8, backend.least_cells(sums, rows))  # Threads want several tiles.
+        extents = layout.extents(shape, min(backend.tile_cells, cells), backend, sums)
         points = (prod(extents[k] for k in role) for role in (layout.outer, layout.inner))
         seconds = backend.seconds(sums, rows, *points) * len(Tiling(shape, extents))
         # Points are written out for each tile, and a result out of order has to be transposed.
