@@ -1,4 +1,4 @@
-"""The one suite that every back end passes. `pytest -m gpu` runs it on a real device."""
+"""Every back end passes these. `pytest -m gpu` runs it on a card, and `make emulate` without."""
 
 import math
 import threading
@@ -32,6 +32,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.quick
 def test_every_operator_matches_its_reference_at_ordinary_and_special_values(backend):
     values = [0, 1, -1, 0.3, -2.5, 7, 1e-9, 40, -800, 800, 1e22, np.inf, -np.inf, np.nan]
     points = np.array(np.meshgrid(values, values, [0.0, 2.0])).reshape(3, -1)
@@ -203,6 +204,7 @@ def test_a_very_long_formula_is_compiled_plainly_and_is_right(fast_backend):
         np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-11)
 
 
+@pytest.mark.quick
 def test_new_data_grids_and_fixed_values_compile_nothing(backend):
     def compiled_after(count, shape, value):
         axes = {"a": np.linspace(1, 2, shape[0]), "b": np.linspace(1, 2, shape[1])}
@@ -240,6 +242,7 @@ def test_ties_go_to_the_first_cell_in_c_order(backend):
     assert sweep(of, Tiling((3, 3), (1, 2)))[0]["best"]["loss"]["index"] == [1, 1]
 
 
+@pytest.mark.quick
 def test_a_tile_that_runs_out_of_memory_is_done_in_halves(backend):
     class Cramped(Surface):
         def evaluate(self, tile):

@@ -98,6 +98,18 @@ def test_an_old_driver_is_told_of_cuda12(card, monkeypatch):
         assert "too old" in probe("cuda") and 'pip install ".[cuda12]"' in probe("cuda")
 
 
+def test_a_limit_on_cupys_pool_is_the_memory_to_plan_for(card):
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    pool.set_limit(1 << 30)
+    try:
+        assert get_backend("cuda").card.memory == 1 << 30
+    finally:
+        pool.set_limit(0)
+
+
 def test_estimates_follow_the_rates_that_are_measured(card, monkeypatch):
     """On a clock that only the card moves: by its copies, and by float64 at a 32nd of float32's speed."""
     backend, a_block, a_byte = get_backend("cuda"), {"float64": 32e-6, "float32": 1e-6}, 2.0**-33

@@ -11,7 +11,7 @@ import lossmap
     [
         ("cross_entropy", [(6, "gelu"), (5, "relu"), (2, "linear")], {"optimizer": "adam"}, "hessian"),
         ("log_loss", [(4, "tanh"), (1, "sigmoid")], {"batch_size": 16}, "pca"),
-        ("mse", [(1, "sigmoid")], {}, "random"),
+        pytest.param("mse", [(1, "sigmoid")], {}, "random", marks=pytest.mark.quick),
     ],
 )
 def test_each_back_end_agrees_with_numpy(backend, loss, layers, train, directions):

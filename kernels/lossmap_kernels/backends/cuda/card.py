@@ -16,7 +16,7 @@ class Card:
 
     @property
     def blocks(self) -> int:
-        """How many it runs at once. A launch of fewer takes as long."""
+        """How many it runs at once."""
         return _BLOCKS_HELD * self.multiprocessors
 
     @property

@@ -85,8 +85,9 @@ class CudaBackend(CompilingBackend[Module]):
             of_block = shape.covers[1] * program.work(chunk + 2 * shape.block[0] * len(program.sums), 1, 1)
         else:
             of_block = program.work(chunk, *shape.covers)
-        held = self.card.blocks * THREADS // max(WARP, prod(shape.block))
-        return of_block * max(shape.blocks, held)
+        # Below a full block's threads on each multiprocessor, fewer blocks take no less time.
+        least = self.card.multiprocessors * THREADS // max(WARP, prod(shape.block))
+        return of_block * max(shape.blocks, least)
 
     def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
         assert self.rates is not None
@@ -131,7 +132,7 @@ class _CudaKernel:
             return True
         share = self.launch_rows / self.rows
         if backend.rates is None or share * shape.blocks < 2 * backend.card.blocks:
-            return False  # Each half would take as long as the whole.
+            return False  # The halves would not fill the card.
         return share * backend.seconds(program, self.rows, outers, inners) > _LAUNCH_SECONDS
 
     def _partial_sums(self, outer: Array, inner: Array) -> DeviceArray:
