@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from lossmap import compute
 from lossmap_kernels.models.formula.objective import FormulaObjective
+from lossmap_kernels.solvers import nearby
 from lossmap_kernels.sweep import Execution
 
 STRETCHED = "a*exp(-(b*x)^d) + c"
@@ -62,6 +63,12 @@ def test_the_call_with_no_grid(noise, rows_summed):
         assert (high - low) / 2 == pytest.approx(1.96 * land.optimum.stderr[name], rel=1e-3)
 
 
+@pytest.fixture
+def eager(monkeypatch):
+    """A grid is cut into boxes as it would be for many times these cells."""
+    monkeypatch.setattr(nearby, "_LEAST_WORK", 1e5)
+
+
 def assert_alike(data, model, method="condensed", **fields):
     land, direct = (compute(data, model, method=each, backend="cpu", **fields) for each in ("auto", "direct"))
     assert (land.run.method, direct.run.method) == (method, "direct")
@@ -92,12 +99,14 @@ def assert_alike(data, model, method="condensed", **fields):
         {"grid": {"b": (0.1, 3, 27), "d": (0.2, 5, 27)}},
     ],
 )
+@pytest.mark.usefixtures("eager")
 def test_profiles_with_other_fields(fields):
     data, random = decay(8000), np.random.default_rng(1)
     data |= {"s": random.uniform(0.09, 0.11, 8000), "w": random.uniform(0.5, 2, 8000)}
     assert_alike(data, STRETCHED, **{"grid": SMALL, "profile": "rest", "descent": []} | fields)
 
 
+@pytest.mark.usefixtures("eager")
 def test_amplitudes_that_grow_without_bound_away_from_the_rows():
     x = np.random.default_rng(2).uniform(0, 4, 6000)
     data = {"x": x, "y": 2 * np.exp(-((x - 1) ** 2)) + 0.1 * np.sin(1e4 * x)}

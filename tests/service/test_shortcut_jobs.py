@@ -6,7 +6,7 @@ import pytest
 import lossmap
 from tests.clusters import running_cluster
 from tests.servers import running_server, wait_for
-from tests.service.workloads import result_of, submit, wave
+from tests.service.workloads import contents, result_of, submit, wave
 
 PROFILE = {"model": "sin(w*x + p) + a*0.01*x + b*0.1", "profile": "rest", "guess": {"w": 1.5}}
 AUTO = {"method": "auto", "backend": "numpy"}
@@ -15,6 +15,13 @@ KINDS = {
     "interpolated": wave(700, rows=12, surface=False, **AUTO),
     "condensed profile": wave(25, rows=6000, **PROFILE, **AUTO),
 }
+
+SLOW_KNOTS = """
+import time
+from lossmap_kernels.surfaces import knots
+knots._LONG_SECONDS, evaluate = 0, knots._KnotSweep.evaluate
+knots._KnotSweep.evaluate = lambda sweep, tile: time.sleep(0.4) or evaluate(sweep, tile)
+"""
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -31,10 +38,18 @@ def test_an_estimate_follows_the_planner(server, kind):
     assert estimate["seconds"] < direct["seconds"]
 
 
-def test_a_job_in_pieces_resumes_to_the_same_bits(tmp_path):
-    request = wave(40_000, rows=3000, method="auto", surface=False)
-    request["grid"][1]["num"] = 4000
-    with running_server(tmp_path) as server:
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_job_gives_what_a_request_gives(server, kind):
+    job = server.ended_job(submit(server, KINDS[kind]))
+    assert result_of(server, job["id"]) == contents(
+        server.http.post("/v1/landscapes?format=npz", json=KINDS[kind])
+    )
+
+
+def test_a_job_saves_its_knots_and_resumes_to_the_same_bits(tmp_path):
+    request = wave(200, rows=3000, model="sin(a*x + b*z)", **AUTO)
+    request["data"]["z"] = np.random.default_rng(1).normal(size=3000).tolist()
+    with running_server(tmp_path, SLOW_KNOTS) as server:
         stopped = submit(server, request)
         wait_for(lambda: server.metric("lossmap_job_tiles_total", source="computed"))
         server.kill()
@@ -44,10 +59,10 @@ def test_a_job_in_pieces_resumes_to_the_same_bits(tmp_path):
         assert server.metric("lossmap_job_tiles_total", source="restored")
         assert result_of(server, stopped) == result_of(server, whole)
         reply = server.http.get(f"/v1/jobs/{stopped}/result").json()
-    (a, b), (x, y) = reply["argmin"]["params"].values(), map(np.array, request["data"].values())
-    assert reply["run"]["method"] == "condensed"
-    expected = np.mean((np.sin(a * x * x / (x + b * b + 1) + b) - y) ** 2)
-    assert reply["argmin"]["loss"] == pytest.approx(expected, rel=1e-13)
+    (a, b), (x, y, z) = reply["argmin"]["params"].values(), map(np.array, request["data"].values())
+    assert reply["run"]["method"] == "interpolated"
+    assert reply["argmin"]["loss"] == pytest.approx(np.mean((np.sin(a * x + b * z) - y) ** 2), rel=1e-13)
+    assert reply["loss"][0][0] == pytest.approx(np.mean((np.sin(-z) - y) ** 2), rel=1e-9)
 
 
 def test_a_cluster_gives_what_one_machine_gives():

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,12 +14,16 @@ from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Condensation, Frame, Objective, Region, as_scores
 
+_Arrays = Sequence[Array]
+_ByFew = Callable[[Array], tuple[_Arrays, Array]]
+
 
 @dataclass(eq=False, kw_only=True)
 class Condensed(Objective):
     """Each point goes to the few rows or to the real ones, whatever other points come with it."""
 
     real: Objective
+    """It may be condensed too, for another box."""
     few: Objective
     offset: float
     """What the few rows' loss lacks: the scatter that no smooth model follows."""
@@ -48,56 +53,70 @@ class Condensed(Objective):
             curvatures=curvatures,
         )
 
-    def _doubted(self, points: Array, loss: Array) -> Array:
-        return ~(self.box.hold(self.outward(points)) & (np.abs(loss) >= self.floor))
+    def _routed(self, points: Array, by_few: _ByFew, by_real: Callable[[Array], _Arrays]) -> _Arrays:
+        """Both give arrays with the points last. `by_few` also says for which of them it is certified."""
+        is_held = self.box.hold(self.outward(points))
+        if not is_held.any():
+            return by_real(points)
+        parts, is_certified = by_few(points if is_held.all() else points[:, is_held])
+        if is_held.all() and is_certified.all():
+            return parts
+        is_held[is_held] = is_certified
+        wholes = [np.empty((*part.shape[:-1], len(is_held))) for part in parts]
+        for whole, part, real in zip(wholes, parts, by_real(points[:, ~is_held]), strict=True):
+            whole[..., is_held], whole[..., ~is_held] = part[..., is_certified], real
+        return wholes
 
-    def _too_flat(self, diagonals: Array, free: Free) -> Array:
-        return np.any(~(np.abs(diagonals) >= self.curvatures[list(free)]), axis=1)
+    def _vouches(self, loss: Array, diagonals: Array, free: Free) -> Array:
+        return (np.abs(loss) >= self.floor) & np.all(np.abs(diagonals) >= self.curvatures[list(free)], axis=1)
 
     def losses(self, points: Array) -> Array:
-        loss = self.few.losses(points) + self.offset
-        if (doubted := self._doubted(points, loss)).any():
-            loss[doubted] = self.real.losses(points[:, doubted])
-        return loss
+        def by_few(points: Array) -> tuple[_Arrays, Array]:
+            loss = self.few.losses(points) + self.offset
+            return [loss], np.abs(loss) >= self.floor
+
+        return self._routed(points, by_few, lambda points: [self.real.losses(points)])[0]
 
     def scores(self, points: Array) -> dict[str, Array]:
         counts = [self.real.only(name).losses(points) for name in self.score_names[1:]]
         return as_scores([self.losses(points), *counts])
 
-    def _few_normal(
-        self, points: Array, free: Free, exact: bool = False
-    ) -> tuple[Array, Array, Array, Array]:
-        """With the points that it is not certified for."""
+    def _few_normal(self, points: Array, free: Free, exact: bool = False) -> tuple[_Arrays, Array]:
         loss, gradient, matrices = self.few.normal(points, free, exact)
         loss = loss + self.offset
-        doubted = self._doubted(points, loss) | self._too_flat(np.einsum("mkk->mk", matrices), free)
-        return loss, gradient, matrices, doubted
+        return [loss, gradient, matrices.T], self._vouches(loss, matrices.diagonal(0, 1, 2), free)
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
-        loss, gradient, _, doubted = self._few_normal(points, free)
-        if doubted.any():
-            loss[doubted], gradient[:, doubted] = self.real.slopes(points[:, doubted], free)
+        def by_few(points: Array) -> tuple[_Arrays, Array]:
+            parts, is_certified = self._few_normal(points, free)
+            return parts[:2], is_certified
+
+        loss, gradient = self._routed(points, by_few, partial(self.real.slopes, free=free))
         return loss, gradient
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
-        loss, gradient, matrices, doubted = self._few_normal(points, free, exact)
-        if doubted.any():
-            loss[doubted], gradient[:, doubted], matrices[doubted] = self.real.normal(
-                points[:, doubted], free, exact
-            )
-        return loss, gradient, matrices
+        def by_real(points: Array) -> _Arrays:
+            loss, gradient, matrices = self.real.normal(points, free, exact)
+            return loss, gradient, matrices.T
+
+        loss, gradient, matrices = self._routed(
+            points, partial(self._few_normal, free=free, exact=exact), by_real
+        )
+        return loss, gradient, np.ascontiguousarray(matrices.T)
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
-        triangles = self.few.triangles(points, free, among)
-        squares = np.einsum("mjk,mjk->mk", triangles, triangles)
-        if self.kind.likelihood == "normal":
-            triangles[:, -1, -1] = np.sqrt(np.maximum(triangles[:, -1, -1] ** 2 + self.offset, 0))
-            loss = squares[:, -1] + self.offset
-        else:
-            loss = self.few.losses(points) + self.offset
-        if (doubted := self._doubted(points, loss) | self._too_flat(2 * squares[:, :-1], free)).any():
-            triangles[doubted] = self.real.triangles(points[:, doubted], free, among)
-        return triangles
+        among = among or points.shape[1]
+
+        def by_few(points: Array) -> tuple[_Arrays, Array]:
+            triangles = self.few.triangles(points, free, among)
+            squares = np.einsum("mjk,mjk->mk", triangles, triangles)
+            if self.kind.likelihood == "normal":
+                triangles[:, -1, -1] = np.sqrt(np.maximum(triangles[:, -1, -1] ** 2 + self.offset, 0))
+            loss = squares[:, -1] if self.kind.likelihood == "normal" else self.few.losses(points)
+            return [triangles.T], self._vouches(loss + self.offset, 2 * squares[:, :-1], free)
+
+        found = self._routed(points, by_few, lambda points: [self.real.triangles(points, free, among).T])
+        return np.ascontiguousarray(found[0].T)
 
     def recentred(self, free: Free) -> Frame:
         """The few rows lie within the real ones, so the same change of coordinates serves both."""
@@ -161,10 +180,12 @@ class Condensed(Objective):
         return self.real.condensation(region)
 
     def condensed(self, condensation: Condensation) -> Objective:
-        return self.real.condensed(condensation)
+        """For one more box."""
+        return replace(cast(Condensed, self.real.condensed(condensation)), real=self)
 
     def is_certified(self, points: Array) -> bool:
-        return bool(self.box.hold(points).all())
+        left = points[:, ~self.box.hold(points)]
+        return not left.size or self.real.is_certified(left)
 
     def step_seconds(self, free: Free, points: int) -> float:
         return 2e-5 + self.few.step_seconds(free, points)

@@ -289,7 +289,7 @@ class Objective(ABC, Once):
         return self
 
     def is_certified(self, points: Array) -> bool:
-        """Whether it has condensed its rows for a box that holds all the points."""
+        """Whether it has condensed its rows for boxes that hold all the points."""
         return False
 
     # Speed. Seconds are those of one thread.

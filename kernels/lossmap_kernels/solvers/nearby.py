@@ -1,5 +1,7 @@
 """Condensing the rows for the places that a solver is about to visit."""
 
+from collections import deque
+
 import numpy as np
 
 from lossmap_kernels.arrays import Array, or_worst
@@ -15,67 +17,92 @@ _LEAST_ROWS = 400
 _LEAST_WORK = 2e6
 """Rows times points. Less is summed in the time that condensing takes."""
 _SAMPLE_ROWS = 1000
-_BOXES = ((1, 0.7), (1, 0.1), (0.5, 0.1), (0.15, 0.03), (0, 0.02))
-"""Ever smaller: the share of the points to hold, lowest first, and the room to leave around them.
+_FEW_ENOUGH = 800
+_LINES = (33, 9, 5, 3)
+_MOST_BOXES = 48
 
-Room is in units of the move that would add half to the loss, with the other parameters making up for it.
-"""
-_FEW_ENOUGH = 700
+_AMPLE, _SNUG, _TIGHT = 0.7, 0.15, 0.02
+"""Room around some points, in moves that would add half to the loss with the other parameters following."""
 
 
 def may_condense(objective: Objective, passes: float) -> bool:
     """For so many points in all. Work is counted in rows, so that every machine does the same."""
     rows = len(objective.rows)
-    return (
-        objective.is_analytic
-        and objective.reads_rows
-        and rows >= _LEAST_ROWS
-        and rows * passes >= _LEAST_WORK
-    )
+    has_many = rows >= _LEAST_ROWS and rows * passes >= _LEAST_WORK
+    return has_many and objective.is_analytic and objective.reads_rows
 
 
 def condensed_around(objective: Objective, points: Array, passes: float) -> Objective:
-    """The same loss everywhere, and quick in as large a box about the points as can be certified."""
+    """The same loss everywhere, and quick about some points, or at least about the first."""
     if not may_condense(objective, passes) or objective.is_certified(points):
         return objective
-    free, sample = objective.everything, objective.thinned(_SAMPLE_ROWS).by_rows()
-    losses = or_worst(sample.losses(points))
-    order = np.argsort(losses, kind="stable")[: np.isfinite(losses).sum()]
-    if not len(order):
-        return objective
-    near, loss = points[:, order[0]], losses[order[0]]
-    system = System(sample.normal(near[:, None], free)[2])
-    inverse = -system.steps(np.eye(len(free))[:, :, None], 1e-9 * system.diagonal)[:, :, 0]
-    reach = np.nan_to_num(np.sqrt(abs(loss) * inverse.diagonal()), posinf=0)
-    plans, rows = [], len(objective.rows)
-    for share, room in _BOXES:
-        box = _box(objective, points[:, order[: 1 + int(share * len(order))]], room * reach)
-        region = Region(box, near, loss, TOLERANCES["float64"], free, system.diagonal[:, 0])
-        if (plan := objective.condensation(region)) is None:
-            return objective
-        plans.append(plan)
-        if plan.rows <= min(rows / 3, max(_FEW_ENOUGH, rows / 100)):
-            break
-    best = min(plans, key=lambda plan: plan.rows)
-    return objective.condensed(best) if best.rows <= rows / 2 and best.floor < np.inf else objective
-
-
-def _box(objective: Objective, points: Array, room: Array) -> Bounds:
-    low, high = points.min(axis=1), points.max(axis=1)
-    room = room + 0.1 * (high - low) + 1e-6 * np.abs(high)
-    low, high = np.clip([low - room, high + room], *objective.bounds)
-    for k in objective.everything:  # Linear parameters are solved for from zero, or from the reference.
-        if objective.linear_subset([k]):
-            starts = 0, objective.reference[k]
-            low[k], high[k] = min(low[k], *starts), max(high[k], *starts)
-    return Bounds(low, high)
+    for held, room in ((points, _AMPLE), (points[:, :1], _SNUG), (points[:, :1], _TIGHT)):
+        if condensed := _condensed_for(objective, held, room):
+            return condensed
+    return objective
 
 
 def points_across(objective: Objective, axes: list[Array], optimum: Array | None) -> Array:
-    """At a coarse lattice of the cells, with rough values of the profiled parameters."""
-    cells = mesh(lattice_of(axes, max(2, int(40 ** (1 / len(axes))))))
-    points = objective.complete(cells, None if optimum is None else optimum[len(axes) :, None])
+    """At a lattice of cells, in the last dimensions, with rough values of the profiled parameters."""
+    lattice = lattice_of(axes, _LINES[len(axes) - 1] if len(axes) <= len(_LINES) else 2)
+    points = objective.complete(mesh(lattice), None if optimum is None else optimum[len(axes) :, None])
     if profiled := objective.everything[len(axes) :]:
         fitted = objective if objective.is_certified(points) else objective.sketch(_SAMPLE_ROWS)
         points = refit(fitted, points, profiled, iterations=20, tolerance=1e-6).points
-    return points if optimum is None else np.column_stack([optimum, points])
+    return points.reshape(-1, *map(len, lattice))
+
+
+def condensed_across(objective: Objective, lattice: Array, passes: float) -> Objective:
+    """Quick over as much of a grid as can be certified. Any other part is halved, while that may gain."""
+    parts = deque([(lattice, passes)])
+    for _ in range(_MOST_BOXES):
+        if not parts:
+            break
+        part, share = parts.popleft()
+        points = part.reshape(len(part), -1)
+        if not may_condense(objective, share) or objective.is_certified(points):
+            continue
+        if condensed := _condensed_for(objective, points, _SNUG if part is lattice else _TIGHT):
+            objective = condensed
+        elif max(part.shape[1:]) > 2 and may_condense(objective, share / 8):
+            parts += [(half, share / 2) for half in _halves(part)]
+    return objective
+
+
+def _halves(lattice: Array) -> list[Array]:
+    """Along its longest side. Both have the middle line."""
+    side = 1 + int(np.argmax(lattice.shape[1:]))
+    lines = np.arange(lattice.shape[side])
+    return [lattice.take(half, side) for half in (lines[: len(lines) // 2 + 1], lines[len(lines) // 2 :])]
+
+
+def _condensed_for(objective: Objective, points: Array, room: float) -> Objective | None:
+    """If that leaves few rows, and vouches for losses as low as those at the points."""
+    free, sample = objective.everything, objective.thinned(_SAMPLE_ROWS).by_rows()
+    losses = or_worst(sample.losses(points))
+    if losses.max() == np.inf:
+        return None
+    near, loss = points[:, losses.argmin()], losses.min()
+    system = System(sample.normal(near[:, None], free)[2])
+    inverse = -system.steps(np.eye(len(free))[:, :, None], 1e-9 * system.diagonal)[:, :, 0]
+    reach = np.nan_to_num(np.sqrt(abs(loss) * inverse.diagonal()), posinf=0)
+    box = _box(objective, points, room * reach, keeps_signs=room < _AMPLE)
+    plan = objective.condensation(Region(box, near, loss, TOLERANCES["float64"], free, system.diagonal[:, 0]))
+    rows, is_exact = len(objective.rows), abs(loss) < 1e12 * objective.rounding
+    if plan is None or plan.rows > min(rows / 2.5, max(_FEW_ENOUGH, rows / (10 if room == _TIGHT else 100))):
+        return None
+    return objective.condensed(plan) if plan.floor < 0.7 * abs(loss) or is_exact else None
+
+
+def _box(objective: Objective, points: Array, room: Array, keeps_signs: bool) -> Bounds:
+    least, most = points.min(axis=1), points.max(axis=1)
+    room = room + 0.1 * (most - least) + 1e-6 * np.abs(most)
+    low, high = np.clip([least - room, most + room], *objective.bounds)
+    if keeps_signs:  # Poles and the edges of domains are mostly at zero.
+        low = np.where(least > 0, np.maximum(low, least / 2), low)
+        high = np.where(most < 0, np.minimum(high, most / 2), high)
+    for k in objective.everything:
+        if objective.linear_subset([k]):  # It is solved for from zero, or from the reference.
+            starts = 0, objective.reference[k]
+            low[k], high[k] = min(least[k] - room[k], *starts), max(most[k] + room[k], *starts)
+    return Bounds(low, high)

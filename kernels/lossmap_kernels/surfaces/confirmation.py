@@ -26,13 +26,21 @@ def confirm_lowest(surface: Surface, summary: Summary, arrays: dict[str, Array])
         losses = losses.astype(surface.dtype)
         for cell, loss in zip(cells, losses.tolist(), strict=True):
             cell["values"][name] = loss
-            if layer is not None:
-                layer[*cell["index"]] = loss
         summary["best"][name] = cells[or_worst(losses).argmin()]
-        if layer is not None and len(cells) == _MOST_RIVALS:  # On a level floor, none of the rest lies below.
-            np.maximum(layer, losses.min(), out=layer)
+        if layer is not None:
+            _amend(layer, cells, losses)
     for cell in summary["best"].values():
         cell["values"] |= {name: float(layer[*cell["index"]]) for name, layer in arrays.items()}
+
+
+def _amend(layer: Array, cells: list[Cell], losses: Array) -> None:
+    """A job locks its layers against changes that resuming would repeat. Twice over, this one is the same."""
+    was_writeable, layer.flags.writeable = layer.flags.writeable, True
+    for cell, loss in zip(cells, losses, strict=True):
+        layer[*cell["index"]] = loss
+    if len(cells) == _MOST_RIVALS:  # On a level floor, none of the rest may lie below.
+        np.maximum(layer, losses.min(), out=layer)
+    layer.flags.writeable = was_writeable
 
 
 def _rivals(best: Cell, name: str, arrays: dict[str, Array]) -> list[Cell]:

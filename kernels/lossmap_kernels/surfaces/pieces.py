@@ -16,6 +16,7 @@ from lossmap_kernels.objective.condensed import Condensed
 from lossmap_kernels.objective.protocol import Condensation
 from lossmap_kernels.surfaces.exact import exact_method
 from lossmap_kernels.surfaces.interpolation import Interpolant, Span
+from lossmap_kernels.surfaces.knots import KnotWork, losses_on
 from lossmap_kernels.threads import check_cancelled
 from lossmap_kernels.tiles import STEADY_WORKERS, Method, cells_per_tile, fill_extents
 
@@ -50,27 +51,19 @@ class Way(NamedTuple):
 
 
 class _Piece:
-    def __init__(self, objective: Objective, way: Way, dtype: str, tolerance: float) -> None:
-        self.spans, self.objective, self.offset, self.floor = way.spans, objective, 0.0, 0.0
-        self.is_exact, self.interpolant, rows = way.is_exact, None, objective
-        if way.condensation and isinstance(condensed := objective.condensed(way.condensation), Condensed):
-            self.objective, rows, self.offset, self.floor = (
-                condensed,
-                condensed.few,
-                condensed.offset,
-                condensed.floor,
-            )
+    def __init__(self, objective: Objective, way: Way, dtype: str, tolerance: float, work: KnotWork) -> None:
+        self.spans, self.is_exact, self.interpolant = way.spans, way.is_exact, None
+        self.objective = summed = objective.condensed(way.condensation) if way.condensation else objective
+        self.offset, self.floor, identity = 0.0, 0.0, b""
+        if isinstance(summed, Condensed):
+            self.offset, self.floor, summed = summed.offset, summed.floor, summed.few
+            identity = summed.rows.targets.tobytes()
         knots = [span.knots() for span in way.spans]
-        self.method = exact_method(rows, tuple(map(len, knots)), dtype if way.is_exact else "float64")
+        self.method = exact_method(summed, tuple(map(len, knots)), dtype if way.is_exact else "float64")
         if way.interpolates:
-            self.interpolant = Interpolant(way.spans, self._taken(knots))
+            losses = work.losses(self.method, knots, objective.backend, identity)
+            self.interpolant = Interpolant(way.spans, losses + self.offset)
             self.floor = np.maximum(self.floor, (way.error + self.interpolant.rounding) / tolerance)
-
-    def _taken(self, axes: list[Array]) -> Array:
-        backend = get_backend(self.objective.backend)
-        with backend.session():
-            losses = backend.to_host(self.method.evaluate(axes)["loss"])
-        return losses + self.offset if self.offset else losses
 
     def holds(self, axes: list[Array]) -> list[Array]:
         pairs = zip(self.spans, axes, strict=True)
@@ -80,7 +73,10 @@ class _Piece:
 
     def losses(self, axes: list[Array]) -> Array:
         """A cell whose loss is too near zero for the error is summed after all."""
-        losses = self.interpolant(axes) if self.interpolant else self._taken(axes)
+        if self.interpolant:
+            losses = self.interpolant(axes)
+        else:
+            losses = losses_on(self.method, axes, self.objective.backend) + self.offset
         if not (self.is_exact or losses.min() >= self.floor):
             doubted = np.nonzero(~(np.abs(losses) >= self.floor))
             points = np.array([values[at] for values, at in zip(axes, doubted, strict=True)])
@@ -119,11 +115,12 @@ class Pieces(Method):
         summing = sum(way.summing for way in self.ways) + (self.accuracy.seconds if self.accuracy else 0)
         return max(summing, self.seconds - self.exact_seconds / 6)
 
-    def prepare(self) -> None:
+    def build(self, work: KnotWork) -> None:
+        """It must come before any tile."""
         with one_blas_thread():
             for way in self.ways[len(self._pieces) :]:
                 check_cancelled()
-                self._pieces.append(_Piece(self.objective, way, self.dtype, self.tolerance))
+                self._pieces.append(_Piece(self.objective, way, self.dtype, self.tolerance, work))
 
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         with one_blas_thread():

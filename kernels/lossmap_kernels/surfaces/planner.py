@@ -38,9 +38,6 @@ class WithPenalty(Method):
     def kernel_seconds(self) -> float:
         return self.data.kernel_seconds
 
-    def prepare(self) -> None:
-        self.data.prepare()
-
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         layers, added = self.data.evaluate(axes), self.penalty.losses(mesh(axes))
         layers["loss"] = layers["loss"] + get_backend(self.backend).xp.asarray(added.reshape(*map(len, axes)))

@@ -11,6 +11,10 @@ from lossmap_kernels.objective import Parts
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.profile import refit_cells
+from lossmap_kernels.surfaces.knots import KnotWork
+from lossmap_kernels.surfaces.pieces import Pieces
+from lossmap_kernels.surfaces.planner import WithPenalty
+from lossmap_kernels.sweep import Execution
 from lossmap_kernels.tiles import STEADY_WORKERS, Method, Tile, Tiling, cut, mesh
 
 
@@ -42,11 +46,16 @@ class Surface:
         method = dict(zip(self.parts.by_prefix, self.methods, strict=False)).get(prefix)
         return self.parts.by_prefix[prefix].is_exact and (method is None or method.is_exact)
 
-    def prepare(self) -> None:
+    def prepare(self, execution: Execution, seconds: float) -> float:
+        """Do what the tiles share. Of the `seconds` that the whole is estimated at, returns those left."""
         for objective in self.parts.by_prefix.values():
             objective.prepare()
-        for method in self.methods:
-            method.prepare()
+        pace = seconds / (sum(method.seconds for method in self.methods) or 1)
+        for prefix, method in zip(self.parts.by_prefix, self.methods, strict=False):
+            if isinstance(pieces := method.data if isinstance(method, WithPenalty) else method, Pieces):
+                pieces.build(work := KnotWork(execution, prefix + "knots", pace))
+                seconds = max(seconds - work.seconds, 0)
+        return seconds
 
     def tiling(self, workers: int) -> Tiling:
         train, starts = self.parts.train, self.grid.starts

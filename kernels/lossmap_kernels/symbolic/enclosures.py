@@ -41,7 +41,8 @@ class Enclosure:
     @property
     def certain_height(self) -> Any:
         """Infinite unless all is analytic and finite."""
-        return np.where(np.isfinite(self.low + self.high + self.height), self.height, np.inf)
+        is_finite = np.isfinite(self.low) & np.isfinite(self.high) & np.isfinite(self.height)
+        return np.where(is_finite, self.height, np.inf)
 
     def only_if(self, valid: Any) -> Enclosure:
         spoilt = np.where(valid, 0, np.nan)

@@ -22,7 +22,7 @@ from lossmap_kernels.backends.rehearsal import LATER, rehearse
 from lossmap_kernels.objective import Parts
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.minima import find_minima
-from lossmap_kernels.solvers.nearby import condensed_around, may_condense, points_across
+from lossmap_kernels.solvers.nearby import condensed_across, may_condense, points_across
 from lossmap_kernels.solvers.profile import find_starts
 from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.surfaces.basins import BasinSweep
@@ -105,13 +105,13 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     surface = _surface(plan, grid, None if searched is None else searched.points[:, 0])
     grid = surface.grid
     execution.advance(stages.get("search", 0))
-    surface.prepare()
+    seconds_left = surface.prepare(execution, stages["surface"])
     task = TileTask(surface, surface.tiling(execution.workers), keep=request.surface)
     wants_hollows = "polish" in stages and not grid.objective.is_convex(grid.free)
     name = _stage("surface", problem, grid)
     if wants_hollows and not request.surface and prod(grid.shape) <= _HELD_CELLS:
         task, name = replace(task, keep=True), f"{name}-held"
-    summary, arrays = run_sweep(name, task, execution, stages["surface"])
+    summary, arrays = run_sweep(name, task, execution, seconds_left)
     confirm_lowest(surface, summary, arrays)
     loss, kept = arrays.get("loss"), arrays if request.surface else {}
     land = first_landscape(problem, grid, scales, surface.name, summary, kept)
@@ -141,9 +141,9 @@ def _surface(plan: Plan, grid: Grid, optimum: Array | None) -> Surface:
     is_placed = any(values is None for values in problem.ranges)
     if may_condense(train, count):
         points = points_across(train, grid.axes, optimum)
-        train = condensed_around(train, points, count)
+        train = condensed_across(train, points, count)
         if grid.profiled or is_placed:  # A slice of a given grid is planned already.
-            parts = Parts(train, parts.test and condensed_around(parts.test, points, prod(grid.shape)))
+            parts = Parts(train, parts.test and condensed_across(parts.test, points, prod(grid.shape)))
     if parts is not problem.parts or is_placed:
         methods = tuple(map(Planner.method, make_planners(problem, grid.axes), parts.by_prefix.values()))
     starts = find_starts(train, grid.axes, optimum) if optimum is not None and plan.refits_by_steps else None
@@ -161,7 +161,7 @@ def _hollows(surface: Surface, loss: Array | None) -> list[list[int]]:
     coarse = replace(grid, axes=[values[::stride] for values in grid.axes])
     method = Planner(coarse.shape, coarse.axes, surface.dtype).method(surface.parts.train)
     sweep = Surface(coarse, Parts(surface.parts.train), surface.dtype, (method,))
-    sweep.prepare()
+    sweep.prepare(Execution(), 0)
     arrays = run_sweep("hollows", TileTask(sweep, sweep.tiling(cores())), Execution(), 0)[1]
     return [[stride * at for at in index] for index in find_hollows(arrays["loss"])]
 

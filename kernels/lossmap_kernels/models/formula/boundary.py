@@ -26,9 +26,8 @@ class Boundary(Objective):
         rows = self.rows
         values = rows.take(rows.inputs[self.column - 1])
         order = np.argsort(values)
-        is_one, weights = rows.take(rows.targets, order) > 0.5, 1
-        if rows.weights is not None:
-            weights = rows.take(rows.weights, order)
+        is_one = rows.take(rows.targets, order) > 0.5
+        weights = 1 if rows.weights is None else rows.take(rows.weights, order)
         ones, zeros = (np.append(0, np.cumsum(weights * members)) for members in (is_one, ~is_one))
         return values[order], ones, zeros
 

@@ -33,7 +33,7 @@ _MARGIN = 1e-4
 """The share of the tolerance to aim for, which leaves room for losses far below the one that is known."""
 _GRADIENT_TOLERANCE = 1e-7
 """As a share of √(loss × curvature). A fit that it misleads is higher by the square of that."""
-_FORCED = 24 * EPSILON
+_FORCED = 20 * EPSILON
 """An error of the model, as a share of the target, that the accuracy rule leaves to any method's rounding."""
 
 

@@ -49,7 +49,7 @@ def gauss_rows(
     parts = [
         np.array([_placed(places, low, high), targets + centres[has_rule, None], weights]).reshape(3, -1)
     ]
-    rounding = 4 * EPSILON * float(np.sqrt(conditions[has_rule] @ np.vecdot(weights * targets, targets)))
+    rounding = 2 * EPSILON * float(np.sqrt(conditions[has_rule] @ np.vecdot(weights * targets, targets)))
     is_left = ~has_rule & (moments[:, 0, 0] > 0)
     if is_left.any():
         left = _merged(rows.of(is_left[panels]))
@@ -117,6 +117,7 @@ def _moments(rows: Weighted, edges: Array, centres: Array, nodes: int) -> tuple[
     return sums.sum(axis=0), np.concatenate(panels)
 
 
+@np.errstate(all="ignore")  # Panels that are empty or too clumped give nonsense, and are not used.
 def _rules(moments: Array, nodes: int) -> tuple[Array, Array]:
     """Golub and Welsch's: the nodes are the eigenvalues of multiplying by x, in an orthonormal basis."""
     totals = moments[:, :1, :1]
