@@ -89,7 +89,7 @@ def _condensed_for(objective: Objective, points: Array, room: float) -> Objectiv
     box = _box(objective, points, room * reach, keeps_signs=room < _AMPLE)
     plan = objective.condensation(Region(box, near, loss, TOLERANCES["float64"], free, system.diagonal[:, 0]))
     rows, is_exact = len(objective.rows), abs(loss) < 1e12 * objective.rounding
-    if plan is None or plan.rows > min(rows / 2.5, max(_FEW_ENOUGH, rows / (10 if room == _TIGHT else 100))):
+    if plan is None or plan.rows > min(rows / 2.5, max(_FEW_ENOUGH, rows / (3 if room == _TIGHT else 100))):
         return None
     return objective.condensed(plan) if plan.floor < 0.7 * abs(loss) or is_exact else None
 

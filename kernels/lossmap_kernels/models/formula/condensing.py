@@ -89,7 +89,7 @@ class Condenser:
         shares = (errors / self._aims(region)[:, None]).max(axis=0)
         # A node is no more exact than a float, which tells where x is a timestamp. No cut helps with that.
         misplaced = np.spacing(np.maximum(-low, high)) / np.maximum(high - low, 1e-300)
-        errors[0] += 2 * misplaced * _ELLIPSES.slopes(heights[0])
+        errors[0] += misplaced * _ELLIPSES.slopes(heights[0])
         return shares, np.vstack([at_either_target(found[0].farthest)[0].max(axis=0), errors])
 
     def _typical(self, loss: float) -> float:

@@ -91,12 +91,16 @@ class Drawer:
         order, places = self.curve.order(along), self.curve.ascending(along)
         span = places[-1] - places[0]
 
-        def peaks_of(values: Array) -> Array:
-            strongest = strongest_frequencies(places, values[order])
+        if along not in self.curve.peaks:
+            self.curve.peaks[along] = strongest_frequencies(places, self.curve.columns[0][order])
+
+        def among(strongest: Array) -> Array:
             return strongest[(len(strongest) * self.random.random(self.count) ** 2).astype(int)]
 
         # The target's own peaks as well, since the residuals lack those of a wave that is being redrawn.
-        peaks = self._either(0.6, peaks_of(self.residuals), peaks_of(self.curve.columns[0]))
+        peaks = self._either(
+            0.6, among(strongest_frequencies(places, self.residuals[order])), among(self.curve.peaks[along])
+        )
         peaks += self.random.normal(size=self.count) * self._either(0.7, 0.5, 4) / span
         harmonics = self._either(0.9, 1, self.random.choice([1 / 3, 1 / 2, 2], self.count))
         fastest = min(nyquist(places) * span, np.pi * self.rows)
