@@ -36,9 +36,9 @@ def is_function(model: Any) -> bool:
 
 
 def _is_module(model: Any) -> bool:
-    return (
-        hasattr(model, "state_dict") and hasattr(model, "named_modules") and not hasattr(model, "get_weights")
-    )
+    """A Keras model may be a PyTorch module underneath, but takes its weights from elsewhere."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
+    return hasattr(model, "named_modules") and "keras" not in packages
 
 
 def take_arguments(
@@ -71,9 +71,8 @@ def _module_model(model: Any, data: Any, fields: Mapping[str, Any]) -> Mapping[s
     if hasattr(model, "as_module"):  # A dense chain from `from_torch`.
         directions = model.get("directions") or fields.get("directions")
         names_tensors = isinstance(directions, Mapping) and directions.get("parameters")
-        return (
-            model.as_module() if is_batched(data) or callable(fields.get("loss")) or names_tensors else None
-        )
+        needs_module = is_batched(data) or callable(fields.get("loss")) or names_tensors
+        return model.as_module() if needs_module else None
     return model if isinstance(model, Mapping) and _is_module(model.get("module")) else None
 
 

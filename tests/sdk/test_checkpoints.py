@@ -181,3 +181,5 @@ def test_from_keras_refuses_by_name(keras):
     ]:
         with pytest.raises(lossmap.InputError, match=message):
             lossmap.from_keras(model)
+    with pytest.raises(lossmap.InputError, match=r"Pass lossmap\.from_keras"):
+        lossmap.compute({"y": [1]}, keras.Sequential([start, shared]))

@@ -94,12 +94,13 @@ def test_a_job_resumes_after_a_kill(server, client):
     module, data, _ = residual()
     fields = {"grid": {"alpha": (-1, 1, 30), "beta": (-1, 1, 20)}, "split": {}, "batch_norm": "recomputed"}
     job = client.submit(data, module, **fields)
-    wait_for(lambda: client.job(job).progress > 0.2)
     children = psutil.Process(server.process.pid).children()
+    wait_for(lambda: server.metric("lossmap_job_tiles_total"))
     server.kill()
     wait_for(lambda: all(not each.is_running() or each.status() == "zombie" for each in children))
     server.start()
     found, expected = client.result(job), lossmap.compute(data, module, **fields)
+    assert all(server.metric("lossmap_job_tiles_total", source=each) for each in ("restored", "computed"))
     np.testing.assert_allclose([found.loss, found.test_loss], [expected.loss, expected.test_loss], 1e-4)
 
 

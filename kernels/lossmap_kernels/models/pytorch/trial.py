@@ -23,6 +23,7 @@ USUAL_ROWS = 128
 _LAYER_BYTES = {"cpu": 2 << 20, "cuda": 128 << 20}
 """For a batch's largest activation. On a CPU, that is what stays in the cache."""
 _BATCH_BYTES = {"cpu": 128 << 20, "cuda": 2 << 30}
+_QUICK_SECONDS = 0.1
 
 
 class _Meter(TorchFunctionMode):
@@ -88,9 +89,7 @@ def size_up(workload: Workload, state: Tensors, device: Any, tick: Callable[[], 
     weights = sum(tensor.nbytes for tensor in state.values())
     size = fixed or _batch_rows(largest, total, weights, device.type)
 
-    sample, began = _spread(rows, size), time.perf_counter()
-    whole = trial.run(sample, size)
-    seconds = (time.perf_counter() - began) / len(sample)
+    whole, seconds = _timed(trial, _spread(rows, size))
     is_random = not _same(first, trial.run(pair, 2, seed=1))
     is_coupled = not is_random and _is_coupled(trial, rows, size, whole)
     if is_coupled or is_random or workload.recomputes:
@@ -103,6 +102,17 @@ def size_up(workload: Workload, state: Tensors, device: Any, tick: Callable[[], 
         size = workload.batch_size or (len(rows) if fits else USUAL_ROWS)
     values = int(total) // np.dtype(workload.outline.dtype).itemsize
     return Sizing(device.type, size, values, seconds, first.classifies, is_coupled, is_random)
+
+
+def _timed(trial: _Trial, batch: Rows) -> tuple[_Outcome, float]:
+    """With the seconds of a row. A quick batch runs again: its first time went into choosing kernels."""
+    seconds = np.inf
+    for _ in range(3):
+        began = time.perf_counter()
+        outcome = trial.run(batch, len(batch))
+        if (seconds := min(seconds, time.perf_counter() - began)) > _QUICK_SECONDS:
+            break
+    return outcome, seconds / len(batch)
 
 
 def _spread(rows: Rows, most: int) -> Rows:
