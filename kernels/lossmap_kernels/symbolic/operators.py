@@ -1,7 +1,7 @@
 """Every operator in one table: its NumPy function, CUDA text, LLVM form, derivative, enclosure and cost."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log, pi, sqrt
 from operator import add, mul, neg, sub, truediv
 from typing import Any
@@ -46,11 +46,13 @@ def _libm(
     return Operator(1, lambda f, u: (slope(f, u),), function, *texts, cost, edges=edges, enclosure=enclosure)
 
 
-def _logarithm(name: str, base: float) -> Operator:
-    factor = 1 / log(base)
-    return _libm(
+def _logarithm(name: str, base: int) -> Operator:
+    """CUDA's own may miss by a last digit at the powers of its base, which `floor` would show."""
+    factor, value = 1 / log(base), f"{name}({{0}})"
+    plain = _libm(
         name, getattr(np, name), lambda f, u: factor / u, 40, lambda z: within.log(z).scaled(factor), (0,)
     )
+    return replace(plain, cuda=f"(exp{base}(rint({value})) == {{0}} ? rint({value}) : {value})")
 
 
 def _monotone(

@@ -73,7 +73,7 @@ class FormulaObjective(Objective):
 
     @once
     def _on_device(self) -> tuple[list[DeviceArray], dict[Program, Kernel]]:
-        return [get_backend(self.backend).to_device(values) for values in self.columns], {}
+        return get_backend(self.backend).hold(self.columns), {}
 
     def kernel(self, sums: Program) -> Kernel:
         columns, kernels = self._on_device
