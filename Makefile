@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python;
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: help run test references client lint format bench constraints clean
+.PHONY: help run test emulate references client lint format bench constraints clean
 .PRECIOUS: .venv/%.installed
 
 help: ## List the targets
@@ -15,6 +15,9 @@ run: .venv/base.installed ## Serve on http://127.0.0.1:8000 (ARGS="--port 9000")
 
 test: .venv/test.installed ## Run the tests (ARGS="tests/cli -x")
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+emulate: .venv/test.installed .venv/emulator.installed ## Run the GPU's tests on an emulated card (ARGS="-k stream")
+	$(BIN)/python -m pytest --emulate -m gpu $(ARGS)
 
 references: .venv/references.installed ## Install PyTorch, JAX, Playwright and NVRTC, for the tests marked `references`
 

@@ -97,6 +97,15 @@ def serve(
         server.serve(host, port)
 
 
+@app.command()
+def check() -> None:
+    """Try every back end on this machine: its answers, its speed, or what to install."""
+    from lossmap_cli.check import report
+
+    if not report():
+        raise typer.Exit(1)
+
+
 @app.command(cls=_RunCommand)
 def run(
     file: Text = typer.Argument(None, metavar="FILE", help=_FILE_HELP),

@@ -4,8 +4,10 @@ import re
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 from lossmap_cli.check import report
+from lossmap_cli.main import app
 from lossmap_kernels import backends
 from lossmap_kernels.backends.numpy import NumpyBackend
 
@@ -54,6 +56,13 @@ def test_it_names_each_kernel_that_is_wrong_and_gives_no_speed(capsys, monkeypat
     assert re.search(r"wide, float32 +FAILED: RuntimeError: no such instruction", said)
     assert re.search(r"wide, float64 +equal", said)
     assert "million" not in said
+
+
+@pytest.mark.parametrize(("cpu", "status"), [("absent", 0), (Faulty(), 1)])
+def test_the_command_fails_only_for_a_wrong_answer(monkeypatch, cpu, status):
+    monkeypatch.setattr(backends, "_probed", {"cuda": "no driver", "cpu": cpu})
+    result = CliRunner().invoke(app, ["check"])
+    assert result.exit_code == status and "numpy: the reference" in result.output
 
 
 @pytest.mark.gpu
