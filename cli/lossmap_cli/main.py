@@ -27,6 +27,10 @@ _PLOT_OPTION_HELP = (
     "For the fit: band=prediction or none, level=0.68, residuals=false, descent=true, xscale=log or linear, "
     "values=false, title=TEXT."
 )
+_READ_HELP = (
+    "Once for each thing that cannot be guessed of FILE: header=3, header=none, delimiter=tab, "
+    "encoding=cp850, sheet=NAME, or decimal=, for decimal commas."
+)
 _PROBABILITY = re.compile(r"-?[\d.]+(e-?\d+)?(%|sigma|σ)?|true|false")
 _LOSS_FORMS = ", ".join(
     f"{name}[,{kind.option.name}={kind.option.default}]" if kind.option else name
@@ -109,6 +113,7 @@ def check() -> None:
 @app.command(cls=_RunCommand)
 def run(
     file: Text = typer.Argument(None, metavar="FILE", help=_FILE_HELP),
+    read: Texts = _option("NAME=VALUE", _READ_HELP),
     model: Text = _option("FORMULA", "A formula, or linear (the default) or logistic."),
     objective: Text = _option("FORMULA", "In place of FILE and a model: the loss, in parameters alone."),
     features: Texts = _option("A,B", "The columns of a linear or logistic model."),

@@ -40,6 +40,7 @@ def request_fields(**options: Any) -> dict[str, Any]:
         "guess": lambda texts: _values("--guess", texts),
         "profile": lambda texts: "rest" if _items(texts) == ["rest"] else _items(texts),
         "bounds": _bounds,
+        "read": _reading,
         "loss": _loss,
         "penalty": lambda text: _values("--penalty", [text]) if re.match(r"\s*l[12]\s*=[^=]", text) else text,
         "derived": lambda texts: _named_texts("--derived", texts, "NAME=FORMULA"),
@@ -148,6 +149,19 @@ def _named_texts(option: str, texts: list[str], form: str) -> dict[str, str]:
         if not (name.strip() and rest):
             raise InputError(f"{option}: {text!r} is not of the form {form}. Put a name and = before it.")
         _put(option, found, name.strip(), "=".join(rest).strip())
+    return found
+
+
+def _reading(texts: list[str]) -> dict[str, Any]:
+    """A value may be a comma, so each has its option to itself."""
+    found: dict[str, Any] = {}
+    for text in texts:
+        name, _, value = text.partition("=")
+        _put("--read", found, name, value)
+    if (header := found.get("header", "")).isdecimal():
+        found["header"] = int(header[:20])
+    elif header in ("none", "null"):
+        found["header"] = None
     return found
 
 

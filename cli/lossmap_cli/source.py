@@ -4,6 +4,7 @@ from typing import Any
 
 import lossmap
 from lossmap import InputError, Landscape
+from lossmap.schema.reading import parse_reading
 from lossmap.settings import default_settings
 from lossmap.tables import read_table
 
@@ -20,7 +21,10 @@ def landscape(file: str | None, fields: dict[str, Any], url: str | None, api_key
         raise InputError(
             "data: give a FILE, a --request with the field 'data', or an --objective, and only one of them."
         )
-    data = read_table("/dev/stdin", default_settings(), "standard input") if file == "-" else file or inline
+    data = file or inline
+    if file == "-":
+        read = parse_reading(fields.pop("read", None))
+        data = read_table("/dev/stdin", default_settings(), "standard input", read)
     if url is None:
         return lossmap.compute(data, model, **fields)
     with lossmap.Client(url, api_key=api_key) as client:

@@ -10,6 +10,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from lossmap import InputError
+from lossmap.schema.reading import Reading, parse_reading
 from lossmap_service.exchange import Exchange
 
 Chunks = AsyncGenerator[bytes, None]
@@ -35,12 +36,15 @@ class Body:
 
     def fields(self) -> Any:
         text, self.text = self.text, b""
-        try:
-            # NaN is no JSON, but Python writes it, and the check of the data can name its column and row.
-            return pydantic_core.from_json(text, allow_inf_nan=True)
-        except ValueError as error:
-            remedy = "Send the request as a JSON object."
-            raise InputError(f"body: this is not JSON ({error}). {remedy}") from None
+        return _json(text, "body")
+
+
+def _json(text: bytes | str, field: str) -> Any:
+    try:
+        # NaN is no JSON, but Python writes it, and the check of the data can name its column and row.
+        return pydantic_core.from_json(text, allow_inf_nan=True)
+    except ValueError as error:
+        raise InputError(f"{field}: this is not JSON ({error}). Send a JSON object.") from None
 
 
 async def read_body(request: Request) -> Body:
@@ -58,12 +62,14 @@ async def read_body(request: Request) -> Body:
     return body
 
 
-async def read_upload(request: Request) -> UploadFile:
-    """The multipart field `file`, streamed to disk."""
+async def read_upload(request: Request) -> tuple[UploadFile, Reading]:
+    """The multipart field `file`, streamed to disk, and the options in the field `read`."""
     chunks = _limited(request, "max_upload_bytes", "Send a smaller file", _FORM_OVERHEAD)
-    file = _file(await _read_form(request, chunks, ("file",), _FORM_OVERHEAD) if _is_form(request) else {})
+    form = await _read_form(request, chunks, ("file", "read"), _FORM_OVERHEAD) if _is_form(request) else {}
     Exchange.of(request).lap("receive")
-    return file
+    part = form.get("read") or "null"
+    text = part if isinstance(part, str) else await part.read(_FORM_OVERHEAD)
+    return _file(form), parse_reading(_json(text, "read"))
 
 
 def _is_form(request: Request) -> bool:

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from lossmap import InputError
 from lossmap.engine.computation import Computation
+from lossmap.schema.reading import AUTOMATIC
 from lossmap.schema.request import DataSource, Request
 from lossmap.tables import Table, as_table
 from lossmap.tables.table import NO_DATA
@@ -29,9 +30,11 @@ def read_request(exchange: Exchange, body: Body, kind: type[Source]) -> Steps[tu
     given = [name for name, source in sources.items() if source is not None]
     if len(given) > 1:
         raise InputError(f"data: the request has both {given[0]} and {given[1]}. Give one of them.")
+    if request.read and body.file is None:
+        request.read.allow("'data' or 'dataset', only to a file as it is sent or uploaded")
     if body.file is not None:
-        arrival = Arrival(body.file)
-        request = request.model_copy(update={"dataset": arrival.id})
+        arrival = Arrival(body.file, request.read or AUTOMATIC)
+        request = request.model_copy(update={"dataset": arrival.id, "read": None})
         if (table := uploads.recall(arrival.id)) is None:
             yield "medium"  # A small file may unpack to a large table.
             table = uploads.read_attached(arrival)

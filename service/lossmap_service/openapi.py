@@ -68,7 +68,8 @@ def _body(others: dict[str, Any], **fields: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": others | {"multipart/form-data": {"schema": form}}}}
 
 
-UPLOAD_BODY = _body({}, file=_FILE)
+_READ = {"type": "string", "description": "For a data set: a request's `read`, as a JSON object"}
+UPLOAD_BODY = _body({}, file=_FILE, read=_READ)
 
 
 def request_body(model: type[BaseModel]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ import sys
 from lossmap.settings import Settings
 from lossmap.tables import as_table
 as_table({"x": [1, None], "y": ["a", "b"]}, Settings()).summary()
-print(sorted({"pandas", "pyarrow", "clevercsv"} & set(sys.modules)))"""
+print(sorted({"pandas", "pyarrow", "chardet"} & set(sys.modules)))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 

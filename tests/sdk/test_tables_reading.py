@@ -7,6 +7,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+import lossmap
 from lossmap import InputError
 from lossmap.schema.reading import Reading
 from lossmap.tables import as_table, read_table
@@ -137,4 +138,4 @@ def test_an_option_that_cannot_hold_is_refused(tmp_path, book, options, message)
 
 def test_options_are_for_files():
     with pytest.raises(InputError, match=r"read\.header: .* not a file"):
-        as_table(CLEAN, SETTINGS, Reading(header=None))
+        lossmap.compute(CLEAN, read={"header": None})

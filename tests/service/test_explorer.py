@@ -400,6 +400,26 @@ def test_long_work_shows_progress_and_can_be_cancelled(page, server):
     assert server.http.get(f"/v1/jobs/{submitted.value.json()['id']}").status_code == 404
 
 
+def test_a_refused_file_is_read_again_with_options(page, tmp_path, monkeypatch):
+    content = b"2020,2021\n1,3\n2,5.5\n4,8\n"
+    page.set_input_files("#file", {"name": "years.csv", "mimeType": "text/csv", "buffer": content})
+    expect(page.locator("#data-messages .error")).to_contain_text("read.header")
+    page.get_by_text("How to read the file").click()
+    header = page.get_by_label("Header line")
+    for typed, rows in ("1", 3), ("none", 4):
+        with computed(page) as result:
+            header.fill(typed)
+            header.press("Enter")
+        assert result.land["run"]["rows"] == rows
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "years.csv").write_bytes(content)
+    exec(copied(page, "Python"), scope := {})
+    assert scope["land"].run.rows == 4
+    header.fill("")
+    header.press("Enter")
+    expect(page.locator("#data-messages .error")).to_be_visible()
+
+
 def test_names_stay_text_everywhere(page, tmp_path, monkeypatch):
     column, target, parameter = "<b>x</b> &amp; $a^$", '<a href="/docs">it\'s</a>', '=1+1,"%{x}"'
     file = table_file([column, target], X, Y, file_name="<i>it's $(date).csv")

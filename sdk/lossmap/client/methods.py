@@ -20,6 +20,7 @@ from lossmap.landscape import Landscape, load
 from lossmap.progress import progress_bar
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import PredictionRequest
+from lossmap.tables.sources import with_reading
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import CancelledError, LossmapError, NotFoundError, UnavailableError
 
@@ -77,12 +78,18 @@ def estimate(session: Session, /, data: Any = None, model: Any = None, **fields:
 
 
 def predict(
-    session: Session, data: Any, model: Any = None, params: Mapping[str, float] | None = None
+    session: Session,
+    data: Any,
+    model: Any = None,
+    params: Mapping[str, float] | None = None,
+    read: Any = None,
 ) -> Steps[Array]:
     """The model's prediction for each row, at these parameters."""
 
     def pack() -> Envelope:
-        rows, request, checkpoints, _ = take_arguments(data, model, {}, for_server=True, predicts=True)
+        rows, request, checkpoints, _ = take_arguments(
+            data, model, {"read": read}, for_server=True, predicts=True
+        )
         asked = PredictionRequest.parse({"model": request.model, "params": params or {}})
         return Envelope(rows, asked, checkpoints)
 
@@ -147,9 +154,9 @@ def delete_job(session: Session, job: Job | str) -> Steps[None]:
     yield from session.call("DELETE", _path("jobs", job))
 
 
-def upload(session: Session, data: Any) -> Steps[Dataset]:
-    """Store data on the server. What it already has is not sent."""
-    payload = yield partial(data_payload, data)
+def upload(session: Session, data: Any, read: Any = None) -> Steps[Dataset]:
+    """Store data on the server, a file with any options to `read` it by. What it has is not sent."""
+    payload = yield partial(data_payload, with_reading(data, read))
     return _parse(Dataset, (yield from send_once(session, "/v1/datasets", payload)))
 
 

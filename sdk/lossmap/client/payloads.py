@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from lossmap import tables
+from lossmap.schema.reading import AUTOMATIC, Reading
 from lossmap.settings import default_settings
 from lossmap.tables.batches import read_any
+from lossmap.tables.sources import TableFile
 from lossmap_kernels.arrays import Array
 
 Weights = Mapping[str, Array] | str | PathLike[str]
@@ -23,6 +25,7 @@ class Payload:
     name: str
     size: int
     open: Callable[[], IO[bytes]]
+    read: Reading = AUTOMATIC
 
 
 def _of_chunks(name: str, chunks: Iterable[bytes | memoryview]) -> Payload:
@@ -35,13 +38,14 @@ def _of_chunks(name: str, chunks: Iterable[bytes | memoryview]) -> Payload:
 
 def data_payload(data: Any) -> Payload:
     """A file goes as it is, for the server to read; anything else as its arrays."""
-    if isinstance(data, str | PathLike):
+    source = TableFile(data, AUTOMATIC) if isinstance(data, str | PathLike) else data
+    if isinstance(source, TableFile):
         # What cannot be opened is left to the reader of tables, which says why.
         with suppress(OSError, ValueError, RuntimeError):
-            if (path := Path(data).expanduser()).is_file():
+            if (path := Path(source.path).expanduser()).is_file():
                 with path.open("rb") as file:
-                    id = hashlib.file_digest(file, "sha256").hexdigest()
-                return Payload(id, path.name, path.stat().st_size, lambda: path.open("rb"))
+                    id = source.read.table_id(hashlib.file_digest(file, "sha256").hexdigest())
+                return Payload(id, path.name, path.stat().st_size, lambda: path.open("rb"), source.read)
     return _of_chunks("table.npz", tables.table_file(read_any(data, default_settings()).table))
 
 

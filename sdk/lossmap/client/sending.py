@@ -26,8 +26,15 @@ def send_once(session: Session, route: str, payload: Payload) -> Steps[Reply]:
     except RefusedError as refusal:
         if refusal.problem.status != 404:
             raise
+    form = {name: orjson.dumps(value) for name, value in _read_field(payload).items()}
     with (yield payload.open) as file:
-        return (yield from session.call("POST", route, files={"file": (payload.name, file)}))
+        return (yield from session.call("POST", route, data=form, files={"file": (payload.name, file)}))
+
+
+def _read_field(payload: Payload) -> dict[str, Any]:
+    """The options go wherever the file's bytes do. Its id has them in it."""
+    options = payload.read.model_dump(exclude_defaults=True)
+    return {"read": options} if options else {}
 
 
 class Envelope:
@@ -60,7 +67,8 @@ class Envelope:
         table = self.table
         if table and table.size <= attach:
             with table.open() as file:
-                files = {"request": (None, orjson.dumps(self.fields)), "file": (table.name, file.read())}
+                text = orjson.dumps(self.fields | _read_field(table))
+                files = {"request": (None, text), "file": (table.name, file.read())}
             return session.call("POST", route, files=files, headers=headers)
         text = orjson.dumps({**self.fields, "dataset": table.id} if table else self.fields)
         headers = {"Content-Type": "application/json", **headers}

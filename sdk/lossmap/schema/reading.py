@@ -1,6 +1,7 @@
 """How to read a file, where guessing will not do."""
 
 import codecs
+import hashlib
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, Tag
@@ -45,6 +46,12 @@ class Reading(RequestPart):
     sheet: Annotated[Name, Tag("<name>")] | Annotated[Ordinal, Tag("<place>")] | None = None
     """A workbook's sheet, by its name or by its place from 1."""
 
+    def table_id(self, digest: str) -> str:
+        """The id of the table that these options make of the file with this SHA-256."""
+        options = self.model_dump_json(exclude_defaults=True)
+        # Another hash, so that no file's own bytes can have the same id.
+        return digest if options == "{}" else hashlib.blake2s((digest + options).encode()).hexdigest()
+
     def allow(self, source: str, *options: str) -> None:
         """Refuse any option but these, so that none is passed over in silence."""
         for option, field in type(self).model_fields.items():
@@ -53,3 +60,12 @@ class Reading(RequestPart):
 
 
 AUTOMATIC = Reading.model_construct()
+
+
+class _Holder(RequestPart):
+    read: Reading
+
+
+def parse_reading(given: object) -> Reading:
+    """Options that come alone, with messages that name them as a request's do."""
+    return AUTOMATIC if given is None else _Holder.parse({"read": given}).read

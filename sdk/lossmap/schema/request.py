@@ -18,6 +18,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from lossmap.schema.base import Name, RequestPart, Seed, short_for
 from lossmap.schema.network import AnyNetwork, BatchNorm, Curvature, Directions, Network, TorchNetwork
+from lossmap.schema.reading import Reading
 from lossmap.schema.runs import Basins, Descent
 from lossmap.settings import BackendName
 from lossmap_kernels.symbolic.losses import LOSSES
@@ -191,6 +192,8 @@ class DataSource(RequestPart):
     """Columns by name."""
     dataset: str | None = None
     """The id of an upload, in place of `data`."""
+    read: Reading | None = None
+    """How to read a file that comes with the request, where guessing will not do."""
 
 
 EXAMPLE: dict[str, Any] = {

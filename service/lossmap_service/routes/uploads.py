@@ -11,6 +11,7 @@ from lossmap import LimitError, tables
 from lossmap.charts.views import spread
 from lossmap.client.resources import Checkpoint, Dataset, Upload
 from lossmap.schema.base import ReplyPart
+from lossmap.schema.reading import Reading
 from lossmap.tables.column import NUMERIC, Column
 from lossmap_kernels.arrays import Array
 from lossmap_service.bodies import read_upload
@@ -48,7 +49,7 @@ def _add_routes(kind: str, summary: type[Upload], what: str) -> None:
     @router.post(path, name=f"upload_{kind}", description=description, response_model=summary, **storing)
     async def upload(http: Request) -> Upload:
         exchange = Exchange.of(http)
-        return await exchange.run(_store(exchange, await read_upload(http), shelf(http)))
+        return await exchange.run(_store(exchange, *await read_upload(http), shelf(http)))
 
     @router.get(path, name=f"list_{kind}s", response_model=list[summary])  # type: ignore[valid-type]
     def newest(http: Request, page: Annotated[Page, Query()]) -> list[Upload]:
@@ -63,12 +64,12 @@ def _add_routes(kind: str, summary: type[Upload], what: str) -> None:
         Exchange.of(http).service.uploads.delete(shelf(http), id)
 
 
-def _store(exchange: Exchange, file: UploadFile, shelf: Shelf[Upload]) -> Steps[Upload]:
+def _store(exchange: Exchange, file: UploadFile, read: Reading, shelf: Shelf[Upload]) -> Steps[Upload]:
     size = file.size or 0
     yield lane_for(0.1 + size / _BYTES_A_SECOND)
     exchange.lap("queue")
     exchange.memory.add(2 * size, "file", "Send a smaller file")
-    summary = shelf.add(Arrival(file))
+    summary = shelf.add(Arrival(file, read))
     exchange.lap("parse")
     return summary
 

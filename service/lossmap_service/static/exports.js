@@ -36,7 +36,7 @@ export function addExports(shown, fetchAs) {
   const downloads = ["npz", "CSV", "PNG", "HTML"].map((name) => button(name, download(name.toLowerCase())));
   const copies = [
     button("curl", () => copy(curlText(shown().request, url, storedKey() !== null), "curl")),
-    button("Python", () => copy(pythonText(shown().request, shown().source.name), "Python")),
+    button("Python", () => copy(pythonText(shown().request, shown().source), "Python")),
   ];
   byId("downloads").append(...downloads);
   byId("copies").append(...copies);

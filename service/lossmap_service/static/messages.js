@@ -4,7 +4,7 @@ import { byId, element, styled } from "./charts/dom.js";
 
 // For each place on the page: its title, the request's fields that it edits, and the codes of its notes.
 const PLACES = {
-  data: ["Data", /^(data|dataset|file|target|missing|columns|rows_dropped|class\w*|\w*_read)$/],
+  data: ["Data", /^(data|dataset|file|read|target|missing|columns|rows_dropped|class\w*|\w*_read)$/],
   model: ["Formula", /^(model|params)$/],
   loss: ["Loss", /^(loss|sigma)$/],
   parameters: [

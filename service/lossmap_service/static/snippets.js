@@ -20,6 +20,7 @@ export function curlText(request, url, needsKey) {
 }
 
 function python(value) {
+  if (value === null) return "None";
   if (typeof value === "boolean") return value ? "True" : "False";
   if (Array.isArray(value)) return `[${value.map(python).join(", ")}]`;
   if (typeof value !== "object") return json(value);
@@ -28,7 +29,8 @@ function python(value) {
 }
 
 /** For an upload, the script reads the file of that name from its own folder. */
-export function pythonText({ data, dataset, ...fields }, fileName) {
+export function pythonText({ data, dataset, ...fields }, { name: fileName, read }) {
+  if (read) fields.read = read;
   const block = (value) =>
     Array.isArray(value) && typeof value[0] === "object"
       ? `[\n${value.map((item) => `        ${python(item)},\n`).join("")}    ]`

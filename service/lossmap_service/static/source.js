@@ -12,11 +12,23 @@ export function exampleSource({ name, data }) {
   return { name, columns, rows: Object.values(data)[0].length, fields: { data } };
 }
 
+const reading = byId("reading");
+
+/** The request's `read` as the fields have it, or undefined if they are all blank. */
+function readOptions() {
+  const filled = [...reading.querySelectorAll("input")].filter(({ value }) => value);
+  const read = Object.fromEntries(filled.map(({ name, value }) => [name, value.trim() || value]));
+  if (/^\d+$/.test(read.header)) read.header = Number(read.header);
+  else if (/^(none|null)$/i.test(read.header)) read.header = null;
+  return filled.length ? read : undefined;
+}
+
 export async function uploadSource(file, signal) {
-  const form = new FormData();
+  const [form, read] = [new FormData(), readOptions()];
+  if (read) form.append("read", JSON.stringify(read));
   form.append("file", file);
   const { id, rows, columns } = await post("datasets", form, signal);
-  return { name: file.name, rows, columns, fields: { dataset: id } };
+  return { name: file.name, read, rows, columns, fields: { dataset: id } };
 }
 
 /** A column's name as a formula must write it. */
@@ -35,11 +47,20 @@ export function firstGuess({ columns }) {
   return { target: target.name, model: binary ? `sigmoid(${line})` : line, loss: binary ? "log_loss" : "mse" };
 }
 
-/** Call `onFile` with a file that is chosen, or dropped anywhere on the page. */
+/** Call `onFile` with a file that is chosen, or dropped anywhere on the page, or is to be read another way. */
 export function watchForFiles(onFile) {
   const input = byId("file");
+  const take = (file) => {
+    reading.hidden = false;
+    reading.onchange = () => onFile(file);
+    onFile(file);
+  };
+  // These fields make another upload, and not a request on the last one.
+  for (const type of ["input", "change", "keydown"]) {
+    reading.addEventListener(type, (event) => event.stopPropagation());
+  }
   input.onchange = () => {
-    if (input.files.length) onFile(input.files[0]);
+    if (input.files.length) take(input.files[0]);
     input.value = ""; // So that the same file, once corrected, can be chosen again.
   };
   const dragging = (on) => document.body.classList.toggle("dragging", on);
@@ -54,6 +75,6 @@ export function watchForFiles(onFile) {
     if (!carriesFiles(event)) return;
     event.preventDefault();
     dragging(false);
-    if (event.dataTransfer.files.length) onFile(event.dataTransfer.files[0]);
+    if (event.dataTransfer.files.length) take(event.dataTransfer.files[0]);
   });
 }

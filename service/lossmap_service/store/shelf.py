@@ -13,23 +13,25 @@ from starlette.datastructures import UploadFile
 
 from lossmap import NotFoundError
 from lossmap.client.resources import Upload
+from lossmap.schema.reading import AUTOMATIC, Reading
 from lossmap_service.problems import ConflictError
 from lossmap_service.store.folder import Folder, seal
 
 Summary = TypeVar("Summary", bound=Upload)
 
-Unpack = Callable[[Path, str, Path], dict[str, Any]]
-"""Reads a file of some name, writes its stored form into a folder, and gives the fields of its summary."""
+Unpack = Callable[[Path, "Arrival", Path], dict[str, Any]]
+"""Reads the file of an arrival, writes its stored form into a folder, and gives the fields of its summary."""
 
 
 class Arrival:
     """A file as it came in a request."""
 
-    def __init__(self, upload: UploadFile) -> None:
-        self._file = upload.file
+    def __init__(self, upload: UploadFile, read: Reading = AUTOMATIC) -> None:
+        self._file, self.read = upload.file, read
         self.size = upload.size or 0
         self.name = (upload.filename or "upload").replace("\\", "/").rpartition("/")[2][-200:]
-        self.id = hashlib.file_digest(self._file, "sha256").hexdigest()  # type: ignore[call-overload]
+        digest = hashlib.file_digest(self._file, "sha256").hexdigest()  # type: ignore[call-overload]
+        self.id = read.table_id(digest)
 
     def write_into(self, folder: Path) -> Path:
         """The caller's name for it never reaches the file system: the readers go by the content."""
@@ -57,7 +59,7 @@ class Shelf(Generic[Summary]):
             return self.get(arrival.id)
         folder.check_room(1)
         with folder.draft() as inbox, folder.draft() as draft:
-            fields = self.unpack(arrival.write_into(inbox), arrival.name, draft)
+            fields = self.unpack(arrival.write_into(inbox), arrival, draft)
             size, now = seal(draft), time.time()
             summary = self.model(id=arrival.id, name=arrival.name, bytes=size, created=now, **fields)
             with folder.transaction() as database:

@@ -45,7 +45,7 @@ class Uploads:
     def read_attached(self, arrival: Arrival) -> Table:
         """The table in a file that came along with a request. It is not stored, but remembered a while."""
         with self._folder.draft() as inbox:
-            table = read_table(arrival.write_into(inbox), self._settings, arrival.name)
+            table = read_table(arrival.write_into(inbox), self._settings, arrival.name, arrival.read)
         if arrival.size < _RECENT_BYTES // 8:
             self._remember(arrival.id, table)
         return table
@@ -81,12 +81,13 @@ class Uploads:
             while len(recent) > _RECENT_TABLES or sum(size for _, size in recent.values()) > _RECENT_BYTES:
                 recent.popitem(last=False)
 
-    def _unpack_table(self, file: Path, name: str, home: Path) -> dict[str, Any]:
-        table = read_table(file, self._settings, name)
+    def _unpack_table(self, file: Path, arrival: Arrival, home: Path) -> dict[str, Any]:
+        table = read_table(file, self._settings, arrival.name, arrival.read)
         save_table(table, home)
         return {"rows": table.rows, "columns": table.summary()}
 
-    def _unpack_weights(self, file: Path, name: str, home: Path) -> dict[str, Any]:
+    def _unpack_weights(self, file: Path, arrival: Arrival, home: Path) -> dict[str, Any]:
+        arrival.read.allow("a checkpoint")
         tensors = read_checkpoint(file, self._settings)
         (home / _WEIGHTS).write_bytes(write_checkpoint(tensors))
         return {"tensors": {key: {"shape": t.shape, "dtype": t.dtype.name} for key, t in tensors.items()}}
