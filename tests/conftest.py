@@ -28,12 +28,6 @@ def backend(request, pytestconfig):
     return name
 
 
-@pytest.fixture
-def fast_backend(backend):
-    """The same, for tests of whole fits and of many rows, which take an emulated card long."""
-    return backend
-
-
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

@@ -98,9 +98,6 @@ class Method(ABC):
         """The part of its time that a faster back end would cut."""
         return self.seconds
 
-    def prepare(self) -> None:  # noqa: B027
-        """Do now, on every core, what the tiles share. It must come before them."""
-
     @abstractmethod
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         """Fresh layers for the tile that has these values along each axis."""

@@ -170,22 +170,22 @@ def test_the_result_depends_on_neither_tiles_nor_threads(backend, formula):
     assert whole == pieces
 
 
-def test_many_rows_sum_the_same_on_any_number_of_threads(fast_backend):
+def test_many_rows_sum_the_same_on_any_number_of_threads(backend):
     data, axes = rows(300_000), {"a": np.linspace(0.5, 1, 3), "b": np.linspace(0, 2, 4)}
-    of = surface("sin(a*x + b)", data, axes, fast_backend)
+    of = surface("sin(a*x + b)", data, axes, backend)
     shared = sweep(of)[1]["loss"]
     with one_thread():
         assert np.array_equal(shared, sweep(of)[1]["loss"])
     np.testing.assert_allclose(shared, references.mse("sin(a*x + b)", data, axes), rtol=1e-13)
 
 
-def test_float32_keeps_five_digits_over_ten_million_rows(fast_backend):
+def test_float32_keeps_five_digits_over_ten_million_rows(backend):
     x = np.linspace(0, 1, 10**7)
     data, axes = {"y": 0.1 + x * x, "x": x}, {"a": np.array([0.5, 2.0]), "b": np.ones(1)}
     for layout in ("flat", "tall"):
-        loss = sweep(surface("a*a*x*b", data, axes, fast_backend, dtype="float32", chosen=LAYOUTS[layout]))[
-            1
-        ]["loss"]
+        loss = sweep(surface("a*a*x*b", data, axes, backend, dtype="float32", chosen=LAYOUTS[layout]))[1][
+            "loss"
+        ]
         np.testing.assert_allclose(loss, references.mse("a*a*x*b", data, axes), rtol=1e-6)
 
 
@@ -196,11 +196,11 @@ def test_a_formula_with_more_to_hoist_than_shared_memory_holds(backend):
     np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-12)
 
 
-def test_a_very_long_formula_is_compiled_plainly_and_is_right(fast_backend):
+def test_a_very_long_formula_is_compiled_plainly_and_is_right(backend):
     formula = " + ".join(f"sin({k}*a*x + b)/(2 + tanh(a*b*z))" for k in range(250))
     data, axes = rows(70), {"a": np.linspace(0, 1, 3), "b": np.linspace(1, 2, 11)}
     for layout in ("hoisted", "tall"):
-        loss = sweep(surface(formula, data, axes, fast_backend, chosen=LAYOUTS[layout]))[1]["loss"]
+        loss = sweep(surface(formula, data, axes, backend, chosen=LAYOUTS[layout]))[1]["loss"]
         np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-11)
 
 

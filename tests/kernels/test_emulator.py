@@ -13,7 +13,9 @@ def run(body):
     """What 64 threads leave in an array `a` of 64 zeros."""
     backend = get_backend("cuda")
     with backend.session():
-        kernel = backend.load(f'extern "C" __global__ void it(double* a) {{ int t = threadIdx.x; {body} }}')("it")
+        kernel = backend.load(f'extern "C" __global__ void it(double* a) {{ int t = threadIdx.x; {body} }}')(
+            "it"
+        )
         array = backend.to_device(np.zeros(64))
         kernel((1,), (64,), (array,))
         return backend.to_host(array)

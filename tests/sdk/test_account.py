@@ -39,9 +39,9 @@ def peak_data(noise):
 
 
 @pytest.mark.parametrize(("noise", "level"), [(0.2, ONE_SIGMA), (0.9, ONE_SIGMA), (0.6, 0.99)])
-def test_a_peaks_intervals_are_minoss(fast_backend, noise, level):
+def test_a_peaks_intervals_are_minoss(backend, noise, level):
     data, area = peak_data(noise), {"area": "a*s*sqrt(2*pi)"}
-    fields = {"grid": {"m": {"num": 5}}, "profile": "rest", "backend": fast_backend}
+    fields = {"grid": {"m": {"num": 5}}, "profile": "rest", "backend": backend}
     land = lossmap.compute(data, PEAK, loss="chi2", sigma="e", intervals=level, derived=area, **fields)
 
     def chi2(a, m, s, c):

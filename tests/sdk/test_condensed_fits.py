@@ -183,7 +183,7 @@ def test_a_narrow_line_among_many_rows_is_still_found():
 
 
 @pytest.mark.parametrize("fields", [{}, {"weights": "w"}, {"penalty": {"l2": 0.01}}])
-def test_logistic_with_many_features(fast_backend, fields, monkeypatch):
+def test_logistic_with_many_features(backend, fields, monkeypatch):
     random = np.random.default_rng(6)
     features, weights = (
         random.normal(size=(1500, 30)) + random.normal(size=(1500, 1)),
@@ -195,7 +195,7 @@ def test_logistic_with_many_features(fast_backend, fields, monkeypatch):
     fields = fields | {
         "grid": {"w_x0": {"num": 31}, "w_x1": {"num": 31}},
         "profile": "rest",
-        "backend": fast_backend,
+        "backend": backend,
     }
     land = compute(data, {"kind": "logistic", "features": names}, **fields)
     weights, l2 = weights if "weights" in fields else np.ones(1500), 0.01 * ("penalty" in fields)

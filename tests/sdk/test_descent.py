@@ -74,8 +74,8 @@ def test_optimizers_follow_torch_step_for_step(backend, name, options, rule, the
 
 @pytest.mark.parametrize("steps", [15, 5000])
 @pytest.mark.parametrize("model", ["a + b*x", "a + b*x + 1e-9*sin(a)"])
-def test_a_rate_too_high_diverges_and_is_told_one_that_works(fast_backend, model, steps):
-    land, path = run(model, fields={"backend": fast_backend}, learning_rate=0.2, steps=steps, start=ORIGIN)
+def test_a_rate_too_high_diverges_and_is_told_one_that_works(backend, model, steps):
+    land, path = run(model, fields={"backend": backend}, learning_rate=0.2, steps=steps, start=ORIGIN)
     assert path.status == "diverged"
     assert np.isfinite(path.path).all() and np.isfinite(path.loss).all() and path.loss[-1] > path.loss[0]
     rate = float(re.search(r"Try a learning rate of (.*)\.", note(land, "diverged"))[1])
@@ -148,8 +148,8 @@ def test_an_exact_fit_converges():
     assert (path.status, path.params) == ("converged", pytest.approx({"a": 1, "b": 2}))
 
 
-def test_a_run_follows_the_profiled_surface(fast_backend):
-    fields = {"grid": {"b": (0, 10, 11)}, "profile": ["a"], "backend": fast_backend}
+def test_a_run_follows_the_profiled_surface(backend):
+    fields = {"grid": {"b": (0, 10, 11)}, "profile": ["a"], "backend": backend}
     _, path = run(fields=fields, learning_rate=0.1, steps=5, start={"b": 0})
     slopes = 5 - 5 * 0.6 ** np.arange(6)  # With the intercept refitted, the loss is 2·(b − 5)² + 2.8.
     np.testing.assert_allclose(path.path[:, 0], slopes, atol=1e-12)
@@ -165,11 +165,11 @@ def test_a_run_follows_the_profiled_surface(fast_backend):
         {"optimizer": "momentum", "learning_rate": 0.002, "steps": 600},
     ],
 )
-def test_basins_agree_with_single_runs(fast_backend, settings):
+def test_basins_agree_with_single_runs(backend, settings):
     x = np.linspace(0, 4, 40)
     data, grid = {"x": x, "y": np.sin(2 * x) + 0.1 * np.cos(9 * x)}, {"w": np.linspace(0.2, 6, 15)}
     runs = [settings | {"start": {"w": w}, "tolerance": 1e-6} for w in grid["w"]]
-    land = lossmap.compute(data, "sin(w*x)", grid=grid, basins=settings, descent=runs, backend=fast_backend)
+    land = lossmap.compute(data, "sin(w*x)", grid=grid, basins=settings, descent=runs, backend=backend)
     assert len(set(land.basins.index)) > 2
     assert [each.loss for each in land.minima] == sorted(each.loss for each in land.minima)
     for index, steps, path in zip(land.basins.index, land.basins.steps, land.descent, strict=True):

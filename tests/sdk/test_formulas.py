@@ -161,16 +161,14 @@ def test_a_saved_landscape_predicts_with_the_parameters_that_it_holds(
         ("a*floor(x) + b*sign(x - 2)", (2, 0.7)),
     ],
 )
-def test_fits_and_their_errors_through_each_function(formula, truth, fast_backend):
+def test_fits_and_their_errors_through_each_function(formula, truth, backend):
     def function(x, a, b):
         return references.predictions(formula, {"x": x, "y": x}, {"a": [a], "b": [b]})[0, 0]
 
     y = function(X, *truth) + NOISE
     best, covariance = curve_fit(function, X, y, truth)
     guess = dict(zip("ab", truth, strict=True))
-    optimum = lossmap.compute(
-        {"x": X, "y": y}, formula, guess=guess, descent=[], backend=fast_backend
-    ).optimum
+    optimum = lossmap.compute({"x": X, "y": y}, formula, guess=guess, descent=[], backend=backend).optimum
     assert list(optimum.params.values()) == pytest.approx(best, rel=1e-6)
     assert list(optimum.stderr.values()) == pytest.approx(np.sqrt(np.diag(covariance)), rel=1e-4)
 

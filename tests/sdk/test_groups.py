@@ -21,13 +21,13 @@ def trial():
     return arm, {"dose": dose, "arm": np.array(ARMS)[arm], "y": y}
 
 
-def test_a_shared_fit_is_curve_fits(fast_backend):
+def test_a_shared_fit_is_curve_fits(backend):
     arm, data = trial()
     truth = np.array([5, 1.2, 100, 60, 80, 3e-8, 4e-6, 2e-7])
     shares, covariance = curve_fit(
         lambda x, *p: hill(x, arm, *(p * truth)), data["dose"], data["y"], np.ones(8), ftol=1e-15
     )
-    land = lossmap.compute(data, HILL, derived={"ratio": "ec50[treated]/ec50[control]"}, backend=fast_backend)
+    land = lossmap.compute(data, HILL, derived={"ratio": "ec50[treated]/ec50[control]"}, backend=backend)
     assert [*land.optimum.params] == [
         "bottom",
         "h",

@@ -51,9 +51,9 @@ def test_rosenbrocks_surface_descent_and_optimum(backend):
     assert land.optimum.stderr is None and land.model.target is None
 
 
-def test_himmelblau_has_four_minima_and_each_cell_descends_to_its_own(fast_backend):
+def test_himmelblau_has_four_minima_and_each_cell_descends_to_its_own(backend):
     grid, run = {"x": (-5, 5, 24), "y": (-5, 5, 24)}, {"learning_rate": 2e-3, "steps": 2000}
-    land = lossmap.compute(objective=HIMMELBLAU, grid=grid, basins=run, backend=fast_backend)
+    land = lossmap.compute(objective=HIMMELBLAU, grid=grid, basins=run, backend=backend)
     np.testing.assert_allclose(found_minima(land), himmelblau_minima(), atol=1e-9)
     x, y = np.meshgrid(*land.axes.values(), indexing="ij")
     for _ in range(2000):

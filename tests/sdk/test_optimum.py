@@ -67,11 +67,9 @@ def test_the_hessians_eigenvalues():
     assert land.optimum.condition_number == pytest.approx(expected[1] / expected[0])
 
 
-def test_a_one_axis_profile_has_intervals_where_chi2_has_risen_by_1_4_9(fast_backend):
+def test_a_one_axis_profile_has_intervals_where_chi2_has_risen_by_1_4_9(backend):
     data = rows()
-    land = compute(
-        data, DECAY, loss="chi2", sigma="s", grid={"b": None}, profile=["a", "c"], backend=fast_backend
-    )
+    land = compute(data, DECAY, loss="chi2", sigma="s", grid={"b": None}, profile=["a", "c"], backend=backend)
     for rise, level in zip((1, 4, 9), land.confidence, strict=True):
         assert level.loss - land.optimum.loss == pytest.approx(rise)
         for b in level.interval:
@@ -91,7 +89,7 @@ def test_the_68_percent_region_covers_the_truth_68_percent_of_the_time():
 
 @pytest.mark.parametrize("loss", ["mse", "huber"])
 @pytest.mark.parametrize(("axes", "refitted"), [("b", "ac"), ("ac", "b"), ("a", "bc")])
-def test_profiles_match_a_fit_at_each_cell(fast_backend, axes, refitted, loss):
+def test_profiles_match_a_fit_at_each_cell(backend, axes, refitted, loss):
     data, ranges = rows(), {"a": (1.5, 3, 3), "b": (0.4, 1.5, 4), "c": (0, 0.5, 3)}
     chosen = {"name": "huber", "delta": 0.1} if loss == "huber" else loss
     land = compute(
@@ -100,7 +98,7 @@ def test_profiles_match_a_fit_at_each_cell(fast_backend, axes, refitted, loss):
         loss=chosen,
         grid={name: ranges[name] for name in axes},
         profile=list(refitted),
-        backend=fast_backend,
+        backend=backend,
     )
     for index in np.ndindex(land.loss.shape):
         held = {name: land.axes[name][k] for name, k in zip(axes, index, strict=True)}
@@ -154,11 +152,11 @@ def test_cells_whose_refit_does_not_converge_are_counted():
     assert "3 of 3 cells" in next(note.message for note in land.notes if note.code == "not_converged")
 
 
-def test_a_sine_has_several_minima_and_a_thin_valley_one(fast_backend):
+def test_a_sine_has_several_minima_and_a_thin_valley_one(backend):
     x = np.linspace(0, 6, 80)
     data, fields = (
         {"x": x, "y": np.sin(2 * x + 1) + 0.1 * np.cos(17 * x)},
-        {"polish": True, "backend": fast_backend},
+        {"polish": True, "backend": backend},
     )
     land = compute(data, "sin(w*x + p)", grid={"w": (0.2, 6, 60), "p": (-3, 3, 50)}, **fields)
     points = np.array([list(each.params.values()) for each in land.minima])
@@ -251,8 +249,8 @@ def test_poisson_levels_are_the_likelihood_ratios():
 @pytest.mark.parametrize(
     "grid", [None, {"a": None, "b": {"scale": "log", "num": 51}}, {"a": (0, 4, 201), "b": None}]
 )
-def test_chosen_ranges_are_centred_and_hold_the_widest_region(fast_backend, grid):
-    land = compute(rows(), DECAY, grid=grid, profile=["c"], backend=fast_backend)
+def test_chosen_ranges_are_centred_and_hold_the_widest_region(backend, grid):
+    land = compute(rows(), DECAY, grid=grid, profile=["c"], backend=backend)
     assert land.axes["b"][len(land.axes["b"]) // 2] == pytest.approx(land.optimum.params["b"], rel=1e-9)
     inside = land.loss <= land.confidence[2].loss
     assert not (inside[[0, -1]].any() or inside[:, [0, -1]].any())

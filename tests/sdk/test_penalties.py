@@ -141,11 +141,11 @@ def test_lasso_under_mae_is_a_linear_program():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_bounded_weights_are_scipys_at_the_optimum_and_at_every_cell(fast_backend, seed):
+def test_bounded_weights_are_scipys_at_the_optimum_and_at_every_cell(backend, seed):
     design, target, data = regression(7, seed)
     bounds = {f"w_x{k}": (0, None) for k in range(1, 7)} | {"intercept": (None, 1.2)}
     land = lossmap.compute(
-        data, "linear", bounds=bounds, grid={"w_x0": {"num": 7}}, profile="rest", backend=fast_backend
+        data, "linear", bounds=bounds, grid={"w_x0": {"num": 7}}, profile="rest", backend=backend
     )
     table, ends = (
         np.column_stack([np.ones(ROWS), design]),

@@ -272,12 +272,12 @@ def test_random_formulas(seed):
         {"grid": dict.fromkeys("abc", (0.5, 2, 36)), "fixed": {}},
     ],
 )
-def test_with_other_fields(fast_backend, fields):
+def test_with_other_fields(backend, fields):
     data, formula = noisy(PEAK, rows=20_000), "c*tanh(a*x/3 + b)"
     fields = {"grid": {"a": (0.5, 2, 150), "b": (0.5, 2, 140)}, "fixed": {"c": 1.5}} | fields
-    land = compute(data, formula, backend=fast_backend, **fields)
+    land = compute(data, formula, backend=backend, **fields)
     direct = compute(data, formula, backend="cpu", method="direct", **fields | {"dtype": "float64"})
-    assert land.run.method in SHORTCUTS or fast_backend == "cuda"
+    assert land.run.method in SHORTCUTS or backend == "cuda"
     assert land.argmin.index == direct.argmin.index
     tolerance = 1e-5 if "dtype" in fields else 1e-9
     for name in ("loss", "test_loss"):

@@ -96,10 +96,10 @@ def test_separable_stays_right_on_awkward_bases(backend, formula, b, rows):
 
 
 @pytest.mark.parametrize("formula", ["a*x + b*x", "a*x + b*(x*0.1*3)", "a*x + b*(x + 1e-13*x*x)", "a + b*z"])
-def test_quadratic_stays_right_when_many_rows_repeat_a_column(fast_backend, formula):
+def test_quadratic_stays_right_when_many_rows_repeat_a_column(backend, formula):
     data, axes = decay(50_000), {"a": np.array([-1e3, 0, 0.3]), "b": np.array([0.1, 1.5, 1e3])}
     data["z"] = data["y"].copy()
-    land = compute(data, formula, grid=axes, backend=fast_backend)
+    land = compute(data, formula, grid=axes, backend=backend)
     np.testing.assert_allclose(land.loss, references.mse(formula, data, axes), rtol=1e-10)
 
 
@@ -171,12 +171,10 @@ def test_float32_is_opt_in(backend):
             np.testing.assert_allclose(land.loss, expected, rtol=tolerance)
 
 
-def test_without_the_surface_nothing_large_is_held(fast_backend):
+def test_without_the_surface_nothing_large_is_held(backend):
     grid = {"a": (-1, 3, 8001), "b": (-1, 3, 8001)}
     tracemalloc.start()
-    land = compute(
-        {"x": [0, 1, 2], "y": [1, 3, 5]}, "a + b*x", grid=grid, surface=False, backend=fast_backend
-    )
+    land = compute({"x": [0, 1, 2], "y": [1, 3, 5]}, "a + b*x", grid=grid, surface=False, backend=backend)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (land.loss, land.argmin.index) == (None, (4000, 6000))

@@ -31,7 +31,14 @@ def wave(num, rows=4000, seed=0, **fields):
     x = random.uniform(0, 6, rows)
     data = {"x": x.tolist(), "y": (np.sin(1.5 * x + 0.5) + random.normal(0, 0.1, rows)).tolist()}
     grid = [axis("a", 0, 3, num), axis("b", -1, 2, num)]
-    return {"data": data, "model": "sin(a*x*x/(x + b*b + 1) + b)", "grid": grid, "descent": [], "method": "direct", **fields}
+    return {
+        "data": data,
+        "model": "sin(a*x*x/(x + b*b + 1) + b)",
+        "grid": grid,
+        "descent": [],
+        "method": "direct",
+        **fields,
+    }
 
 
 def wave_of(server, seconds, **fields):
