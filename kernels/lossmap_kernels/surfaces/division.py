@@ -107,5 +107,5 @@ def _product_seconds(spans: list[Span]) -> float:
         if span.nodes:
             size = size // span.nodes * len(span.values)
             seconds += 1e-9 * span.nodes * len(span.values)
-        seconds += size * (5e-10 + 6e-11 * span.nodes)
+        seconds += size * (1.2e-9 + 7e-11 * span.nodes)
     return seconds

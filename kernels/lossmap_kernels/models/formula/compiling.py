@@ -11,7 +11,7 @@ COMPILE_SECONDS = 0.025
 """About what one kernel takes to compile, and what every further 50 nodes of a formula add."""
 
 _TINY_SECONDS = 3e-4
-_SOON, _PATIENCE = 0.2, 8
+_SOON, _PATIENCE = 0.12, 8
 """What NumPy may spend on a formula, as a multiple of compiling it: before a rehearsal, and during one."""
 _REMEMBERED = 1024
 
