@@ -26,6 +26,14 @@ def test_a_rule_sums_polynomials_as_its_rows_do(seed):
         assert np.abs(found - expected).max() < 1e-12 * np.abs(real).sum()
 
 
+def test_repeats_merge_exactly_however_many_rows_there_are():
+    random = np.random.default_rng(0)
+    x, y = 1.0 * random.integers(9, size=600_000), random.normal(size=600_000)
+    (places, targets, totals), _ = gauss_rows(Weighted(x, y, None), np.array([0.0, 8]), np.array([False]), 16)
+    np.testing.assert_array_equal([places, totals], np.unique(x, return_counts=True))
+    np.testing.assert_allclose(targets, [y[x == value].mean() for value in places], atol=1e-13)
+
+
 @pytest.mark.parametrize("op", ["exp", "sin", "tanh", "arctan", "erf", "softplus"])
 @pytest.mark.parametrize("scale", [0.5, 3])
 def test_the_bound_holds_and_is_not_wasteful(op, scale):

@@ -18,7 +18,7 @@ from lossmap_kernels.surfaces.exact import exact_method
 from lossmap_kernels.surfaces.interpolation import Interpolant, Span
 from lossmap_kernels.surfaces.knots import KnotWork, losses_on
 from lossmap_kernels.threads import check_cancelled
-from lossmap_kernels.tiles import STEADY_WORKERS, Method, cells_per_tile, fill_extents
+from lossmap_kernels.tiles import Method, cells_per_tile, fill_extents
 
 _LONGEST_SIDES = (8192, 640)
 """Of a tile with one long axis, and with more. It works out the polynomials for each value along them."""
@@ -143,6 +143,6 @@ class Pieces(Method):
 
     def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
         seconds -= sum(way.preparing + way.summing * way.interpolates for way in self.ways)
-        cells = cells_per_tile(prod(self.shape), seconds, STEADY_WORKERS, most)
+        cells = cells_per_tile(prod(self.shape), seconds, workers, most)
         longest = _LONGEST_SIDES[prod(self.shape) > 16 * max(self.shape)]
         return fill_extents([-(-size // -(-size // longest)) for size in self.shape], cells)

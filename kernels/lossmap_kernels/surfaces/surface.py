@@ -60,7 +60,8 @@ class Surface:
     def tiling(self, workers: int) -> Tiling:
         train, starts = self.parts.train, self.grid.starts
         values_per_cell = train.refit_values if starts and not starts.chord else len(self.layers)
-        workers = workers if self.grid.is_pointwise else STEADY_WORKERS
+        if not (self.grid.is_pointwise and all(method.is_exact for method in self.methods)):
+            workers = STEADY_WORKERS
         most = max(1, get_backend(self.backend).tile_cells // values_per_cell)
         seconds = sum(method.seconds for method in self.methods)
         return Tiling(self.grid.shape, self.methods[0].extents(seconds, workers, most))

@@ -13,6 +13,7 @@ from lossmap.settings import Settings
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.errors import LimitError
+from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.rows import scattered
 from lossmap_kernels.solvers.descent import DEFAULT_TOLERANCE, default_steps, step_seconds
 from lossmap_kernels.solvers.minima import CANDIDATES
@@ -105,48 +106,56 @@ def make_planners(problem: Problem, axes: Sequence[Array | None]) -> list[Planne
 
 def make_plan(problem: Problem, backend: str, planners: list[Planner] | None = None) -> Plan:
     planners = planners or make_planners(problem, problem.ranges)
-    parts, model, shape = problem.parts.map(lambda part: part.on(backend)), problem.model, problem.shape
-    (train, test), request, threads = parts, model.request, get_backend(backend).threads
-    free, profiled, cells = train.everything, train.everything[len(shape) :], prod(shape)
-    runs = request.descents()
-    if request.descent is None and model.is_fitted:
-        runs = {"descent[0]": Descent(steps=default_steps(train, shape), tolerance=DEFAULT_TOLERANCE)}
-    real, methods = train, tuple(map(Planner.method, planners, parts.by_prefix.values()))
-    if (
-        may_condense(real, passes(problem, runs)) and real.is_condensable
-    ):  # Then costs are those of fewer rows.
-        train = real.over(scattered(len(real.rows), _CONDENSED_ROWS * real.calls))
-        test = test and test.over(scattered(len(test.rows), _CONDENSED_ROWS * real.calls))
-    shrinkage = len(real.rows) / len(train.rows)
-    refits_by_steps = bool(profiled) and not train.is_solvable(profiled)
+    parts, model = problem.parts.map(lambda part: part.on(backend)), problem.model
+    real, runs = parts.train, model.request.descents()
+    if model.request.descent is None and model.is_fitted:
+        runs = {"descent[0]": Descent(steps=default_steps(real, problem.shape), tolerance=DEFAULT_TOLERANCE)}
+    methods = tuple(map(Planner.method, planners, parts.by_prefix.values()))
+    profiled = real.everything[len(problem.shape) :]
+    refits_by_steps = bool(profiled) and not real.is_solvable(profiled)
 
-    def shared(seconds: float) -> float:
-        return max(seconds / threads, min(seconds, MIN_SECONDS))
+    # Where fits should be condensed, a sample of the rows stands in for what will be left of them.
+    expected, surface = parts, sum(method.seconds for method in methods)
+    if condenses := may_condense(real, passes(problem, runs)) and real.is_condensable:
+        expected = parts.map(lambda part: part.over(scattered(len(part.rows), _CONDENSED_ROWS * real.calls)))
+        if _surface_waits(problem):
+            surface = len(methods) * planners[0].method(expected.train).seconds
 
     stages, own_bytes = model.own_costs(parts)
-    stages["surface"] = shared(sum(method.seconds for method in methods))
-    if shrinkage > 1 and _surface_waits(problem):
-        stages["surface"] = len(methods) * shared(planners[0].method(train).seconds)
-    stages["surface"] += _CONDENSING_SECONDS * len(real.rows) * (shrinkage > 1)
-    if test and profiled:
-        stages["surface"] += shared(test.step_seconds((), cells))
-    rangeless = sum(values is None for values in problem.ranges) if model.is_fitted else 0
+    stages["surface"] = _shared(surface, backend) + condenses * _CONDENSING_SECONDS * len(real.rows)
+    if expected.test and profiled:
+        stages["surface"] += _shared(expected.test.step_seconds((), prod(problem.shape)), backend)
+    stages |= _fitting_costs(problem, expected.train, backend, runs, refits_by_steps)
+    if condenses and "search" in stages:
+        stages["search"] += _SEARCH_SECONDS * len(real.rows)
+    shrinkage, problem = len(real.rows) / len(expected.train.rows), replace(problem, parts=parts)
+    return Plan(problem, planners, methods, runs, stages, refits_by_steps, own_bytes, shrinkage)
+
+
+def _shared(seconds: float, backend: str) -> float:
+    """Of work that the back end's threads share."""
+    return max(seconds / get_backend(backend).threads, min(seconds, MIN_SECONDS))
+
+
+def _fitting_costs(
+    problem: Problem, train: Objective, backend: str, runs: dict[str, Descent], refits_by_steps: bool
+) -> dict[str, float]:
+    request, axes, cells = problem.model.request, len(problem.shape), prod(problem.shape)
+    free, stages = train.everything, {}
+    rangeless = sum(values is None for values in problem.ranges) if problem.model.is_fitted else 0
     if rangeless or refits_by_steps:
         stages["search"] = search_seconds(train, free) + 20 * rangeless * train.normal_seconds(free, 2)
-        stages["search"] += _SEARCH_SECONDS * len(real.rows) * (shrinkage > 1)
     if rangeless or request.wants_optimum:
         candidates = 1 if train.is_convex(free) else min(CANDIDATES // 8, cells)
-        stages["polish"] = 15 * shared(train.normal_seconds(free, candidates))
+        stages["polish"] = 15 * _shared(train.normal_seconds(free, candidates), backend)
         stages["polish"] += 6 * problem.parts.train.factor_seconds(free, 1)
         stages["polish"] += 0 if train.kind.smooth else 0.08  # Its linear programs.
         if request.intervals:
             stages["polish"] += 10 * train.normal_seconds(free, 2 * (len(free) + len(request.derived)))
     if request.basins:
-        step = shared(step_seconds(train, len(shape), request.basins.settings(), cells))
+        step = _shared(step_seconds(train, axes, request.basins.settings(), cells), backend)
         stages["basins"] = _BEFORE_CONVERGING * request.basins.steps * step
     for stage, run in runs.items():
         steps = run.steps * (_BEFORE_CONVERGING if run.tolerance else 1)
-        stages[stage] = steps * step_seconds(train, len(shape), run.settings())
-    return Plan(
-        replace(problem, parts=parts), planners, methods, runs, stages, refits_by_steps, own_bytes, shrinkage
-    )
+        stages[stage] = steps * step_seconds(train, axes, run.settings())
+    return stages

@@ -14,6 +14,7 @@ from lossmap_kernels.objective.certificate import polynomials
 from lossmap_kernels.threads import cores, spread
 
 _CHUNK = 1 << 14
+_SORTED_AT_ONCE = 1 << 18
 _MOST_CUTS = 4
 _WORST_CONDITION = 1e4
 """Of a panel's Gram matrix. Above it a polynomial can be large between the rows, and digits would be lost."""
@@ -44,19 +45,16 @@ def gauss_rows(
     moments, panels = _moments(rows, edges, centres, nodes)
     found, conditions = _rules(moments, nodes)
     has_rule = is_smooth & (conditions < _WORST_CONDITION)
-    low, high = edges[:-1][has_rule, None], edges[1:][has_rule, None]
     places, targets, weights = found[:, has_rule]
-    parts = [
-        np.array([_placed(places, low, high), targets + centres[has_rule, None], weights]).reshape(3, -1)
-    ]
+    places = _placed(places, edges[:-1][has_rule, None], edges[1:][has_rule, None])
+    parts = [np.array([places, targets + centres[has_rule, None], weights]).reshape(3, -1)]
     rounding = 2 * EPSILON * float(np.sqrt(conditions[has_rule] @ np.vecdot(weights * targets, targets)))
     is_left = ~has_rule & (moments[:, 0, 0] > 0)
     if is_left.any():
         left = _merged(rows.of(is_left[panels]))
         left_in = _panels_of(left.x, edges)
-        is_cut = (
-            is_smooth & (np.bincount(left_in, minlength=len(is_smooth)) > 6 * nodes) & (cuts < _MOST_CUTS)
-        )
+        has_many = np.bincount(left_in, minlength=len(is_smooth)) > 6 * nodes
+        is_cut = is_smooth & has_many & (cuts < _MOST_CUTS)
         parts.append(np.array(left)[:, ~is_cut[left_in]])
         for panel in np.flatnonzero(is_cut):
             within = left.of(left_in == panel)
@@ -137,6 +135,11 @@ def _rules(moments: Array, nodes: int) -> tuple[Array, Array]:
 
 def _merged(rows: Weighted) -> Weighted:
     """In order, with one row for each value of x. That is exact whatever the model."""
+    if len(rows.x) > _SORTED_AT_ONCE:
+        parts = [
+            _merged(rows.of(slice(k, k + _SORTED_AT_ONCE))) for k in range(0, len(rows.x), _SORTED_AT_ONCE)
+        ]
+        rows = Weighted(*np.hstack([np.array(part) for part in parts]))
     x, y, weights = rows.of(np.argsort(rows.x))
     weights = np.ones(len(x)) if weights is None else weights
     firsts = np.flatnonzero(np.append(True, x[1:] != x[:-1]))
