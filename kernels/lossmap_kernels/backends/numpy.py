@@ -107,7 +107,7 @@ class _NumpyKernel(HostKernel):
 class NumpyBackend(Backend):
     name = "numpy"
     device = "NumPy"
-    seconds_per_work = 1.8e-10
+    seconds_per_work = 3e-10
     seconds_per_call = 2e-5
 
     def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:

@@ -11,8 +11,8 @@ COMPILE_SECONDS = 0.025
 """About what one kernel takes to compile, and what every further 50 nodes of a formula add."""
 
 _TINY_SECONDS = 3e-4
-_SOON, _PATIENCE = 0.12, 8
-"""What NumPy may spend on a formula, as a multiple of compiling it: before a rehearsal, and during one."""
+_SOON, _LONG, _PATIENCE = 0.2, 0.5, 8
+"""As multiples of compiling: NumPy's time before a rehearsal, for one request during it, and for all."""
 _REMEMBERED = 1024
 
 
@@ -40,7 +40,7 @@ def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
         if len(_records) > _REMEMBERED:
             _records.popitem(last=False)
         record.spent += numpy_seconds
-        is_due = record.is_rehearsed and (numpy_seconds > _SOON * cost or not is_rehearsing())
+        is_due = record.is_rehearsed and (numpy_seconds > _LONG * cost or not is_rehearsing())
         takes_over = is_due and not record.is_compiled
         record.is_compiled |= is_due or numpy_seconds > cost or record.spent > _PATIENCE * cost
         if not record.is_compiled:
