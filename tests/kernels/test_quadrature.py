@@ -40,7 +40,7 @@ def test_the_bound_holds_and_is_not_wasteful(op, scale):
     graph, ellipses = apply(op, scale * parameter(0) + 0.3), Ellipses([1.2, 1.35, 1.5, 2, 3, 6, 12, 40], 7)
     heights = enclose([graph], {}, [ellipses.around(np.array([-1.0]), np.array([1.0]))])[0].certain_height
     series = chebyshev.chebinterpolate(lambda x: evaluate([graph], (), [x])[0], 150)
-    tails = np.abs(np.where(np.abs(series) > 1e-13, series, 0))[::-1].cumsum()[::-1]
+    tails = np.abs(np.where(np.abs(series) > 1e-13 * np.abs(series).max(), series, 0))[::-1].cumsum()[::-1]
     assert all(tails[terms] <= ellipses.errors(heights, terms)[0] for terms in range(1, 60))
     assert ellipses.terms(heights, 1e-10)[0] <= 2 * np.argmax(tails < 1e-10)
     assert np.abs(

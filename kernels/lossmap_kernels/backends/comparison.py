@@ -32,11 +32,11 @@ SURFACES = {dtype: program((_SQUARE,), (0,), (1,), False, dtype) for dtype in _T
 FIT = program((_SQUARE, *(slope * slope for slope in jacobian(_RESIDUAL, (0, 1)))), (), (0, 1), True)
 
 _LAYOUTS = {
-    "wide, hoisted": ((0,), (1,), False),
     "wide": ((), (0, 1), False),
     "tall, hoisted": ((0,), (1,), True),
     "tall": ((), (0, 1), True),
 }
+"""Besides that of the `SURFACES`."""
 _WIDE_SIZES = (300, 35, 37), (70, 5, 11)
 _TALL_SIZES = (4200, 2, 3), (70, 1, 5)
 """Rows, outer and inner points: ragged, for several chunks and blocks and for part of one."""
@@ -105,8 +105,7 @@ def short_cases() -> Iterator[Case]:
 def all_cases() -> Iterator[Case]:
     yield from short_cases()
     for (name, layout), dtype in product(_LAYOUTS.items(), _TOLERANCES):
-        if (sums := program((_SQUARE,), *layout, dtype)) is not SURFACES[dtype]:
-            yield Case(f"{name}, {dtype}", partial(_sums, sums), dtype)
+        yield Case(f"{name}, {dtype}", partial(_sums, program((_SQUARE,), *layout, dtype)), dtype)
     for dtype in _TOLERANCES:
         yield Case(
             f"log-loss, {dtype}", partial(_sums, program((_LOG_LOSS,), (0,), (1,), False, dtype)), dtype
