@@ -20,6 +20,8 @@ _AT_RISK = 0.04
 _OF_SAVINGS = 0.25
 """Looking may take these shares of the time that it might save, and of what it has saved so far."""
 _MOST_KNOTS = 1 << 19
+_FEW_CELLS = 40
+"""Compiled code sums so many in less time than condensing takes, and they are not worth dividing."""
 _SURE_GAIN = 1.3
 _SERIES_SECONDS = 8e-4
 
@@ -65,7 +67,8 @@ def divide(objective: Objective, whole: Prospect, dtype: str) -> list[Way]:
         affordable = min(
             _AT_RISK * root.way.seconds + _OF_SAVINGS * max(saved, 0), _MOST_LOOKS * LOOK_SECONDS
         )
-        if not axes or (spent := spent + one_cut) > affordable or costliest.way.seconds < 4 * one_cut:
+        is_slight = prod(shape) <= _FEW_CELLS or costliest.way.seconds < 4 * one_cut
+        if is_slight or (spent := spent + one_cut) > affordable:
             return root.best_ways()
         cuts = [[*map(part, costliest.prospect.halves(k))] for k in axes]
         # Along the longest axis, unless another gains.
@@ -89,7 +92,7 @@ def _best_way(objective: Objective, prospect: Prospect, dtype: str) -> Way:
             Way(prospect.spans, summing, _SERIES_SECONDS, _product_seconds(prospect.spans), prospect.error)
         )
     may_condense = min(way.seconds for way in ways) > 2 * look_seconds(objective) + 8e-8 * rows
-    if may_condense and (plan := prospect.condensation):
+    if may_condense and prospect.cells > _FEW_CELLS and (plan := prospect.condensation):
         missed = by_cell * prospect.share_below(plan.floor) + 2 * objective.step_seconds((), 1)
         for way in list(ways):
             summing = 1.2 * way.summing * plan.rows / rows + missed
