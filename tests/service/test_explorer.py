@@ -391,7 +391,7 @@ def test_long_work_shows_progress_and_can_be_cancelled(page, server):
     for name in "ab":
         page.get_by_label(f"{name} points").fill("1001")
     with page.expect_response("**/v1/jobs") as submitted:
-        type_formula(page, "sin(a*x + b*sin(a*x + b*sin(a*x + b)))")
+        type_formula(page, "sin(a*x + b*sin(a*x + floor(99*(a + b + x))))")  # Steps allow no shortcut.
     expect(page.locator("#status")).to_contain_text("% ")
     with page.expect_response(lambda reply: reply.request.method == "DELETE"):
         page.get_by_role("button", name="Cancel").click()
