@@ -157,6 +157,13 @@ class Execution:
     def record(self, stage: str, number: int, summary: Summary) -> None:
         """A tile's cells are now in the allocated arrays."""
 
+    def recall(self, stage: str) -> Mapping[str, Array] | None:
+        """The last state that an earlier attempt kept of a stage that goes by steps, and has no tiles."""
+        return None
+
+    def remember(self, stage: str, state: Callable[[], Mapping[str, Array]], *, now: bool = False) -> None:
+        """A stage could go on from here. `state` is called only when a save is due, or asked for `now`."""
+
     def advance(self, seconds: float) -> None:
         """Work that stood for this much of the estimated time is done."""
         if self.watcher:
