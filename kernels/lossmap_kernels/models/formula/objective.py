@@ -14,22 +14,19 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import NO_POINTS, Kernel
 from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.models.formula.boundary import Boundary
+from lossmap_kernels.models.formula.certified import MOST_COMPILED, Certified
 from lossmap_kernels.models.formula.compiling import backend_for
-from lossmap_kernels.models.formula.condensing import Condenser
 from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.direct import Direct, best_layout
 from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
-from lossmap_kernels.models.formula.heights import FEW_ROWS, Heights
 from lossmap_kernels.models.formula.origins import Origins
 from lossmap_kernels.models.formula.prior import FormulaPrior
-from lossmap_kernels.models.formula.strata import Extremes, Strata
 from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, symmetric_places
 from lossmap_kernels.objective import Bounds, Free, Objective, Rows
-from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Condensation, Frame, Region, as_scores
+from lossmap_kernels.objective.protocol import Frame, as_scores
 from lossmap_kernels.objective.quadratic import reduced
-from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, monotone_column, moves_any
+from lossmap_kernels.symbolic.anatomy import monotone_column
 from lossmap_kernels.symbolic.calculus import is_linear, jacobian, linear_subset
 from lossmap_kernels.symbolic.compensated import precise_sums
 from lossmap_kernels.symbolic.evaluation import evaluate
@@ -41,31 +38,17 @@ from lossmap_kernels.tiles import Method
 MAX_FUSED = 10
 """With more free parameters, their p²/2 sums no longer fit in registers and matrix products take over."""
 
-_MOST_COMPILED = 24
-"""With more moving parameters nearly all the work is such products, which compiling would not speed up."""
-
 _SAMPLE_ROWS = 512
 _SLIGHT_HESSIAN = 4000
 """Rows times points. Second derivatives are slow to compile, and seldom wanted at more."""
-_SKETCHED_ROWS = 800
 _BISECTED_ROWS = 3000
 _HOUSEHOLDER_ROWS = 30_000
 
 
 @dataclass(eq=False, kw_only=True)
-class FormulaObjective(Objective):
-    """Its graph numbers the columns as `columns` lists them, and the parameters as `values` does."""
-
-    loss: RowLoss
-    fixed: Array
-    is_direct: bool = False
-    """Whether the certified shortcuts are turned off."""
+class FormulaObjective(Certified):
     origins: Origins | None = None
     """Those of the rows that these stand for, if they do."""
-
-    @once
-    def columns(self) -> tuple[Array, ...]:
-        return self.rows.columns()
 
     @once
     def values(self) -> Array:
@@ -232,76 +215,15 @@ class FormulaObjective(Objective):
         fields = self.rows, self.kind, self.reference, self.backend, self.scale
         return Boundary(*fields, says_one=cut, column=read, fixed=self.fixed)
 
-    @property
-    def is_analytic(self) -> bool:
-        is_smooth = self.kind.smooth and bool(self.kind.likelihood or self.loss.is_general)
-        return is_smooth and self.moving <= _MOST_COMPILED and not self.is_direct
-
-    @once
-    def _extremes(self) -> Extremes:
-        """Of the target, and of each column that the loss reads."""
-        read = {0, *leaves([self.loss.term], "column")}
-        return {k: (self.columns[k].min(), self.columns[k].max()) for k in read}
-
-    @once
-    def _heights(self) -> Heights:
-        return Heights(self.loss, self.columns, self._extremes, self.kind.likelihood is not None)
-
-    def heights(self, parameters: Sequence[Enclosure]) -> Array:
-        return self.scale * len(self.rows) * self._heights([*parameters, *map(Enclosure.at, self.fixed)])
-
-    @once
-    def _condenser(self) -> Condenser | None:
-        if not (self.is_analytic and self.kind.likelihood and len(self.rows) > FEW_ROWS):
-            return None
-        strata = Strata.of(self.rows, self.columns, leaves([self.loss.model], "column"), self._extremes)
-        if strata is None:
-            return None
-        return Condenser(strata, self._weighed_by(ONE), self.fixed, self.scale * strata.total_weight)
-
-    def _weighed_by(self, weight: Node) -> RowLoss:
-        return replace(row_loss(self.kind.name, None, self.loss.model, column(0), ONE, weight), hit=None)
-
-    def _over_weighted(self, rows: Rows) -> Objective:
-        """Rows that stand for its own, with their weight in place of any sigma and weights."""
-        loss = self._weighed_by(column(1 + len(rows.inputs)))
+    def _standing_in(self, rows: Rows, loss: RowLoss) -> Objective:
         return replace(self, rows=rows, loss=loss, origins=self._origins)
-
-    @property
-    def operations(self) -> int:
-        return len(self._program((self.loss.term,)).nodes)
-
-    @property
-    def is_condensable(self) -> bool:
-        return self._condenser is not None and self._condenser.is_promising
-
-    def sketch(self, rows: int) -> Objective:
-        """The means of narrow bins have a tenth of a sample's rows, and less noise.
-
-        They would blur a wave or a step, and a density could peak on each.
-        """
-        is_broad = self.kind.target != "none" and not moves_any(self.loss.model, (*BREAKS, *WAVES))
-        if is_broad and len(self.rows) > _SKETCHED_ROWS:
-            sample = self.thinned(20 * rows)
-            if sample._condenser and len(sample._condenser.strata) <= 4:
-                return sample._over_weighted(sample._condenser.strata.binned())
-        return self.thinned(rows)
-
-    def condensation(self, region: Region) -> Condensation | None:
-        return self._condenser.plan(region) if self._condenser else None
-
-    def condensed(self, condensation: Condensation) -> Objective:
-        assert self._condenser is not None
-        return self._condenser.condensed(self, self._over_weighted, condensation)
 
     def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method:
         seconds, layout = best_layout(self.loss.scored, shape, len(self.rows), self.backend, dtype)
         return Direct(shape, seconds, self, self.loss.scored, dtype, layout)
 
     def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        return (
-            backend_for(self.loss.term, numpy_seconds, stages) if self.moving <= _MOST_COMPILED else "numpy"
-        )
+        return backend_for(self.loss.term, numpy_seconds, stages) if self.moving <= MOST_COMPILED else "numpy"
 
     def _seconds(self, sums: Program, points: int, more_rows: int = 0) -> float:
         return get_backend(self.backend).seconds(sums, len(self.rows) + more_rows, 1, points)

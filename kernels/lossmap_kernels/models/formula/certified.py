@@ -1,0 +1,104 @@
+"""What the certified shortcuts ask of a formula: its bounds off the real axis, and its condensed rows."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.backends.program import program
+from lossmap_kernels.models.formula.condensing import Condenser
+from lossmap_kernels.models.formula.heights import FEW_ROWS, Heights
+from lossmap_kernels.models.formula.strata import Extremes, Strata
+from lossmap_kernels.objective import Objective, Rows
+from lossmap_kernels.objective.certificate import Enclosure
+from lossmap_kernels.objective.protocol import Condensation, Region
+from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, moves_any
+from lossmap_kernels.symbolic.graph import ONE, Node, column
+from lossmap_kernels.symbolic.losses import RowLoss, row_loss
+from lossmap_kernels.threads import once
+
+MOST_COMPILED = 24
+"""With more moving parameters nearly all the work is matrix products, which compiling would not speed up."""
+
+_SKETCHED_ROWS = 800
+
+
+@dataclass(eq=False, kw_only=True)
+class Certified(Objective):
+    """Its graph numbers the columns as `columns` lists them, and the fixed parameters after the moving."""
+
+    loss: RowLoss
+    fixed: Array
+    is_direct: bool = False
+    """Whether the certified shortcuts are turned off."""
+
+    @once
+    def columns(self) -> tuple[Array, ...]:
+        return self.rows.columns()
+
+    @abstractmethod
+    def _standing_in(self, rows: Rows, loss: RowLoss) -> Objective:
+        """The same model with another loss, over rows that stand for its own."""
+
+    @property
+    def is_analytic(self) -> bool:
+        is_smooth = self.kind.smooth and bool(self.kind.likelihood or self.loss.is_general)
+        return is_smooth and self.moving <= MOST_COMPILED and not self.is_direct
+
+    @once
+    def _extremes(self) -> Extremes:
+        """Of the target, and of each column that the loss reads."""
+        read = {0, *leaves([self.loss.term], "column")}
+        return {k: (self.columns[k].min(), self.columns[k].max()) for k in read}
+
+    @once
+    def _heights(self) -> Heights:
+        return Heights(self.loss, self.columns, self._extremes, self.kind.likelihood is not None)
+
+    def heights(self, parameters: Sequence[Enclosure]) -> Array:
+        return self.scale * len(self.rows) * self._heights([*parameters, *map(Enclosure.at, self.fixed)])
+
+    @once
+    def _condenser(self) -> Condenser | None:
+        if not (self.is_analytic and self.kind.likelihood and len(self.rows) > FEW_ROWS):
+            return None
+        strata = Strata.of(self.rows, self.columns, leaves([self.loss.model], "column"), self._extremes)
+        if strata is None:
+            return None
+        return Condenser(strata, self._weighed_by(ONE), self.fixed, self.scale * strata.total_weight)
+
+    def _weighed_by(self, weight: Node) -> RowLoss:
+        return replace(row_loss(self.kind.name, None, self.loss.model, column(0), ONE, weight), hit=None)
+
+    def _over_weighted(self, rows: Rows) -> Objective:
+        """Rows that stand for its own, with their weight in place of any sigma and weights."""
+        return self._standing_in(rows, self._weighed_by(column(1 + len(rows.inputs))))
+
+    @property
+    def operations(self) -> int:
+        return len(program((self.loss.term,), (), self.everything, True).nodes)
+
+    @property
+    def is_condensable(self) -> bool:
+        return self._condenser is not None and self._condenser.is_promising
+
+    def sketch(self, rows: int) -> Objective:
+        """The means of narrow bins have a tenth of a sample's rows, and less noise.
+
+        They would blur a wave or a step, and a density could peak on each.
+        """
+        is_broad = self.kind.target != "none" and not moves_any(self.loss.model, (*BREAKS, *WAVES))
+        if is_broad and len(self.rows) > _SKETCHED_ROWS:
+            sample = self.thinned(20 * rows)
+            if sample._condenser and len(sample._condenser.strata) <= 4:
+                return sample._over_weighted(sample._condenser.strata.binned())
+        return self.thinned(rows)
+
+    def condensation(self, region: Region) -> Condensation | None:
+        return self._condenser.plan(region) if self._condenser else None
+
+    def condensed(self, condensation: Condensation) -> Objective:
+        assert self._condenser is not None
+        return self._condenser.condensed(self, self._over_weighted, condensation)
