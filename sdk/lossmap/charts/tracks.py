@@ -2,17 +2,27 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 
 from lossmap.account.words import count
-from lossmap.charts.networks import trajectory
+from lossmap.charts.networks import MODEL_COLOUR, trajectory
 from lossmap.charts.views import View, spread
 from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array
 
 # Hues that viridis lacks, and dark enough to read on white.
-COLOURS = ("#f2542d", "#d6249f", "#1e9bf0", "#9b6bf2", "#b5731a", "#7a8599")
+OPTIMIZER_COLOURS = {
+    "gd": "#f2542d",
+    "momentum": "#d6249f",
+    "adam": "#1e9bf0",
+    "nesterov": "#9b6bf2",
+    "rmsprop": "#b5731a",
+    "adagrad": "#7a8599",
+}
+_SPARE = ("#a31621", "#e08ab8")
+"""An optimiser's second run takes the colour of one that is absent, and then these."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +74,12 @@ class Track:
 def tracks(land: Landscape, most_points: int = 5000) -> list[Track]:
     repeats, seen = Counter(run.optimizer for run in land.descent), Counter[str]()
     found: list[Track] = []
+    spare = cycle([*(colour for name, colour in OPTIMIZER_COLOURS.items() if name not in repeats), *_SPARE])
     for run in land.descent:
         seen[run.optimizer] += 1
         name = f"{run.optimizer} {seen[run.optimizer]}" if repeats[run.optimizer] > 1 else run.optimizer
         params = dict(zip(land.axes, run.path.T, strict=True)) | (run.profiled or {})
-        colour = COLOURS[len(found) % len(COLOURS)]
+        colour = OPTIMIZER_COLOURS[run.optimizer] if seen[run.optimizer] == 1 else next(spare)
         trained = not found and land.network is not None and land.network.training is not None
         unit = "epoch" if trained else "step"
         found.append(Track(name, colour, params, run.step, run.loss, run.test_loss, run.status, unit))
@@ -76,6 +87,6 @@ def tracks(land: Landscape, most_points: int = 5000) -> list[Track]:
         params = {name: np.array([point.params[name] for point in points]) for name in land.axes}
         loss, tested = np.array([(point.loss, point.test_loss) for point in points], dtype=float).T
         numbers, test_loss = np.arange(1, len(points) + 1), tested if land.run.test_rows else None
-        colour = COLOURS[max(1, len(found))]  # The first is that of the model's ring.
+        colour = next(each for each in spare if each != MODEL_COLOUR)
         found.append(Track("Trajectory", colour, params, numbers, loss, test_loss, unit="checkpoint"))
     return [track.only(spread(len(track.step), most_points)) for track in found]
