@@ -7,6 +7,7 @@ from math import ceil, isfinite, log10
 from lossmap.account.networks import network_entries
 from lossmap.account.plain_text import beside_headings
 from lossmap.account.quantities import Ends, QuantityTable, quantity_table, statistics_texts
+from lossmap.account.verdict import verdict
 from lossmap.account.words import count, percent
 from lossmap.schema.landscape import LandscapeFields
 from lossmap.schema.reply import Argmin, DescentPath, ModelSummary
@@ -136,7 +137,8 @@ def _optimum(land: LandscapeFields) -> Iterator[Entry]:
     if optimum := land.optimum:
         penalised = " with the penalty" if land.model.penalty else ""
         tested = "" if optimum.test_loss is None else f", test loss {_number(optimum.test_loss)}"
-        yield "Optimum", f"loss {_number(optimum.loss)}{penalised}{tested}"
+        called = verdict(land)
+        yield called.heading, f"loss {_number(optimum.loss)}{penalised}{tested}{called.caveat}"
         yield "", quantity_table(land)
         if optimum.statistics:
             yield "Fit", ", ".join(statistics_texts(optimum.statistics))

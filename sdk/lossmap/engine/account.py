@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lossmap.engine.findings import as_point
 from lossmap.engine.model import Problem
 from lossmap.engine.optimum import obstacle_to_regions, or_none
 from lossmap.schema.reply import Derived, Optimum, Statistics
@@ -15,7 +16,7 @@ _USUAL_LEVEL = 0.95
 
 
 def add_account(optimum: Optimum, problem: Problem, grid: Grid) -> None:
-    request, point = problem.model.request, np.array([*optimum.params.values()])
+    request, point = problem.model.request, as_point(optimum)
     if request.objective is None:
         found = statistics(grid.objective.by_rows(), point, len(grid.free))
         optimum.statistics = Statistics(**found)
@@ -23,8 +24,6 @@ def add_account(optimum: Optimum, problem: Problem, grid: Grid) -> None:
         optimum.derived = {
             name: _derived(*each(point[:, None]), optimum) for name, each in problem.derived.items()
         }
-    if request.intervals:
-        _add_intervals(optimum, problem, grid, point)
 
 
 def _derived(value: Array, gradient: Array, optimum: Optimum) -> Derived:
@@ -34,7 +33,8 @@ def _derived(value: Array, gradient: Array, optimum: Optimum) -> Derived:
     return Derived(value=value[0], stderr=or_none(np.sqrt(np.maximum(variance, 0))))
 
 
-def _add_intervals(optimum: Optimum, problem: Problem, grid: Grid, point: Array) -> None:
+def add_intervals(optimum: Optimum, problem: Problem, grid: Grid) -> None:
+    point = as_point(optimum)
     objective, prior, asked = grid.objective, problem.prior(grid.free), problem.model.request.intervals
     if obstacle_to_regions(problem, grid, prior, point):
         return

@@ -8,7 +8,7 @@ from lossmap.engine.findings import as_point
 from lossmap.engine.model import Problem
 from lossmap.engine.prediction import predict_from
 from lossmap.landscape import Landscape
-from lossmap.schema.reply import Note
+from lossmap.schema.reply import Minimum, Note
 from lossmap_kernels.arrays import Array, nudged
 from lossmap_kernels.errors import listing
 from lossmap_kernels.objective.densities import Span
@@ -108,20 +108,40 @@ def poor_fit(land: Landscape, problem: Problem, grid: Grid) -> Iterator[Note]:
         yield Note(code="poor_fit", message=message)
 
 
-def lower_elsewhere(land: Landscape, grid: Grid) -> Iterator[Note]:
+def lower_elsewhere(land: Landscape, grid: Grid) -> Minimum | None:
+    """The lowest point known beyond the grid and within the bounds, if the best inside is a side valley."""
     best = land.optimum or land.argmin
-    others = [(path.loss[-1], path.params) for path in land.descent if path.status != "diverged"]
-    others += [(minimum.loss, minimum.params) for minimum in land.minima or ()]
-    outside = [other for other in others if not grid.bounds.hold(np.array(list(other[1].values())))]
-    if not outside or any(note.code == "optimum_at_bound" for note in land.notes):
-        return
-    loss, params = min(outside, key=lambda other: other[0])
-    if loss < nudged(best.loss, -1e-6) - grid.objective.negligible:
-        message = (
-            f"A lower point lies outside the grid: a descent reached a loss of {loss:.6g} at "
-            f"{_values(params)}, against {best.loss:.6g} within it. Move or widen the ranges to hold it."
-        )
-        yield Note(code="lower_outside", message=message)
+    if not grid.is_inside(as_point(best)):
+        return None  # It is no valley, and has a note of its own.
+    runs = [path for path in land.descent if path.status != "diverged"]
+    known = [*(Minimum(params=path.params, loss=path.loss[-1]) for path in runs), *(land.minima or ())]
+    level = nudged(best.loss, -1e-6) - grid.objective.negligible
+    lower = [
+        each
+        for each in known
+        if each.loss < level
+        and grid.objective.bounds.hold(as_point(each))
+        and not grid.bounds.hold(as_point(each))
+    ]
+    return min(lower, key=lambda each: each.loss, default=None)
+
+
+def rules_out(lower: Minimum, optimum: Minimum, grid: Grid) -> bool:
+    """Whether the data prefer a lower point so clearly that errors about the optimum would mean nothing."""
+    objective = grid.objective
+    return has_likelihood(objective) and (
+        optimum.loss - lower.loss > rival_rise(objective, lower.loss, len(grid.free))
+    )
+
+
+def lower_outside(land: Landscape, lower: Minimum, is_ruled_out: bool) -> Note:
+    lack = " That is only a side valley, so it has no standard errors or confidence levels." * is_ruled_out
+    message = (
+        f"A lower point lies outside the grid: a descent reached a loss of {lower.loss:.6g} at "
+        f"{_values(lower.params)}, against {(land.optimum or land.argmin).loss:.6g} within it.{lack} Move or "
+        "widen the ranges to hold it, or rule it out with bounds."
+    )
+    return Note(code="lower_outside", message=message)
 
 
 def not_normalised(land: Landscape, problem: Problem) -> Iterator[Note]:

@@ -1,7 +1,7 @@
 """The last stage: the optimum, how sure it is, and the notes on it."""
 
 from lossmap.engine import doubts
-from lossmap.engine.account import add_account
+from lossmap.engine.account import add_account, add_intervals
 from lossmap.engine.diagnosis import diagnose
 from lossmap.engine.findings import as_point
 from lossmap.engine.model import Problem
@@ -19,30 +19,32 @@ def explain(
     classifies = land.argmin.accuracy is not None and (wants_derivatives or land.argmin.accuracy == 1)
     if minima:
         add_optimum(land, problem, grid, minima)
-    is_open = on_edge or bool(grid.profiled)
+    is_open, is_ruled_out = on_edge or bool(grid.profiled), False
     if (minima or (is_open and classifies)) and (runaway := _runaway(land, problem, grid)):
         # No range would be wide enough.
         land.notes = [note for note in land.notes if note.code != "minimum_on_edge"]
         land.notes.append(doubts.no_optimum(problem, runaway))
         land.minima = land.minima and land.minima[: None if land.basins else 1]
     else:
-        _add_doubts(land, problem, grid, minima, wants_derivatives)
+        lower = doubts.lower_elsewhere(land, grid)
+        is_ruled_out = bool(lower and land.optimum and doubts.rules_out(lower, land.optimum, grid))
+        if minima and not is_ruled_out:
+            _add_certainty(land, problem, grid, minima)
+        if lower:
+            land.notes.append(doubts.lower_outside(land, lower, is_ruled_out))
+        if wants_derivatives:
+            land.notes += diagnose(land, problem, grid)
     if land.optimum:
         add_account(land.optimum, problem, grid)
+        if problem.model.request.intervals and not is_ruled_out:
+            add_intervals(land.optimum, problem, grid)
         land.notes += doubts.not_normalised(land, problem)
 
 
-def _add_doubts(
-    land: Landscape, problem: Problem, grid: Grid, minima: Fit | None, wants_derivatives: bool
-) -> None:
-    if minima:
-        prior = problem.prior(grid.free)
-        add_uncertainty(land, problem, grid, prior, minima)
-        land.notes += [*doubts.rivals(land, problem, grid, prior), *doubts.poor_fit(land, problem, grid)]
-    if not any(note.code == "minimum_on_edge" for note in land.notes):
-        land.notes += doubts.lower_elsewhere(land, grid)
-    if wants_derivatives:
-        land.notes += diagnose(land, problem, grid)
+def _add_certainty(land: Landscape, problem: Problem, grid: Grid, minima: Fit) -> None:
+    prior = problem.prior(grid.free)
+    add_uncertainty(land, problem, grid, prior, minima)
+    land.notes += [*doubts.rivals(land, problem, grid, prior), *doubts.poor_fit(land, problem, grid)]
 
 
 def _runaway(land: Landscape, problem: Problem, grid: Grid) -> Runaway | None:
