@@ -31,9 +31,9 @@ def running_browser():
 
 
 @contextmanager
-def watched_page(browser, home, width=1400, height=860):
+def watched_page(browser, home, width=1400, height=860, **options):
     """A page that fails its test on a script error, a blocked resource, or a request outside `home`."""
-    context = browser.new_context(viewport={"width": width, "height": height})
+    context = browser.new_context(viewport={"width": width, "height": height}, **options)
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error.stack or error.message))
     page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))

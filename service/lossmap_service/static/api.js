@@ -2,13 +2,19 @@
 
 import { askForKey, storedKey } from "./key.js";
 
-/** Something to tell the user. Like the server's own, its message begins with the field it concerns. */
+/**
+ * Something to tell the user, in the page's own words. It may have the `input` that it concerns, `offers` of
+ * `[label, action]` that would mend it, and `isPassing` where trying again may be enough.
+ */
 export class ShownError extends Error {
-  constructor(message, code) {
+  constructor(message, details) {
     super(message);
-    this.code = code;
+    Object.assign(this, details);
   }
 }
+
+/** The server's refusal, with its `code`. The message is in the API's words, and begins with a field. */
+export class Refusal extends ShownError {}
 
 /** The reply to `method` on `v1/path`. A `body` goes as JSON, unless it is a form. */
 export async function call(method, path, options = {}) {
@@ -25,16 +31,18 @@ export async function call(method, path, options = {}) {
     reply = await fetch(`v1/${path}`, { ...options, method, headers, body: sent });
   } catch {
     signal?.throwIfAborted();
-    throw new ShownError("The server does not answer. Check that it is still running.");
+    throw new ShownError("The server does not answer. Check that it is still running.", { isPassing: true });
   }
   if (reply.ok) return reply;
   if (reply.status === 401) {
     if (key !== storedKey() || (await askForKey())) return call(method, path, options);
-    throw new ShownError("This server needs a key. Press Compute to enter it.");
+    throw new ShownError("This server needs a key.", { isPassing: true });
   }
   // A proxy in between may answer with something that is no problem document.
-  const problem = await reply.json().catch(() => ({}));
-  throw new ShownError(problem.detail ?? `The server answered with status ${reply.status}.`, problem.code);
+  const { detail, code } = await reply.json().catch(() => ({}));
+  const isPassing = reply.status === 429 || reply.status >= 500;
+  throw new Refusal(detail ?? `The server answered with status ${reply.status}.`, { code, isPassing });
 }
 
+export const get = async (path, signal) => (await call("GET", path, { signal })).json();
 export const post = async (path, body, signal) => (await call("POST", path, { body, signal })).json();

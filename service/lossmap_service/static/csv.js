@@ -7,13 +7,16 @@ function heading(name) {
 }
 
 export function csvText(land) {
-  const surfaces = [...Object.entries(land.profiled ?? {}), ["loss", land.loss]];
-  if (land.accuracy) surfaces.push(["accuracy", land.accuracy]);
+  const surfaces = [
+    ...Object.entries(land.profiled ?? {}),
+    ...["loss", "accuracy", "test_loss", "test_accuracy"].map((name) => [name, land[name]]),
+    ["basin", land.basins?.index],
+  ].filter(([, cells]) => cells);
   const places = land.axes.reduce(
     (rows, { values }) => rows.flatMap((row) => values.map((value) => [...row, value])),
     [[]],
   );
-  const columns = surfaces.map(([, cells]) => cells.flat());
+  const columns = surfaces.map(([, cells]) => cells.flat(Infinity));
   const names = [...land.axes.map(({ name }) => name), ...surfaces.map(([name]) => name)];
   const header = names.map(heading).join(",");
   const lines = places.map((place, k) => [...place, ...columns.map((cells) => cells[k])].join(","));

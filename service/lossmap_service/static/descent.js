@@ -1,87 +1,60 @@
-// The optimisers that race, their learning rate, and where they start.
+// The optimisers that race, and their learning rate.
 
-import { button, byId } from "./charts/dom.js";
-import { number } from "./charts/words.js";
-import { lossTrait } from "./model.js";
-import { refuse } from "./parameters.js";
+import { byId } from "./charts/dom.js";
+import { enter, logSlider, numberIn, refuse } from "./fields.js";
 
-const OPTIMIZERS = ["gd", "momentum", "adam", "nesterov", "rmsprop", "adagrad"];
-const COLOURS = ["#f2542d", "#d6249f", "#1e9bf0", "#9b6bf2", "#b5731a", "#7a8599"];
-const [slider, automatic, steps] = ["rate", "automatic", "steps-most"].map(byId);
+const [chosen, rate, slider, automatic, steps] = [
+  "chosen",
+  "rate-value",
+  "rate",
+  "automatic",
+  "steps-most",
+].map(byId);
+const chips = [...byId("optimizers").children];
+const moveSlider = logSlider(slider, rate);
 
-const isOn = (chip) => chip.ariaPressed === "true";
-const chips = OPTIMIZERS.map((name) => {
-  const chip = button(name, () => {
-    chip.ariaPressed = !isOn(chip);
-    chip.dispatchEvent(new Event("change", { bubbles: true }));
-  });
-  chip.style.setProperty("--colour", optimizerColour(name));
-  return chip;
-});
-byId("optimizers").append(...chips);
+const isOn = (chip) => chosen.value.split(",").includes(chip.value);
+const optimizers = () => chips.filter(isOn).map(({ value }) => value);
 
-let rate = 0.01;
-let start = {};
-
-/** An optimiser keeps its colour, whichever others run. */
-export function optimizerColour(name) {
-  return COLOURS[OPTIMIZERS.indexOf(name)];
+/** Once the fields are filled. */
+export function showDescent() {
+  for (const chip of chips) chip.ariaPressed = isOn(chip);
+  automatic.checked = rate.value === "";
+  if (automatic.checked) slider.value = -2;
+  moveSlider();
 }
 
-function showRate() {
-  byId("rate-value").value = automatic.checked ? "" : number(rate);
-  slider.ariaValueText = automatic.checked ? "automatic" : String(rate);
+for (const chip of chips) {
+  chip.onclick = () => {
+    const wanted = chips.filter((each) => isOn(each) !== (each === chip));
+    enter(chosen, wanted.map(({ value }) => value).join(","));
+  };
 }
-
-automatic.onchange = showRate;
-slider.oninput = () => {
-  rate = Number((10 ** slider.valueAsNumber).toPrecision(2));
-  automatic.checked = false;
-  showRate();
+chosen.onchange = showDescent;
+rate.oninput = slider.oninput = () => (automatic.checked = rate.value === "");
+automatic.onchange = () => {
+  rate.value = automatic.checked ? "" : "0.01";
+  showDescent();
 };
 
-/** Without settings the controls are hidden, for a model that has no descent but its training. */
-export function setDescent(settings) {
-  byId("descent").hidden = !settings;
-  const { optimizers = [], steps: most = 200 } = settings ?? {};
-  chips.forEach((chip, k) => (chip.ariaPressed = optimizers.includes(OPTIMIZERS[k])));
-  automatic.checked = settings?.rate === undefined;
-  rate = settings?.rate ?? 0.01;
-  slider.value = Math.log10(rate);
-  steps.value = most;
-  start = settings?.start ?? {};
-  showRate();
+/** With no optimiser chosen, plain descent is. */
+export function chooseSomeOptimizer() {
+  if (!optimizers().length) chosen.value = chips[0].value;
+  showDescent();
 }
 
-/** Start from these parameters from now on. With no optimiser chosen, plain descent is. */
-export function startAt(params) {
-  start = params;
-  if (!chips.some(isOn)) chips[0].ariaPressed = true;
-}
-
-/** Returns whether there was one. */
-export function forgetStart() {
-  const had = Object.keys(start).length > 0;
-  start = {};
-  return had;
-}
-
-/** Keep the start that the server chose, so that zooming does not move it. */
-export function keepStart({ axes, descent: [run] }) {
-  if (run) start = Object.fromEntries(axes.map(({ name }, k) => [name, run.path[0][k]]));
-}
-
-/** The request's `descent`, over the axes of `grid`. */
-export function descentRuns({ grid }) {
+/** The settings of each chosen optimiser's run, or with `orPlain` those of `gd` where none is chosen. */
+export function readRuns(orPlain = false) {
   const most = Number(steps.value);
   if (!Number.isInteger(most) || most < 1)
-    refuse(steps, "descent: the number of steps must be a whole number, at least 1.");
-  const known = grid.filter(({ name }) => Object.hasOwn(start, name)).map(({ name }) => [name, start[name]]);
-  return OPTIMIZERS.filter((_, k) => isOn(chips[k])).map((optimizer) => ({
+    refuse(steps, "The number of steps must be a whole number, at least 1.");
+  const learningRate = numberIn(rate, "The learning rate");
+  if (learningRate <= 0) refuse(rate, "The learning rate must be above zero.");
+  const names = orPlain && !optimizers().length ? ["gd"] : optimizers();
+  return names.map((optimizer) => ({
     optimizer,
-    ...(!automatic.checked && { learning_rate: rate }),
+    ...(learningRate && { learning_rate: learningRate }),
     steps: most,
-    ...(lossTrait("smooth") && { tolerance: 1e-4 }), // At a kink, no Newton step tells of convergence.
-    ...(known.length && { start: Object.fromEntries(known) }),
+    tolerance: 1e-4,
   }));
 }

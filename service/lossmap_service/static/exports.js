@@ -1,21 +1,45 @@
 // The buttons that download the result and copy the request.
 
+import { currentLink } from "./address.js";
 import { button, byId, element } from "./charts/dom.js";
 import { csvText } from "./csv.js";
+import { parse } from "./drawing.js";
 import { storedKey } from "./key.js";
+import { showError } from "./messages.js";
 import { curlText, pythonText } from "./snippets.js";
-import { say } from "./status.js";
+import { runAside, say } from "./status.js";
+import { compute } from "./work.js";
 
-function save(blob, name) {
-  const href = URL.createObjectURL(blob);
-  element("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+const buttons = new Map();
+
+async function makeFile({ source, request, reply }, format, signal) {
+  const fetch = (as) => (request ? compute(request, as, signal) : source.fetch(as, signal));
+  if (format !== "csv") return fetch(format);
+  // The reply to a chart may hold only the cells that are drawn.
+  const { loss, run } = reply.landscape;
+  const landscape =
+    loss?.flat(Infinity).length === run.cells ? reply.landscape : await parse(await fetch("json"));
+  return new Blob([csvText(landscape)], { type: "text/csv" });
+}
+
+async function download(result, name) {
+  const format = name.toLowerCase();
+  try {
+    const blob = await runAside(`Making the ${name} file…`, (signal) => makeFile(result, format, signal));
+    const href = URL.createObjectURL(blob);
+    element("a", { href, download: `landscape.${format}` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    say(`Saved landscape.${format}`);
+  } catch (error) {
+    say(`No ${name} file was made`);
+    if (error !== "cancelled") showError(error);
+  }
 }
 
 async function copy(text, what) {
   try {
     await navigator.clipboard.writeText(text);
-    say(`Copied the request as ${what}`);
+    say(`Copied ${what}`);
   } catch {
     // There is no clipboard on a page that came over plain HTTP from another machine.
     const area = byId("text");
@@ -25,24 +49,37 @@ async function copy(text, what) {
   }
 }
 
-/** `shown()` gives the `{land, request, source}` on the screen, and `fetchAs(format)` it as a file, or null. */
-export function addExports(shown, fetchAs) {
-  const download = (format) => async () => {
-    const blob =
-      format === "csv" ? new Blob([csvText(shown().land)], { type: "text/csv" }) : await fetchAs(format);
-    if (blob) save(blob, `landscape.${format}`);
-  };
+/** `settled()` resolves to the `{source, request, reply}` of the controls as they are, or null if there is none. */
+export function addExports(settled) {
+  function add(bar, name, action) {
+    const onclick = async () => {
+      const result = await settled();
+      if (result && isOffered(name, result)) await action(result);
+      else say("There is no result to export");
+    };
+    buttons.set(name, button(name, onclick));
+    byId(bar).append(buttons.get(name));
+  }
   const url = new URL("v1/landscapes", location.href).href;
-  const downloads = ["npz", "CSV", "PNG", "HTML"].map((name) => button(name, download(name.toLowerCase())));
-  const copies = [
-    button("curl", () => copy(curlText(shown().request, url, storedKey() !== null), "curl")),
-    button("Python", () => copy(pythonText(shown().request, shown().source), "Python")),
-  ];
-  byId("downloads").append(...downloads);
-  byId("copies").append(...copies);
-  enableExports(false);
+  for (const name of ["npz", "CSV", "PNG", "HTML"])
+    add("downloads", name, (result) => download(result, name));
+  add("copies", "link", () => copy(currentLink(), "the link"));
+  add("copies", "curl", ({ request }) =>
+    copy(curlText(request, url, storedKey() !== null), "the request as curl"),
+  );
+  add("copies", "Python", ({ request, source }) =>
+    copy(pythonText(request, source), "the request as Python"),
+  );
+  enableExports(null);
 }
 
-export function enableExports(enabled) {
-  for (const each of document.querySelectorAll(".exports button")) each.disabled = !enabled;
+function isOffered(name, { source, request, reply }) {
+  if (name === "link") return !source.identity.saved;
+  if (name === "CSV") return reply.landscape.loss !== null;
+  return request !== undefined || !["curl", "Python"].includes(name);
+}
+
+/** For the result on the screen, or null while that is not the controls'. */
+export function enableExports(result) {
+  for (const [name, each] of buttons) each.disabled = !result || !isOffered(name, result);
 }

@@ -1,48 +1,73 @@
-// Errors and notes, each beside the field that it concerns.
+// Errors, each beside the field that it concerns and always in view, and the notes on a result.
 
-import { byId, element, styled } from "./charts/dom.js";
+import { button, byId, element, styled } from "./charts/dom.js";
+import { enter } from "./fields.js";
+import { inPageWords, reworded } from "./wording.js";
 
-// For each place on the page: its title, the request's fields that it edits, and the codes of its notes.
-const PLACES = {
-  data: ["Data", /^(data|dataset|file|read|target|missing|columns|rows_dropped|class\w*|\w*_read)$/],
-  model: ["Formula", /^(model|params)$/],
-  loss: ["Loss", /^(loss|sigma)$/],
-  parameters: [
-    "Parameters",
-    /^(grid|fixed|profile|guess|minimum_on_edge|non_finite_cells|under_resolved|flat_direction)$/,
-  ],
-  descent: ["Descent", /^(descent|diverged)$/],
+// The id of the part of the page that stands for each field of a request.
+const PARTS = {
+  ...{ data: "file", dataset: "file", file: "file", read: "file", target: "target" },
+  ...{ model: "formula", objective: "formula", loss: "loss", sigma: "sigma" },
+  ...{ grid: "parameters", fixed: "parameters", profile: "parameters", guess: "parameters" },
+  ...{ descent: "steps-most", penalty: "penalty-terms", bounds: "bounds" },
+  ...{ split: "split", weights: "weights", derived: "derived", basins: "basins", intervals: "intervals" },
 };
+const ABOUT_DATA = ["rows_dropped", "classes", "data_read"];
 
-const box = (place) => byId(`${place}-messages`);
-const placeOf = (word) => Object.keys(PLACES).find((place) => PLACES[place][1].test(word));
+const banner = byId("result-messages");
+// The banner repeats an error only while that is out of sight.
+const watcher = new IntersectionObserver((seen) => (banner.hidden = seen.at(-1).intersectionRatio > 0.95), {
+  threshold: 0.95,
+  rootMargin: "-40px 0px 0px", // On a phone, the status covers the top.
+});
+
+/** `offers` are `[label, action]`. */
+export function message(className, text, offers = []) {
+  const buttons = offers.map(([label, action]) => button(label, action, { className: "one-line" }));
+  return styled("p", className, text, ...(buttons.length ? [styled("span", "offers", ...buttons)] : []));
+}
 
 export function clearMessages() {
+  watcher.disconnect();
+  banner.hidden = false;
   for (const messages of document.querySelectorAll(".messages")) messages.replaceChildren();
   for (const field of document.querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
 }
 
 export function showNotes(notes) {
-  for (const note of notes) box(placeOf(note.code) ?? "parameters").append(styled("p", "note", note.message));
+  const urgentFirst = notes.toSorted((a, b) => (b.code === "diverged") - (a.code === "diverged"));
+  for (const { code, message: text } of urgentFirst)
+    byId(ABOUT_DATA.includes(code) ? "data-messages" : "notes").append(message("note", inPageWords(text)));
 }
 
-export function showError({ message }) {
-  const [prefix, field] = message.match(/^(\w+)[\w.[\]]*: /) ?? [];
-  const place = placeOf(field ?? "");
-  if (!place) {
-    box("result").replaceChildren(styled("p", "error", message));
+/** `offers` come after the error's own. */
+export function showError(error, offers = []) {
+  const { text, field } = reworded(error);
+  const input = error.input ?? (Object.hasOwn(PARTS, field) ? byId(PARTS[field]) : null);
+  const all = [...(error.offers ?? []), ...remedies(error), ...offers];
+  if (!input?.closest("#controls, #descent") || input.closest("[data-for][hidden]")) {
+    banner.append(message("error", text, all));
     return;
   }
-  // The place says which field it is, unless the message goes into one of its parts.
-  const words = prefix === `${field}: ` ? message.slice(prefix.length) : message;
-  const sentence = words.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
-  box(place).prepend(styled("p", "error", sentence));
-  byId(field === "model" ? "formula" : field)?.setAttribute("aria-invalid", true);
-  // In a narrow window the field may be far below the charts.
-  const onclick = (event) => {
-    event.preventDefault();
-    box(place).scrollIntoView({ block: "center" });
+  const beside = message("error", text, all);
+  byId(input.closest("[aria-describedby]").getAttribute("aria-describedby")).prepend(beside);
+  input.setAttribute("aria-invalid", true);
+  if (input.closest("details")) input.closest("details").open = true;
+  if (/\bread\.\w/.test(error.message)) byId("reading").open = true;
+
+  const reveal = () => {
+    beside.scrollIntoView({ block: "center" });
+    input.focus({ preventScroll: true });
   };
-  const link = element("a", { href: `#${place}-messages`, onclick }, PLACES[place][0]);
-  box("result").replaceChildren(styled("p", "error pointer", "Not updated: see ", link, "."));
+  banner.hidden = true;
+  banner.append(
+    element("div", { ariaLive: "off" }, message("error", text, [...all, ["Show where", reveal]])),
+  );
+  watcher.observe(beside);
+}
+
+function remedies({ message: text }) {
+  return text.includes("set missing to 'drop'")
+    ? [["Drop such rows", () => enter(byId("missing"), "drop")]]
+    : [];
 }

@@ -1,81 +1,88 @@
-// The fields that say what is fitted to what: the data's target, the formula and the loss.
+// The fields that say what is fitted to what: the target, the formula and the loss.
 
-import { ShownError, post } from "./api.js";
-import { button, byId } from "./charts/dom.js";
-import { count } from "./charts/words.js";
-import { quoted } from "./source.js";
+import { byId } from "./charts/dom.js";
+import { numberIn, refuse } from "./fields.js";
+import { guessSigma, isNumeric } from "./guess.js";
 
-const MOST_CHIPS = 100;
-const [formula, target, loss, sigma, missing] = ["formula", "target", "loss", "sigma", "missing"].map(byId);
+const [formula, target, loss, sigma, option] = ["formula", "target", "loss", "sigma", "option"].map(byId);
+const [missing, weights] = ["missing", "weights"].map(byId);
 
-let names = [];
-let numeric = [];
-let network = null;
-let described = {};
+let source;
+let followed; // The target that the standard deviations were last chosen for.
 
-/** A trait of the chosen loss. The server writes them on the menu's options. */
-export const lossTrait = (trait) => loss.selectedOptions[0].dataset[trait] === "1";
+/** The server writes each loss's traits on its entry of the menu. */
+const traits = () => loss.selectedOptions[0].dataset;
+const hasTarget = () => traits().target !== "none";
 
-loss.onchange = () => (byId("sigma-field").hidden = !lossTrait("needs_sigma"));
-
-export function showSource({ name, rows, columns }) {
-  byId("source-name").textContent = byId("source-name").title = name;
-  byId("source-size").textContent = `${count(rows, "row")}, ${count(columns.length, "column")}`;
+function arrange() {
+  byId("target-field").hidden = !hasTarget();
+  byId("sigma-field").hidden = !traits().sigma;
+  byId("option-field").hidden = !traits().option;
+  byId("option-name").textContent = traits().option;
+  option.placeholder = traits().usual ?? "";
 }
 
-/** Fill the fields for new data. A `model` that is no formula is shown by its `description`. */
-export function setModel(source, settings) {
-  names = source.columns.map(({ name }) => name);
-  numeric = source.columns.filter(({ type }) => ["number", "boolean"].includes(type)).map(({ name }) => name);
-  described = {};
+loss.onchange = () => {
+  option.value = "";
+  arrange();
+};
+target.onchange = followTarget;
+
+/** A guess of the standard deviations moves with the target, and a choice stays unless it is the target. */
+function followTarget() {
+  const isGuess = [guessSigma(source.columns, followed) ?? "", target.value].includes(sigma.value);
+  if (isGuess) sigma.value = guessSigma(source.columns, target.value) ?? "";
+  followed = target.value;
+}
+
+/** Make the menus for a source's columns. */
+export function offerColumns(next) {
+  source = next;
+  const entries = (columns) => columns.map(({ name }) => new Option(name, name));
+  const numeric = source.columns.filter(isNumeric);
+  target.replaceChildren(...entries(source.columns));
+  sigma.replaceChildren(new Option("Choose…", ""), ...entries(numeric));
+  weights.replaceChildren(new Option("None", ""), ...entries(numeric));
   target.disabled = false;
-  network = typeof settings.model === "string" ? null : settings.model;
-  for (const select of [target, sigma]) select.replaceChildren(...names.map((name) => new Option(name, name)));
-  target.value = settings.target ?? names.at(-1);
-  sigma.value = names.find((name) => /sig|err|std|unc/i.test(name)) ?? names.at(-1);
-  missing.value = "error";
-  loss.value = settings.loss ?? "mse";
-  loss.onchange();
-  formula.value = network ? settings.description : settings.model;
-  formula.disabled = byId("columns").hidden = network !== null;
-  const chips = names
-    .slice(0, MOST_CHIPS)
-    .map((name) => button(name, () => insert(name), { title: `Insert ${name}` }));
-  byId("columns").replaceChildren("Columns", ...chips);
+  formula.disabled = source.kind === "network";
+  byId("formula-label").textContent = { objective: "Objective", network: "Model" }[source.kind] ?? "Formula";
 }
 
-function insert(name) {
-  formula.setRangeText(quoted(name), formula.selectionStart, formula.selectionEnd, "end");
-  formula.focus();
-  formula.dispatchEvent(new Event("input", { bubbles: true }));
+/** Once the fields are filled. */
+export function showModel() {
+  followed = target.value;
+  sigma.value ||= guessSigma(source.columns, followed) ?? "";
+  arrange();
 }
 
-/** The formula's parameters, as the server reads it; null for a network. */
-export async function parameterNames(signal) {
-  if (network) return null;
-  const model = formula.value;
-  if (!model.trim())
-    throw new ShownError("model: type a formula in columns and parameters, such as a + b*x.");
-  const taken = [target.value, ...(lossTrait("needs_sigma") ? [sigma.value] : [])];
-  const asked = { model, columns: names, features: numeric.filter((name) => !taken.includes(name)) };
-  const key = JSON.stringify(asked);
-  if (described.key !== key) {
-    const reply = await post("formulas", asked, signal);
-    signal.throwIfAborted();
-    described = { key, model, ...reply };
-  }
-  // A formula such as `y ~ a + b*x` chooses the target itself.
-  target.disabled = "target" in described;
-  target.value = described.target ?? target.value;
-  return described.parameters;
+/** A formula such as `y ~ a + b*x` chooses the target itself. Returns whether that changed it. */
+export function obeyFormula({ target: named }) {
+  target.disabled = named !== undefined;
+  if (named === undefined || named === target.value) return false;
+  target.value = named;
+  followTarget();
+  return true;
 }
 
-export function modelFields() {
+/** The columns that a formula may read as numbers. */
+export function features() {
+  const taken = [hasTarget() && target.value, traits().sigma && sigma.value, weights.value];
+  return source.columns.filter((column) => isNumeric(column) && !taken.includes(column.name));
+}
+
+/** The request's fields for `text`, the formula that was described. */
+export function modelFields(text) {
+  if (source.kind === "objective") return { objective: text };
+  if (traits().sigma && !sigma.value) refuse(sigma, "Choose the column that holds the standard deviations.");
+  if (traits().sigma && sigma.value === target.value)
+    refuse(sigma, "The target cannot be its own standard deviations. Choose another column.");
+  const setting = traits().option && numberIn(option, `The value of ${traits().option}`);
   return {
-    target: target.value,
-    model: network ?? described.model,
-    loss: loss.value,
-    ...(lossTrait("needs_sigma") && { sigma: sigma.value }),
-    ...(missing.value === "drop" && { missing: "drop" }),
+    ...(hasTarget() && { target: target.value }),
+    model: source.network ?? text,
+    loss: setting === undefined ? loss.value : { name: loss.value, [traits().option]: setting },
+    ...(traits().sigma && { sigma: sigma.value }),
+    ...(weights.value && { weights: weights.value }),
+    ...(missing.value && { missing: missing.value }),
   };
 }

@@ -1,156 +1,148 @@
-// A row for each of the model's parameters: on the grid, fixed or refitted.
+// The model's parameters, and the fields of a request that give them their roles.
 
-import { ShownError } from "./api.js";
-import { byId, element, group, styled } from "./charts/dom.js";
-import { rounded } from "./charts/words.js";
+import { byId } from "./charts/dom.js";
+import { count } from "./charts/words.js";
+import { numberIn, refuse } from "./fields.js";
+import { Parameter } from "./parameter.js";
 
-const ROLES = { grid: "On the grid", fixed: "Fixed", profile: "Refitted" };
-const POINTS = 101;
-const MOST_POINTS = 1001;
+const MOST_MEMBERS = 6;
+const MOST_CELLS = 4e6;
 
-const list = byId("parameters");
-const rows = new Map(); // Every name seen so far, so that a typing slip in the formula loses no settings.
+const known = new Map(); // Every name seen so far, so that a typing slip in the formula loses no settings.
+let settings;
 let shown = [];
-const home = new Map(); // The ranges as they were before any zoom.
+let isStartInDoubt = false;
 
-/** The number in a field; undefined if it is blank. */
-function numberIn(input, field, what) {
-  const text = input.value.trim().replace("−", "-");
-  if (text === "") return undefined;
-  return Number.isFinite(Number(text))
-    ? Number(text)
-    : refuse(input, `${field}: ${what} is not a number. Write it like 0.5 or 2e-3.`);
+const having = (role) => shown.filter((each) => each.is(role));
+const axes = () => [...having("grid"), ...having("slider")];
+
+/** An object of what `read` gives for each of some parameters, where that is not undefined. */
+const byName = (some, read) =>
+  Object.fromEntries(some.map((each) => [each.name, read(each)]).filter(([, value]) => value !== undefined));
+
+function find(name) {
+  if (!known.has(name)) known.set(name, new Parameter(name, settings));
+  return known.get(name);
 }
 
-export function refuse(input, message) {
-  throw Object.assign(new ShownError(message), { input });
+function display(some) {
+  shown = some;
+  byId("parameters").replaceChildren(...shown.map(({ row }) => row));
+  byId("bounds").replaceChildren(...shown.map(({ limits }) => limits));
 }
 
-function makeRow(name, { role, start = "", stop = "", num = POINTS, log = false, value = "" }) {
-  const input = (label, text, options) =>
-    element("input", { value: text, ariaLabel: `${name} ${label}`, ...options });
-  const roles = Object.entries(ROLES).map(([key, text]) => new Option(text, key, false, key === role));
-  const row = {
-    name,
-    role: element("select", { ariaLabel: `${name} role`, onchange: () => arrange(row) }, ...roles),
-    start: input("from", start, { placeholder: "auto", oninput: () => home.clear() }),
-    stop: input("to", stop, { placeholder: "auto", oninput: () => home.clear() }),
-    num: input("points", num, { className: "points", inputMode: "numeric" }),
-    log: input("log scale", "", { type: "checkbox", checked: log }),
-    value: input("value", value),
-  };
-  row.scale = styled("label", "check", row.log, "log");
-  row.range = styled("div", "range", row.start, "to", row.stop, "in", row.num, "points");
-  const title = element("span", { className: "name one-line", title: name }, name);
-  const head = styled("div", "head", title, row.scale, row.value, row.role);
-  row.element = group("parameter", name, head, row.range);
-  arrange(row);
-  return row;
+/** Start afresh, with the parameters that the settings name. A network's stay on the grid. */
+export function setParameters(given, isNetwork) {
+  known.clear();
+  [settings, isStartInDoubt] = [given, false];
+  const names = [...settings.keys()]
+    .map((key) => key.match(/^(.+)\.(role|from|points)$/s)?.[1])
+    .filter(Boolean);
+  display((isNetwork ? ["alpha", "beta"] : [...new Set(names)]).map(find));
+  for (const each of isNetwork ? shown : []) {
+    each.take("grid");
+    each.role.disabled = each.log.disabled = true;
+  }
 }
 
-function arrange(row) {
-  const role = row.role.value;
-  row.range.hidden = row.scale.hidden = role !== "grid";
-  row.value.hidden = role === "grid";
-  row.value.placeholder = role === "fixed" ? "value" : "first guess";
-  if (role === "fixed" && row.value.value === "") row.value.value = row.best ?? 1;
+/**
+ * Show the parameters of a described formula. A new one goes on the grid while there is room, and else is
+ * refitted. Of a parameter for each of many groups the first few are shown, and its stem stands for the rest.
+ */
+export function showParameters({ parameters, groups = {} }) {
+  const crowded = Object.entries(groups).filter(([, members]) => members.length > MOST_MEMBERS);
+  const [stems, unlisted] = [
+    crowded.map(([stem]) => stem),
+    new Set(crowded.flatMap(([, all]) => all.slice(2))),
+  ];
+  const next = [...parameters.filter((name) => !unlisted.has(name)), ...stems].map(find);
+  for (const each of next) each.standFor(stems.includes(each.name) ? groups[each.name].length - 2 : 0);
+  if (next.length === shown.length && next.every((each, k) => each === shown[k])) return;
+  let room = 2 - having("grid").filter((each) => next.includes(each)).length;
+  for (const each of next) if (!shown.includes(each) && each.is("grid") && room-- <= 0) each.take("profile");
+  display(next);
+  if (!having("grid").length) shown[0]?.take("grid");
 }
 
-/** Start afresh, with settings by name. `locked` rows stay on the grid. */
-export function setParameters(settings = {}, locked = false) {
-  rows.clear();
-  home.clear();
-  for (const [name, setting] of Object.entries(settings)) rows.set(name, makeRow(name, setting));
-  for (const row of rows.values()) row.role.disabled = row.log.disabled = locked;
-  shown = [];
-  list.replaceChildren();
-  showParameters([...rows.keys()]);
+/** Those that are not fixed, of the names in a described formula. */
+export function freeNames({ parameters }) {
+  const standing = (name) => shown.find((each) => each.name === name) ?? known.get(name.split("[")[0]);
+  return parameters.filter((name) => !standing(name).is("fixed"));
 }
 
-/** Show the rows of these names. A new one goes on the grid while there is room, and else is refitted. */
-export function showParameters(names) {
-  if (names.length === shown.length && names.every((name, k) => shown[k].name === name)) return;
-  const staying = shown.filter(({ name }) => names.includes(name));
-  let room = 2 - onGrid(staying).length;
-  shown = names.map((name) => {
-    if (!rows.has(name)) rows.set(name, makeRow(name, { role: "grid" }));
-    const row = rows.get(name);
-    if (!staying.includes(row) && row.role.value === "grid" && room-- <= 0) row.role.value = "profile";
-    arrange(row);
-    return row;
-  });
-  list.replaceChildren(...shown.map((row) => row.element));
-}
-
-const onGrid = (some = shown) => some.filter((row) => row.role.value === "grid");
-
-/** The request's `grid`, `fixed`, `profile` and `guess`. */
-export function parameterFields() {
-  const axes = onGrid();
+function readGrid() {
+  const [drawn, slid] = [having("grid"), having("slider")];
   if (!shown.length)
-    throw new ShownError("model: the formula has no parameter. Add a name that is not a column.");
-  if (!axes.length) refuse(shown[0].role, "grid: nothing is on the grid. Put one or two parameters there.");
-  if (axes.length > 2)
-    refuse(axes[2].role, "grid: this page draws at most two axes. Fix or refit one parameter.");
-  const values = (role, field) =>
-    shown
-      .filter((row) => row.role.value === role)
-      .map((row) => [row.name, numberIn(row.value, field, `the value of ${row.name}`)]);
-  const [fixed, profiled] = [values("fixed", "fixed"), values("profile", "guess")];
-  const [blank] = fixed.find(([, value]) => value === undefined) ?? [];
-  if (blank) refuse(rows.get(blank).value, `fixed: ${blank} has no value. Give it one, or have it refitted.`);
-  const guess = profiled.filter(([, value]) => value !== undefined);
-  return {
-    grid: axes.map(readAxis),
-    ...(fixed.length && { fixed: Object.fromEntries(fixed) }),
-    ...(profiled.length && { profile: profiled.map(([name]) => name) }),
-    ...(guess.length && { guess: Object.fromEntries(guess) }),
+    refuse(byId("formula"), "The formula has no parameter. Add a name that is not a column.");
+  if (!drawn.length) refuse(shown[0].role, "Nothing is on the grid. Put one or two parameters there.");
+  if (drawn.length > 2)
+    refuse(drawn[2].role, "The grid has two axes. Put the third on a slider, or fix or refit it.");
+  if (slid.length > 1) refuse(slid[1].role, "There is one slider. Fix or refit the other parameter.");
+  if (slid.length && drawn.length < 2)
+    refuse(slid[0].role, "A slider needs two other parameters on the grid.");
+  const grid = axes().map((each) => each.readAxis());
+  const cells = grid.reduce((product, { num }) => product * num, 1);
+  if (cells > MOST_CELLS)
+    refuse(
+      slid[0].points,
+      `That is ${count(cells, "cell")}, and this page takes ${count(MOST_CELLS, "cell")}. Use fewer points.`,
+    );
+  return grid;
+}
+
+/** The request's `grid`, `fixed`, `profile`, `guess` and `bounds`, but for those that would be empty. */
+export function parameterFields() {
+  const valueOf = ({ name, value }) => numberIn(value, `The value of ${name}`);
+  const fixedValue = (each) =>
+    valueOf(each) ?? refuse(each.value, `Give ${each.name} a value, or have it refitted.`);
+  const fields = {
+    grid: readGrid(),
+    fixed: byName(having("fixed"), fixedValue),
+    profile: having("profile").map(({ name }) => name),
+    guess: byName(having("profile"), valueOf),
+    bounds: byName(shown, (each) => each.readBounds()),
   };
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => Object.keys(value).length));
 }
 
-function readAxis(row) {
-  const { name } = row;
-  const num = Number(row.num.value);
-  if (!Number.isInteger(num) || num < 2 || num > MOST_POINTS) {
-    const cause = `this page draws from 2 to ${MOST_POINTS} points along an axis`;
-    refuse(row.num, `grid: ${cause}. Give ${name} a number in between.`);
-  }
-  const axis = { name, num, ...(row.log.checked && { scale: "log" }) };
-  const given = [row.start, row.stop].map((end) => numberIn(end, "grid", `an end of ${name}`));
-  if (given.every((end) => end === undefined)) return axis;
-  // With one end typed, the other is the automatic one that its field shows.
-  const [start, stop] = [row.start, row.stop].map((end, k) => given[k] ?? Number(end.placeholder));
-  if (Number.isNaN(start + stop) || start === stop) {
-    const remedy = "Leave both blank for a range around the optimum.";
-    refuse(row.stop, `grid: ${name} needs two different ends. ${remedy}`);
-  }
-  return { name, start, stop, ...axis };
-}
-
-/** Round the ends of a range, as far as the eye cannot tell. */
-function tidy([start, stop], log) {
-  const step = (end) =>
-    (log ? Math.abs(end) * Math.min(1, Math.abs(Math.log(stop / start))) : Math.abs(stop - start)) / 200;
-  return [start, stop].map((end) => (step(end) > 0 ? rounded(end, step(end)) : end));
-}
-
-/** Show the ranges that the server chose, and keep the best values for a parameter that is fixed next. */
-export function adoptReply(land) {
-  for (const { name, values } of land.axes) {
-    const row = rows.get(name);
-    const ends = tidy([values[0], values.at(-1)], land.scales[name] === "log");
-    [row.start, row.stop].forEach((end, k) => (end.placeholder = end.value === "" ? ends[k] : "auto"));
-  }
-  for (const [name, value] of Object.entries(land.best.params)) {
-    if (rows.has(name)) rows.get(name).best = Number(value.toPrecision(6));
-  }
+/** Show the ranges that the server chose, and keep the best values and the start, which a zoom must not move. */
+export function adoptReply({ landscape, chart }) {
+  for (const [name, value] of Object.entries(chart.best.params))
+    if (known.has(name)) known.get(name).best = Number(value.toPrecision(6));
+  landscape.axes.forEach(({ name, values }, k) => {
+    const { start } = known.get(name);
+    known.get(name).showChosen(values);
+    if (landscape.descent.length && start !== document.activeElement)
+      start.value ||= landscape.descent[0].path[0][k];
+  });
 }
 
 /** Set the axes' ranges from a map of names to ends, or back to what they were before zooming. */
 export function zoom(ranges) {
-  for (const row of onGrid()) {
-    if (!home.has(row)) home.set(row, [row.start.value, row.stop.value]);
-    const ends = ranges?.has(row.name) ? tidy(ranges.get(row.name), row.log.checked) : home.get(row);
-    [row.start.value, row.stop.value] = ends;
+  for (const each of axes()) {
+    if (!ranges) each.unzoom();
+    else if (ranges.has(each.name)) each.zoomTo(ranges.get(each.name));
   }
+}
+
+export function startAt(params) {
+  isStartInDoubt = false;
+  for (const { name, start } of axes())
+    start.value = name in params ? Number(params[name].toPrecision(15)) : "";
+}
+
+/** Returns whether there was one. */
+export function forgetStart() {
+  const had = axes().some(({ start }) => start.value);
+  for (const { start } of known.values()) start.value = "";
+  return had;
+}
+
+/** The landscape has changed, so the start stays only if it lies in ranges that were typed. */
+export const doubtStart = () => (isStartInDoubt = true);
+
+export function readStart() {
+  if (isStartInDoubt && !axes().every((each) => each.holdsStart)) forgetStart();
+  isStartInDoubt = false;
+  return byName(axes(), ({ name, start }) => numberIn(start, `The start of ${name}`));
 }

@@ -36,12 +36,11 @@ export function pythonText({ data, dataset, ...fields }, { name: fileName, read 
       ? `[\n${value.map((item) => `        ${python(item)},\n`).join("")}    ]`
       : python(value);
   const keywords = Object.entries(fields).map(([name, value]) => `    ${name}=${block(value)},\n`);
+  const hasData = data || dataset;
   return `import lossmap
 
-data = ${python(data ?? fileName)}
-land = lossmap.compute(
-    data,
-${keywords.join("")})
+${hasData ? `data = ${python(data ?? fileName)}\n` : ""}land = lossmap.compute(
+${hasData ? "    data,\n" : ""}${keywords.join("")})
 print(land.best_params)
 `;
 }

@@ -1,80 +1,101 @@
-// The data in hand: an example's rows, or an upload.
+// What the page is open on: an example, an upload, a job or a saved landscape.
+//
+// A source has a `kind` (data, objective, network or finished), a `name` and `size` to show, the `key` and
+// `label` that it is remembered by, the `identity` that finds it again, and the `usual` settings to begin with.
+// One that is finished can `fetch(format, signal)` its landscape. The others have `columns`, and the `fields`
+// that put them in a request.
 
-import { post } from "./api.js";
-import { byId } from "./charts/dom.js";
+import { ShownError, call, get, post } from "./api.js";
+import { count } from "./charts/words.js";
+import { EXAMPLES } from "./examples.js";
+import { firstGuess } from "./guess.js";
+import { isSavedLandscape, keepFile, keptFile } from "./saved.js";
+import { awaitJob } from "./work.js";
 
-const NUMERIC = ["number", "boolean", "mixed"];
+const tableSize = (rows, columns) => `${count(rows, "row")}, ${count(columns.length, "column")}`;
 
-// Each source has a `name`, `rows`, `columns`, and the `fields` that put it in a request.
-
-export function exampleSource({ name, data }) {
-  const columns = Object.keys(data).map((column) => ({ name: column }));
-  return { name, columns, rows: Object.values(data)[0].length, fields: { data } };
+function exampleSource(id) {
+  const example = EXAMPLES.find((each) => each.id === id);
+  if (!example)
+    throw new ShownError("The link names an example that this page lacks. Choose one from the menu.");
+  const { name, data, network, settings } = example;
+  const columns = Object.keys(data ?? {}).map((column) => ({ name: column, type: "number" }));
+  return {
+    kind: network ? "network" : data ? "data" : "objective",
+    name,
+    size: data ? tableSize(data[columns[0].name].length, columns) : "No data",
+    key: `example ${id}`,
+    label: `${name}, changed`,
+    identity: { example: id },
+    usual: { ...settings, ...(data && { target: columns.at(-1).name }) },
+    columns,
+    fields: data ? { data } : {},
+    network,
+  };
 }
 
-const reading = byId("reading");
-
-/** The request's `read` as the fields have it, or undefined if they are all blank. */
-function readOptions() {
-  const filled = [...reading.querySelectorAll("input")].filter(({ value }) => value);
-  const read = Object.fromEntries(filled.map(({ name, value }) => [name, value.trim() || value]));
-  if (/^\d+$/.test(read.header)) read.header = Number(read.header);
-  else if (/^(none|null)$/i.test(read.header)) read.header = null;
-  return filled.length ? read : undefined;
+/** `read` is the JSON of the options that the file was read with, if any. */
+function uploadSource({ id, rows, columns }, name, read) {
+  return {
+    kind: "data",
+    name,
+    size: tableSize(rows, columns),
+    key: `dataset ${id}`,
+    label: name,
+    identity: { dataset: id, file: name, ...(read && { read }) },
+    usual: firstGuess(columns),
+    columns,
+    fields: { dataset: id },
+    read: read && JSON.parse(read),
+  };
 }
 
-export async function uploadSource(file, signal) {
-  const [form, read] = [new FormData(), readOptions()];
-  if (read) form.append("read", JSON.stringify(read));
+function finishedSource(field, id, name, size, fetch) {
+  return {
+    kind: "finished",
+    name,
+    size,
+    key: `${field} ${id}`,
+    label: name,
+    identity: { [field]: id },
+    fetch,
+  };
+}
+
+function jobSource(id) {
+  return finishedSource("job", id, `Job ${id.slice(0, 8)}`, "On the server", async (format, signal) => {
+    await awaitJob(id, signal);
+    return (await call("GET", `jobs/${encodeURIComponent(id)}/result?format=${format}`, { signal })).blob();
+  });
+}
+
+function savedSource(id, file) {
+  return finishedSource("saved", id, file.name, "Saved landscape", async (format, signal) => {
+    if (format === "npz") return file;
+    return (await call("POST", `conversions?format=${format}`, { body: formWith(file), signal })).blob();
+  });
+}
+
+function formWith(file, read) {
+  const form = new FormData();
+  if (read) form.append("read", read);
   form.append("file", file);
-  const { id, rows, columns } = await post("datasets", form, signal);
-  return { name: file.name, read, rows, columns, fields: { dataset: id } };
+  return form;
 }
 
-/** A column's name as a formula must write it. */
-export const quoted = (name) => (/^[\p{L}_][\p{L}\d_]*$/u.test(name) ? name : `\`${name}\``);
-
-/** A first request for a new file: a straight line from its first numeric column to `y`, or else its last. */
-export function firstGuess({ columns }) {
-  const numeric = columns.filter(({ type }) => NUMERIC.includes(type));
-  const target =
-    columns.find(({ name }) => name.toLowerCase() === "y") ?? (numeric.length > 1 ? numeric : columns).at(-1);
-  const input = numeric.find((column) => column !== target);
-  const taken = new Set(columns.map(({ name }) => name.toLowerCase()));
-  const free = (name) => (taken.has(name) ? free(`${name}_`) : name);
-  const line = input ? `${free("a")} + ${free("b")}*${quoted(input.name)}` : free("a");
-  const binary = target.type === "text" || target.type === "boolean";
-  return { target: target.name, model: binary ? `sigmoid(${line})` : line, loss: binary ? "log_loss" : "mse" };
+/** The source that an address names; by default the first example. */
+export async function findSource(settings, signal) {
+  const { example = EXAMPLES[0].id, dataset, file, read, job, saved } = Object.fromEntries(settings);
+  if (job) return jobSource(job);
+  if (saved) return savedSource(saved, await keptFile(saved));
+  if (!dataset) return exampleSource(example);
+  const upload = await get(`datasets/${encodeURIComponent(dataset)}`, signal);
+  return uploadSource(upload, file ?? upload.name, read);
 }
 
-/** Call `onFile` with a file that is chosen, or dropped anywhere on the page, or is to be read another way. */
-export function watchForFiles(onFile) {
-  const input = byId("file");
-  const take = (file) => {
-    reading.hidden = false;
-    reading.onchange = () => onFile(file);
-    onFile(file);
-  };
-  // These fields make another upload, and not a request on the last one.
-  for (const type of ["input", "change", "keydown"]) {
-    reading.addEventListener(type, (event) => event.stopPropagation());
-  }
-  input.onchange = () => {
-    if (input.files.length) take(input.files[0]);
-    input.value = ""; // So that the same file, once corrected, can be chosen again.
-  };
-  const dragging = (on) => document.body.classList.toggle("dragging", on);
-  const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
-  addEventListener("dragover", (event) => {
-    if (!carriesFiles(event)) return;
-    event.preventDefault();
-    dragging(true);
-  });
-  addEventListener("dragleave", (event) => event.relatedTarget ?? dragging(false));
-  addEventListener("drop", (event) => {
-    if (!carriesFiles(event)) return;
-    event.preventDefault();
-    dragging(false);
-    if (event.dataTransfer.files.length) take(event.dataTransfer.files[0]);
-  });
+/** A data file is uploaded, and read with the options in `read`. A saved landscape stays in this browser. */
+export async function fileSource(file, read, signal) {
+  if (await isSavedLandscape(file)) return savedSource(await keepFile(file), file);
+  const options = read && JSON.stringify(read);
+  return uploadSource(await post("datasets", formWith(file, options), signal), file.name, options);
 }

@@ -1,18 +1,21 @@
-// What the page is busy with. One task runs at a time, and a new one aborts the one before.
+// What the page is busy with. One task at a time fills the charts, and downloads run beside it.
 
 import { byId } from "./charts/dom.js";
 import { count, number } from "./charts/words.js";
 
 const [status, work, progress, again, board] = ["status", "work", "progress", "again", "board"].map(byId);
-let current = null;
+const running = new Set();
+let lead = null;
 
-export const isBusy = () => current !== null;
+export const isBusy = () => lead !== null;
 
 export function say(text) {
   status.textContent = status.title = text;
 }
 
-export const cancel = (reason) => current?.abort(reason);
+export function cancelAll() {
+  for (const controller of running) controller.abort("cancelled");
+}
 
 /** Mark the charts as no longer those of the controls, and offer to compute again. */
 export function setStale(stale) {
@@ -21,15 +24,13 @@ export function setStale(stale) {
 }
 
 /** Run `task(signal)`. It rejects with the signal's reason if it was aborted, however far it had got. */
-export async function runTask(doing, task) {
-  cancel("replaced");
-  const controller = (current = new AbortController());
-  board.ariaBusy = true;
-  progress.removeAttribute("value");
+export async function runAside(doing, task, controller = new AbortController()) {
+  running.add(controller);
   // Quick work shows nothing, or every step of a slider would flash.
   const delay = setTimeout(() => {
-    if (current !== controller) return;
+    if (controller.signal.aborted) return;
     say(doing);
+    progress.removeAttribute("value");
     work.hidden = false;
     again.hidden = true;
   }, 350);
@@ -37,12 +38,24 @@ export async function runTask(doing, task) {
     return await task(controller.signal);
   } finally {
     clearTimeout(delay);
-    if (current === controller) {
-      current = null;
-      work.hidden = true;
+    running.delete(controller);
+    if (!running.size) work.hidden = true;
+    controller.signal.throwIfAborted();
+  }
+}
+
+/** The same for the task that fills the charts, which aborts the one before. */
+export async function runLead(doing, task) {
+  lead?.abort("replaced");
+  const controller = (lead = new AbortController());
+  board.ariaBusy = true;
+  try {
+    return await runAside(doing, task, controller);
+  } finally {
+    if (lead === controller) {
+      lead = null;
       board.ariaBusy = false;
     }
-    controller.signal.throwIfAborted();
   }
 }
 
@@ -53,7 +66,8 @@ export function showProgress({ status: state, progress: share, seconds_left: lef
   say(state === "queued" ? "Waiting for other jobs…" : `${Math.floor(100 * share)}%, about ${time} left`);
 }
 
-export function showRun({ cells, rows, seconds, method, backend }) {
+export function showRun({ run: { cells, rows, seconds, method, backend }, model }) {
   const time = seconds < 1 ? `${number(1000 * seconds, 2)} ms` : `${number(seconds, 2)} s`;
-  say(`${count(cells, "cell")} × ${count(rows, "row")} in ${time} (${method}, ${backend})`);
+  const times = model.loss === "objective" ? "" : ` × ${count(rows, "row")}`;
+  say(`${count(cells, "cell")}${times} in ${time} (${method}, ${backend})`);
 }

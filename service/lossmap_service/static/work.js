@@ -1,14 +1,22 @@
 // Getting a request computed: at once when it is quick, else as a job that reports its progress.
 
-import { ShownError, call, post } from "./api.js";
+import { Refusal, ShownError, call, get, post } from "./api.js";
+import { showProgress } from "./status.js";
 
 const JOB_SECONDS = 1;
 
-/** The last job that finished, kept so that a download need not compute it again. */
-let kept = null;
+/** The page's own jobs: the request's text for one that is done, and else null. */
+const own = new Map();
+let computing = 0;
 
-const discard = (id) => call("DELETE", `jobs/${id}`, { keepalive: true }).catch(() => {});
-const running = new Set();
+export const isOwnJob = (id) => own.has(id);
+
+function discard(id) {
+  own.delete(id);
+  call("DELETE", `jobs/${id}`, { keepalive: true }).catch(() => {});
+}
+
+addEventListener("pagehide", () => [...own.keys()].forEach(discard));
 
 /** The last estimate. It holds for any ranges, so a zoom saves the round trip. */
 let estimate = {};
@@ -22,53 +30,59 @@ async function secondsFor(request, signal) {
   return estimate.seconds;
 }
 
-addEventListener("pagehide", () => {
-  [...running, ...(kept ? [kept.id] : [])].forEach(discard);
-  kept = null;
-});
+/** The reply to `request` in `format`, as a blob. Aborting `signal` stops the work on the server too. */
+export async function compute(request, format, signal) {
+  computing += 1;
+  try {
+    return await (await fetchReply(request, format, signal)).blob();
+  } finally {
+    // The last job stays, so that a download need not compute it again. Earlier ones may still be read.
+    if (--computing === 0) [...own.keys()].slice(0, -1).forEach(discard);
+  }
+}
 
-/** The reply to `request` in `format`. Aborting `signal` stops the work on the server too. */
-export async function compute(request, format, signal, onProgress) {
+async function fetchReply(request, format, signal) {
   const text = JSON.stringify(request);
-  if (kept?.text !== text) {
-    const seconds = await secondsFor(request, signal);
+  let id = [...own.keys()].find((each) => own.get(each) === text);
+  if (!id) {
     try {
-      if (seconds < JOB_SECONDS)
+      if ((await secondsFor(request, signal)) < JOB_SECONDS)
         return await call("POST", `landscapes?format=${format}`, { body: request, signal });
     } catch (error) {
       if (error.code !== "too_slow") throw error;
     }
-    const id = await runJob(request, signal, onProgress);
-    if (kept) discard(kept.id);
-    kept = { id, text };
+    id = await runJob(request, signal);
+    own.set(id, text);
   }
   try {
-    return await call("GET", `jobs/${kept.id}/result?format=${format}`, { signal });
+    return await call("GET", `jobs/${id}/result?format=${format}`, { signal });
   } catch (error) {
-    if (error.code === "not_found") kept = null;
+    if (error.code === "not_found") own.delete(id);
     throw error;
   }
 }
 
-async function runJob(request, signal, onProgress) {
+async function runJob(request, signal) {
   // The submission is never aborted: the job would run on, with its id unknown.
-  let job = await post("jobs", request);
-  running.add(job.id);
+  const { id } = await post("jobs", request);
+  own.set(id, null);
   try {
-    while (job.status === "queued" || job.status === "running") {
-      signal.throwIfAborted();
-      onProgress(job);
-      await new Promise((resolve) => setTimeout(resolve, 200));
-      job = await (await call("GET", `jobs/${job.id}`, { signal })).json();
-    }
-    signal.throwIfAborted();
-    if (job.status !== "done")
-      throw new ShownError(job.error?.detail ?? "The job was cancelled on the server.");
-    return job.id;
+    await awaitJob(id, signal);
+    return id;
   } catch (error) {
-    discard(job.id);
+    discard(id);
     throw error;
-  } finally {
-    running.delete(job.id);
+  }
+}
+
+/** Follow a job until it is done. */
+export async function awaitJob(id, signal) {
+  for (;;) {
+    const job = await get(`jobs/${encodeURIComponent(id)}`, signal);
+    if (job.status === "done") return;
+    if (job.status === "failed") throw new Refusal(job.error.detail, { code: job.error.code });
+    if (job.status === "cancelled") throw new ShownError("The job was cancelled on the server.");
+    showProgress(job);
+    await new Promise((resolve) => setTimeout(resolve, 200));
   }
 }

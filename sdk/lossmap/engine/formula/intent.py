@@ -3,7 +3,7 @@
 With no grid any unknown name is a parameter, so a mistake would be fitted, with error bars, and not noticed.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from lossmap.engine.formula.names import Reading, parse_among, read_formula
 from lossmap.engine.model import Sources
@@ -110,7 +110,17 @@ def _refuse_quoted(reading: Reading, undeclared: Sequence[str], table: Table) ->
 def refuse_mistyped_columns(
     reading: Reading, undeclared: Sequence[str], table: Table, taken: Collection[str], remedy: str
 ) -> None:
-    """Refuse a name that is too like a column's, and too long, for that to be an accident.
+    for name, near in mistyped_columns(reading, undeclared, table, taken):
+        raise InputError(
+            f"model: {_mention(reading, name)} is no column, but is very like one. Columns: "
+            f"{listing(table.names)}. Did you mean {' or '.join(map(repr, near[:3]))}? {remedy}"
+        )
+
+
+def mistyped_columns(
+    reading: Reading, undeclared: Sequence[str], table: Table, taken: Collection[str]
+) -> Iterator[tuple[str, list[str]]]:
+    """Each name that is too like some columns', and too long, for that to be an accident.
 
     A parameter is often named after a column that the formula reads, so for those only swapped letters count.
     """
@@ -124,10 +134,7 @@ def refuse_mistyped_columns(
         word = bare(name)
         near = [column for column, meant in columns.items() if is_slip(word, meant)]
         if near := [column for column in near if column not in read or swaps_letters(word, columns[column])]:
-            raise InputError(
-                f"model: {_mention(reading, name)} is no column, but is very like one. Columns: "
-                f"{listing(table.names)}. Did you mean {' or '.join(map(repr, near[:3]))}? {remedy}"
-            )
+            yield name, near
 
 
 def refuse_no_column(reading: Reading, undeclared: Sequence[str], table: Table, remedy: str = "") -> None:

@@ -1,0 +1,57 @@
+"""The columns that a formula's parameters may have been meant for, for a caller who can ask its user."""
+
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from lossmap.engine.formula.intent import mistyped_columns
+from lossmap.engine.formula.names import Reading
+from lossmap.tables import Table
+from lossmap_kernels.symbolic.formula import spell
+from lossmap_kernels.symbolic.slips import bare, name_hint
+from lossmap_kernels.symbolic.tokens import tokenise
+
+_MOST_COMPARISONS = 20_000
+
+
+class Suggestion(NamedTuple):
+    name: str
+    column: str
+    is_likely: bool
+    """Whether the name is more likely meant for the column than for a parameter."""
+
+
+def suggest(reading: Reading, table: Table, taken: Collection[str]) -> Iterator[Suggestion]:
+    """`taken` are the columns that the formula could not read, such as the target."""
+    columns = {bare(column): column for column in table.names if column not in taken}
+    unread = {word: column for word, column in columns.items() if column not in reading.columns}
+    grouped = {each.name for each in reading.grouped}
+    names = [name for name in reading.parameters if name not in grouped]
+    names = names[: _MOST_COMPARISONS // (1 + len(columns))]
+    slips = dict(mistyped_columns(reading, names, table, taken))
+    lacks_column = not (reading.columns or reading.categorical)
+    for name in names:
+        word = bare(name)
+        if word in columns:  # One letter often is a parameter, as the c of `k*exp(-r*t) + c` beside A, B, C.
+            yield Suggestion(name, columns[word], lacks_column or len(word) > 1)
+        elif name in slips:
+            yield Suggestion(name, slips[name][0], True)
+        elif stumbled := [column for column in columns.values() if name_hint(name, [column])]:
+            yield Suggestion(name, stumbled[0], lacks_column or stumbled[0] not in reading.columns)
+        elif near := _loosely_like(word, unread, lacks_column):
+            yield Suggestion(name, unread[near[0]], lacks_column)
+
+
+def _loosely_like(word: str, columns: Collection[str], by_initials: bool) -> list[str]:
+    shortened = [column for column in columns if by_initials and column.startswith(word)]
+    return shortened or (get_close_matches(word, columns, 1, 0.7) if len(word) > 2 else [])
+
+
+def corrected(text: str, suggestion: Suggestion) -> str:
+    """The formula with the column in place of the name, wherever that is not called as a function."""
+    tokens = list(tokenise(text, [suggestion.name]))
+    followers = [token.text for token in tokens[1:]] + [""]
+    for token, follower in reversed(list(zip(tokens, followers, strict=True))):
+        if token.kind in ("name", "quoted") and token.meaning == suggestion.name and follower != "(":
+            text = text[: token.start] + spell(suggestion.column) + text[token.end :]
+    return text

@@ -1,0 +1,87 @@
+// The dialog that lists the server's uploads and jobs, to open or delete.
+
+import { call, get } from "./api.js";
+import { button, byId, element, styled } from "./charts/dom.js";
+import { count } from "./charts/words.js";
+import { forget, recall } from "./recent.js";
+import { reworded } from "./wording.js";
+import { isOwnJob } from "./work.js";
+
+const PAGE = 20;
+const [dialog, complaint] = ["library", "library-error"].map(byId);
+let listeners;
+
+const when = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+
+const uploadWords = ({ name, rows, columns, created }) => ({
+  title: name,
+  details: [count(rows, "row"), count(columns.length, "column"), when(created)],
+});
+
+async function jobWords({ id, status, estimate, created }) {
+  // It may have been deleted since it was listed.
+  const { model = "linear", objective } = await get(`jobs/${id}/request`).catch(() => ({ objective: id }));
+  return {
+    title:
+      objective ?? { network: "A network", torch: "A PyTorch module" }[model.kind] ?? model.kind ?? model,
+    details: [status, count(estimate.cells, "cell"), when(created)],
+  };
+}
+
+/** Run an action of the dialog, which covers the page's own places for errors. */
+const reporting = (action) => async () => {
+  complaint.hidden = true;
+  try {
+    await action();
+  } catch (error) {
+    complaint.textContent = reworded(error).text;
+    complaint.hidden = false;
+  }
+};
+
+function entry(field, id, { title, details }) {
+  const key = `${field} ${id}`;
+  const open = button(title, () => {
+    dialog.close();
+    listeners.onOpen(recall(key) ?? new URLSearchParams({ [field]: id }));
+  });
+  const remove = button("Delete", null, { ariaLabel: `Delete ${title}` });
+  remove.onclick = reporting(async () => {
+    if (!confirm(`Delete “${title}” from the server? Links to it will stop working.`)) return;
+    await call("DELETE", `${field}s/${id}`);
+    forget(key);
+    item.remove();
+    listeners.onDelete(key);
+  });
+  Object.assign(open, { className: "link one-line", title: `Open ${title}` });
+  const item = element("li", {}, open, styled("span", "caption", details.join(", ")), remove);
+  return item;
+}
+
+/** Add a page of the server's list. `field` is what an address calls one of its items. */
+async function extend(list, field, words, offset = 0) {
+  const found = await get(`${field}s?limit=${PAGE + 1}&offset=${offset}`);
+  const listed = found.slice(0, PAGE).filter(({ id }) => !isOwnJob(id));
+  const items = await Promise.all(listed.map(async (each) => entry(field, each.id, await words(each))));
+  if (!offset) list.replaceChildren();
+  list.append(...items);
+  if (found.length <= PAGE) return;
+  const onclick = reporting(async () => {
+    more.remove();
+    await extend(list, field, words, list.children.length + (field === "job" ? PAGE - listed.length : 0));
+  });
+  const more = element("li", {}, button("Show older ones", onclick, { className: "link" }));
+  list.append(more);
+}
+
+/** `onOpen(settings)` hears of a choice, and `onDelete(key)` of a source that is gone. */
+export function addLibrary(given) {
+  listeners = given;
+  byId("browse").onclick = reporting(() => {
+    dialog.showModal();
+    return Promise.all([
+      extend(byId("uploads"), "dataset", uploadWords),
+      extend(byId("jobs"), "job", jobWords),
+    ]);
+  });
+}

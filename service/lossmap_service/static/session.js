@@ -1,0 +1,126 @@
+// The work in hand: a source and its settings, which the address and the controls both hold.
+
+import { pushAddress, readAddress, replaceAddress } from "./address.js";
+import { gather } from "./fields.js";
+import { showSource } from "./files.js";
+import { showPartsFor } from "./layout.js";
+import { showMenu } from "./menu.js";
+import { recall, remember } from "./recent.js";
+import { setControls } from "./request.js";
+import { fileSource, findSource } from "./source.js";
+
+const VIEW = "view-";
+const columnNames = ({ columns = [] }) => JSON.stringify(columns.map(({ name }) => name));
+
+export class Session {
+  source = null;
+  #board;
+  #result;
+  #isOwn = false; // Whether it is the user's work, and not an example as it comes.
+  #uploading = null; // The signal of a file on its way, which an edit must not abort.
+
+  constructor(board, result) {
+    [this.#board, this.#result] = [board, result];
+  }
+
+  /** Whether the picture is of the source in hand, so that a click or a zoom on it means something. */
+  get isShown() {
+    return this.source !== null && this.#result.shown?.source === this.source;
+  }
+
+  /** Open other work, as a new entry of the history. */
+  visit(settings) {
+    pushAddress(settings);
+    this.open(settings);
+  }
+
+  open(settings) {
+    this.source = null;
+    this.#board.expect();
+    this.#result.attempt("Opening…", async (signal) => {
+      const source = await findSource(settings, signal).catch((error) => {
+        if (!signal.aborted) this.#show(null);
+        throw error;
+      });
+      signal.throwIfAborted();
+      await this.#begin(source, settings, null, signal);
+    });
+  }
+
+  openFile(file, read) {
+    const before = this.source;
+    const task = async (signal) => {
+      this.#uploading = signal;
+      const source = await fileSource(file, read, signal).finally(() => {
+        if (this.#uploading === signal) this.#uploading = null;
+      });
+      signal.throwIfAborted();
+      offers.length = 0; // From here on, a failure is of the new file's request.
+      const settings = this.#settingsFor(source);
+      pushAddress(new URLSearchParams(source.identity));
+      await this.#begin(source, settings, file, signal);
+    };
+    const offers = before ? [[`Go on with ${before.name}`, () => this.update()]] : [];
+    this.#board.expect();
+    this.#result.attempt("Reading the file…", task, offers);
+  }
+
+  /** A corrected file keeps the formula and the ranges, and one that was open before gets its own back. */
+  #settingsFor(source) {
+    const isCorrection = this.source?.identity.dataset && columnNames(source) === columnNames(this.source);
+    const isLinked = readAddress().get("dataset") === source.identity.dataset;
+    return isCorrection || isLinked ? readAddress() : (recall(source.key) ?? new URLSearchParams());
+  }
+
+  #show(source, file) {
+    this.source = source;
+    showSource(source, file);
+    showPartsFor(source?.kind ?? "none");
+    showMenu(source?.identity.example ?? "");
+    document.title = source ? `${source.name} – lossmap` : "lossmap";
+  }
+
+  /** Settings with no formula are only changes to the source's usual ones. */
+  async #begin(source, given, file, signal) {
+    const usual = given.has("formula") ? {} : source.usual;
+    const settings = new URLSearchParams({ ...usual, ...Object.fromEntries(given) });
+    this.#show(source, file);
+    if (source.kind !== "finished") setControls(source, settings);
+    const view = [...settings].filter(([key]) => key.startsWith(VIEW));
+    this.#board.view = Object.fromEntries(view.map(([key, text]) => [key.slice(VIEW.length), text]));
+    this.#isOwn = given.has("formula") || !source.identity.example || [...given.keys()].length > 1;
+    await this.#refresh(signal);
+  }
+
+  async #refresh(signal) {
+    this.#save();
+    try {
+      await this.#result.refresh(this.source, signal);
+    } finally {
+      if (!signal.aborted) this.#save(); // A formula's parameters and a descent's start come from the server.
+    }
+  }
+
+  #save() {
+    if (!this.source || !this.#isOwn) return;
+    const view = Object.entries(this.#board.view).map(([key, text]) => [VIEW + key, text]);
+    const controls = this.source.kind === "finished" ? [] : gather(document.body);
+    const settings = new URLSearchParams([...Object.entries(this.source.identity), ...controls, ...view]);
+    replaceAddress(settings);
+    remember(this.source, settings);
+    showMenu(this.source.key);
+  }
+
+  /** The user has changed a setting. */
+  noteEdit() {
+    this.#isOwn = true;
+    this.#save();
+  }
+
+  /** Compute what the controls say. */
+  async update() {
+    if (this.#uploading?.aborted === false) return;
+    if (this.source) await this.#result.attempt("Computing…", (signal) => this.#refresh(signal));
+    else this.open(readAddress());
+  }
+}

@@ -1,0 +1,70 @@
+// The server's errors and notes in the page's words: its fields by their labels, and no advice that it cannot take.
+
+import { Refusal } from "./api.js";
+
+const READING = "under “How to read the file”";
+const OPTIONS = {
+  header: "Header line",
+  delimiter: "Delimiter",
+  decimal: "Decimal mark",
+  encoding: "Encoding",
+  sheet: "Sheet",
+};
+const LOSSES = {
+  mae: "the mean absolute error",
+  quantile: "the quantile loss",
+  log_loss: "the log loss",
+  poisson: "the Poisson deviance",
+  chi2: "χ²",
+  nll: "the negative log-likelihood",
+  huber: "the Huber loss",
+};
+
+const PHRASES = [
+  [/descent\[\d+\] \((\w+)\)/, "$1"],
+  [/(?<=\. )grid\[\d+\]: (.)/g, (_, first) => first.toUpperCase()],
+  [/Leave out the rate, so that gd backtracks/, "Try gd with the automatic rate"],
+  [/set missing to 'drop' to leave such rows out/, "set Missing values to “Drop the row”"],
+  [/(read\.header to \d+ or to) null/, "$1 none"],
+  [/read\.\w+(?=[^.]*\.( |$))(?![^.]* read\.)[^.]*/, `$& ${READING}`],
+  [/read\.(header|delimiter|decimal|encoding|sheet)/g, (_, option) => OPTIONS[option]],
+  [/ at column (\d+)/g, " at character $1"],
+  [/Put each in grid or fixed/, "Put each on the grid or a slider, or fix it"],
+  [/Remove basins/, "Leave the basins unmapped"],
+  [/They are null, and the argmin is the best of the rest/, "They are left blank"],
+  [/Profile instead to allow for it/, "To allow for it, choose Refitted in place of Fixed"],
+  [/: ask for intervals/, ": find them under More"],
+  [/It is among the minima; a guess or a range picks one/, "A narrower range picks one"],
+  [/sigma is too small/, "the standard deviations are too small"],
+  [/list the columns to use in the model's 'features'/, "write the formula out"],
+  [/, or use cross_entropy and a network with a unit for each class/, ""],
+  [/ or cross_entropy/, ""],
+  [/a test_size of \S+/, "that share of test rows"],
+  [
+    /(^|use |of )(mae|quantile|log_loss|poisson|chi2|nll|huber)\b(?= needs| has|[.,])/g,
+    (_, lead, loss) => lead + LOSSES[loss],
+  ],
+  [/Wait for that job to end, or cancel it/, "Wait for that job to end, or delete it"],
+];
+
+const GONE = {
+  dataset: "The file is no longer on the server. Choose it again, and the work will go on.",
+  job: "The job is no longer on the server.",
+};
+
+/** Only these are sure to be no name, which keeps its case. */
+const OPENING_WORD =
+  /^(the|there|it|its|this|that|these|they|an|no|only|column|line|log axis|axis|unknown|give|write|under|other|input|string|job|too|several) (?!is |has )|^(it|there|this|that|the) |^a (line|later|name|group's|chart) /;
+
+export const inPageWords = (text) => PHRASES.reduce((words, phrase) => words.replace(...phrase), text);
+
+/** An error's `text`, and the request's `field` that the server blames. */
+export function reworded(error) {
+  if (!(error instanceof Refusal)) return { text: error.message };
+  const [prefix = "", field, part] = error.message.match(/^(\w+)(?:\[\d+\])?(?:\.([^:]+))?: /) ?? [];
+  if (error.code === "not_found" && field in GONE) return { field, text: GONE[field] };
+  const words = inPageWords(error.message.slice(prefix.length));
+  const subject = field === "read" ? OPTIONS[part] : field === "derived" || field === "bounds" ? part : null;
+  const sentence = OPENING_WORD.test(words) ? words[0].toUpperCase() + words.slice(1) : words;
+  return { field, text: subject ? `${subject}: ${words}` : sentence };
+}
