@@ -35,7 +35,8 @@ def drawn(land, kind=None, data=None, axes=None, **options):
 
 
 def subtitle_of(ax):
-    return next((text.get_text() for text in ax.texts if getattr(text, "xyann", None) == (0, 8)), "")
+    lines = next((text.get_text() for text in ax.texts if getattr(text, "xyann", None) == (0, 8)), "")
+    return lines.replace("\n", " ")
 
 
 def legend_of(ax):

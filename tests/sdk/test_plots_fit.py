@@ -232,7 +232,7 @@ def test_a_steep_negative_loss_keeps_its_valley_and_its_true_values(tmp_path):
     ax = figure(land, "surface")
     labelled = [float(label.get_text().replace("−", "-")) for label in ax.get_zticklabels()]
     assert labelled[0] < 0
-    np.testing.assert_allclose(height_scale(land.loss).lift(labelled), ax.get_zticks())
+    np.testing.assert_allclose(height_scale(land.loss).relief(labelled), ax.get_zticks())
     save_plot(land, tmp_path / "descent.gif")
     assert (tmp_path / "descent.gif").read_bytes().startswith(b"GIF")
 
@@ -253,7 +253,7 @@ def test_sixteen_levels_of_a_negative_likelihood_are_drawn(grid, label):
     land = lossmap.compute({"x": NOISE / 100}, NORMAL, loss="nll", grid=grid, profile="rest", levels=levels)
     ax = np.ravel(figure(land, None))[0]
     assert land.optimum.loss < 0 and f"{label} at 16 levels, 20% to 95%" in legend_of(ax)
-    assert len(ax.patches if len(grid) == 1 else ax.collections[-1].levels) == 16
+    assert len(ax.patches if len(grid) == 1 else [line for line in ax.lines if line.get_gid() == "region"]) == 16
 
 
 def test_only_the_training_surface_is_said_to_hold_the_penalty():

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from math import isfinite
-from typing import Any
 
 from lossmap.account.networks import directions_text, holdings
+from lossmap.account.verdict import verdict
 from lossmap.landscape import Landscape
-from lossmap.schema.reply import Argmin, Minimum
 from lossmap_kernels.errors import listing
 from lossmap_kernels.symbolic.losses import LOSSES, OBJECTIVE, OWN_LOSS
 
@@ -37,15 +36,33 @@ def _measured(value: float, error: float | None) -> str:
     return f"{number(value, min(12, max(4, needed)))} ± {number(error, 2)}"
 
 
-def best_label(land: Landscape, best: Argmin | Minimum, names: Sequence[str], **options: Any) -> str:
-    """`options` are those of `assignments`."""
-    values = assignments({name: best.params[name] for name in names}, **options)
-    return f"{'Optimum' if best is land.optimum else 'Lowest cell'}: {values}, loss {number(best.loss)}"
+def best_label(land: Landscape) -> str:
+    """With the refitted parameters, and any errors."""
+    best, errors = land.optimum or land.argmin, land.optimum.stderr if land.optimum else None
+    return f"{verdict(land).point}: {assignments(best.params, 6, errors)}, loss {number(best.loss)}"
+
+
+def lowest_test_label(land: Landscape) -> str:
+    assert land.test_argmin is not None
+    return (
+        f"Lowest test cell: {assignments(land.test_argmin.params, 6)}, loss {number(land.test_argmin.loss)}"
+    )
+
+
+def sheet_headings(land: Landscape) -> list[str]:
+    """Of the training surface and the test surface."""
+    penalised = ", with the penalty" if land.model.penalty else ""
+    return [f"Training, {land.run.rows:,} rows{penalised}", f"Test, {land.run.test_rows or 0:,} rows"]
+
+
+def floor_label(land: Landscape, least: float) -> str:
+    """Of the line at the best loss, on an axis that goes down to `least`. A log axis cannot reach zero."""
+    loss = (land.optimum or land.argmin).loss
+    return f"{verdict(land).point}, {number(loss)}{', below the axis' * (loss < least)}"
 
 
 def fit_label(land: Landscape) -> str:
-    best = land.optimum or land.argmin
-    return f"{'Best fit' if land.optimum else 'Lowest cell'}, loss {number(best.loss)}"
+    return f"{verdict(land).fit}, loss {number((land.optimum or land.argmin).loss)}"
 
 
 def agreement_labels(land: Landscape) -> tuple[str, str]:

@@ -1,54 +1,68 @@
 """What the modules in `web/` draw, as plain data. The explorer and the exported page both get it here."""
 
-import re
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from lossmap.account.networks import network_entries
+from lossmap.account.quantities import quantity_table, statistics_texts
+from lossmap.account.verdict import verdict
 from lossmap.charts import captions
-from lossmap.charts.confidence import interval_opacity, intervals, intervals_labels, regions, regions_label
 from lossmap.charts.fit_content import Chart, fit_chart
-from lossmap.charts.levels import band_position, contour_levels, height_scale, level_ticks, lowest_quarter
-from lossmap.charts.networks import (
-    MODEL_COLOUR,
-    MOST_NAMED,
-    checkpoint_names,
-    checkpoints,
-    model_label,
-    model_point,
-)
+from lossmap.charts.levels import steps_scale
 from lossmap.charts.samples import take_sample
-from lossmap.charts.tracks import tracks
-from lossmap.charts.views import View
+from lossmap.charts.surface_content import loss_axis, surfaces
+from lossmap.charts.tracks import Track, tracks
 from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
 from lossmap_kernels.errors import InputError
 
-_MOST_CELLS = 1001**2
 _MOST_ROWS = 1000
 _MOST_INPUTS = 1000
+_MOST_STEPS = 2000
 
 
 def explorer_json(land: Landscape, data: Any) -> bytes:
     """Everything that the explorer draws, beside the JSON reply."""
-    chart = steps_chart(land, list(land.axes)) | {"fit": _any_fit(land, data)}
-    if land.loss is not None:
-        drawable = len(land.axes) <= 2 and captions.swept_axes(land) == list(land.axes)
-        if not drawable or land.loss.size > _MOST_CELLS:
-            raise InputError(
-                f"format: a chart has one or two axes with several values each, and at most {_MOST_CELLS:,} "
-                "cells. Change the grid, or ask for html."
-            )
-        chart |= surface_chart(View(land, list(land.axes), list(land.axes.values()), land.loss))
-    return json_bytes(chart)
+    return json_bytes(board_chart(land) | {"fit": _any_fit(land, data), "values": _values(land)})
 
 
-def _any_fit(land: Landscape, data: Any) -> Chart:
-    """The landscape stands even if its fit cannot be drawn. That has only a caption, which says why."""
+def board_chart(land: Landscape) -> Chart:
+    """What needs no data: the best point, the surfaces and the paths."""
+    best, paths = land.optimum or land.argmin, tracks(land, _MOST_STEPS)
+    return {
+        "title": captions.model_line(land),
+        "loss_name": captions.loss_name(land),
+        "best": {"name": verdict(land).point, "params": best.params, "loss": best.loss},
+        "descends": land.network is None,
+        "surfaces": surfaces(land, paths),
+        "tracks": [vars(track) | {"label": track.label} for track in paths],
+        "steps": _steps(land, paths) if paths else None,
+    }
+
+
+def _steps(land: Landscape, paths: list[Track]) -> Chart:
+    best = (land.optimum or land.argmin).loss
+    height = steps_scale(best, paths)
+    dashed = "Dashed: test. " * any(track.test_loss is not None for track in paths)
+    floor = captions.floor_label(land, height.low).lower()
+    return {"caption": f"{dashed}Dotted: {floor}", "height": loss_axis(height)}
+
+
+def _values(land: Landscape) -> Chart | None:
+    """The table of the fit, or what was measured of a network, in the account's words."""
+    if land.network:
+        return {"title": "The network", "facts": list(network_entries(land.network))}
+    if land.optimum is None:
+        return None
+    statistics = statistics_texts(land.optimum.statistics) if land.optimum.statistics else []
+    title = verdict(land).fit if land.model.loss != "objective" else verdict(land).point
+    return {"title": title, "table": quantity_table(land), "statistics": statistics}
+
+
+def _any_fit(land: Landscape, data: Any) -> Chart | None:
+    """None without data. A fit that cannot be drawn has only a caption, which says why."""
+    if data is None or land.model.loss == "objective":
+        return None
     try:
-        if data is None and land.model.loss != "objective":
-            raise InputError("Its data is no longer stored.")
         if land.network and not land.network.layers:
             raise InputError("The model is a PyTorch module.")
         sample = take_sample(land, data, _MOST_ROWS)
@@ -57,65 +71,3 @@ def _any_fit(land: Landscape, data: Any) -> Chart:
         return fit_chart(sample)
     except InputError as error:
         return {"caption": f"The fit cannot be drawn. {error}"}
-
-
-def steps_chart(land: Landscape, names: Sequence[str] = ()) -> Chart:
-    """The best point and the paths, which are drawn by step and over a surface with these axes."""
-    best = land.optimum or land.argmin
-    return {
-        "loss_name": captions.loss_name(land),
-        "best": {"params": best.params, "loss": best.loss, "polished": best is land.optimum},
-        "tracks": [
-            vars(track) | {"label": track.label, "params": [track.params[name] for name in names]}
-            for track in tracks(land, 2000)
-        ],
-    }
-
-
-def surface_chart(view: View) -> Chart:
-    """All but the axes' values and the cells, which a JSON reply has too."""
-    land = view.land
-    thinned = ". Thinned: each cell is the lowest of its block" if view.thinned else ""
-    height, points, model = height_scale(view.cells), checkpoints(land), model_point(land)
-    names = checkpoint_names(land, points) if len(points) <= MOST_NAMED else [""] * len(points)
-    chart: Chart = {
-        "title": captions.model_line(land),
-        "caption": captions.kind_line(land, view.names) + thinned,
-        "labels": view.labels,
-        "height": height,
-        "checkpoints": [
-            {"params": point.params, "loss": point.loss, "label": name}
-            for point, name in zip(points, names, strict=True)
-        ],
-        "own": model and {"params": model.params, "loss": model.loss, "colour": MODEL_COLOUR},
-        "legend": [{"shape": shape, "label": label} for shape, label in _legend(view)],
-    }
-    if len(view.names) == 1:
-        return chart | {"intervals": intervals(view), "interval_opacity": interval_opacity(view)}
-    levels = contour_levels(view.cells)
-    return chart | {
-        "bands": len(levels) - 1,
-        "positions": band_position(view.cells, levels).round(3),
-        "ticks": list(level_ticks(levels).items()),
-        "regions": regions(view),
-        "lowest_quarter": lowest_quarter(height.relief(view.cells)),
-    }
-
-
-def _legend(view: View) -> list[tuple[str, str]]:
-    """Each entry's shape, a class in `web/charts.css`, and its label."""
-    land = view.land
-    best = land.optimum or land.argmin
-    label = captions.best_label(land, best, list(best.params), most=6, errors=getattr(best, "stderr", None))
-    entries = [("star", re.sub(" ([=±]) ", "\xa0\\1\xa0", label))]  # No line break inside an assignment.
-    if len(view.names) == 1:
-        entries += [("band", label) for label in intervals_labels(view)]
-    elif shown := regions(view):
-        entries.append(("region", regions_label(shown)))
-    if np.isnan(view.cells).any():
-        entries.append(("blank", "Loss not finite"))
-    if model := model_point(land):
-        entries.append(("ring", model_label(model)))
-    if checkpoints(land):
-        entries.append(("square", "Checkpoints"))
-    return entries

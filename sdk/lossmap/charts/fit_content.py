@@ -8,13 +8,14 @@ from lossmap.account.words import percent
 from lossmap.charts import captions
 from lossmap.charts.histograms import histogram
 from lossmap.charts.model_curves import band_level, has_band, model_curves, spans_decades
+from lossmap.charts.residuals import has_telling_residuals, residuals
 from lossmap.charts.samples import Sample
 from lossmap_kernels.arrays import Array
 
 Chart = dict[str, Any]
 
 
-def fit_chart(sample: Sample, *, banded: bool = False) -> Chart:
+def fit_chart(sample: Sample) -> Chart:
     """The rows, and the `best` model's predictions at `inputs`."""
     chart: Chart = {"caption": sample.caption, "y": sample.observed}
     if sample.is_grouped:
@@ -24,16 +25,20 @@ def fit_chart(sample: Sample, *, banded: bool = False) -> Chart:
         ]
         chart["membership"] = sample.membership
     if sample.has_curve:
-        own, inputs, values = _curves(sample, banded)
+        own, inputs, values = _curves(sample)
     else:
         own, inputs, values = _boundary(sample) if sample.has_plane else _agreement(sample)
+    if sample.has_curve and has_telling_residuals(sample):
+        left = residuals(sample, log=False)
+        x = left.x if sample.is_density else own["x"]  # A zero on a log axis has been given a place.
+        chart["residuals"] = vars(left) | {"x": x, "label": left.label, "reach": left.reach}
     inputs = {name: each.tolist() if each.dtype.kind == "U" else each for name, each in inputs.items()}
     return (
         chart | own | {"inputs": inputs, "best": {"label": captions.fit_label(sample.land), "values": values}}
     )
 
 
-def _curves(sample: Sample, banded: bool) -> tuple[Chart, dict[str, Any], Array]:
+def _curves(sample: Sample) -> tuple[Chart, dict[str, Any], Array]:
     ((name, x),), land = sample.inputs.items(), sample.land
     log = spans_decades(sample)
     curves = model_curves(sample, log)
@@ -46,7 +51,7 @@ def _curves(sample: Sample, banded: bool) -> tuple[Chart, dict[str, Any], Array]
         bins = histogram(sample)
         chart |= {"mode": "histogram", "x": bins.edges, "y": bins.densities, "caption": bins.caption}
         chart["labels"] = [name, "probability" if bins.is_counted else "density"]
-    if banded and has_band(sample):
+    if has_band(sample):
         low, high = curves.band(band_level(land), "confidence")
         chart["band"] = {
             "label": f"{percent(band_level(land))} confidence band",

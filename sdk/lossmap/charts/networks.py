@@ -25,7 +25,15 @@ class Barrier(NamedTuple):
 
     @property
     def label(self) -> str:
+        if self.top == self.foot:
+            return "No barrier: nothing is above the chord"
         return f"Barrier {number(self.top - self.foot)}, at alpha = {number(self.alpha)}"
+
+    def lines(self) -> list[tuple[Array, Array]]:
+        """The alphas and losses of the chord, which is no straight line on a log axis, and of any rise."""
+        steps = np.linspace(0, 1, 50)
+        rise = np.full(2, self.alpha), np.array([self.foot, self.top])
+        return [(steps, np.interp(steps, (0, 1), self.ends)), *[rise] * (self.top > self.foot)]
 
 
 def model_point(land: Landscape) -> Projection | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossmap.account.words import count
 from lossmap.charts.networks import MODEL_COLOUR, trajectory
-from lossmap.charts.views import View, spread
+from lossmap.charts.views import spread
 from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array
 
@@ -50,17 +50,6 @@ class Track:
         params = {name: values[points] for name, values in self.params.items()}
         tested = None if self.test_loss is None else self.test_loss[points]
         return replace(self, params=params, step=self.step[points], loss=self.loss[points], test_loss=tested)
-
-    def coordinates(self, view: View) -> list[Array]:
-        """Along each of a view's axes. NaN once a diverged run has left for good, since its ever wider swings
-        would stripe the whole picture, and wherever a point is too far out for a renderer to clip."""
-        place = np.array([self.params[name] for name in view.names])
-        low, high = (np.array([[points[end]] for points in view.points]) for end in (0, -1))
-        shown = np.all(np.abs(place - low) < 1e6 * (high - low), axis=0)
-        if self.status == "diverged":
-            inside = np.flatnonzero(np.all((low <= place) & (place <= high), axis=0))
-            shown[inside.max(initial=0) + 2 :] = False
-        return list(np.where(shown, place, np.nan))
 
     def stages(self, most: int) -> Array:
         """Points from the first to the last finite one, crowded towards the start, where most happens."""

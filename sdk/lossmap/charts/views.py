@@ -1,14 +1,20 @@
 """A surface as it is drawn: on one or two axes, with no more cells than a picture can show."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from lossmap.charts.captions import axis_label
+from lossmap.charts.captions import axis_label, swept_axes
+from lossmap.charts.rulers import ruler
 from lossmap.landscape import Landscape
+from lossmap.schema.reply import Argmin
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
+
+_SLAB = 1 << 20
+"""The cells that are compared at a time."""
 
 
 @dataclass
@@ -16,36 +22,81 @@ class View:
     land: Landscape
     names: Sequence[str]
     points: list[Array]
-    """The values along each axis: ascending, but for the explorer, which keeps the grid's order."""
+    """The values along each axis, ascending."""
     cells: Array
     """Float64, NaN where there is no finite value."""
-    thinned: bool = False
+    unthinned: tuple[list[Array], Array] | None = None
+    """The points and the cells, where those above are fewer."""
+    starts: list[Array] = field(default_factory=list)
+    """Along each axis, the least value that each point stands for."""
 
     def __post_init__(self) -> None:
         self.cells = np.where(np.isfinite(self.cells), self.cells.astype(np.float64), np.nan)
-        self.labels = [axis_label(self.land, name) for name in self.names]
-        self.log = [self.land.scales[name] == "log" for name in self.names]
+        axes = dict(zip(self.names, self.points, strict=True))
+        self.rulers = [
+            ruler(float(at[0]), float(at[-1]), self.land.scales[name] == "log") for name, at in axes.items()
+        ]
+        self.places = self.place(axes)
+        self.labels = [
+            each.label(axis_label(self.land, name)) for name, each in zip(axes, self.rulers, strict=True)
+        ]
+        self.log = [each.log for each in self.rulers]
+
+    def place(self, params: Mapping[str, ArrayLike]) -> list[Array]:
+        """Where some parameters are drawn along each axis."""
+        return [each.place(params[name]) for name, each in zip(self.names, self.rulers, strict=True)]
+
+    @property
+    def holds_optimum(self) -> bool:
+        """A slice along a further axis may pass it by."""
+        best, swept = self.land.optimum or self.land.argmin, swept_axes(self.land)
+        return all(name in swept or best.params[name] == at[0] for name, at in self.land.axes.items())
 
 
-def lowest_view(land: Landscape, names: Sequence[str], most: int = 400, *, test: bool = False) -> View:
+def lowest_view(land: Landscape, names: Sequence[str], most: int = 400, around: Argmin | None = None) -> View:
     """The lowest loss over the other axes, with at most `most` points along each named one.
 
-    Thinning keeps each block's lowest cell. Taking every n-th would step over a narrow valley.
+    Thinning keeps each block's lowest cell. Taking every n-th would step over a narrow valley. The argmin,
+    or the cell to thin `around`, keeps its place.
     """
-    cells = _required(land.test_loss if test else land.loss)
-    best = (land.test_argmin if test else None) or land.argmin
-    order = list(land.axes)
+    whole, best, order = _required(land.loss), around or land.argmin, list(land.axes)
     if others := tuple(k for k, name in enumerate(order) if name not in names):
-        cells = np.fmin.reduce(cells, axis=others)
-    cells = cells.transpose([[name for name in order if name in names].index(name) for name in names])
-    points, thinned = [], False
+        whole = np.fmin.reduce(whole, axis=others)
+    whole = whole.transpose([[name for name in order if name in names].index(name) for name in names])
+    every = []
     for dimension, name in enumerate(names):
-        values, cells = _ascending(land.axes[name], cells, dimension)
+        values, whole = _ascending(land.axes[name], whole, dimension)
+        every.append(values)
+    points, starts, cells = list(every), list(every), whole
+    for dimension, (name, values) in enumerate(zip(names, every, strict=True)):
         if len(values) > most:
-            values, starts = _blocks(values, most, best.params[name])
-            cells, thinned = np.fmin.reduceat(cells, starts, axis=dimension), True
-        points.append(values)
-    return View(land, names, points, cells, thinned)
+            points[dimension], firsts = _blocks(values, most, best.params[name])
+            starts[dimension], cells = values[firsts], np.fmin.reduceat(cells, firsts, axis=dimension)
+    return View(land, names, points, cells, None if cells is whole else (every, whole), starts)
+
+
+def cell_params(view: View) -> dict[str, Array]:
+    """For each cell of a `lowest_view`, the parameters that have its loss and that its axes do not tell."""
+    land, order = view.land, list(view.land.axes)
+    hidden = [name for name in swept_axes(land) if view.unthinned or name not in view.names]
+    if not hidden and not land.profiled:
+        return {}
+    surface = _required(land.loss)
+    # Each of the surface's cells belongs to one of the view's.
+    mesh = dict(zip(order, np.ix_(*land.axes.values()), strict=True))
+    owners = [
+        np.broadcast_to(np.searchsorted(starts, mesh[name], side="right") - 1, surface.shape)
+        for name, starts in zip(view.names, view.starts, strict=True)
+    ]
+    layers = {name: np.broadcast_to(mesh[name], surface.shape) for name in hidden} | (land.profiled or {})
+    found = {name: np.full(view.cells.shape, np.nan) for name in layers}
+    rows = max(1, _SLAB * len(surface) // surface.size)
+    for slab in (slice(first, first + rows) for first in range(0, len(surface), rows)):
+        is_lowest = surface[slab] == view.cells[tuple(each[slab] for each in owners)]
+        cells = tuple(each[slab][is_lowest] for each in owners)
+        for name, layer in layers.items():
+            found[name][cells] = layer[slab][is_lowest]
+    return found
 
 
 def sampled_view(land: Landscape, surface: Array | None, names: Sequence[str], most: int = 400) -> View:
@@ -63,12 +114,6 @@ def sampled_view(land: Landscape, surface: Array | None, names: Sequence[str], m
 def spread(count: int, most: int) -> Array:
     """At most `most` evenly spaced indices below `count`, the first and last among them."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
-
-
-def straighten(values: Array, log: bool) -> Array:
-    """Coordinates in which an axis is evenly spaced. A log axis may lie on either side of zero."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.sign(values) * np.log10(np.abs(values)) if log else values
 
 
 def _required(surface: Array | None) -> Array:

@@ -21,6 +21,7 @@ from lossmap.plots.marks import mark_path
 from lossmap.plots.style import ONE_PANEL, TWO_PANELS
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
+from lossmap_kernels.threads import check_cancelled
 
 FRAMES = 40
 
@@ -39,9 +40,8 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
     ax, *beside = figure.subplots(1, 2 if sample else 1, squeeze=False)[0]
 
     # The finished picture settles the legend and the layout. Its paths are then taken off the backdrop.
-    if flat:
-        draw_curve(ax, land, names[0])
-    else:
+    lift = draw_curve(ax, land, names[0]).place if flat else None
+    if not flat:
         draw_contour(ax, land, names)
     if sample:
         draw_beside(beside[0], sample, [Candidate(paths[0].name, paths[0].colour, paths[0].at(0))])
@@ -56,10 +56,11 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
 
     longest, frames = max(paths, key=lambda track: track.step[-1]), []
     for step in longest.step[longest.stages(FRAMES)]:
+        check_cancelled()
         canvas.restore_region(backdrop)
         so_far = [track.only(track.step <= max(step, track.step[0])) for track in paths]
         for track in so_far:
-            mark_path(ax, track, [*track.coordinates(view), *([track.loss] if flat else [])], joined=not flat)
+            mark_path(ax, track, view, lift)
         box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "none", "alpha": 0.9}
         loss = f", loss {number(so_far[0].loss[-1])}" if len(paths) == 1 else ""
         words = f"{longest.unit} {step:,}{loss}"

@@ -10,6 +10,7 @@ from lossmap.plots.kinds import Names
 from lossmap.plots.page import html_text
 from lossmap.plots.still import DRAWING, still_bytes
 from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.threads import holding
 
 SUFFIXES = (".png", ".pdf", ".svg", ".html", ".gif")
 
@@ -38,7 +39,7 @@ def save_plot(
             raise InputError("axes: an .html file offers every pair of axes. Leave axes out.")
         file.write_bytes(html_text(land, data).encode())
     elif suffix == ".gif":
-        with DRAWING:
+        with holding(DRAWING):
             file.write_bytes(gif_bytes(land, data, axes))
     else:
         file.write_bytes(still_bytes(land, kind, data, axes, suffix[1:], **options))

@@ -13,11 +13,12 @@ from matplotlib.patches import Patch
 from lossmap.account.words import percent
 from lossmap.charts.captions import model_line
 from lossmap.charts.model_curves import ModelCurves, band_level, has_band, model_curves, spans_decades
+from lossmap.charts.residuals import has_residuals, has_telling_residuals
 from lossmap.charts.samples import Sample
 from lossmap.plots.fit_options import FitOptions
 from lossmap.plots.fit_values import draw_table, legend_lines, table_width
 from lossmap.plots.fits import best_candidate, descent_stages, draw_candidates, fit_caption
-from lossmap.plots.residuals import draw_residuals, has_residuals
+from lossmap.plots.residuals import draw_residuals
 from lossmap.plots.rows import group_colours
 from lossmap.plots.style import ACCENT, LEGEND, MUTED, heading, legend
 from lossmap_kernels.errors import InputError
@@ -94,8 +95,7 @@ def _panels(
     sample: Sample, options: FitOptions, new: Callable[..., Figure]
 ) -> tuple[Axes, Axes | None, Axes | None]:
     """For the fit, its residuals and its values."""
-    is_binary = sample.has_classes and sample.weights is None
-    residuals = not is_binary and has_residuals(sample) if options.residuals is None else options.residuals
+    residuals = has_telling_residuals(sample) if options.residuals is None else options.residuals
     widths = [
         _WIDTH - 0.8,
         *([table_width(sample.land)] if options.values and not sample.land.network else []),

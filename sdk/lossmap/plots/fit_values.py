@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from lossmap.account.quantities import Row, quantity_table, statistics_texts
+from lossmap.account.verdict import verdict
 from lossmap.landscape import Landscape
 from lossmap.plots.style import INK, MUTED, literal
 
@@ -52,7 +53,7 @@ def _quantities(land: Landscape, most_fitted: int, most: int) -> list[Row]:
     """A header, and then a name, a value, an error and an interval's two ends in each row."""
     table = quantity_table(land, most_fitted)
     interval = table.header[-1] if table.header[-1].endswith("interval") else ""
-    rows: list[Row] = [("Best fit" if land.optimum else "Lowest cell", "", "", *interval.partition(" ")[::2])]
+    rows: list[Row] = [(verdict(land).fit, "", "", *interval.partition(" ")[::2])]
     for row in table.rows[:most]:
         cells = dict(zip(table.header, row, strict=False))
         if len(row) == 1:

@@ -8,28 +8,27 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
-from matplotlib.colors import to_rgb, to_rgba_array
 from matplotlib.patches import Patch
 
+from lossmap.charts.basins import TITLE, basin_picture
 from lossmap.charts.captions import (
-    assignments,
     best_label,
     kind_line,
     loss_name,
+    lowest_test_label,
     model_line,
     number,
-    unpenalised,
+    sheet_headings,
 )
 from lossmap.charts.levels import contour_levels, level_ticks
-from lossmap.charts.samples import CATEGORY_COLOURS
 from lossmap.charts.tracks import tracks
+from lossmap.charts.variants import as_tested
 from lossmap.charts.views import View, lowest_view, sampled_view
 from lossmap.landscape import Landscape
 from lossmap.plots.curves import trace_curve
 from lossmap.plots.marks import mark_best, mark_confidence, mark_path, mark_point
 from lossmap.plots.networks import mark_network
 from lossmap.plots.style import (
-    BLANK,
     COLOUR_MAP,
     LABEL,
     LEGEND,
@@ -40,12 +39,9 @@ from lossmap.plots.style import (
     legend,
     literal,
     span,
+    wrapped,
 )
 from lossmap_kernels.arrays import Array
-
-_NAMED = 8
-"""The best minima get a colour and a line of the legend."""
-_UNNAMED = ("#707a8a", "#8c8378", "#4d5563", "#969eab", "#66605a")
 
 
 def draw_contour(ax: Axes, land: Landscape, names: list[str]) -> None:
@@ -58,21 +54,21 @@ def draw_contour(ax: Axes, land: Landscape, names: list[str]) -> None:
 
 def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: list[str]) -> None:
     assert land.test_argmin is not None
-    train, test = (lowest_view(land, names, test=flag) for flag in (False, True))
+    train, test = lowest_view(land, names), lowest_view(as_tested(land), names)
     levels = contour_levels(np.stack([train.cells, test.cells]))  # One scale, so that colours compare.
     _fill(train_ax, train, levels)
-    _loss_bar(test_ax, _fill(test_ax, test, levels), levels, loss_name(unpenalised(land)))
+    _loss_bar(test_ax, _fill(test_ax, test, levels), levels, loss_name(test.land))
     legend(train_ax, _mark_all(train_ax, train))
-    trained, tested = land.optimum or land.argmin, land.test_argmin
+    trained = land.optimum or land.argmin
     there = "" if trained.test_loss is None else f": test loss {number(trained.test_loss)}"
     entries = [
-        mark_point(test_ax, [trained.params[name] for name in names], f"Best in training{there}"),
-        mark_point(test_ax, [tested.params[name] for name in names], best_label(land, tested, names), "D"),
+        mark_point(test_ax, test.place(trained.params), f"Best in training{there}"),
+        mark_point(test_ax, test.place(land.test_argmin.params), lowest_test_label(land), "D"),
     ]
     legend(test_ax, [*entries, *mark_network(test_ax, test, test=True)])
-    penalised = ", with the penalty" if land.model.penalty else ""
-    heading(train_ax, f"Training, {land.run.rows:,} rows{penalised}", model_line(land), 48)
-    heading(test_ax, f"Test, {land.run.test_rows or 0:,} rows", kind_line(unpenalised(land), names), 48)
+    training, testing = sheet_headings(land)
+    heading(train_ax, training, model_line(land), 48)
+    heading(test_ax, testing, kind_line(test.land, names), 48)
 
 
 def draw_accuracy(ax: Axes, land: Landscape, names: list[str]) -> None:
@@ -80,36 +76,24 @@ def draw_accuracy(ax: Axes, land: Landscape, names: list[str]) -> None:
     view = sampled_view(land, land.test_accuracy if tested else land.accuracy, names)
     _frame(ax, view)
     # Reversed, so that dark is good here as it is for the loss.
-    mesh = ax.pcolormesh(*view.points, 100 * view.cells.T, cmap=f"{COLOUR_MAP}_r", rasterized=True)
+    mesh = ax.pcolormesh(*view.places, 100 * view.cells.T, cmap=f"{COLOUR_MAP}_r", rasterized=True)
     _bar(ax, mesh, f"{'test ' if tested else ''}accuracy (%)")
     heading(ax, model_line(land), kind_line(land, names, "At the argmin of"))
     legend(ax, [mark_best(ax, view), *_mark_paths(ax, view), *mark_network(ax, view)])
 
 
 def draw_basins(ax: Axes, land: Landscape, names: list[str]) -> None:
-    assert land.basins is not None
-    view = sampled_view(land, land.basins.index, names)
-    steps = np.log1p(sampled_view(land, land.basins.steps, names).cells)
-    index, palette = view.cells.astype(int), to_rgba_array([*CATEGORY_COLOURS[:_NAMED], *_UNNAMED])[:, :3]
-    paleness = 0.6 * (steps / (steps.max() or 1))[..., None] ** 2
-    hues = palette[np.where(index < _NAMED, index, _NAMED + index % len(_UNNAMED))]
-    colours = hues * (1 - paleness) + paleness
-    colours[index < 0] = to_rgb(BLANK)
+    picture = basin_picture(land, names)
+    view = picture.view
     _frame(ax, view)
-    ax.pcolormesh(*view.points, colours.transpose(1, 0, 2), rasterized=True)
-    entries: list[Artist] = []
+    ax.pcolormesh(*view.places, picture.palette[picture.colours.T], rasterized=True)
     for k, minimum in enumerate(land.minima or ()):
-        place = {name: minimum.params[name] for name in names}
-        mark_point(ax, list(place.values()), "", "o" if k else "*").set_clip_on(True)
-        if k < _NAMED:
-            label = literal(f"{assignments(place)}, loss {number(minimum.loss)}")
-            entries.append(Patch(color=CATEGORY_COLOURS[k], label=label))
-    if (index < 0).any():
-        entries.append(Patch(facecolor=BLANK, edgecolor=RULE, label="Did not converge"))
-    if (more := len(land.minima or ()) - _NAMED) > 0:
-        entries.append(Patch(color=_UNNAMED[0], label=f"{more} more, in greys"))
-    heading(ax, "Where each cell's descent ends; paler is slower", kind_line(land, names, "At the argmin of"))
-    legend(ax, entries)
+        mark_point(ax, view.place(minimum.params), "", "o" if k else "*").set_clip_on(True)
+    heading(ax, TITLE, picture.caption)
+    legend(
+        ax,
+        [Patch(facecolor=colour, edgecolor=RULE, label=wrapped(text, 72)) for colour, text in picture.keys],
+    )
 
 
 def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
@@ -134,8 +118,7 @@ def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
             ax.set_xlabel("")
             ax.tick_params(which="both", labelbottom=False)
     _loss_bar(panels[0, -1], colours, levels, loss_name(land), inside=True)
-    label = literal(best_label(land, land.optimum or land.argmin, names), 84)
-    entries[0].set_label(label.replace(": ", ":\n", 1).replace(", loss", "\nloss"))
+    entries[0].set_label(wrapped(best_label(land), 34, 6))
     panels[0, 1].legend(handles=entries, loc="upper left", **LEGEND).set_in_layout(False)
     subtitle = "Each panel: the lowest loss over the other axes"
     heading(panels[0, 0], model_line(land), f"{kind_line(land)}. {subtitle}", 90)
@@ -146,11 +129,11 @@ def _fill(ax: Axes, view: View, levels: Array) -> ScalarMappable:
     _frame(ax, view)
     # The root of the excess loss is straight on the side of a bowl, so contours are smooth on a coarse grid.
     edges = np.sqrt(levels - levels[0])
-    roots = np.clip(np.sqrt(view.cells - levels[0]), 1e-9 * edges[1], edges[-1]).T
+    roots = np.sqrt(view.cells.clip(levels[0], levels[-1]) - levels[0]).clip(1e-9 * edges[1]).T
     colours = colormaps[COLOUR_MAP](np.linspace(0, 1, len(levels) - 1))
-    filled = ax.contourf(*view.points, roots, edges, colors=colours, corner_mask=False)
+    filled = ax.contourf(*view.places, roots, edges, colors=colours, corner_mask=False)
     if len(inner := edges[(edges > np.nanmin(roots)) & (edges < np.nanmax(roots))]):
-        ax.contour(*view.points, roots, inner, colors="black", alpha=0.18, linewidths=0.5, corner_mask=False)
+        ax.contour(*view.places, roots, inner, colors="black", alpha=0.18, linewidths=0.5, corner_mask=False)
     return filled
 
 
@@ -168,11 +151,11 @@ def _mark_all(ax: Axes, view: View, labelled: bool = True) -> list[Artist]:
 
 
 def _mark_paths(ax: Axes, view: View) -> list[Artist]:
-    return [mark_path(ax, track, track.coordinates(view)) for track in tracks(view.land)]
+    return [mark_path(ax, track, view) for track in tracks(view.land)]
 
 
 def _frame(ax: Axes, view: View) -> None:
-    for which, points, log in zip("xy", view.points, view.log, strict=True):
+    for which, points, log in zip("xy", view.places, view.log, strict=True):
         span(ax, which, points, log)
     dress(ax, *view.labels, framed=True)
     if np.isnan(view.cells).any():

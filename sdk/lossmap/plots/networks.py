@@ -10,7 +10,6 @@ from matplotlib.ticker import MaxNLocator
 
 from lossmap.account.networks import holdings, spectrum_texts
 from lossmap.charts.captions import number
-from lossmap.charts.levels import Height
 from lossmap.charts.networks import (
     MODEL_COLOUR,
     MOST_NAMED,
@@ -21,34 +20,32 @@ from lossmap.charts.networks import (
     model_point,
     smoothed,
 )
-from lossmap.charts.views import View, straighten
+from lossmap.charts.views import View
 from lossmap.landscape import Landscape
+from lossmap.plots.marks import Lift, coordinates
 from lossmap.plots.style import ACCENT, INK, MUTED, dress, halo, heading, legend, literal
 from lossmap.schema.network_reply import Projection
 from lossmap_kernels.arrays import Array
 
 
-def _places(view: View, points: list[Projection], height: Height | None, test: bool) -> list[Array]:
-    """`height` is the third dimension, if there is one. On a curve the second is the loss."""
-    place = [np.array([point.params[name] for point in points]) for name in view.names]
+def _places(view: View, points: list[Projection], lift: Lift, test: bool) -> list[Array]:
+    places = view.place({name: [point.params[name] for point in points] for name in view.names})
     losses = np.array([point.test_loss if test else point.loss for point in points], dtype=float)
-    if height:
-        return [*map(straighten, place, view.log), height.lift(losses)]
-    return place if len(place) == 2 else [*place, losses]
+    return coordinates(view, places, losses, lift)
 
 
-def mark_network(ax: Axes, view: View, height: Height | None = None, test: bool = False) -> list[Artist]:
+def mark_network(ax: Axes, view: View, lift: Lift = None, test: bool = False) -> list[Artist]:
     """The model as a ring, which leaves a star at the same place in sight, and then the checkpoints."""
     entries: list[Artist] = []
     if model := model_point(view.land):
         ring: dict[str, Any] = {"mfc": "none", "mec": MODEL_COLOUR, "mew": 2, "path_effects": halo(3.5)}
         label = literal(model_label(model, test), 84)
-        entries += ax.plot(*_places(view, [model], height, test), "o", ms=15, zorder=5.5, label=label, **ring)
+        entries += ax.plot(*_places(view, [model], lift, test), "o", ms=15, zorder=5.5, label=label, **ring)
     if not (points := checkpoints(view.land)):
         return entries
-    places, few = _places(view, points, height, test), len(points) <= MOST_NAMED
+    places, few = _places(view, points, lift, test), len(points) <= MOST_NAMED
     dots = ax.plot(*places, "s", ms=5.5 if few else 3.5, mfc="white", mec=INK, zorder=6, label="Checkpoints")
-    if height or not few:
+    if len(places) == 3 or not few:
         return [*entries, *dots]
     for point, name, x, y in zip(points, checkpoint_names(view.land, points), *places, strict=True):
         offset: dict[str, Any] = {"xytext": (9, 8), "textcoords": "offset points", "path_effects": halo(2.5)}
@@ -59,15 +56,12 @@ def mark_network(ax: Axes, view: View, height: Height | None = None, test: bool 
     return entries
 
 
-def mark_barrier(ax: Axes, land: Landscape) -> list[Artist]:
-    if (found := barrier(land)) is None:
+def mark_barrier(ax: Axes, view: View, lift: Lift) -> list[Artist]:
+    if (found := barrier(view.land)) is None:
         return []
-    is_flat = found.top == found.foot
-    steps = np.linspace(0, 1, 50)  # On a log axis the chord is no straight line.
-    label = "No barrier: nothing is above the chord" if is_flat else "Chord"
-    entries = ax.plot(steps, np.interp(steps, (0, 1), found.ends), ":", color=MUTED, lw=1.2, label=label)
-    if not is_flat:
-        rise = (found.alpha,) * 2, (found.foot, found.top)
+    chord, *rises = (coordinates(view, view.place({"alpha": at}), loss, lift) for at, loss in found.lines())
+    entries = ax.plot(*chord, ":", color=MUTED, lw=1.2, label="Chord" if rises else found.label)
+    for rise in rises:
         entries += ax.plot(*rise, "-_", color="#d6249f", lw=1.6, ms=8, label=found.label)
     return [*entries]
 

@@ -3,17 +3,12 @@
 from base64 import b64encode
 from html import escape
 from importlib.resources import files
-from itertools import combinations
 from typing import Any
 
-import numpy as np
-
-from lossmap.charts.captions import model_line, swept_axes, unpenalised
-from lossmap.charts.content import steps_chart, surface_chart
-from lossmap.charts.fit_content import Chart, fit_chart
-from lossmap.charts.networks import barrier
+from lossmap.charts.captions import model_line
+from lossmap.charts.content import board_chart
+from lossmap.charts.fit_content import fit_chart
 from lossmap.charts.samples import any_sample
-from lossmap.charts.views import lowest_view
 from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
 from lossmap.plots.summary import findings_html, picture_html
@@ -27,16 +22,14 @@ def html_text(land: Landscape, data: Any = None) -> str:
     """A page that needs no server and no network. With data, it holds the rows that it draws."""
     data = land._data if data is None else data
     sample = any_sample(land, data)
-    fit = fit_chart(sample, banded=True) if sample is not None and sample.has_curve else None
+    fit = fit_chart(sample) if sample is not None and sample.has_curve else None
     stills = {
         "fit": sample is not None and fit is None,
-        "basins": land.basins is not None and len(swept_axes(land)) > 1,
         "spectrum": bool(land.network and land.network.curvature),
-        "curve": barrier(land) is not None and bool(swept_axes(land)),
     }
     images = (picture_html(land, kind, data, f"The {kind} plot") for kind in stills if stills[kind])
     pictures = "".join(f'<section class="card">{image}</section>' for image in images)
-    content = {"views": _views(land), "steps": steps_chart(land), "fit": fit}
+    content = board_chart(land) | {"fit": fit}
     web = files("lossmap.charts") / "web"
     # A module in a data: URL has no folder to be relative to, so its imports go through the import map.
     modules = {
@@ -59,6 +52,7 @@ def html_text(land: Landscape, data: Any = None) -> str:
 <section class="card lead" id="landscape" hidden></section>
 <section class="card" id="fit" hidden></section>
 <section class="card" id="steps" hidden></section>
+<section class="card" id="values" hidden></section>
 {pictures}
 <section class="card findings"><h2>Findings</h2>{findings_html(land)}</section>
 </main>
@@ -74,36 +68,3 @@ def html_text(land: Landscape, data: Any = None) -> str:
 def _embedded(value: Any) -> str:
     """JSON in which no name can close the script element around it."""
     return json_bytes(value).decode().replace("<", r"\u003c")
-
-
-def _views(land: Landscape) -> list[Chart]:
-    swept = swept_axes(land)
-    if land.loss is None or not swept:
-        return []
-    groups = list(combinations(swept, min(2, len(swept))))
-    most = 2000 if len(swept) == 1 else 250 if len(groups) == 1 else 120
-    views = []
-    for names in groups:
-        for test in (False, True) if land.test_loss is not None else (False,):
-            shown = _as_tested(land) if test else land
-            view = lowest_view(shown, names, most, test=test)
-            if np.isnan(view.cells).all():
-                continue
-            label = [" × ".join(names)] if len(groups) > 1 else []
-            label += ["test" if test else "training"] if land.test_loss is not None else []
-            axes = [{"name": name, "values": values} for name, values in zip(names, view.points, strict=True)]
-            cells = {"label": ", ".join(label), "axes": axes, "scales": land.scales, "loss": view.cells}
-            views.append(cells | steps_chart(shown, names) | surface_chart(view))
-    return views
-
-
-def _as_tested(land: Landscape) -> Landscape:
-    """What was found on the training rows has no place on the test surface."""
-    argmin = land.test_argmin or land.argmin
-    found: dict[str, Any] = {"argmin": argmin, "optimum": None, "confidence": None, "descent": []}
-    if network := land.network:
-        centre, *points = (
-            each.model_copy(update={"loss": each.test_loss}) for each in (network.centre, *network.points)
-        )
-        found["network"] = network.model_copy(update={"centre": centre, "points": points})
-    return unpenalised(land).model_copy(update=found)

@@ -1,5 +1,7 @@
 """The look that all figures share. It is set on each artist, since `rcParams` belong to the caller."""
 
+import re
+import textwrap
 from collections.abc import Sequence
 from math import copysign
 from typing import Any
@@ -37,29 +39,39 @@ def halo(width: float, colour: str = "white") -> list[Any]:
 
 def literal(text: str, most: int = 48) -> str:
     """A user's text as one short line, which matplotlib will not read as mathematics."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    line = _printable(text)
     return (line if len(line) <= most else line[: most - 1] + "…").replace("$", r"\$")
 
 
-def heading(ax: Axes, title: str, subtitle: str = "", most: int = 62) -> None:
-    """Two lines that may overhang the axes. A blank title keeps their room, so their width moves nothing."""
-    ax.set_title(" \n ", fontsize=11.5, pad=8)
-    room = most * 4 // 3
-    # A long subtitle is set smaller, down to a point, before it is cut.
-    size = 9 * min(1, max(0.72, room / max(1, len(subtitle))))
+def wrapped(text: str, width: int, most: int = 3) -> str:
+    """A user's text as a few such lines, which break inside no assignment."""
+    tied = re.sub(r" ([=±]) ", "\0\\1\0", _printable(text)).replace(", loss ", ", loss\0")
+    lines = textwrap.wrap(tied, width, break_on_hyphens=False)
+    if len(lines) > most:
+        lines[most - 1 :] = [" ".join(lines[most - 1 :])]
+    return "\n".join(literal(line, width) for line in lines)
+
+
+def _printable(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def heading(ax: Axes, title: str, subtitle: str = "", most: int = 58) -> None:
+    """Lines that may overhang the axes. A blank title keeps their room, so their width moves nothing."""
+    title, subtitle = wrapped(title, most), wrapped(subtitle, most * 3 // 2)
+    more = subtitle.count("\n")
+    ax.set_title(" \n" * (1 + more + title.count("\n")) + " ", fontsize=11.5, pad=8)
     place: dict[str, Any] = {"xy": (0, 1), "xycoords": "axes fraction", "textcoords": "offset points"}
     for line in (
-        ax.annotate(literal(title, most), xytext=(0, 22), size=11.5, weight="bold", color=INK, **place),
-        ax.annotate(
-            literal(subtitle, round(room * 9 / size)), xytext=(0, 8), size=size, color=MUTED, **place
-        ),
+        ax.annotate(title, xytext=(0, 22 + 11 * more), size=11.5, weight="bold", color=INK, **place),
+        ax.annotate(subtitle, xytext=(0, 8), size=9, color=MUTED, **place),
     ):
         line.set_in_layout(False)
 
 
 def dress(ax: Axes, x: str, y: str, *, framed: bool = False) -> None:
-    ax.set_xlabel(literal(x), **LABEL)
-    ax.set_ylabel(literal(y), **LABEL)
+    ax.set_xlabel(wrapped(x, 56, 2), **LABEL)
+    ax.set_ylabel(wrapped(y, 48, 2), **LABEL)
     ax.tick_params(which="both", **TICKS)
     for side, spine in ax.spines.items():
         spine.set(color=RULE, visible=framed or side in ("left", "bottom"))
@@ -93,12 +105,16 @@ def log_ticks(axis: Axis, start: float, stop: float) -> None:
 
 
 def loss_range(ax: Axes, height: Height) -> None:
-    if height.base:
-        bottom, top = height.lift([height.low, height.high])
-        margin = 0.04 * (top - bottom)
-        ax.set_yscale("function", functions=(height.log_excess, lambda lifted: height.base + 10**lifted))
-        ax.set_ylim(height.base + 10 ** (bottom - margin), height.base + 10 ** (top + margin))
-        ax.set_yticks(height.ticks(), [number(tick, 15) for tick in height.ticks()])
+    if height.is_extreme or height.base:
+        ticks = height.ticks()
+        if height.is_extreme:
+            ax.set_ylim(-0.04, 1.04)
+        else:
+            bottom, top = height.lift([height.low, height.high])
+            margin = 0.04 * (top - bottom)
+            ax.set_yscale("function", functions=(height.lift, lambda lifted: height.base + 10**lifted))
+            ax.set_ylim(height.base + 10 ** (bottom - margin), height.base + 10 ** (top + margin))
+        ax.set_yticks(height.place([loss for loss, _ in ticks]), [text for _, text in ticks])
         ax.yaxis.set_minor_locator(NullLocator())
     elif height.log:
         margin = (height.high / height.low) ** 0.04
@@ -120,7 +136,8 @@ def legend(ax: Axes, handles: Sequence[Artist], drop: float = 0.55, most: int = 
     room = 1.08 * share * ax.figure.bbox.width / ax.figure.dpi
 
     def inches(columns: int) -> float:
-        return sum(0.62 + 0.063 * max(part) for part in np.array_split(list(map(len, labels)), columns))
+        widths = [max(map(len, label.split("\n"))) for label in labels]
+        return sum(0.62 + 0.063 * max(part) for part in np.array_split(widths, columns))
 
     ax.legend(
         handles,

@@ -1,35 +1,95 @@
-// All the cards of a landscape.
+// All the cards of a landscape, in the elements #landscape, #fit, #steps and #values.
 
 import { byId } from "./dom.js";
-import { FitPanel, StepsPanel } from "./panels.js";
+import { FitPanel, StepsPanel, showValues } from "./panels.js";
 import { Viewer } from "./viewer.js";
-import { number } from "./words.js";
 
-export const withPaths = (shown, fresh) => ({ ...shown, tracks: fresh.tracks });
+const CELL_COLOUR = "#0f9d76";
+
+/**
+ * The `shown` chart with the paths of a `fresh` one, whose grid has the same ends but may have fewer cells.
+ * Null if the new paths change what the best point is.
+ */
+export function withPaths(shown, fresh) {
+  const [before, after] = [shown.best, fresh.best];
+  if (before.name !== after.name || Math.abs(before.loss - after.loss) > 1e-6 * Math.abs(before.loss)) return null;
+  const surfaces = shown.surfaces.map((surface, k) => ({ ...surface, trails: fresh.surfaces[k].trails }));
+  return { ...shown, surfaces, tracks: fresh.tracks, steps: fresh.steps };
+}
 
 export class Board {
-  #land;
+  #options;
+  #viewer;
+  #fit;
+  #steps;
+  #frame = null; // Of the fit.
+  #wanted = null; // The latest `{cell}` to draw over the data.
+  #isPredicting = false;
 
-  constructor({ predict, onPick, onZoom }) {
-    const onCell = async (cell) => {
-      const { fit } = this.#land;
-      if (!fit.best) return;
-      const values = cell && (await predict(cell.params).catch(() => null));
-      const hovered = values ? [{ label: `This cell, loss ${number(cell.loss)}`, colour: "#0f9d76", values }] : [];
-      if (fit === this.#land.fit) this.fit.show(fit, [fit.best, ...hovered]);
-    };
-    this.viewer = new Viewer(byId("landscape"), { onCell, onPick, onZoom });
-    this.fit = new FitPanel(byId("fit"));
-    this.steps = new StepsPanel(byId("steps"));
-    byId("values").hidden = true;
+  /**
+   * `predict(params)` gives the model's values at the fit's `inputs`, or null. `onPick(cell)` hears of a start
+   * for a descent, `onZoom(ranges)` of a map from names to new ends, or null to reset, and `onView()` of a
+   * change of `view`. Each may be left out. `residuals` says whether those are shown at first.
+   */
+  constructor(options) {
+    this.#options = options;
+    this.#viewer = new Viewer(byId("landscape"), { onCell: (cell) => this.#showCell(cell), onView: options.onView });
+    this.#fit = new FitPanel(byId("fit"), options.residuals ?? false);
+    this.#steps = new StepsPanel(byId("steps"));
+    showValues(byId("values"), null);
   }
 
-  show({ chart, landscape }) {
-    const land = (this.#land = { ...landscape, ...chart });
-    return Promise.all([this.fit.show(land.fit, [land.fit.best]), this.viewer.show(land), this.steps.show(land)]);
+  /** The tab, the pair of axes and the slice, where they are not the first. A new one holds from the next `show`. */
+  get view() {
+    return this.#viewer.choices.view;
   }
 
-  expect() {}
+  set view(view) {
+    this.#viewer.choices.view = { ...view };
+  }
 
-  abandon() {}
+  /** A `frozen` result cannot be computed again, so it is zoomed within its cells. */
+  show({ chart }, { frozen = false } = {}) {
+    this.#frame = chart.fit;
+    // Which cards there are settles the size of each, so that comes first.
+    byId("fit").hidden = !chart.fit;
+    byId("steps").hidden = !chart.steps;
+    showValues(byId("values"), chart.values);
+    const surface = this.#viewer.show(chart, frozen ? {} : this.#options);
+    return Promise.all([surface, this.#fit.show(chart.fit), this.#steps.show(chart)]);
+  }
+
+  /** Other ranges are on their way: + and − wait for them. */
+  expect() {
+    this.#viewer.zoom.expect();
+  }
+
+  /** They will not come. */
+  abandon() {
+    this.#viewer.zoom.abandon();
+  }
+
+  /** At most one prediction is on its way, and the latest cell is next. */
+  async #showCell(cell) {
+    this.#wanted = { cell };
+    if (this.#isPredicting) return;
+    this.#isPredicting = true;
+    try {
+      while (this.#wanted && this.#frame?.best && this.#options.predict) {
+        const [{ cell: next }, frame] = [this.#wanted, this.#frame];
+        this.#wanted = null;
+        const series = next && (await this.#series(next));
+        if (frame === this.#frame) await this.#fit.show(frame, series);
+      }
+    } finally {
+      this.#isPredicting = false;
+    }
+  }
+
+  async #series({ params, loss, label, colour = CELL_COLOUR }) {
+    if (loss === null || !Object.values(params).every(Number.isFinite)) return null;
+    // A failed prediction costs one frame of a preview, which is worth no message.
+    const values = await Promise.resolve(this.#options.predict(params)).catch(() => null);
+    return values && { name: "cell", label, colour, values, width: 2.5 };
+  }
 }

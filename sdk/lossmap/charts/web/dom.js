@@ -24,6 +24,6 @@ export function fillLegend(list, entries) {
   for (const { label, colour = "", shape = "line" } of entries) {
     const key = styled("i", shape);
     key.style.color = colour;
-    list.append(element("li", {}, key, label));
+    list.append(element("li", {}, key, label.replace(/ ([=±]) /g, "\u00a0$1\u00a0"))); // Unbroken assignments.
   }
 }

@@ -1,37 +1,40 @@
-// A reply's axes as a chart places them, and its cells.
+// A frame's axes as a chart places them, and its cells. A value is drawn at its *place*, which ../rulers.py
+// gives. Plotly's ranges are in *positions*, which on a log axis are the places' exponents.
 
-import { axis, logScale } from "./theme.js";
+import { axis, clamp, logScale } from "./theme.js";
 import { number, rounded } from "./words.js";
 
+const VAST = 1e300;
+
 /** Plotly's log axes hold only positive values, so one below zero is drawn mirrored, with minus signs. */
-export function gridAxes(land) {
-  return land.axes.map(({ name, values }, k) => {
-    const log = land.scales[name] === "log";
-    const sign = log && values[0] < 0 ? -1 : 1;
-    const straighten = (value) => (log ? Math.log10(sign * value) : value);
-    const range = [straighten(values[0]), straighten(values.at(-1))];
-    const width = Math.abs(range[1] - range[0]);
-    const spans = (value) => Math.abs(straighten(value) - range[0]) / width;
-    const look = { ...(log && logScale(width)), ...(sign < 0 && mirroredTicks(range)) };
-    return {
-      name,
-      values,
-      /** Where each value is drawn. */
-      places: values.map((value) => sign * value),
-      straighten,
-      /** Null for a point that is too far out to clip, such as the end of a diverged path. */
-      place: (value) => (value !== null && spans(value) < 1e4 ? sign * value : null),
-      contains: (value) => value !== null && (value - values[0]) * (value - values.at(-1)) <= 0,
-      /** The parameter's value at a position along `range`. */
-      valueAt: (position) => (log ? sign * 10 ** position : position),
-      /** The index of the value nearest to a position along `range`. */
-      nearest(position) {
-        const gaps = values.map((value) => Math.abs(straighten(value) - position));
-        return gaps.indexOf(Math.min(...gaps));
-      },
-      layout: (options) => axis(land.labels[k], { ...look, range: [...range], ...options }),
-    };
-  });
+export function gridAxis({ name, label, values, places, log, origin, unit, exponents }) {
+  const sign = log && places[0] < 0 ? -1 : 1;
+  const drawn = (place) => (place === null ? null : sign * place);
+  const straighten = (coordinate) => (log ? Math.log10(coordinate) : coordinate);
+  const positions = places.map((place) => straighten(drawn(place)));
+  const power = (position) => clamp(10 ** position, 1 / VAST, VAST);
+  return {
+    name,
+    values,
+    positions,
+    /** Of the whole grid. */
+    range: [positions[0], positions.at(-1)],
+    /** From a place to a trace's coordinate, and from that to a position. */
+    drawn,
+    straighten,
+    coordinates: places.map(drawn),
+    valueAt: (position) =>
+      log || exponents ? sign * unit * power(position) : clamp(origin + unit * position, -VAST, VAST),
+    /** The index of the value nearest to a position. */
+    nearest(position) {
+      const gaps = positions.map((each) => Math.abs(each - position));
+      return gaps.indexOf(Math.min(...gaps));
+    },
+    layout(range, options) {
+      const look = log && { ...logScale(Math.abs(range[1] - range[0])), ...(sign < 0 && mirroredTicks(range)) };
+      return axis(label, { ...look, range: [...range], ...options });
+    },
+  };
 }
 
 /** Listed one by one, since Plotly leaves a `tickprefix` off the labels between powers of ten. */
@@ -47,14 +50,16 @@ function mirroredTicks(range) {
   return { tickvals, ticktext: tickvals.map((value) => number(-value, 12)) };
 }
 
-/** The parameters, refitted ones too, and the loss at an index. */
-export function cellAt(land, index) {
-  const pick = (surface) => index.reduce((inner, k) => inner[k], surface);
-  const params = Object.fromEntries([
-    ...land.axes.map(({ name, values }, k) => [name, values[index[k]]]),
-    ...Object.entries(land.profiled ?? {}).map(([name, surface]) => [name, pick(surface)]),
+export const pick = (cells, index) => index.reduce((inner, k) => inner[k], cells);
+
+/** The parameters at an index, with a sheet's own: those that were refitted, or found on further axes. */
+export function paramsAt({ axes, held }, own, index) {
+  const found = Object.entries(own).map(([name, cells]) => [name, pick(cells, index)]);
+  return Object.fromEntries([
+    ...axes.map(({ name, values }, k) => [name, values[index[k]]]),
+    ...Object.entries(held),
+    ...found.filter(([, value]) => value !== null),
   ]);
-  return { params, loss: pick(land.loss) };
 }
 
 /** Plotly wants a row for each value of the second axis. */

@@ -1,103 +1,141 @@
-// The three figures of a surface: contours, relief, and the curve of a one-axis sweep.
+// The figures of a surface: contours, relief, basins, and the curve of a one-axis sweep.
+//
+// Each takes a *scene*: a `frame` from ../surface_content.py, its `axes` and their `ranges`, the `sheet` to
+// draw, the `tracks` and their `trails` up to the step `until`, and the `lossName`.
 
 import { transposed } from "./grid.js";
-import { inSpace, marks, regionEdge, regionLabel } from "./marks.js";
-import { ACCENT, BLANK, INK, lifter, line, paddedAxis } from "./theme.js";
+import { blanks, diamond, discs, inSpace, network, paths, regionEdge, regionLabel, star } from "./marks.js";
+import { ACCENT, INK, MUTED, lifter, line, lossAxis } from "./theme.js";
 import { literal } from "./words.js";
 
-export function contourFigure(land, [across, up]) {
-  const { bands, regions } = land;
-  const mesh = { x: across.places, y: up.places };
-  const data = [
-    {
-      ...mesh,
-      ...colouring(land),
-      type: "contour",
-      // Plotly would invent values for gaps. They are set high instead, and covered below.
-      z: transposed(land.positions, (position) => position ?? bands),
-      zmin: 0,
-      zmax: bands,
-      contours: { start: 1, end: Math.max(1, bands - 1), size: 1 },
-      line: { color: "rgba(0,0,0,0.2)", width: 0.5, smoothing: 0 },
-    },
-    ...regions.map((region) => regionEdge(land, [across, up], region)),
-  ];
-  if (land.loss.some((row) => row.includes(null))) {
-    const z = transposed(land.loss, (loss) => (loss === null ? 1 : null));
-    const colorscale = [0, 1].map((end) => [end, BLANK]);
-    data.push({ ...mesh, type: "heatmap", z, colorscale, showscale: false, zorder: 1 });
-  }
-  const locate = ([x, y]) => ({ x: across.place(x), y: up.place(y) });
-  data.push(...marks(land, [across, up], locate).map((trace) => ({ ...trace, zorder: 2 })));
-  const frame = { showgrid: false, mirror: true };
-  const annotations = regions.filter(({ label_at: at }) => at).map((one) => regionLabel([across, up], one));
-  const margin = { l: 58, r: 86, t: 8, b: 44 };
-  return { data, layout: { xaxis: across.layout(frame), yaxis: up.layout(frame), annotations, margin } };
+const TEST = "#35a779";
+const BAR = 86; // Pixels.
+
+const onMap =
+  ([across, up]) =>
+  ({ places: [x, y] }) => ({ x: across.drawn(x), y: up.drawn(y) });
+
+const isTest = ({ frame, sheet }) => sheet !== frame.sheets[0];
+
+/** The training's best point is on the test surface too, to compare with its own. */
+function marks(scene, locate) {
+  const { frame, sheet } = scene;
+  const [training] = frame.sheets;
+  if (!isTest(scene)) return [...paths(scene, locate), ...network(sheet, locate), star(sheet.best, locate)];
+  const trained = { ...training.best, loss: training.best.test_loss };
+  return [...network(sheet, locate), diamond(sheet.best, locate), star(trained, locate)];
 }
 
-/** `tallness` is the chart's height over its width. */
-export function reliefFigure(land, [across, up], tallness) {
-  const { height } = land;
-  const lift = lifter(height, 0);
+function mapLayout({ axes: [across, up], ranges: [wide, tall] }, right) {
+  const framed = { showgrid: false, mirror: true };
+  const margin = { l: 50, r: right, t: 8, b: 44 };
+  return { xaxis: across.layout(wide, framed), yaxis: up.layout(tall, framed), margin };
+}
+
+export function contourFigure(scene) {
+  const { frame, sheet, axes } = scene;
+  const contours = {
+    ...colouring(scene),
+    type: "contour",
+    x: axes[0].coordinates,
+    y: axes[1].coordinates,
+    // Plotly would invent values for gaps. They are set high instead, and covered below.
+    z: transposed(sheet.positions, (position) => position ?? frame.bands),
+    zmin: 0,
+    zmax: frame.bands,
+    contours: { start: 1, end: Math.max(1, frame.bands - 1), size: 1 },
+    line: { color: "rgba(0,0,0,0.2)", width: 0.5, smoothing: 0 },
+  };
+  const regions = isTest(scene) ? [] : frame.regions;
+  const edges = regions.map((region) => regionEdge(axes, region));
+  const data = [contours, ...blanks(sheet, axes), ...edges, ...marks(scene, onMap(axes))];
+  const annotations = regions.filter(({ label_at: at }) => at).map((region) => regionLabel(axes, region));
+  return { data, layout: { ...mapLayout(scene, BAR), annotations } };
+}
+
+/** Its `frame` is a surface's `basins`. */
+export function basinFigure(scene) {
+  const { frame, axes } = scene;
+  const last = frame.palette.length - 1;
+  const colorscale = frame.palette.map((colour, k) => [k / last, `rgb(${colour})`]);
+  const cells = { x: axes[0].coordinates, y: axes[1].coordinates, z: transposed(frame.colours) };
+  const map = { ...cells, type: "heatmap", colorscale, zmin: 0, zmax: last, showscale: false };
+  const [locate, [best, ...others]] = [onMap(axes), frame.minima];
+  const data = [map, ...paths(scene, locate), discs(others, locate), ...(best ? [star(best, locate)] : [])];
+  return { data, layout: mapLayout(scene, 16) };
+}
+
+/** `camera` is kept, or moved by the user, until its `revision` changes. */
+export function reliefFigure(scene, { camera, revision }) {
+  const { frame, sheet, axes, ranges, lossName } = scene;
+  const lift = lifter(frame.height, 0);
   const surface = {
-    ...colouring(land),
+    ...colouring(scene),
     type: "surface",
-    x: across.places,
-    y: up.places,
-    z: transposed(land.loss, lift),
-    surfacecolor: transposed(land.positions, (position) => position ?? 0),
+    x: axes[0].coordinates,
+    y: axes[1].coordinates,
+    z: transposed(sheet.loss, lift),
+    surfacecolor: transposed(sheet.positions, (position) => position ?? 0),
     cmin: 0,
-    cmax: land.bands,
+    cmax: frame.bands,
     contours: { x: { highlight: false }, y: { highlight: false }, z: { highlight: false } },
     lighting: { ambient: 0.8, diffuse: 0.35, specular: 0.05 },
     hoverinfo: "none",
   };
   // Paths float a little above the surface, which would otherwise swallow half of each line.
-  const [bottom, top] = [height.low, height.high].map(lift);
-  const raise = (z) => (height.log ? z * (top / bottom) ** 0.012 : z + 0.012 * (top - bottom));
-  const locate = ([x, y], loss) =>
-    across.contains(x) && up.contains(y) && loss !== null
-      ? { x: across.place(x), y: up.place(y), z: raise(lift(loss)) }
-      : { x: null, y: null, z: null };
+  const locate = (point) => ({ ...onMap(axes)(point), z: point.loss === null ? null : lift(point.loss) + 0.012 });
   const wall = { showspikes: false, ticks: "", nticks: 6, gridcolor: "#dde1e8" };
-  const [i, j] = land.lowest_quarter;
-  const away = Math.max(1, 0.97 * tallness);
-  const scene = {
-    xaxis: across.layout(wall),
-    yaxis: up.layout(wall),
-    zaxis: { ...paddedAxis("loss", height), ...wall },
+  const box = {
+    xaxis: axes[0].layout(ranges[0], wall),
+    yaxis: axes[1].layout(ranges[1], wall),
+    zaxis: { ...lossAxis("", frame.height), ...wall },
     dragmode: "turntable",
     aspectratio: { x: 1, y: 1, z: 0.7 },
-    camera: {
-      eye: { x: away * (i ? 1.2 : -1.2), y: away * (j ? 1.6 : -1.6), z: away * 1.35 },
-      center: { z: -0.18 },
-    },
-    uirevision: JSON.stringify([across.name, up.name, land.title]),
+    camera: structuredClone(camera),
+    uirevision: revision,
   };
-  const layout = { scene, uirevision: true, hovermode: "closest", margin: { l: 0, r: 86, t: 0, b: 0 } };
-  return { data: [surface, ...marks(land, [across, up], locate).map(inSpace)], layout };
+  // In the scene, the height's title would swing out of the picture as that turns.
+  const text = `Height: ${literal(lossName)}${frame.height.log ? ", on a log scale" : ""}`;
+  const corner = { xref: "paper", yref: "paper", x: 0, y: 1, xanchor: "left", yanchor: "top", showarrow: false };
+  const annotations = [{ ...corner, text, font: { size: 12, color: INK } }];
+  const margin = { l: 0, r: BAR, t: 0, b: 0 };
+  const layout = { scene: box, annotations, uirevision: revision, hovermode: "closest", margin };
+  return { data: [surface, ...marks(scene, locate).map(inSpace)], layout };
 }
 
-export function curveFigure(land, [across]) {
-  const { height } = land;
-  const lift = lifter(height);
-  const curve = line({ x: across.places, y: land.loss.map(lift) }, ACCENT, 2.2);
-  const onCurve = (loss) => (loss === null ? null : lift(Math.max(loss, height.low)));
-  const locate = ([x], loss) => ({ x: across.place(x), y: onCurve(loss) });
-  const dots = marks(land, [across], locate, false);
-  const band = { type: "rect", yref: "paper", y0: 0, y1: 1, fillcolor: ACCENT, opacity: land.interval_opacity };
-  const shapes = land.intervals
-    .map((ends) => ends.map(across.place))
+/** It looks in over the lowest quarter, from far enough for a chart of that size to hold every label. */
+export function firstCamera({ lowest_quarter: [i, j] }, width, height) {
+  const away = Math.max(1, (1.05 * height) / (width - BAR));
+  const eye = { x: away * (i ? 1.2 : -1.2), y: away * (j ? 1.6 : -1.6), z: away * 1.35 };
+  return { eye, center: { x: 0, y: 0, z: -0.18 }, up: { x: 0, y: 0, z: 1 } };
+}
+
+export function curveFigure(scene) {
+  const { frame, axes: [across], ranges: [range], lossName } = scene;
+  const [training, test] = frame.sheets;
+  const lift = lifter(frame.height);
+  const curve = ({ loss }, ...look) => line({ x: across.coordinates, y: loss.map(lift) }, ...look);
+  const locate = ({ places: [x], loss }) => ({ x: across.drawn(x), y: lift(loss) });
+  const data = [
+    curve(training, ACCENT, 2.2),
+    ...(test ? [curve(test, TEST, 2.2, "dash"), diamond(test.best, locate)] : []),
+    ...frame.barrier.map(([x, loss]) => line({ x: x.map(across.drawn), y: loss.map(lift) }, MUTED, 1.5, "dot")),
+    ...paths(scene, locate, false),
+    ...network(training, locate),
+    star(training.best, locate),
+  ];
+  const band = { type: "rect", yref: "paper", y0: 0, y1: 1, fillcolor: ACCENT, opacity: frame.interval_opacity };
+  const shapes = frame.intervals
+    .map((ends) => ends.map(across.drawn))
     .map(([x0, x1]) => ({ ...band, x0, x1, line: { width: 0 } }));
-  const layout = { xaxis: across.layout(), yaxis: paddedAxis(land.loss_name, height), shapes };
-  return { data: [curve, ...dots], layout };
+  return { data, layout: { xaxis: across.layout(range), yaxis: lossAxis(lossName, frame.height), shapes } };
 }
 
-function colouring(land) {
+function colouring({ frame: { ticks }, lossName }) {
   const colorbar = {
-    title: { text: literal(land.loss_name), side: "right", font: { size: 12, color: INK } },
-    tickvals: land.ticks.map(([band]) => band),
-    ticktext: land.ticks.map(([, text]) => `${text}\u00a0\u00a0`),
+    title: { text: literal(lossName), side: "right", font: { size: 12, color: INK } },
+    tickvals: ticks.map(([band]) => band),
+    ticktext: ticks.map(([, text]) => `${text}\u00a0\u00a0`),
     thickness: 11,
     outlinewidth: 0,
     xpad: 4,

@@ -1,8 +1,8 @@
-// The two cards beside the landscape: the model over the data, and the loss by step.
+// The cards beside the landscape: the model over the data, the loss by step, and the fitted values.
 
-import { element, fillLegend, styled } from "./dom.js";
-import { bands, fitLegend, ground, model } from "./fit-traces.js";
-import { MUTED, draw, extent, lifter, line, paddedAxis } from "./theme.js";
+import { button, element, fillLegend, styled } from "./dom.js";
+import { bands, fitLegend, ground, leftOver, model } from "./fit-traces.js";
+import { MUTED, clamp, draw, extent, lifter, line, lossAxis, paddedAxis } from "./theme.js";
 import { literal } from "./words.js";
 
 /** With room for the curve, but not for a pole of it. */
@@ -11,13 +11,11 @@ function densityHeights(bars, curve) {
   return [0, tallest, ...curve.map((height) => Math.min(height, 1.3 * tallest))];
 }
 
-/** The `sound` losses set it, and a diverged run leaves through the top or the bottom. */
-function stepsScale(all, sound, allDiverged) {
-  const room = allDiverged ? 99 * Math.max(-sound.low, sound.high) : 0;
-  const [low, high] = [Math.max(all.low, sound.low - room), Math.min(all.high, sound.high + room)];
-  if (high - low <= 19 * Math.abs(low)) return { low, high };
-  if (low < 0) return { low, high, log: true, base: low - Math.max(-low / 10, high * 1e-16) };
-  return { low: Math.max(low, high * 1e-16), high, log: true };
+/** A range widened until half of a curve's values are within it. */
+function withHalfOf(values, { low, high }) {
+  const distance = (value) => Math.abs(value - clamp(value, low, high));
+  const nearest = values.filter(Number.isFinite).sort((a, b) => distance(a) - distance(b));
+  return extent([low, high, ...nearest.slice(0, Math.ceil(nearest.length / 2))]);
 }
 
 class Panel {
@@ -27,25 +25,34 @@ class Panel {
     this.card = card;
     this.title = element("h2", {}, title);
     this.caption = styled("p", "caption");
+    this.header = element("header", {}, this.title, this.caption);
     this.chart = element("div", { className: "chart", role: "img", ariaLabel: title });
     this.legend = styled("ul", "legend");
-    card.append(element("header", {}, this.title, this.caption), this.chart, this.legend);
+    card.append(this.header, this.chart, this.legend);
   }
 
   /** A zoom seldom changes these charts visibly, and drawing them again would take a third of its time. */
-  draw(data, xaxis, yaxis) {
-    const figure = { data, layout: { xaxis, yaxis } };
+  draw(data, layout) {
     const visible = (_, value) => (typeof value === "number" ? value.toPrecision(7) : value);
-    const sketch = JSON.stringify(figure, visible);
+    const sketch = JSON.stringify([data, layout], visible);
     if (sketch === this.#drawn) return undefined;
     this.#drawn = sketch;
-    return draw(this.chart, figure);
+    return draw(this.chart, { data, layout });
   }
 }
 
 export class FitPanel extends Panel {
-  constructor(card) {
+  #shown;
+
+  constructor(card, showsResiduals) {
     super(card, "Data and fit");
+    const toggle = () => {
+      showsResiduals = !showsResiduals;
+      this.residuals.ariaPressed = showsResiduals;
+      this.show(...this.#shown);
+    };
+    this.residuals = button("Residuals", toggle, { className: "toggle", ariaPressed: showsResiduals });
+    this.header.append(this.residuals);
   }
 
   /**
@@ -54,27 +61,40 @@ export class FitPanel extends Panel {
    * bins, whose edges are `x` and whose heights in each group are `y`; "boundary", probabilities over
    * `across` × `up`, with each row's class in `z`; "agreement", a prediction for each row, to set against
    * its observed value `x`. With no mode, there is only a caption that says why nothing is drawn.
+   * The series are the frame's `best` and that of any `cell`.
    */
-  show(frame, series) {
-    const { mode, x, y, labels, classes, log, ticks } = frame;
-    this.card.hidden = false;
+  show(frame, cell) {
+    this.#shown = [frame, cell];
+    this.card.hidden = !frame;
+    if (!frame) return undefined;
     this.caption.textContent = frame.caption;
-    this.chart.hidden = this.legend.hidden = !mode;
-    if (!mode) return undefined;
-    // The data sets the limits. A poor candidate leaves the picture.
-    const heights = mode === "histogram" ? densityHeights(y.flat(), series[0].values) : y;
-    const xaxis = paddedAxis(labels[0], { ...extent(x), log });
-    if (ticks) Object.assign(xaxis, ticks, { tickmode: "array" });
-    const room = ["boundary", "histogram"].includes(mode) ? 0.04 : 0.12;
-    const yaxis = paddedAxis(labels[1], extent(heights), room);
-    if (classes) {
-      yaxis.tickvals = [...classes.keys()];
-      yaxis.ticktext = classes.map((name) => literal(name, 12));
-    }
+    this.chart.hidden = this.legend.hidden = !frame.mode;
+    this.residuals.hidden = !frame.residuals;
+    const residuals = this.residuals.ariaPressed === "true" && frame.residuals;
+    this.card.classList.toggle("tall", Boolean(residuals));
+    if (!frame.mode) return undefined;
+    const series = cell ? [frame.best, cell] : [frame.best];
     fillLegend(this.legend, fitLegend(frame, series));
-    const traces = [...bands(frame), ...ground(frame), ...series.flatMap((one) => model(frame, one))];
-    return this.draw(traces, xaxis, yaxis);
+    const data = [...bands(frame), ...ground(frame), ...series.flatMap((one) => model(frame, one))];
+    const { xaxis, yaxis } = fitAxes(frame, cell);
+    if (!residuals) return this.draw(data, { xaxis, yaxis });
+    const { label, reach } = residuals;
+    const yaxis2 = { ...paddedAxis(label, { low: -reach, high: reach }, 0), domain: [0, 0.25], nticks: 4 };
+    const layout = { xaxis: { ...xaxis, anchor: "y2" }, yaxis: { ...yaxis, domain: [0.31, 1] }, yaxis2 };
+    return this.draw([...data, ...leftOver(frame)], layout);
   }
+}
+
+/** The data sets the limits, which give way to a cell's curve only as far as they must. */
+function fitAxes({ mode, x, y, errors, best, labels, classes, log, ticks }, cell) {
+  const xaxis = paddedAxis(labels[0], { ...extent(x), log });
+  if (ticks) Object.assign(xaxis, ticks, { tickmode: "array" });
+  const bars = errors ? y.flatMap((value, k) => [value - errors[k] / 2, value + errors[k] / 2]) : y;
+  const heights = extent(mode === "histogram" ? densityHeights(y.flat(), best.values) : bars);
+  const room = ["boundary", "histogram"].includes(mode) ? 0.04 : 0.12;
+  const yaxis = paddedAxis(labels[1], cell && mode !== "boundary" ? withHalfOf(cell.values, heights) : heights, room);
+  if (classes) Object.assign(yaxis, { tickvals: [...classes.keys()], ticktext: classes.map((name) => literal(name, 12)) });
+  return { xaxis, yaxis };
 }
 
 export class StepsPanel extends Panel {
@@ -82,25 +102,40 @@ export class StepsPanel extends Panel {
     super(card, "Loss by step");
   }
 
-  /** The range is found here, since the explorer joins one reply's paths to another's best point. */
-  show({ tracks, best: { loss: best, polished }, loss_name: lossName }) {
-    this.card.hidden = !tracks.length;
-    if (this.card.hidden) return undefined;
-    const losses = (run) => [...run.loss, ...(run.test_loss ?? [])];
-    const diverged = (run) => run.status === "diverged";
-    const sound = extent([best, ...tracks.flatMap((run) => (diverged(run) ? run.loss[0] : losses(run)))]);
-    const height = stepsScale(extent([best, ...tracks.flatMap(losses)]), sound, tracks.every(diverged));
-    const lift = lifter(height);
+  show({ steps, tracks, best, loss_name: lossName }) {
+    this.card.hidden = !steps;
+    if (!steps) return undefined;
+    const lift = lifter(steps.height);
     const last = Math.max(1, ...tracks.map((run) => run.step.at(-1)));
-    const data = [line({ x: [0, last], y: [best, best].map(lift) }, MUTED, 1, "dot")];
+    const data = [line({ x: [0, last], y: [best.loss, best.loss].map(lift) }, MUTED, 1, "dot")];
     for (const { step: x, loss, test_loss: test, colour } of tracks) {
       data.push(line({ x, y: loss.map(lift) }, colour, 2));
       if (test) data.push(line({ x, y: test.map(lift) }, colour, 2, "dash"));
     }
     this.title.textContent = `Loss by ${tracks[0].unit}`;
-    const tested = tracks.some((run) => run.test_loss) ? "Dashed: test. " : "";
-    this.caption.textContent = `${tested}Dotted: the ${polished ? "optimum" : "lowest cell"}`;
-    const xaxis = paddedAxis(tracks[0].unit, { low: 0, high: last }, 0);
-    return this.draw(data, xaxis, paddedAxis(lossName, height));
+    this.caption.textContent = steps.caption;
+    const xaxis = { ...paddedAxis(tracks[0].unit, { low: 0, high: last }, 0), ...(last < 8 && { dtick: 1 }) };
+    return this.draw(data, { xaxis, yaxis: lossAxis(lossName, steps.height) });
   }
+}
+
+/** `values` has a `title`, and either a `table` with `statistics` or some `facts`, all worded by ../../account. */
+export function showValues(card, values) {
+  card.hidden = !values;
+  if (!values) return;
+  const { title, table, statistics = [], facts } = values;
+  const row = (...cells) => element("tr", {}, ...cells);
+  const signed = (text) => text.replaceAll("-", "−");
+  const quantity = (tag, [name, ...numbers]) => {
+    const colSpan = table.header.length - numbers.length;
+    return row(element("th", { colSpan }, name), ...numbers.map((text) => element(tag, {}, signed(text))));
+  };
+  const rows = table
+    ? [quantity("th", table.header), ...table.rows.map((cells) => quantity("td", cells))]
+    : facts.map(([heading, text]) => row(element("th", {}, heading), element("td", {}, text)));
+  card.replaceChildren(
+    element("header", {}, element("h2", {}, title)),
+    styled("div", "scrolls", styled("table", table ? "values" : "facts", ...rows)),
+    styled("ul", "statistics", ...statistics.map((text) => element("li", {}, signed(text)))),
+  );
 }

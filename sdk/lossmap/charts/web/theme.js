@@ -1,6 +1,6 @@
 // The look that all charts share, and the one call that draws them.
 
-import { literal, number, rounded } from "./words.js";
+import { literal } from "./words.js";
 
 export const [INK, MUTED, RULE, BLANK, ACCENT] = ["#1b2230", "#5d6778", "#c9ced8", "#eceef2", "#31688e"];
 
@@ -27,30 +27,33 @@ export function extent(values) {
   return { low: finite.reduce((a, b) => Math.min(a, b)), high: finite.reduce((a, b) => Math.max(a, b)) };
 }
 
-/**
- * An axis over `{low, high, log, base}`, with a little room at both ends. A log axis of negative losses
- * holds their excess over `base`, and is labelled with the losses themselves.
- */
-export function paddedAxis(label, { low, high, log, base = 0 }, room = 0.04) {
-  const [bottom, top] = log ? [Math.log10(low - base), Math.log10(high - base)] : [low, high];
+/** An axis over `{low, high, log}`, with a little room at both ends. */
+export function paddedAxis(label, { low, high, log }, room = 0.04) {
+  const [bottom, top] = log ? [Math.log10(low), Math.log10(high)] : [low, high];
   const margin = room * (top - bottom || 1);
   const range = [bottom - margin, top + margin];
-  const ticks = base ? ticksAbove(base, bottom, top) : {};
-  return axis(label, { ...(log && logScale(top - bottom)), ...ticks, range, fixedrange: true });
+  return axis(label, { ...(log && logScale(top - bottom)), range, fixedrange: true });
 }
 
-function ticksAbove(base, bottom, top) {
-  const excesses = [0.04, 0.22, 0.41, 0.59, 0.78, 0.96].map((share) => 10 ** (bottom + share * (top - bottom)));
-  const losses = [...new Set(excesses.map((excess) => rounded(base + excess, excess / 2)))];
-  const ticktext = losses.map((loss) => number(loss, 15));
-  return { tickmode: "array", tickvals: losses.map((loss) => loss - base), ticktext };
+/** The axis of a `Height` from ../levels.py. One that brings its own ticks runs from 0 to 1. */
+export function lossAxis(label, height) {
+  if (!height.ticks) return paddedAxis(label, height);
+  const [losses, ticktext] = [0, 1].map((part) => height.ticks.map((tick) => tick[part]));
+  const ticks = { tickmode: "array", tickvals: losses.map(lifter(height)), ticktext };
+  return { ...paddedAxis(label, { low: 0, high: 1 }), ...ticks };
 }
 
-/** Where a loss is drawn on such an axis. By default a blow-up ends far off, yet near enough to be clipped. */
-export function lifter({ low, high, log, base = 0 }, beyond = 1e3 * (high - low) || 1) {
-  const floor = log ? low : low - beyond;
-  return (loss) => (loss === null ? null : Math.min(Math.max(loss, floor), high + beyond) - base);
+/** Where a loss is drawn on that axis. A blow-up ends at most `beyond` its lengths off, near enough to clip. */
+export function lifter({ low, high, log, base, ticks }, beyond = 1e3) {
+  const lift = ticks && log ? (loss) => Math.log10(Math.max(loss, low) - base) : (loss) => loss;
+  const [bottom, top] = [low, high].map(lift);
+  const share = (loss) => (lift(loss) - bottom) / (top - bottom);
+  const [place, start, stop] = ticks ? [share, 0, 1] : [lift, low, high];
+  const far = beyond * (stop - start);
+  return (loss) => (loss === null ? null : clamp(place(loss), log ? start : start - far, stop + far));
 }
+
+export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
 /** A trace of lines through every point: Plotly's simplifying would cut the corners of a path. */
 export function line(points, color, width, dash) {
@@ -88,6 +91,5 @@ export function draw(chart, { data, layout }) {
 
 function refit(chart) {
   const [width, height] = [chart.clientWidth, chart.clientHeight];
-  const changed = width !== chart.layout.width || height !== chart.layout.height;
-  if (width && changed) Plotly.relayout(chart, { width, height });
+  if (width && (width !== chart.layout.width || height !== chart.layout.height)) Plotly.relayout(chart, { width, height });
 }

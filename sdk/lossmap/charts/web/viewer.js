@@ -1,187 +1,178 @@
-// The landscape's card: its chart, tools and legend, and what the pointer and the keys do there.
+// The landscape's card: its charts, tools and legend, and what the pointer and the keys do there.
 
+import { Choices } from "./choices.js";
 import { button, element, fillLegend, group, styled } from "./dom.js";
-import { cellAt, gridAxes } from "./grid.js";
-import { contourFigure, curveFigure, reliefFigure } from "./landscape.js";
-import { watchPointer } from "./pointer.js";
-import { draw, lifter } from "./theme.js";
+import { gridAxis } from "./grid.js";
+import { Pane } from "./pane.js";
+import { Player, stateAt } from "./player.js";
+import { Readout, basinCell, sheetCell } from "./readout.js";
+import { clamp } from "./theme.js";
 import { number } from "./words.js";
+import { Zoom } from "./zoom.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1] };
 
-function cellText({ params, loss }) {
-  const values = Object.entries(params).map(([name, value]) => `${name} = ${number(value, 5)}`);
-  return `${values.join(", ")}, loss ${number(loss, 5)}`;
-}
-
 export class Viewer {
-  #land;
-  #axes;
-  #relief = false;
-  #cursor = null;
-  #keyed = false;
-  #asked = null; // Ranges that are being computed, for the next press of + or − to go on from.
+  #chart;
+  #scene;
+  #onCell;
+  #onPick;
+  #panes = [];
+  #cursor = null; // The `{index, side, by}` in hand: a cell, its pane, and "mouse", "finger" or "key".
 
-  /**
-   * `onCell(cell)` hears of the cell under the pointer, or null. `onPick(cell)` hears of a click.
-   * `onZoom(ranges)` takes zooming over: it gets `[start, stop]` for each axis, or null to reset.
-   */
-  constructor(card, listeners) {
-    Object.assign(this, listeners);
-    this.title = element("h2");
-    this.caption = styled("p", "caption");
-    this.tabs = ["Contours", "3-D"].map((label, k) => button(label, () => this.#setRelief(k === 1)));
-    this.modes = group("segments", "View", ...this.tabs);
+  /** `onCell(cell)` hears of the cell in hand, or null, and `onView()` of a change of `choices`. */
+  constructor(card, { onCell, onView }) {
+    this.card = card;
+    this.#onCell = onCell;
+    this.zoom = new Zoom(() => this.#draw(), () => this.#focus());
+    this.player = new Player((step) => this.#showStep(step), () => this.#draw());
+    this.readout = new Readout(() => this.#pick(this.#cursor));
+    this.choices = new Choices((key) => {
+      if (key === "axes") this.#startAfresh();
+      this.#draw();
+      onView?.();
+    });
     const zooms = [
-      button("−", () => this.#zoomBy(2), { ariaLabel: "Zoom out", title: "Zoom out (−)" }),
-      button("+", () => this.#zoomBy(0.5), { ariaLabel: "Zoom in", title: "Zoom in (+)" }),
-      button("Reset", () => this.#reset(), { ariaLabel: "Reset zoom", title: "Reset zoom (0)" }),
+      button("−", () => this.zoom.by(2), { ariaLabel: "Zoom out", title: "Zoom out (−)" }),
+      button("+", () => this.zoom.by(0.5), { ariaLabel: "Zoom in", title: "Zoom in (+)" }),
+      button("Reset", () => this.#reset(), { ariaLabel: "Reset zoom", title: "Reset the view (0)" }),
     ];
-    this.tools = styled("div", "tools", this.modes, group("segments", "Zoom", ...zooms));
-    this.chart = element("div", { className: "chart", tabIndex: 0, role: "application" });
-    this.chart.onkeydown = (event) => this.#onKey(event);
-    this.chart.onblur = this.chart.onpointerleave = () => this.#point(null);
-    this.readout = styled("p", "readout");
-    this.legend = styled("ul", "legend");
-    const heading = element("header", {}, element("div", {}, this.title, this.caption), this.tools);
-    card.append(heading, this.chart, this.readout, this.legend);
+    const { pairs, tabs, slider } = this.choices;
+    const tools = styled("div", "tools", pairs, tabs, this.player.button, group("segments", "Zoom", ...zooms));
+    [this.title, this.caption, this.legend] = [element("h2"), styled("p", "caption"), styled("ul", "legend")];
+    this.panes = element("div", { className: "panes", onkeydown: (event) => this.#onKey(event) });
+    this.panes.addEventListener("focusout", () => this.#cursor?.by === "key" && this.#point(null));
+    const heading = element("header", {}, element("div", {}, this.title, this.caption), tools);
+    card.append(heading, this.panes, slider, this.readout.element, this.legend);
   }
 
-  /** `land` has the axes and cells, and what ../content.py adds. */
-  async show(land) {
-    this.#land = land;
-    this.#axes = gridAxes(land);
-    this.#asked = null;
-    this.title.textContent = this.title.title = land.title;
-    this.caption.textContent = land.caption;
-    const enter = this.#pickable ? ", Enter starts a descent" : "";
+  /** `chart` is from ../content.py. `onPick(cell)` hears of a click, and `onZoom(ranges)` takes zooming over. */
+  async show(chart, { onPick, onZoom }) {
+    if (chart.title !== this.#chart?.title) this.#startAfresh();
+    this.#chart = chart;
+    this.#onPick = chart.descends ? onPick : null;
+    this.card.hidden = !chart.surfaces.length;
+    if (this.card.hidden) return;
+    this.title.textContent = this.title.title = chart.title;
+    this.choices.open(chart.surfaces);
+    this.player.open(chart.tracks);
+    this.zoom.open(onZoom);
+    await this.#draw();
+  }
+
+  #startAfresh() {
+    this.#cursor = null;
+    this.zoom.whole();
+    for (const pane of this.#panes) pane.resetCamera();
+  }
+
+  async #draw() {
+    this.player.stop();
+    const { surface, tab, frame } = this.choices.settle();
+    const { tracks, loss_name: lossName } = this.#chart;
+    const axes = frame.axes.map(gridAxis);
+    this.#scene = { tab, frame, axes, ranges: this.zoom.rangesOf(axes), tracks, trails: surface.trails, lossName };
+    this.caption.textContent = frame.caption;
+    fillLegend(this.legend, [...frame.legend, ...tracks]);
+    this.#setPanes(tab === "Contours" || tab === "3-D" ? frame.sheets.length : 1);
+    const enter = this.#onPick ? ", Enter starts a descent" : "";
     const keys = `Arrow keys move over the cells, plus and minus zoom${enter}.`;
-    const names = land.axes.map(({ name }) => name).join(" and ");
-    this.chart.ariaLabel = `Loss over ${names}. ${keys}`;
-    this.modes.hidden = land.axes.length === 1;
-    this.tabs.forEach((tab, k) => (tab.ariaPressed = this.#relief === (k === 1)));
-    fillLegend(this.legend, [...land.legend, ...land.tracks]);
-    const figure = land.axes.length === 1 ? curveFigure : this.#relief ? reliefFigure : contourFigure;
-    const first = !this.chart.layout;
-    const tallness = this.chart.clientHeight / (this.chart.clientWidth - 80);
-    const drawn = draw(this.chart, figure(land, this.#axes, tallness));
-    if (first) this.#listen();
-    await drawn;
-    const fits = this.#cursor?.length === land.axes.length;
-    this.#point(fits ? this.#inside(this.#cursor) : null, this.#keyed);
-  }
-
-  get #pickable() {
-    return this.onPick && !this.#land.network;
-  }
-
-  get #flat() {
-    return !this.#relief || this.#axes.length === 1;
-  }
-
-  #listen() {
-    const along = ([start, stop], share) => start + share * (stop - start);
-    const indexAt = (place) =>
-      this.#ranges().map((range, k) => this.#axes[k].nearest(along(range, place[k])));
-    watchPointer(this.chart, () => (this.#flat ? this.#axes.length : 0), {
-      onMove: (place) => {
-        const index = place && indexAt(place);
-        if (String(index) !== String(this.#cursor)) this.#point(index);
-      },
-      onClick: (place) => this.#pick(indexAt(place)),
-      onBox: (box) => {
-        this.#cursor = null;
-        this.#zoomTo(this.#ranges().map((range, k) => box[k].map((share) => along(range, share))));
-      },
+    const names = axes.map(({ name }) => name).join(" and ");
+    const drawn = this.#panes.map((pane, side) => {
+      pane.chart.ariaLabel = `${side ? "Test loss" : "Loss"} over ${names}. ${keys}`;
+      return pane.draw({ ...this.#scene, sheet: frame.sheets?.[side] });
     });
-    this.chart.on("plotly_hover", ({ points: [{ x, y }] }) => {
-      this.#point(this.#axes.map((axis, k) => axis.nearest(axis.straighten(axis.place([x, y][k])))));
-    });
+    await Promise.all(drawn);
+    const { index, side } = this.#cursor ?? {};
+    const fits = index?.length === this.#scene.axes.length && side < this.#panes.length;
+    this.#point(fits ? { ...this.#cursor, index: this.#inside(index) } : null);
   }
 
-  #setRelief(relief) {
-    this.#relief = relief;
-    this.show(this.#land);
-  }
-
-  #inside(index) {
-    return this.#axes.map(({ values }, k) => Math.min(Math.max(index[k], 0), values.length - 1));
-  }
-
-  /** Say what is at a cell. `keyed` also rings it, since the keyboard has no pointer to show where it is. */
-  #point(index, keyed = false) {
-    if (!this.#land) return;
-    this.#cursor = index;
-    const cell = index && cellAt(this.#land, index);
-    const clicks = this.#pickable ? "Click to descend from a point. " : "";
-    const hint = this.#flat ? `${clicks}Drag to zoom.` : "Drag to turn. Scroll to move closer.";
-    this.readout.ariaLive = keyed ? "polite" : "off";
-    this.readout.textContent = cell ? cellText(cell) : hint;
-    this.readout.classList.toggle("hint", !cell);
-    if (this.#flat && (keyed || this.#keyed)) this.#ring(keyed && cell);
-    this.#keyed = keyed;
-    this.onCell?.(cell);
-  }
-
-  #ring(cell) {
-    const shapes = (this.chart.layout.shapes ?? []).filter(({ name }) => name !== "cursor");
-    if (cell) {
-      const height = lifter(this.#land.height)(cell.loss);
-      const [xanchor, yanchor = height] = this.#axes.map((axis) => axis.place(cell.params[axis.name]));
-      const box = { xanchor, yanchor, xsizemode: "pixel", ysizemode: "pixel", x0: -7, x1: 7, y0: -7, y1: 7 };
-      const ring = (color, width) => ({ ...box, name: "cursor", type: "circle", line: { color, width } });
-      shapes.push(ring("black", 4), ring("white", 2));
+  #setPanes(count) {
+    for (const pane of this.#panes.splice(count)) pane.remove();
+    for (let side = this.#panes.length; side < count; side++) {
+      const pane = new Pane({
+        onMove: (index) => String(index) !== String(this.#cursor?.index ?? null) && this.#point(index && { index, side, by: "mouse" }),
+        onTouch: (index) => this.#point({ index, side, by: "finger" }),
+        onClick: (index) => this.#pick({ index, side }),
+        onRanges: (ranges) => {
+          this.#point(null);
+          this.zoom.to(ranges);
+        },
+      });
+      pane.chart.tabIndex = side ? -1 : 0;
+      this.#panes.push(pane);
+      this.panes.append(pane.element);
     }
-    Plotly.relayout(this.chart, { shapes });
+    this.card.classList.toggle("paired", count > 1);
   }
 
-  #pick(index) {
-    const cell = cellAt(this.#land, index);
-    if (this.#pickable && cell.loss !== null) this.onPick(cell);
+  /** The nearest cell that is in sight. */
+  #inside(index) {
+    return this.#scene.axes.map((axis, k) => clamp(index[k], ...this.#scene.ranges[k].map(axis.nearest)));
+  }
+
+  #cellAt({ index, side }) {
+    const { tab, frame } = this.#scene;
+    return tab === "Basins" ? basinCell(frame, index) : sheetCell(frame, frame.sheets[side], index);
+  }
+
+  #point(cursor) {
+    this.#cursor = cursor;
+    // With two panes, a ring shows the same cell in the one that the mouse is not over.
+    this.#panes.forEach((pane, side) => pane.ring(cursor?.by === "mouse" && cursor.side === side ? null : cursor?.index));
+    if (this.player.isPlaying) return;
+    const cell = cursor && this.#cellAt(cursor);
+    const offered = cursor?.by === "finger" && Boolean(this.#onPick) && cell.loss !== null;
+    if (cell) this.readout.say(cell.text, { spoken: cursor.by === "key", offered });
+    else this.readout.hint(this.#scene.tab !== "3-D", this.#onPick);
+    this.#onCell(cell?.label ? cell : null);
+  }
+
+  #pick(cursor) {
+    const { params, loss } = this.#cellAt(cursor);
+    if (loss !== null) this.#onPick?.({ params, loss });
+  }
+
+  /** The first path's curve moves over the data. */
+  #showStep(step) {
+    const { tracks } = this.#chart;
+    const states = tracks.map((track) => stateAt(track, step));
+    const losses = tracks.map(({ name }, k) => `${name} ${number(states[k].loss)}`);
+    const [{ name, unit, colour }] = tracks;
+    this.readout.say(`Loss at ${unit} ${step}: ${losses.join(", ")}`);
+    // A network's path is only projected on the plane, so the curve there is not its own.
+    if (this.#chart.descends) this.#onCell({ ...states[0], label: `${name}, ${unit} ${step}`, colour });
+    return this.#panes[0].advance(step);
   }
 
   #onKey(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const here = this.#cursor ?? this.#axes.map(({ values }) => values.length >> 1);
-    const stride = event.shiftKey ? 10 : 1;
-    if (event.key in ARROWS)
-      this.#point(this.#inside(here.map((k, n) => k + stride * ARROWS[event.key][n])), true);
-    else if (event.key === "Enter" || event.key === " ") this.#pick(here);
-    else if (event.key === "+" || event.key === "=") this.#zoomBy(0.5);
-    else if (event.key === "-") this.#zoomBy(2);
+    const { axes, ranges } = this.#scene;
+    const middle = () => axes.map((axis, k) => axis.nearest(ranges[k][0] / 2 + ranges[k][1] / 2));
+    const here = { index: this.#cursor?.index ?? middle(), side: 0, by: "key" };
+    if (event.key in ARROWS) {
+      const moved = here.index.map((at, k) => at + (event.shiftKey ? 10 : 1) * ARROWS[event.key][k]);
+      this.#point({ ...here, index: this.#inside(moved) });
+    } else if (event.key === "Enter" || event.key === " ") this.#pick(here);
+    else if (event.key === "+" || event.key === "=") this.zoom.by(0.5);
+    else if (event.key === "-") this.zoom.by(2);
     else if (event.key === "0") this.#reset();
     else return;
     event.preventDefault();
   }
 
-  #ranges() {
-    const { xaxis, yaxis } = this.#flat ? this.chart.layout : this.chart.layout.scene;
-    return this.#axes.map((_, k) => [xaxis, yaxis][k].range);
-  }
-
-  /** Inwards, towards the cell in hand or else the best one; outwards, about the centre. */
-  #zoomBy(factor) {
-    const focus = (this.#cursor ? cellAt(this.#land, this.#cursor) : this.#land.best).params;
-    const ranges = (this.#asked ?? this.#ranges()).map(([start, stop], k) => {
-      const axis = this.#axes[k];
-      const centre = factor < 1 ? axis.straighten(focus[axis.name]) : (start + stop) / 2;
-      return [start, stop].map((end) => centre + (end - centre) * factor);
-    });
-    this.#zoomTo(ranges);
-  }
-
-  #zoomTo(ranges) {
-    if (this.onZoom) {
-      this.#asked = ranges;
-      this.onZoom(new Map(ranges.map((range, k) => [this.#axes[k].name, range.map(this.#axes[k].valueAt)])));
-    } else {
-      const key = (k) => `${this.#flat ? "" : "scene."}${"xy"[k]}axis.range`;
-      Plotly.relayout(this.chart, Object.fromEntries(ranges.map((range, k) => [key(k), range])));
-    }
+  /** The positions of the cell in hand, or else of the best point. */
+  #focus() {
+    const { axes, frame } = this.#scene;
+    if (this.#cursor) return axes.map((axis, k) => axis.positions[this.#cursor.index[k]]);
+    const best = frame.sheets?.[0].best ?? frame.minima[0];
+    return axes.map((axis, k) => (best ? axis.straighten(axis.drawn(best.places[k])) : axis.range[0]));
   }
 
   #reset() {
-    if (this.onZoom) this.onZoom(null);
-    else this.show(this.#land);
+    this.#startAfresh();
+    this.zoom.reset();
+    this.#draw();
   }
 }

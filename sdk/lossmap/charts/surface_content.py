@@ -1,0 +1,200 @@
+"""The surfaces as the plain data that `Viewer` draws.
+
+A *surface* is a pair of the grid's axes, or its only one. It has a *frame* of the lowest loss over the
+others, and maybe a slider of frames along a third axis. A frame has a *sheet* of cells for the training rows,
+and one for any test rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import isqrt
+
+import numpy as np
+
+from lossmap.charts import basins, captions, networks
+from lossmap.charts.confidence import interval_opacity, intervals, intervals_labels
+from lossmap.charts.fit_content import Chart
+from lossmap.charts.levels import (
+    Height,
+    band_position,
+    contour_levels,
+    curve_scale,
+    height_scale,
+    level_ticks,
+    lowest_quarter,
+)
+from lossmap.charts.regions import regions
+from lossmap.charts.tracks import Track
+from lossmap.charts.trails import trail
+from lossmap.charts.variants import as_tested, held_at
+from lossmap.charts.views import View, cell_params, lowest_view, spread
+from lossmap.landscape import Landscape
+from lossmap.schema.network_reply import Projection
+from lossmap.schema.reply import Argmin, Minimum
+from lossmap_kernels.arrays import Array
+
+Key = tuple[str, str]
+"""An entry of a legend: its shape, a class in `web/charts.css`, and its label."""
+
+_MOST_ALONG_A_CURVE, _MOST_ALONG_A_MAP, _MOST_AMONG_MAPS = 2001, 251, 121
+_MOST_SLICES, _MOST_SLICED_CELLS = 41, 300_000
+
+
+def loss_axis(height: Height, *, spatial: bool = False) -> Chart:
+    """One with `ticks` is drawn from 0 to 1, since Plotly's own axis could not hold or label it."""
+    return vars(height) | {"ticks": height.ticks() if spatial or height.base or height.is_extreme else None}
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """The colours and heights that some sheets share."""
+
+    chart: Chart
+    levels: Array | None = None
+
+
+def _scale(views: Sequence[View]) -> _Scale:
+    if len(views[0].names) == 1:
+        return _Scale({"height": loss_axis(curve_scale(views))})
+    cells = np.stack([view.cells for view in views])
+    levels, height = contour_levels(cells), height_scale(cells)
+    colours = {"bands": len(levels) - 1, "ticks": list(level_ticks(levels).items())}
+    corner = lowest_quarter(height.relief(np.fmin.reduce(cells)))
+    return _Scale(colours | {"height": loss_axis(height, spatial=True), "lowest_quarter": corner}, levels)
+
+
+def surfaces(land: Landscape, paths: Sequence[Track]) -> list[Chart]:
+    swept = captions.swept_axes(land)
+    if land.loss is None or not swept:
+        return []
+    most = {1: _MOST_ALONG_A_CURVE, 2: _MOST_ALONG_A_MAP}.get(len(swept), _MOST_AMONG_MAPS)
+    found = [_surface(land, names, most, paths) for names in combinations(swept, min(2, len(swept)))]
+    if len(swept) > 2:
+        found[0]["slider"] = _slider(land, swept[:2], swept[2])
+    return found
+
+
+def _surface(land: Landscape, names: Sequence[str], most: int, paths: Sequence[Track]) -> Chart:
+    views = _views(land, names, most)
+    scale = _scale(views)
+    return {
+        "label": " × ".join(names),
+        "frame": _frame(views, scale),
+        "trails": [trail(track, views[0]) for track in paths],
+        "basins": _basins(land, names, most) if land.basins and len(names) == 2 else None,
+    }
+
+
+def _slider(land: Landscape, names: Sequence[str], third: str) -> Chart:
+    """Slices on one scale of colours. That of the best cell is among them."""
+    values, order = np.unique(land.axes[third], return_index=True)
+    best = np.searchsorted(values, land.argmin.params[third])
+    picks = np.union1d(spread(len(values), _MOST_SLICES), [best])
+    most = isqrt(_MOST_SLICED_CELLS // (len(picks) * (2 if land.test_argmin else 1)))
+    slices = [_views(held_at(land, third, order[k]), names, min(most, _MOST_AMONG_MAPS)) for k in picks]
+    scale = _scale([view for views in slices for view in views])
+    return {
+        "name": third,
+        "values": values[picks],
+        "start": int(np.searchsorted(picks, best)),
+        "frames": [_frame(views, scale) for views in slices],
+    }
+
+
+def _views(land: Landscape, names: Sequence[str], most: int) -> list[View]:
+    """The test's cells stand at the training's points."""
+    training = lowest_view(land, names, most)
+    return (
+        [training, lowest_view(as_tested(land), names, most, around=land.argmin)]
+        if land.test_argmin
+        else [training]
+    )
+
+
+def _frame(views: Sequence[View], scale: _Scale) -> Chart:
+    view, land, is_curve = views[0], views[0].land, len(views[0].names) == 1
+    headings = captions.sheet_headings(land) if len(views) > 1 else [""]
+    sheets = [_sheet(each, scale) | {"heading": text} for each, text in zip(views, headings, strict=True)]
+    marks, keys = _curve_marks(view) if is_curve else _map_marks(view)
+    if len(views) > 1:
+        keys += [("diamond", captions.lowest_test_label(land)), *[("dashed", "Test loss")] * is_curve]
+    thinned = ". Thinned: each cell is the lowest of its block" if view.unthinned else ""
+    frame = {
+        "caption": captions.kind_line(land, view.names) + thinned,
+        "axes": _axes(view),
+        "held": {name: float(at[0]) for name, at in land.axes.items() if at.min() == at.max()},
+        "sheets": sheets,
+        "legend": [{"shape": shape, "label": label} for shape, label in [*_legend(view), *keys]],
+    }
+    return frame | scale.chart | marks
+
+
+def _curve_marks(view: View) -> tuple[Chart, list[Key]]:
+    marks: Chart = {"intervals": intervals(view), "interval_opacity": interval_opacity(view), "barrier": []}
+    keys = [("band", label) for label in intervals_labels(view)]
+    if barrier := networks.barrier(view.land):
+        marks["barrier"] = [(view.rulers[0].place(alphas), loss) for alphas, loss in barrier.lines()]
+        keys.append(("dotted", barrier.label))
+    return marks, keys
+
+
+def _map_marks(view: View) -> tuple[Chart, list[Key]]:
+    shown = regions(view)
+    return {"regions": shown.drawn}, [("region" if shown.drawn else "none", shown.label)] if shown else []
+
+
+def _axes(view: View) -> list[Chart]:
+    parts = zip(view.names, view.labels, view.points, view.places, view.rulers, strict=True)
+    return [
+        vars(ruler) | {"name": name, "label": label, "values": values, "places": places}
+        for name, label, values, places, ruler in parts
+    ]
+
+
+def _sheet(view: View, scale: _Scale) -> Chart:
+    land, model, marked = view.land, networks.model_point(view.land), networks.checkpoints(view.land)
+    names = networks.checkpoint_names(land, marked)
+    is_few = len(marked) <= networks.MOST_NAMED
+    return {
+        "loss": view.cells,
+        "positions": None if scale.levels is None else band_position(view.cells, scale.levels).round(3),
+        "params": cell_params(view),
+        "best": _point(view, land.optimum or land.argmin),
+        "own": model and _point(view, model) | {"colour": networks.MODEL_COLOUR},
+        "checkpoints": [
+            _point(view, each) | {"label": name * is_few} for each, name in zip(marked, names, strict=True)
+        ],
+    }
+
+
+def _point(view: View, point: Argmin | Minimum | Projection) -> Chart:
+    places = [float(at) for at in view.place(point.params)]
+    return {"places": places, "loss": point.loss, "test_loss": getattr(point, "test_loss", None)}
+
+
+def _legend(view: View) -> list[Key]:
+    land = view.land
+    entries = [("star", captions.best_label(land))]
+    if np.isnan(view.cells).any():
+        entries.append(("blank", "Loss not finite"))
+    if model := networks.model_point(land):
+        entries.append(("ring", networks.model_label(model)))
+    if networks.checkpoints(land):
+        entries.append(("square", "Checkpoints"))
+    return entries
+
+
+def _basins(land: Landscape, names: Sequence[str], most: int) -> Chart:
+    picture = basins.basin_picture(land, names, most)
+    return {
+        "caption": f"{basins.TITLE}. {picture.caption}",
+        "axes": _axes(picture.view),
+        "held": {name: land.argmin.params[name] for name in land.axes if name not in names},
+        "index": picture.view.cells,
+        "steps": picture.steps,
+        "colours": picture.colours,
+        "palette": picture.palette,
+        "minima": [_point(picture.view, each) for each in land.minima or ()],
+        "legend": [{"shape": "patch", "colour": colour, "label": label} for colour, label in picture.keys],
+    }
