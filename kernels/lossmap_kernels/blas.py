@@ -1,12 +1,13 @@
 """Keeping BLAS to one thread while lossmap's own threads have the cores."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-_lock, _limit = threading.Lock(), ExitStack()
+from lossmap_kernels.forks import fork_safe_lock
+
+_lock, _limit = fork_safe_lock(), ExitStack()
 _users = 0
 
 

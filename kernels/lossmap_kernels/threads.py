@@ -3,18 +3,19 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 from lossmap_kernels.errors import CancelledError
+from lossmap_kernels.forks import after_fork
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
-_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+_stops: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("stops", default=())
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
 
 
@@ -27,11 +28,11 @@ def cores() -> int:
 @contextmanager
 def cancellable(stop: threading.Event) -> Iterator[None]:
     """Make the work inside raise `CancelledError` soon after `stop` is set, on every thread it uses."""
-    token = _stop.set(stop)
+    token = _stops.set((stop.is_set,))
     try:
         yield
     finally:
-        _stop.reset(token)
+        _stops.reset(token)
 
 
 @contextmanager
@@ -46,9 +47,20 @@ def one_thread() -> Iterator[None]:
 
 def check_cancelled() -> None:
     """Every long loop calls this several times a second."""
-    stop = _stop.get()
-    if stop is not None and stop.is_set():
-        raise CancelledError("the computation was cancelled")
+    for is_stopped in _stops.get():
+        if is_stopped():
+            raise CancelledError("the computation was cancelled")
+
+
+@contextmanager
+def holding(lock: "threading.Lock | threading.RLock") -> Iterator[None]:
+    """Like `with lock`, for one that may be held for long: the wait can be cancelled."""
+    while not lock.acquire(timeout=0.05):
+        check_cancelled()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @cache
@@ -62,15 +74,14 @@ def idle_threads() -> int:
     return 0 if _alone.get() else len(_pool()[1])
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+after_fork(_pool.cache_clear)
 
 
 def spread(work: Callable[[Item], object], items: Iterable[Item], *, threads: int) -> None:
     """Call `work` on each item, on up to `threads` threads.
 
     The caller takes items itself and only idle pool threads join in. So calls may nest, and a small
-    request never queues behind a long job.
+    request never queues behind a long job. The first failure, or Ctrl-C, cancels the items in progress.
     """
     remaining, lock = iter(items), threading.Lock()
     failures: list[BaseException] = []
@@ -100,11 +111,23 @@ def spread(work: Callable[[Item], object], items: Iterable[Item], *, threads: in
         drain(lambda: None)
         idle.append(None)
 
-    drain(recruit)
-    for assistant in assistants:
-        assistant.result()
+    token = _stops.set((*_stops.get(), lambda: bool(failures)))
+    try:
+        drain(recruit)
+        _wait_for(assistants)
+    except BaseException as interruption:
+        failures.append(interruption)
+        _wait_for(assistants)
+    finally:
+        _stops.reset(token)
     if failures:
         raise failures[0]
+
+
+def _wait_for(assistants: list[Future[None]]) -> None:
+    # On Windows, Ctrl-C does not end a wait that has no time limit.
+    while assistants and wait(assistants, timeout=0.1).not_done:
+        pass
 
 
 class Once:
@@ -112,7 +135,12 @@ class Once:
 
     def __getstate__(self) -> dict[str, Any]:
         cached = {name for name in vars(self) if isinstance(getattr(type(self), name, None), once)}
-        return {name: value for name, value in vars(self).items() if name not in (*cached, "_lock")}
+        return {name: value for name, value in vars(self).items() if name not in cached}
+
+
+_making: "dict[tuple[int, str], threading.RLock]" = {}
+"""A lock for each property that is being made, by its owner's id and its name."""
+after_fork(_making.clear)
 
 
 class once(Generic[Value]):
@@ -121,11 +149,12 @@ class once(Generic[Value]):
     def __init__(self, make: Callable[[Any], Value]) -> None:
         self.make = make
 
-    def __get__(self, owner: Once | None, _: type) -> Value:
+    def __get__(self, owner: object, _: type | None = None) -> Value:
         if owner is None:
             return self  # type: ignore[return-value]
-        known = vars(owner)
-        with known.setdefault("_lock", threading.RLock()):
-            if self.make.__name__ not in known:
-                known[self.make.__name__] = self.make(owner)
-        return known[self.make.__name__]
+        known, name = vars(owner), self.make.__name__
+        with holding(_making.setdefault(key := (id(owner), name), threading.RLock())):
+            try:
+                return known[name] if name in known else known.setdefault(name, self.make(owner))
+            finally:
+                _making.pop(key, None)

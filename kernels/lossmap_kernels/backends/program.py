@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from lossmap_kernels.symbolic.graph import Node, mask, walk
 from lossmap_kernels.symbolic.lowering import exact_nodes, expand, hoist_powers, regroup
 from lossmap_kernels.symbolic.operators import OPERATORS
+from lossmap_kernels.threads import once
 
 ROW, OUTER, INNER = 1, 2, 4
 
@@ -35,7 +36,7 @@ class Program:
         moves = node.parameters
         return ROW * node.has_rows | OUTER * bool(moves & outer) | INNER * bool(moves & inner)
 
-    @cached_property
+    @once
     def _masks(self) -> tuple[int, int]:
         return mask(self.outer), mask(self.inner)
 
@@ -44,11 +45,11 @@ class Program:
         """The level of the innermost loop."""
         return ROW | INNER | OUTER * bool(self.outer)
 
-    @cached_property
+    @once
     def sums(self) -> tuple[Node, ...]:
         return regroup(hoist_powers(expand(self.written), self.level), self.level)
 
-    @cached_property
+    @once
     def parts(self) -> list[tuple[Node, bool]]:
         """What a compiled kernel accumulates, and whether each is a *factor* of the sum before it.
 
@@ -63,15 +64,15 @@ class Program:
                 parts.append((term, False))
         return parts
 
-    @cached_property
+    @once
     def nodes(self) -> list[Node]:
         return walk(part for part, _ in self.parts)
 
-    @cached_property
+    @once
     def exact(self) -> frozenset[Node]:
         return exact_nodes(self.sums)
 
-    @cached_property
+    @once
     def columns(self) -> list[int]:
         return [node.value for node in self.nodes if node.op == "column"]
 
@@ -86,7 +87,7 @@ class Program:
         known = set(known)
         return [node for node in walk(roots, lambda node: node not in known) if node not in known]
 
-    @cached_property
+    @once
     def costs(self) -> list[float]:
         """The vector instructions at each level."""
         costs = [0.0] * 8

@@ -1,7 +1,6 @@
 """What can be said of a model's parameters before any fit: which values are plausible, and which plain."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.rows import Rows
+from lossmap_kernels.threads import once
 
 Guess = Mapping[int, float]
 
@@ -69,7 +69,7 @@ class Prior:
         # What lies beyond a lone bound is mirrored in it.
         return np.where(values < low, 2 * low - values, np.where(values > high, 2 * high - values, values))
 
-    @cached_property
+    @once
     def _extremes(self) -> Array:
         """The least and the most of each column."""
         columns = map(self.rows.take, (*self.rows.inputs, self.rows.targets))

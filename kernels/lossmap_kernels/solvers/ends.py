@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.solvers.tracing import Tracer
 from lossmap_kernels.solvers.uncertainty import unit_covariance
+from lossmap_kernels.threads import once
 
 Derived = Callable[[Array], tuple[Array, Array]]
 """From points to a quantity's values, and its gradients in all the moving parameters."""
@@ -56,12 +56,12 @@ class Level:
             ends[number, side] = self._by_walking(quantities[number], 2 * side - 1, reaches[number])
         return ends
 
-    @cached_property
+    @once
     def _held(self) -> list[int]:
         """By a bound, at the optimum."""
         return self.objective.bounds.touched(self.optimum, self.free)
 
-    @cached_property
+    @once
     def _inner(self) -> Free:
         return without(self.free, self._held)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.threads import check_cancelled
 
 _NEAR_ROWS = 500
 
@@ -14,6 +15,7 @@ def polish_kinked(objective: Objective, point: Array, free: Free, bounds: Bounds
     near, gradient, sizes = _linearise(objective, point, free)
     radius = np.abs(near[0]).max(initial=0)
     for _ in range(100):
+        check_cancelled()
         if not (radius > 0 and np.isfinite(near).all() and np.isfinite(gradient).all()):
             break
         units = radius / np.where(sizes > 0, sizes, np.inf)  # A unit step moves the residuals by the radius.

@@ -87,14 +87,15 @@ def _bounded_step(triangle: Array, low: Array, high: Array) -> Array:
     lengths = np.linalg.norm(triangle[:, :-1], axis=0)
     unit = np.linalg.norm(triangle[:, -1]) or 1
     scales = unit / np.where(lengths > 0, lengths, 1)
-    found = lsq_linear(
-        triangle[:, :-1] * scales / unit,
-        -triangle[:, -1] / unit,
-        (low / scales, high / scales),
-        "bvls",
-        tol=1e-15,
-    )
-    return np.where(found.active_mask < 0, low, np.where(found.active_mask > 0, high, found.x * scales))
+    least, most = low / scales, high / scales
+    moves = least < most  # On this scale, a range a few ulps wide may have no room at all.
+    step = np.zeros(len(low))
+    if moves.any():
+        slopes = (triangle[:, :-1] * scales / unit)[:, moves]
+        found = lsq_linear(slopes, -triangle[:, -1] / unit, (least[moves], most[moves]), "bvls", tol=1e-15)
+        ends = [found.active_mask < 0, found.active_mask > 0]
+        step[moves] = np.select(ends, [low[moves], high[moves]], found.x * scales[moves])
+    return step
 
 
 def _refine(objective: Objective, point: Array, free: Free, triangle: Array) -> Array:

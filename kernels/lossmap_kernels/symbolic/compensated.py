@@ -3,7 +3,7 @@
 Extended precision would do the same, but on Windows and on Apple's processors there is none.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import fsum
 from typing import Any
 
@@ -14,6 +14,10 @@ from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import ZERO, Node, walk
 from lossmap_kernels.symbolic.lowering import expand
 from lossmap_kernels.symbolic.operators import OPERATORS
+from lossmap_kernels.threads import check_cancelled
+
+_BLOCK_VALUES = 1 << 21
+"""Every node keeps its values and its errors, so a long formula takes few rows at a time."""
 
 
 def precise_sums(roots: Sequence[Node], columns: Sequence[Array], parameters: Array) -> Array:
@@ -22,16 +26,28 @@ def precise_sums(roots: Sequence[Node], columns: Sequence[Array], parameters: Ar
     nodes = walk(roots)
     slopes = {node: OPERATORS[node.op].slopes(node, *node.args) for node in nodes if node.args}
     wanted = [*nodes, *(slope for each in slopes.values() for slope in each)]
-    values = dict(zip(wanted, evaluate(wanted, columns, parameters), strict=True))
+    rows, step = len(columns[0]), max(256, _BLOCK_VALUES // len(wanted))
+    terms, corrections = np.empty((2, len(roots), rows))
+    for block in (slice(start, start + step) for start in range(0, rows, step)):
+        found = evaluate(wanted, [column[block] for column in columns], parameters)
+        values = dict(zip(wanted, found, strict=True))
+        errors = _errors(slopes, values)
+        for k, root in enumerate(roots):
+            terms[k, block], corrections[k, block] = values[root], errors.get(root, 0)
+    return np.array(list(map(_sum, terms))) + corrections.sum(axis=1)
+
+
+def _errors(slopes: Mapping[Node, Sequence[Node]], values: Mapping[Node, Any]) -> dict[Node, Any]:
+    """What each node has lost: by its own rounding, and by that of its arguments."""
     errors: dict[Node, Any] = {}
     for node, node_slopes in slopes.items():
+        check_cancelled()
         error = _rounding(node.op, values[node], *(values[arg] for arg in node.args))
         for arg, slope in zip(node.args, node_slopes, strict=True):
             if arg in errors and slope is not ZERO:
                 error = error + values[slope] * errors[arg]
         errors[node] = np.where(np.isfinite(error), error, 0)
-    rows = [np.broadcast_arrays(values[root], errors.get(root, 0), columns[0]) for root in roots]
-    return np.array([_sum(value) + error.sum() for value, error, _ in rows])
+    return errors
 
 
 def _sum(values: Array) -> float:

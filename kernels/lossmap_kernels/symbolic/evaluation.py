@@ -11,6 +11,7 @@ from lossmap_kernels.symbolic.enclosures import Enclosure
 from lossmap_kernels.symbolic.graph import Node, walk
 from lossmap_kernels.symbolic.lowering import expand, expand_for_enclosures
 from lossmap_kernels.symbolic.operators import OPERATORS
+from lossmap_kernels.threads import check_cancelled
 
 Step = tuple[Node, Callable[..., Any], tuple[Node, ...], Node | None, tuple[Node, ...]]
 """A node, its function and arguments, the argument whose memory it may take, and those that die with it."""
@@ -36,6 +37,7 @@ def schedule(nodes: Sequence[Node], kept: Sequence[Node], shape: Callable[[Node]
 
 def run(steps: Sequence[Step], values: dict[Node, Any]) -> None:
     for node, function, args, donor, dying in steps:
+        check_cancelled()
         operands = [values[arg] for arg in args]
         values[node] = function(*operands) if donor is None else function(*operands, out=values[donor])
         for arg in dying:
@@ -82,6 +84,7 @@ def enclose(
     found: dict[Node, Enclosure] = {}
     with np.errstate(all="ignore"):
         for node in nodes:
+            check_cancelled()
             if node.op == "constant":
                 found[node] = Enclosure.at(np.float64(node.value))
             elif not node.args:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from operator import or_
 from typing import Any
 from weakref import WeakValueDictionary
+
+from lossmap_kernels.forks import fork_safe_lock
+from lossmap_kernels.threads import check_cancelled
 
 
 class Node:
@@ -75,10 +77,11 @@ class Node:
 
 
 _nodes: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 def _intern(op: str, args: tuple[Node, ...], value: Any = None) -> Node:
+    check_cancelled()  # All long work on graphs makes nodes or walks them.
     key = (op, *map(id, args)) if args else (op, repr(value))
     with _lock:
         node = _nodes.get(key)
@@ -129,6 +132,7 @@ def mask(positions: Iterable[int]) -> int:
 
 def walk(roots: Iterable[Node], enter: Callable[[Node], object] | None = None) -> list[Node]:
     """Every node under the roots once, arguments first. Nodes that `enter` rejects are not opened."""
+    check_cancelled()
     done: dict[Node, None] = {}
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:

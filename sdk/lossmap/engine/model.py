@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from lossmap_kernels.solvers.ends import Derived
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
+from lossmap_kernels.threads import once
 
 Checkpoints = Callable[[str], Mapping[str, Array]]
 """Gives the tensors of the checkpoint with an id."""
@@ -164,7 +165,7 @@ class Problem:
             self._priors[free] = self.parts.train.prior(free, bounds, guess)
         return self._priors[free]
 
-    @cached_property
+    @once
     def _priors(self) -> dict[Free, Prior]:
         return {}
 

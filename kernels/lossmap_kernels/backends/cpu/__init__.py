@@ -10,7 +10,7 @@ from lossmap_kernels.backends.cpu.loops import ARGUMENTS, copies_of, render
 from lossmap_kernels.backends.cpu.target import Target, host_target
 from lossmap_kernels.backends.host import HostKernel
 from lossmap_kernels.backends.program import Program
-from lossmap_kernels.threads import cores
+from lossmap_kernels.threads import check_cancelled, cores
 
 
 class _CpuKernel(HostKernel):
@@ -25,6 +25,7 @@ class _CpuKernel(HostKernel):
         self._alive = columns, fixed
 
     def piece(self, outer: Array, inner: Array, start: int, stop: int) -> Array:
+        check_cancelled()
         outer, inner = np.ascontiguousarray(outer, np.float64), np.ascontiguousarray(inner, np.float64)
         outers, inners = outer.shape[1], inner.shape[1]
         sums = np.zeros((len(self.program.sums), outers, inners))

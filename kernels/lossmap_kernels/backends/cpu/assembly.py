@@ -10,6 +10,7 @@ from itertools import count
 import numpy as np
 
 from lossmap_kernels.backends.cpu.target import Target
+from lossmap_kernels.threads import check_cancelled
 
 Value = str | int
 """The name of an LLVM value, or an integer literal."""
@@ -50,6 +51,7 @@ class Assembly:
         return "\n".join([*self._declarations.values(), head, *self._lines, "ret void", "}", rare])
 
     def do(self, instruction: str) -> None:
+        check_cancelled()
         line = _SHORTHAND.sub(lambda short: self._types[short[0]], instruction)
         if (call := _CALL.search(line)) and call[2] not in self._declarations:
             kinds = re.findall(r"(?:^|, )(<\d+ x \w+>|\w+) ", re.sub(r"<(double|float) .*?>", "_", call[3]))

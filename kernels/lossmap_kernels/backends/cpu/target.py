@@ -8,8 +8,16 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+from lossmap_kernels.forks import fork_safe_lock
+from lossmap_kernels.threads import holding
+
 _MOST_OPTIMISED = 6000
 """Lines of LLVM text. The time of its good register allocator grows with their square."""
+
+_compiler = fork_safe_lock()
+"""Around every call of llvmlite, whose own lock can neither be given up on nor survive a fork."""
+_dropped: list[tuple[llvm.ExecutionEngine, llvm.ContextRef]] = []
+"""Left for the next compile to free: a finalizer may run under any lock, and must not wait for this one."""
 
 
 @dataclass(frozen=True)
@@ -36,11 +44,17 @@ class Target:
         symbol, library = f"_ZGV{isa}N{lanes}{'v' * arity}_{name}", _libmvec() if self.libmvec else None
         if library is None or not hasattr(library, symbol):
             return None
-        llvm.add_symbol(symbol, ctypes.cast(library[symbol], ctypes.c_void_p).value)
+        with holding(_compiler):
+            llvm.add_symbol(symbol, ctypes.cast(library[symbol], ctypes.c_void_p).value)
         return symbol
 
     def compile(self, source: str, arguments: int) -> Callable[..., None]:
         """The function `kernel` of some LLVM text, callable with integers and without the GIL."""
+        with holding(_compiler):
+            _free_dropped()
+            return self._compile(source, arguments)
+
+    def _compile(self, source: str, arguments: int) -> Callable[..., None]:
         # A context and an engine of its own, so that all of a kernel's memory goes when it is dropped.
         context = llvm.create_context()
         module = llvm.parse_assembly(source, context)
@@ -51,13 +65,15 @@ class Target:
         engine.finalize_object()
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)
         function = signature(engine.get_function_address("kernel"))
-        weakref.finalize(function, _release, engine, context).atexit = False
+        weakref.finalize(function, _dropped.append, (engine, context)).atexit = False
         return function
 
 
-def _release(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
-    engine.close()  # First: the garbage collector might free the context from under it.
-    context.close()
+def _free_dropped() -> None:
+    while _dropped:
+        engine, context = _dropped.pop()
+        engine.close()  # First: the garbage collector might free the context from under it.
+        context.close()
 
 
 @cache
@@ -69,6 +85,7 @@ def _libmvec() -> ctypes.CDLL | None:
 
 
 def host_target() -> Target:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return Target(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    with _compiler:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        return Target(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())

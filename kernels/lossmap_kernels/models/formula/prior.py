@@ -1,7 +1,5 @@
 """What a formula's graph says of its parameters."""
 
-from functools import cached_property
-
 import numpy as np
 
 from lossmap_kernels.arrays import Array
@@ -16,6 +14,7 @@ from lossmap_kernels.symbolic.anatomy import leaves, slope_in_column
 from lossmap_kernels.symbolic.calculus import derivative, linear_subset
 from lossmap_kernels.symbolic.chains import terms
 from lossmap_kernels.symbolic.graph import Node, apply, mask, walk
+from lossmap_kernels.threads import once
 
 _ALIAS_HANDICAP = 25
 """How much better, as Δχ², a wave that is too fast for the rows must fit to be believed."""
@@ -37,7 +36,7 @@ class FormulaPrior(Prior):
     def _steps(self) -> tuple[Step, ...]:
         return recipe(self.model, mask(self.free), mask(self.linear))
 
-    @cached_property
+    @once
     def bundles(self) -> list[Free]:
         parts = [node for node in walk([self.model]) if node.has_rows and node.op not in ("add", "sub")]
         shaped = [part for part in (*terms(self.model), *parts) if part.parameters & mask(self.shaping)]
@@ -138,12 +137,12 @@ class FormulaPrior(Prior):
             order=tuple(float(f"{value:.7g}") for value in (*point[self._places], *-paces, *others)),
         )
 
-    @cached_property
+    @once
     def _places(self) -> list[int]:
         places = [step.parameter for step in self._steps if step.goal == "cancel"]
         return [k for k in places if k not in self.waves.phases]
 
-    @cached_property
+    @once
     def _paces(self) -> list[Node]:
         """The rate of each exponential, in the order that their parameters are written."""
         lines = [slope_in_column(node.args[0]) for node in walk([self.model]) if node.op == "exp"]

@@ -1,6 +1,6 @@
 """The sines of a formula, and the frequencies that the data holds."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from lossmap_kernels.objective import Free
 from lossmap_kernels.symbolic.anatomy import slope_in_column
 from lossmap_kernels.symbolic.calculus import derivative, is_linear
 from lossmap_kernels.symbolic.graph import ZERO, Node, apply, rewrite, walk
+from lossmap_kernels.threads import once
 
 _PEAKS = 12
 _PADDING = 4
@@ -36,7 +37,7 @@ class Waves:
         self.curve = curve
         self.frequencies, self.phases = _read(curve.model, shaping)
 
-    @cached_property
+    @once
     def _limits(self) -> list[float]:
         return [nyquist(self.curve.ascending(column)) for column, _ in self.frequencies]
 
