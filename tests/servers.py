@@ -13,6 +13,8 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 SERVE = "from lossmap_service.server import serve; serve('127.0.0.1', {port})"
+IMPATIENT = "import lossmap_service.server; lossmap_service.server._GRACE_SECONDS = 0.1"
+"""A prelude, for a test that stops the server during a request."""
 
 
 def free_port():

@@ -1,12 +1,13 @@
 """Computing the landscape, here or on a server."""
 
+import sys
 from typing import Any
 
 import lossmap
 from lossmap import InputError, Landscape
 from lossmap.schema.reading import parse_reading
 from lossmap.settings import default_settings
-from lossmap.tables import read_table
+from lossmap.tables import read_stream
 
 
 def landscape(file: str | None, fields: dict[str, Any], url: str | None, api_key: str | None) -> Landscape:
@@ -24,7 +25,7 @@ def landscape(file: str | None, fields: dict[str, Any], url: str | None, api_key
     data = file or inline
     if file == "-":
         read = parse_reading(fields.pop("read", None))
-        data = read_table("/dev/stdin", default_settings(), "standard input", read)
+        data = read_stream(sys.stdin.buffer, default_settings(), "standard input", read)
     if url is None:
         return lossmap.compute(data, model, **fields)
     with lossmap.Client(url, api_key=api_key) as client:

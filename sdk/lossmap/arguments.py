@@ -10,7 +10,7 @@ from lossmap.schema.base import ReplyPart, RequestPart
 from lossmap.schema.request import Axis, Request
 from lossmap.settings import default_settings
 from lossmap.tables.batches import Batched, followed_by, is_array, is_batched, read_any
-from lossmap.tables.sources import with_reading
+from lossmap.tables.sources import each_with_reading
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 
@@ -46,8 +46,7 @@ def take_arguments(
     data: Any, model: Any, fields: Mapping[str, Any], for_server: bool, predicts: bool = False
 ) -> Given:
     fields, module = dict(fields), _module_model(model, data, fields)
-    data = with_reading(data, fields.pop("read", None))
-    test_data = fields.pop("test_data", None)
+    data, test_data = each_with_reading([data, fields.pop("test_data", None)], fields.pop("read", None))
     if module is None and test_data is None and not is_batched(data):
         return Given(data, *build_request(model, fields))
     if data is None or isinstance(data, ReplyPart):

@@ -32,19 +32,27 @@ class Landscape(LandscapeFields):
         """The optimum if it was polished, else the argmin, with the fixed parameters."""
         return {**(self.optimum or self.argmin).params, **self.model.fixed}
 
-    def predict(self, data: Any, params: Mapping[str, float] | None = None) -> Array:
-        """The model's prediction for each row of `data`, at the best parameters but for those given."""
+    def predict(self, data: Any, params: Mapping[str, float] | None = None, *, read: Any = None) -> Array:
+        """The model's prediction for each row of `data`, at the best parameters but for those given.
+
+        `read` says how to read a file, as in `compute`.
+        """
         from lossmap.engine.prediction import predict_from
 
-        return predict_from(self, data, {**self.best_params, **(params or {})})
+        return predict_from(self, data, {**self.best_params, **(params or {})}, read)
 
     def band(
-        self, data: Any, level: float = 0.95, kind: Literal["confidence", "prediction"] = "confidence"
+        self,
+        data: Any,
+        level: float = 0.95,
+        kind: Literal["confidence", "prediction"] = "confidence",
+        *,
+        read: Any = None,
     ) -> tuple[Array, Array]:
         """For each row, the low and the high end of the fit's uncertainty, or with that of a new row's."""
         from lossmap.engine.prediction import band_from
 
-        return band_from(self, data, level, kind)
+        return band_from(self, data, level, kind, read)
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """Draw the landscape with matplotlib, and return the axes."""

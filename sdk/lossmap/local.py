@@ -38,12 +38,13 @@ def compute(
             or a notebook.
         **fields: Any other field of a request: `grid`, `fixed`, `profile`, `loss`, `descent`, `polish`…
             In `grid`, an axis is `(start, stop, num)`, an array of values, an `Axis`, or None for a range
-            around the optimum. `test_data` is a separate test set, in place of `split`.
+            around the optimum. `test_data` is a separate test set, in place of `split`. `read` says
+            how to read the files among `data` and `test_data`.
 
     Raises:
         InputError: The message names the field, the cause and the remedy.
     """
-    require("Computing here", "scipy", "llvmlite")
+    require("Computing here", "scipy")
     settings = default_settings()
     function = None
     if is_function(model) or is_function(fields.get("objective")):

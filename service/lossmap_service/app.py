@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+import mimetypes
 from functools import cache
 
 from fastapi import FastAPI
@@ -15,8 +16,18 @@ from lossmap_service.problems import refuse_parameters, refuse_route
 from lossmap_service.routes import jobs, landscapes, status, uploads
 from lossmap_service.service import Service
 
+_STATIC_TYPES = {
+    ".js": "text/javascript",
+    ".mjs": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+"""Windows' registry may call them plain text, and a browser then refuses them."""
+
 
 def create_app(service: Service) -> FastAPI:
+    for suffix, media_type in _STATIC_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     app = FastAPIOffline(
         title="lossmap",
         version=lossmap.__version__,

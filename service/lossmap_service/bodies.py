@@ -1,5 +1,6 @@
 """Reading a request's body, within the limits."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +12,16 @@ from starlette.requests import Request
 
 from lossmap import InputError
 from lossmap.schema.reading import Reading, parse_reading
+from lossmap.tables.records import parsed_size
+from lossmap_kernels.claims import claim_memory
 from lossmap_service.exchange import Exchange
+from lossmap_service.problems import StalledError
 
 Chunks = AsyncGenerator[bytes, None]
 Form = Mapping[str, UploadFile | str]
 
-_PARSED_SIZE = 8
-"""Bytes of memory for a byte of JSON: the text, Python's numbers and lists, and the arrays made of them."""
+_COPIES = 2
+"""Of a body: its pieces, and the whole."""
 _UPLOAD_INSTEAD = "Upload the data to /v1/datasets, and give its id as 'dataset'"
 _FORM_OVERHEAD = 4096
 """Room for the boundaries and headers around an uploaded file."""
@@ -27,7 +31,7 @@ _FORM_OVERHEAD = 4096
 class Body:
     """A JSON request, and the file of data that may have come with it."""
 
-    text: bytes | str
+    text: bytes
     file: UploadFile | None = None
 
     @property
@@ -36,6 +40,7 @@ class Body:
 
     def fields(self) -> Any:
         text, self.text = self.text, b""
+        claim_memory(parsed_size(text), "body", _UPLOAD_INSTEAD)
         return _json(text, "body")
 
 
@@ -55,7 +60,7 @@ async def read_body(request: Request) -> Body:
         limit = exchange.service.settings.max_body_bytes
         form = await _read_form(request, chunks, ("file", "request"), limit)
         text = form.get("request", "{}")
-        body = Body(text if isinstance(text, str) else await text.read(), _file(form))
+        body = Body(text.encode() if isinstance(text, str) else await text.read(), _file(form))
     else:
         body = Body(b"".join([chunk async for chunk in chunks]))
     exchange.lap("receive")
@@ -92,15 +97,24 @@ async def _limited(request: Request, limit: str, remedy: str, slack: int = 0) ->
         settings.check(limit, size - slack, "body: it has {} bytes or more", remedy)
 
     check(int(request.headers.get("content-length", 0)))
-    size = 0
-    async for chunk in request.stream():
+    size, stream = 0, request.stream()
+    while (chunk := await _next_chunk(stream, settings.max_stall_seconds)) is not None:
         check(size := size + len(chunk))
         yield chunk
 
 
+async def _next_chunk(stream: Chunks, seconds: float) -> bytes | None:
+    try:
+        async with asyncio.timeout(seconds):
+            return await anext(stream, None)
+    except TimeoutError:
+        cause = f"nothing more of it has come for {seconds:g} s (LOSSMAP_MAX_STALL_SECONDS)"
+        raise StalledError(f"body: {cause}. Send it again.") from None
+
+
 async def _claimed(chunks: Chunks, exchange: Exchange) -> Chunks:
     async for chunk in chunks:
-        exchange.memory.add(len(chunk) * _PARSED_SIZE, "body", _UPLOAD_INSTEAD)
+        exchange.memory.add(len(chunk) * _COPIES, "body", _UPLOAD_INSTEAD)
         yield chunk
 
 

@@ -12,7 +12,9 @@ from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lossmap_service.lanes import Result, Steps
+from lossmap import UnavailableError
+from lossmap_kernels.claims import granted_by
+from lossmap_service.lanes import STOPPING, Result, Steps
 from lossmap_service.logs import event
 from lossmap_service.memory import Claim
 from lossmap_service.problems import problem_for, problem_reply
@@ -39,7 +41,8 @@ class Exchange:
         return request.scope["lossmap"]
 
     async def run(self, steps: Steps[Result]) -> Result:
-        return await self.service.lanes.run(steps, self._receive)
+        with granted_by(self.memory.add):
+            return await self.service.lanes.run(steps, self._receive)
 
     def lap(self, phase: str) -> None:
         """Put the time since the last lap down to this phase."""
@@ -97,6 +100,9 @@ class ExchangeMiddleware:
         try:
             self.service.guard.check(scope["path"], headers)
             await self.app(scope, receive, stamp)
+        except asyncio.CancelledError:  # The server's patience has run out, with whatever has not stopped.
+            if not status:
+                await problem_reply(problem_for(UnavailableError(STOPPING)))(scope, receive, stamp)
         except Exception as error:
             found = problem_for(error)
             if found.status == 500:

@@ -2,8 +2,11 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from starlette.requests import ClientDisconnect
@@ -19,8 +22,8 @@ Lane = Literal["small", "medium", "large"]
 Steps = Generator[Lane, None, Result]
 """A request's work. It starts in the small lane, and yields the name of another to go on there."""
 
-# Small requests are mostly Python, where more threads only fight for the GIL. Large ones use every core.
-_THREADS: dict[Lane, int] = {"small": 2, "medium": 4, "large": 2}
+STOPPING = "request: the server is stopping. Try again shortly."
+
 _WATCH_AFTER = 0.05
 """Seconds before a request is watched for its caller hanging up. Most are answered sooner."""
 
@@ -29,56 +32,139 @@ def lane_for(seconds: float) -> Lane:
     return "small" if seconds < 0.01 else "medium" if seconds < 1 else "large"
 
 
+@dataclass(eq=False)
+class _Visit:
+    """A request's way through the lanes."""
+
+    stop: threading.Event = field(default_factory=threading.Event)
+    reason: Exception | None = None
+    called: asyncio.Event = field(default_factory=asyncio.Event)
+    """Ends its wait in a queue."""
+
+    def cancel(self, reason: Exception) -> None:
+        self.reason = self.reason or reason
+        self.stop.set()
+        self.called.set()
+
+
+@dataclass
+class _Queue:
+    """A lane's places. Work that overstays a quicker lane is running already, so it may overfill them."""
+
+    places: int
+    stay: float | None
+    """Seconds for which work may keep a place, whatever its estimate was."""
+    following: "_Queue | None" = None
+    running: set[_Visit] = field(default_factory=set)
+    waiting: deque[_Visit] = field(default_factory=deque)
+
+    def __len__(self) -> int:
+        return len(self.running) + len(self.waiting)
+
+    async def enter(self, visit: _Visit) -> None:
+        if len(self.running) < self.places or visit.reason:
+            self.running.add(visit)
+        else:
+            self.waiting.append(visit)
+            visit.called.clear()
+            await visit.called.wait()
+
+    def leave(self, visit: _Visit) -> None:
+        if visit in self.running:
+            self.running.remove(visit)
+        else:
+            self.waiting.remove(visit)
+        if self.waiting and len(self.running) < self.places:
+            self.running.add(first := self.waiting.popleft())
+            first.called.set()
+
+
 class Lanes:
-    def __init__(self, most: int) -> None:
+    """Each lane takes at most `most` requests. The large one lets work stay for `longest` seconds."""
+
+    def __init__(self, most: int, longest: float = 30) -> None:
+        # Small requests are mostly Python, where threads only fight for the GIL. Large ones use every core.
+        overdue = _Queue(places=0, stay=None)
+        large = _Queue(places=2, stay=longest, following=overdue)
+        medium = _Queue(places=4, stay=2, following=large)
+        small = _Queue(places=2, stay=0.05, following=medium)
+        self._queues = {"small": small, "medium": medium, "large": large, "overdue": overdue}
         self._most = most
-        self._pools = {lane: ThreadPoolExecutor(count, f"lane-{lane}") for lane, count in _THREADS.items()}
-        self._stops: set[threading.Event] = set()
-        self.length = dict.fromkeys(_THREADS, 0)
+        self._pool = ThreadPoolExecutor(len(self._queues) * most + 8, "lane")  # It starts them as needed.
+        self._at_work: set[Future[Any]] = set()
+
+    @property
+    def length(self) -> dict[str, int]:
         """The requests that run or wait in each lane."""
+        return {name: len(queue) for name, queue in self._queues.items()}
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._at_work
 
     async def run(self, steps: Steps[Result], receive: Receive) -> Result:
         """Take a request whose body has been read through its lanes, and stop it if its caller leaves."""
-        loop, stop = asyncio.get_running_loop(), threading.Event()
+        loop, visit = asyncio.get_running_loop(), _Visit()
         watchers: list[asyncio.Task[None]] = []
 
         async def watch() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
-            stop.set()
+            visit.cancel(ClientDisconnect())
 
         timer = loop.call_later(_WATCH_AFTER, lambda: watchers.append(loop.create_task(watch())))
-        self._stops.add(stop)
         try:
             lane: Lane | None = "small"
             while lane is not None:
-                lane, result = await self._turn(steps, lane, stop)
+                lane, result = await self._turn(steps, lane, visit)
             return result
         except CancelledError:
-            if watchers and watchers[0].done():
-                raise ClientDisconnect from None
-            raise UnavailableError("request: the server is stopping. Try again shortly.") from None
+            raise visit.reason or UnavailableError(STOPPING) from None
         finally:
-            stop.set()
-            self._stops.discard(stop)
+            visit.stop.set()
             timer.cancel()
             for watcher in watchers:
                 watcher.cancel()
 
-    async def _turn(self, steps: Steps[Any], lane: Lane, stop: threading.Event) -> tuple[Lane | None, Any]:
-        if self.length[lane] >= self._most:
-            cause = f"{self._most:,} like it are waiting (LOSSMAP_MAX_QUEUED_REQUESTS)"
-            raise BusyError(f"request: {cause}. Try again shortly.")
-        self.length[lane] += 1
+    async def _turn(self, steps: Steps[Any], lane: Lane, visit: _Visit) -> tuple[Lane | None, Any]:
+        queue = self._queues[lane]
+        if len(queue) >= self._most:
+            raise self._busy()
         try:
-            return await asyncio.wrap_future(self._pools[lane].submit(_take_turn, steps, lane, stop))
+            await queue.enter(visit)
+            if visit.reason:
+                raise CancelledError
+            work = self._start(steps, lane, visit)
+            while not (await asyncio.wait([work], timeout=queue.stay))[0]:
+                queue = self._move_on(visit, queue)
+            return work.result()
         finally:
-            self.length[lane] -= 1
+            queue.leave(visit)
+
+    def _start(self, steps: Steps[Any], lane: Lane, visit: _Visit) -> asyncio.Future[tuple[Lane | None, Any]]:
+        work = self._pool.submit(copy_context().run, _take_turn, steps, lane, visit.stop)
+        self._at_work.add(work)
+        work.add_done_callback(self._at_work.discard)
+        return asyncio.wrap_future(work)
+
+    def _move_on(self, visit: _Visit, queue: _Queue) -> _Queue:
+        """Work that has overstayed gives its place up, and counts in the next lane from now on."""
+        assert queue.following is not None
+        if len(queue.following) >= self._most:
+            visit.cancel(self._busy())
+        queue.leave(visit)
+        queue.following.running.add(visit)
+        return queue.following
+
+    def _busy(self) -> BusyError:
+        cause = f"{self._most:,} like it are waiting (LOSSMAP_MAX_QUEUED_REQUESTS)"
+        return BusyError(f"request: {cause}. Try again shortly.")
 
     def stop(self) -> None:
         """Cancel every request in progress."""
-        for stop in self._stops:
-            stop.set()
+        for queue in self._queues.values():
+            for visit in (*queue.running, *queue.waiting):
+                visit.cancel(UnavailableError(STOPPING))
 
 
 def _take_turn(steps: Steps[Result], lane: Lane, stop: threading.Event) -> tuple[Lane | None, Any]:

@@ -24,6 +24,7 @@ class Claim:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self.size = 0
+        self._lock = threading.Lock()
 
     def check(self, size: int, field: str, remedy: str) -> None:
         """Refuse what would not fit even on an idle server."""
@@ -35,10 +36,12 @@ class Claim:
 
     def add(self, size: int, field: str, remedy: str) -> None:
         """Never waits, since two requests that each hold a part would wait for each other."""
-        self.check(size, field, remedy)
-        self._memory.change(size)
-        self.size += size
+        with self._lock:
+            self.check(size, field, remedy)
+            self._memory.change(size)
+            self.size += size
 
     def release(self) -> None:
-        self._memory.change(-self.size)
-        self.size = 0
+        with self._lock:
+            self._memory.change(-self.size)
+            self.size = 0

@@ -19,6 +19,7 @@ _MEANINGS = {
     401: "The key is missing or wrong",
     403: "A foreign `Host` or `Origin`",
     404: "No such data set, checkpoint or job",
+    408: "The body stopped coming",
     409: "The job has no result, or a job still needs the upload",
     413: "Over a limit. With the code `too_slow`, the request would do as a job",
     422: "Bad input",
@@ -56,7 +57,7 @@ def problems(*statuses: int) -> Responses:
     return found
 
 
-WORK_PROBLEMS = problems(404, 413, 422, 429, 503)
+WORK_PROBLEMS = problems(404, 408, 413, 422, 429, 503)
 LANDSCAPE_FORMATS: Responses = {
     200: {"content": {media_type: {} for format, media_type in MEDIA_TYPES.items() if format != "json"}}
 }

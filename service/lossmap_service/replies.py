@@ -5,13 +5,16 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, Literal
 
+from mimeparse import MimeTypeParseException, best_match
 from pydantic import BaseModel, Field
 from starlette.responses import Response, StreamingResponse
 
 from lossmap import Landscape
 from lossmap.charts.content import explorer_json
-from lossmap.formats import json_bytes
+from lossmap.formats import json_pieces
 from lossmap.tables import Table
+from lossmap_kernels.claims import claim_memory
+from lossmap_kernels.threads import check_cancelled
 
 Format = Literal["json", "npz", "png", "html", "chart"]
 
@@ -25,6 +28,8 @@ MEDIA_TYPES: dict[Format, str] = {
 PICTURES = ("png", "html", "chart")
 
 _PIECE = 1 << 20
+_DRAWING_BYTES = {"png": 16 << 20, "html": 48 << 20, "chart": 16 << 20}
+"""Beside one copy of the surface. A page has Plotly in it."""
 # The page shows the user's names. It may run its script, but not as the server's origin.
 _SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts allow-downloads"}
 
@@ -38,41 +43,48 @@ class FormatQuery(BaseModel, extra="forbid"):
 
 @lru_cache(maxsize=64)
 def _negotiate(accept: str) -> Format:
-    """The known type of the highest quality, the first of equals; JSON for a wildcard or for none."""
-    known = {"*/*": "json", **{media_type: format for format, media_type in MEDIA_TYPES.items()}}
-    offers: list[tuple[float, Any]] = []
-    for offer in accept.lower().replace(" ", "").split(","):
-        media_type, *options = offer.split(";")
-        try:
-            quality = next((float(option[2:]) for option in options if option.startswith("q=")), 1)
-        except ValueError:
-            continue
-        if media_type in known and quality > 0:
-            offers.append((quality - 1e-6 * (media_type == "*/*"), known[media_type]))
-    return max(offers, key=lambda offer: offer[0], default=(0, "json"))[1]
+    """JSON for a wildcard, and for a header that is malformed or offers no known type."""
+    formats = {
+        media_type: format for format, media_type in reversed(MEDIA_TYPES.items())
+    }  # The last wins ties.
+    try:
+        return formats.get(best_match(formats, accept.lower()), "json")
+    except MimeTypeParseException:
+        return "json"
 
 
 def json_reply(content: Any) -> Response:
-    return Response(json_bytes(content), media_type=MEDIA_TYPES["json"])
+    return _reply(json_pieces(content), "json")
 
 
 def landscape_reply(land: Landscape, format: Format, data: Table | None) -> Response:
-    """A large reply is encoded while it is sent, so it is never held whole."""
-    media_type = MEDIA_TYPES[format]
+    if format in PICTURES:
+        check_cancelled()
+        claim_memory(
+            _DRAWING_BYTES[format] + (0 if land.loss is None else land.loss.nbytes),
+            "format",
+            "Ask for json or npz",
+        )
     if format in ("png", "html"):
         from lossmap.plots import html_text, png_bytes  # Only these two formats cost matplotlib.
 
-        if format == "png":
-            return Response(png_bytes(land, data=data), media_type=media_type)
-        return Response(html_text(land, data), headers=_SANDBOX, media_type=media_type)
+        return _reply(
+            [png_bytes(land, data=data) if format == "png" else html_text(land, data).encode()], format
+        )
     chunks = land.npz_chunks() if format == "npz" else land.json_chunks()
     if format == "chart":
         chunks = chain([b'{"chart":', explorer_json(land, data), b',"landscape":'], chunks, [b"}"])
-    pieces = _even(chunks)
+    return _reply(chunks, format)
+
+
+def _reply(chunks: Iterable[bytes | memoryview], format: Format) -> Response:
+    """A large one is encoded while it is sent. So it is never held whole, stops when its caller leaves, and
+    keeps its claim until the last piece."""
+    pieces, headers = _even(chunks), _SANDBOX if format == "html" else None
     first = next(pieces)
     if len(first) < _PIECE:
-        return Response(first, media_type=media_type)
-    return StreamingResponse(chain([first], pieces), media_type=media_type)
+        return Response(first, headers=headers, media_type=MEDIA_TYPES[format])
+    return StreamingResponse(chain([first], pieces), headers=headers, media_type=MEDIA_TYPES[format])
 
 
 def _even(chunks: Iterable[bytes | memoryview]) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 import socket
 import sys
@@ -17,6 +18,7 @@ from lossmap.schema.request import EXAMPLE, Request
 from lossmap.tables import as_table
 from lossmap_kernels.sweep import Execution
 from lossmap_service.app import create_app
+from lossmap_service.connections import watchful_protocol
 from lossmap_service.logs import event, log_to_stderr
 from lossmap_service.service import Service
 from lossmap_service.settings import ServiceSettings
@@ -33,10 +35,11 @@ class _Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            http=watchful_protocol(service.settings.max_stall_seconds),
             ws="none",
             lifespan="off",
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=_GRACE_SECONDS + 2,
+            timeout_graceful_shutdown=_GRACE_SECONDS + 1,
         )
         super().__init__(config)
         self._service = service
@@ -63,6 +66,8 @@ def serve(host: str = "127.0.0.1", port: int = 8000) -> None:
         _announce(service, host, listener.getsockname()[1])
         server.run([listener])
     event("stopped")
+    if not service.lanes.is_idle and threading.current_thread() is threading.main_thread():
+        os._exit(0)  # A thread is inside a library that cannot be interrupted, and Python would wait for it.
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -11,7 +11,7 @@ from lossmap import AuthenticationError, Client, InputError, UnavailableError
 from lossmap_service.guard import Guard
 from lossmap_service.memory import Claim, Memory
 from lossmap_service.settings import ServiceSettings
-from tests.servers import running_server, wait_for
+from tests.servers import IMPATIENT, running_server, wait_for
 from tests.service.workloads import SEVEN, SEVEN_CSV, line, refusal, submit, wave, wave_of
 
 KEY = "correct-horse"
@@ -34,7 +34,7 @@ def strict(tmp_path_factory):
         "QUEUED_REQUESTS": 1,
     }
     env = {f"LOSSMAP_MAX_{name}": value for name, value in limits.items()}
-    with running_server(tmp_path_factory.mktemp("strict"), LOSSMAP_API_KEY=KEY, **env) as server:
+    with running_server(tmp_path_factory.mktemp("strict"), IMPATIENT, LOSSMAP_API_KEY=KEY, **env) as server:
         yield server
 
 

@@ -13,7 +13,7 @@ from lossmap_kernels.symbolic.losses import LOSSES
 
 Predict = Callable[[dict[str, float]], Array]
 
-_REASONS = ("no_uncertainty", "no_optimum", "optimum_at_bound")
+_REASONS = ("no_uncertainty", "no_optimum", "optimum_at_bound", "lower_outside")
 _STEP = 1e-3
 """Of a standard error."""
 

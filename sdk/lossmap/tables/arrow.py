@@ -10,9 +10,10 @@ from pyarrow import types
 from lossmap.settings import Settings
 from lossmap.tables.cells import column_name, from_array, from_cells
 from lossmap.tables.column import Column, dates, empty, not_numbers
-from lossmap.tables.spelling import Mark, from_words
+from lossmap.tables.spelling import WORD_BYTES, Mark, from_words
 from lossmap.tables.table import Table, check_size
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.errors import InputError
 
 
@@ -76,6 +77,7 @@ def _numbers(array: pa.ChunkedArray) -> Array:
 
 def _strings(array: pa.ChunkedArray, mark: Mark) -> Column:
     # One bad cell turns a whole CSV column into text. Its other chunks need not be read word by word.
+    claim_memory(2 * array.nbytes + 24 * len(array))
     numbers, rest, start = None, [], 0
     for chunk in array.cast(pa.large_binary()).chunks:
         plain = _plain_numbers(chunk) if mark in (".", "only .") and array.num_chunks > 1 else None
@@ -97,6 +99,7 @@ def _categories(array: pa.ChunkedArray, mark: Mark) -> Column:
 
 
 def _from_dictionary(encoded: pa.DictionaryArray, mark: Mark, numbers: Array | None = None) -> Column:
+    claim_memory(3 * encoded.dictionary.nbytes + WORD_BYTES * len(encoded.dictionary))
     codes = np.nan_to_num(_numbers(pa.chunked_array([encoded.indices])), nan=-1).astype(np.int32, copy=False)
     words = [(word or b"").decode(errors="backslashreplace") for word in encoded.dictionary.to_pylist()]
     return from_words(words, codes, mark, numbers)
@@ -117,4 +120,5 @@ def _lists(array: pa.ChunkedArray) -> Column:
     numeric = types.is_integer(items.type) or types.is_floating(items.type)
     if numeric and len(items) and not joined.null_count and len(joined.value_lengths().unique()) == 1:
         return from_array(_numbers(items).reshape(len(joined), -1))
+    claim_memory(64 * (len(joined) + len(items)))
     return from_cells(joined.to_pylist())

@@ -16,7 +16,9 @@ from lossmap.tables.memory import from_columns, from_record_array
 from lossmap.tables.storage import DESCRIPTION, from_arrays
 from lossmap.tables.table import LazyColumn, Table, check_size, check_unpacked
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.errors import InputError
+from lossmap_kernels.threads import check_cancelled
 
 _PICKLED = "Python objects, which only pickle could read, and that is unsafe"
 
@@ -31,7 +33,8 @@ def read_parquet(file: IO[bytes], read: Reading, settings: Settings) -> Table:
     check_size(metadata.num_rows, metadata.num_columns, settings)
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
-    check_unpacked(sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks), settings)
+    check_unpacked(size := sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks), settings)
+    claim_memory(3 * size)  # Arrow's chunks, a column of them joined, and that as float64.
     # As dictionaries, a long text that is repeated in every row is held once.
     texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
     frame = ParquetFile(file, metadata=metadata, read_dictionary=list(texts)).read()
@@ -39,11 +42,15 @@ def read_parquet(file: IO[bytes], read: Reading, settings: Settings) -> Table:
     return from_frame(frame.drop_columns(labels), settings)
 
 
-def read_arrays(files: Iterable[tuple[str, IO[bytes]]], read: Reading, settings: Settings) -> Table:
-    """The npy files of an npz by name, or a single one as `arr_0`."""
+def read_arrays(
+    files: Iterable[tuple[str, IO[bytes]]], size: int, read: Reading, settings: Settings
+) -> Table:
+    """The npy files of an npz by name, or a single one as `arr_0`, of so many bytes in all."""
     read.allow("NumPy's files")
+    claim_memory(size)
     found = {name: _read_plain(file) for name, file in files}
     arrays = {name: array for name, array in found.items() if array is not None}
+    claim_memory(sum(map(_copied_bytes, arrays.values())))
     pickled = [name for name in found if name not in arrays]
     if DESCRIPTION in arrays:
         return from_arrays(arrays, settings)
@@ -58,8 +65,16 @@ def read_arrays(files: Iterable[tuple[str, IO[bytes]]], read: Reading, settings:
     return Table(columns, table.rows)
 
 
+def _copied_bytes(array: Array) -> int:
+    """Narrow numbers are widened, and the columns of a matrix taken out of it. Each is checked for gaps."""
+    columns = len(array.dtype.names or ()) or 1
+    is_used_as_it_is = array.ndim == 1 and array.dtype == np.float64
+    return array.size * columns * (2 if is_used_as_it_is else 10)
+
+
 def _read_plain(file: IO[bytes]) -> Array | None:
     """The array in an npy file, or None if only pickle could read it."""
+    check_cancelled()
     try:
         with file:
             array = read_array(file, allow_pickle=False)

@@ -3,17 +3,22 @@
 import datetime
 from collections.abc import Sequence
 from decimal import Decimal
+from math import prod
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from lossmap.tables.column import Column, dates, empty, not_numbers
-from lossmap.tables.spelling import Mark, from_words
+from lossmap.tables.spelling import WORD_BYTES, Mark, from_words
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.claims import claim_memory
+from lossmap_kernels.threads import check_cancelled
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 _NUMBERS = (Real, Decimal, np.bool_)
+_OBJECT_BYTES = 64
+"""A number or a short string of Python's, with its place in a list."""
 
 
 def column_name(label: Any) -> str:
@@ -39,6 +44,7 @@ def from_array(values: Array) -> Column:
     if kind in "mM" and values.ndim == 1:
         return dates(np.isnat(values))
     if kind in "OUST":
+        claim_memory(values.size * (_OBJECT_BYTES + values.itemsize))
         return from_cells(values.tolist())
     return not_numbers(np.zeros(len(values), bool), f"values of type {values.dtype.name}")
 
@@ -56,6 +62,7 @@ def from_cells(cells: Sequence[Any], mark: Mark = None) -> Column:
         plain = np.array(cells)
         if plain.dtype != object:
             return from_array(plain)
+    claim_memory(len(cells) * _OBJECT_BYTES)
     types.discard(type(None))
     if any(issubclass(each, _TIMES) for each in types) and not types & {int, float}:
         return dates(_nones(cells))
@@ -70,6 +77,7 @@ def from_cells(cells: Sequence[Any], mark: Mark = None) -> Column:
     places: dict[str, int] = {}
     words = ("" if cell is None or isinstance(cell, _NUMBERS) else _text(cell) for cell in cells)
     codes = np.array([places.setdefault(word, len(places)) for word in words])
+    claim_memory(len(places) * WORD_BYTES)
     return from_words(list(places), codes, mark, numbers)
 
 
@@ -78,6 +86,7 @@ def _nones(cells: Sequence[Any]) -> Array:
 
 
 def _number(cell: Any) -> float:
+    check_cancelled()
     try:
         return float(cell) if isinstance(cell, _NUMBERS) else np.nan
     except OverflowError:
@@ -97,6 +106,7 @@ def _from_rows(cells: Sequence[Any]) -> Column:
         present = np.array([cell for cell in cells if cell is not None], dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
         return not_numbers(gaps, "lists of unequal length, or with something other than numbers in them")
+    claim_memory(8 * len(cells) * prod(present.shape[1:]))
     values = np.full((len(cells), *present.shape[1:]), np.nan)
     values[~gaps] = present
     return from_array(values)

@@ -24,10 +24,13 @@ from lossmap.tables.outline import SAMPLE_ROWS, find_outline
 from lossmap.tables.spelling import MISSING, STATED, Mark, decimal_mark, is_number
 from lossmap.tables.table import Table, check_size
 from lossmap.tables.vocabulary import Row, is_row, trimmed
+from lossmap_kernels.claims import are_claims_counted, claim_memory
 from lossmap_kernels.errors import InputError, LimitError
+from lossmap_kernels.threads import check_cancelled
 
 _LONGEST_LINE = 1 << 20
 """Characters. Arrow reads blocks of this many bytes."""
+_READ_AHEAD = 64 << 20
 _PLAIN = re.compile(r"-?\d{1,15}([.,]\d+)?([eE][-+]?\d+)?")
 
 
@@ -95,7 +98,16 @@ class _Converter:
         # Where either mark is as likely, Arrow is given neither, and leaves `1.234` as it is written.
         converting.decimal_point = "\1" if self.mark == "either" else (self.mark or ".")[-1]
 
+        size = path.stat().st_size
+        if (
+            are_claims_counted()
+        ):  # A cell is held by Arrow, in a column of NumPy's, and among the usable ones.
+            claim_memory(3 * 8 * _count_cells(path, parsing.delimiter))
+
         def read_as(types: dict[str, pa.DataType]) -> pa.Table:
+            check_cancelled()
+            are_numbers = all(types.get(name) == pa.float64() for name in self.names)
+            claim_memory(min(size, _READ_AHEAD) if are_numbers else 3 * size)
             converting.column_types = types
             with pa.OSFile(os.fsencode(path)) as file:
                 return pyarrow.csv.read_csv(file, reading, parsing, converting)
@@ -106,6 +118,18 @@ class _Converter:
             if "conversion error" not in str(error):
                 raise
             return read_as(self.doubtful)
+
+
+def _count_cells(path: Path, delimiter: str) -> int:
+    """Each ends at a delimiter or with its line."""
+    cells = 0
+    with path.open("rb") as file:
+        while block := file.read(_LONGEST_LINE):
+            check_cancelled()
+            signs = np.frombuffer(block, np.uint8)
+            delimiters, *ends = (int(np.count_nonzero(signs == ord(sign))) for sign in delimiter + "\r\n")
+            cells += delimiters + max(ends)
+    return cells
 
 
 def _read_tidy(parse: Callable[[pyarrow.csv.ParseOptions], pa.Table], delimiter: str) -> pa.Table | None:
@@ -133,6 +157,7 @@ def _read_untidy(rows: Iterator[Row], converter: _Converter, settings: Settings)
         path = Path(folder, "rows.csv")
         with path.open("w", encoding="utf-8", newline="") as file:
             while batch := list(islice(rows, 1 + 100_000 // width)):
+                check_cancelled()
                 check_size(count := count + len(batch), width, settings)
                 csv.writer(file).writerows(batch)
         check_size(count, width, settings)

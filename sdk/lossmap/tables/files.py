@@ -4,6 +4,8 @@ import gzip
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -16,6 +18,7 @@ from lossmap.tables.binary import read_arrays, read_parquet
 from lossmap.tables.records import read_json
 from lossmap.tables.table import Table, check_unpacked
 from lossmap_kernels.errors import InputError, LossmapError, require
+from lossmap_kernels.threads import check_cancelled
 
 _Stream = IO[bytes] | gzip.GzipFile
 _HEAD = 1 << 16
@@ -49,12 +52,24 @@ def read_table(
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"data: cannot open {name[:300]!r}: {cause}. Give the path of a file.") from None
-    try:
-        with file:
-            require("data: reading a file here", "chardet", "pyarrow", "python_calamine")
-            if not file.seekable():  # A pipe, which can be read only once.
-                return _read_stream(file, name, read, settings, packed=False)
+    with file:
+        if not file.seekable():
+            return read_stream(file, settings, name, read)
+    with _explained(name, path):
         return _read(path, name, read, settings, packed=False)
+
+
+def read_stream(stream: IO[bytes], settings: Settings, name: str, read: Reading = AUTOMATIC) -> Table:
+    """Read what can be read only once, such as a pipe."""
+    with _explained(name):
+        return _read_copy(stream, name, read, settings, packed=False)
+
+
+@contextmanager
+def _explained(name: str, path: Path | None = None) -> Iterator[None]:
+    require("data: reading a file here", "chardet", "pyarrow", "python_calamine")
+    try:
+        yield
     except LossmapError:
         raise
     except UnicodeError as error:  # A plain one says that UTF-16 lacks its byte-order mark.
@@ -63,20 +78,20 @@ def read_table(
         cause = f"is not a kind of file that lossmap reads, or has text in another encoding: {near!r}"
         raise InputError(f"data: {name!r} {cause}. Set read.encoding, or save it as UTF-8.") from None
     except _DAMAGE as error:
-        cause = str(error).replace(str(path), name)[:200]
+        cause = str(error).replace(str(path or name), name)[:200]
         raise InputError(f"data: {name!r} is damaged or cut short ({cause}). Save it again.") from None
 
 
 def _read(path: Path, name: str, read: Reading, settings: Settings, packed: bool) -> Table:
-    check_unpacked(path.stat().st_size, settings)
+    check_unpacked(size := path.stat().st_size, settings)
     with path.open("rb") as file:
         head = file.peek()
         if head.startswith(b"PK\x03\x04"):
             return _read_zip(path, name, read, settings, packed)
         if head.startswith(b"\x1f\x8b") and not packed:
-            return _read_stream(gzip.open(file), name, read, settings, packed=True)
+            return _read_copy(gzip.open(file), name, read, settings, packed=True)
         if head.startswith(b"\x93NUMPY"):
-            return read_arrays([("arr_0", file)], read, settings)
+            return read_arrays([("arr_0", file)], size, read, settings)
         if re.match(rb"PAR1[^\w,;\t ]", head):
             return read_parquet(file, read, settings)
         for magic, what in _FOREIGN.items():
@@ -105,31 +120,32 @@ def _read_text(path: Path, encoding: str, name: str, read: Reading, settings: Se
     if re.match(r"\s*<(!doctype|html|\?xml|table)", start, re.IGNORECASE):
         raise InputError(f"data: {name!r} is a web page or XML. Download the raw file. {_FORMATS}")
     if _JSON.match(start):
-        return read_json(path.read_text(encoding).removeprefix("\ufeff"), read, settings)
+        return read_json(path, encoding, read, settings)
     return read_delimited(path, encoding, read, settings)
 
 
 def _read_zip(path: Path, name: str, read: Reading, settings: Settings, packed: bool) -> Table:
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if not re.search("^__MACOSX|/$", member.filename)]
-        check_unpacked(sum(member.file_size for member in members), settings)
+        check_unpacked(size := sum(member.file_size for member in members), settings)
         if "xl/workbook.xml" in archive.namelist():
             from lossmap.tables.workbook import read_workbook
 
             return read_workbook(path, archive, read, settings)
         if all(member.filename.endswith(".npy") for member in members):
             arrays = ((member.filename.removesuffix(".npy"), archive.open(member)) for member in members)
-            return read_arrays(arrays, read, settings)
+            return read_arrays(arrays, size, read, settings)
         if len(members) == 1 and not packed:
-            return _read_stream(archive.open(members[0]), name, read, settings, packed=True)
+            return _read_copy(archive.open(members[0]), name, read, settings, packed=True)
     raise InputError(f"data: {name!r} is an archive of other than one table. {_FORMATS}")
 
 
-def _read_stream(stream: _Stream, name: str, read: Reading, settings: Settings, packed: bool) -> Table:
+def _read_copy(stream: _Stream, name: str, read: Reading, settings: Settings, packed: bool) -> Table:
     with TemporaryDirectory() as folder:
         path = Path(folder, "table")
         with stream, path.open("wb") as file:
             while block := stream.read(1 << 20):
+                check_cancelled()
                 check_unpacked(file.tell() + len(block), settings)
                 file.write(block)
         return _read(path, name, read, settings, packed)

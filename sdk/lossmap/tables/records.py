@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from lossmap.schema.reading import AUTOMATIC, Reading
@@ -10,18 +11,32 @@ from lossmap.settings import Settings
 from lossmap.tables.memory import from_columns
 from lossmap.tables.sheet import from_sheet
 from lossmap.tables.table import Table, check_size
+from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.errors import InputError
+from lossmap_kernels.threads import check_cancelled
 
 _SPACE = re.compile(r"(\s*+(```|//|#).*+)*+\s*+")  # With comment lines and Markdown's fences.
+_SIZES = {b",": 48, b"[": 96, b"{": 160, b'"': 24}
+"""Bytes for each value, list, dict and end of a string."""
 _SHAPES = 'Write columns, as {"x": [1, 2], "y": [3, 5]}, or records, as [{"x": 1, "y": 3}, {"x": 2, "y": 5}].'
 
 
-def read_json(text: str, read: Reading, settings: Settings) -> Table:
+def parsed_size(text: bytes) -> int:
+    """About how many bytes Python's values take for this JSON, with the columns that are made of them."""
+    return len(text) + sum(size * text.count(sign) for sign, size in _SIZES.items())
+
+
+def read_json(path: Path, encoding: str, read: Reading, settings: Settings) -> Table:
     read.allow("JSON", "encoding")
+    claim_memory(2 * path.stat().st_size)
+    content = path.read_bytes()
+    claim_memory(parsed_size(content))
+    text = content.decode(encoding).removeprefix("\ufeff")
     # The standard library's parser, since Python programs write NaN, which strict parsers refuse.
     decoder, values, place = json.JSONDecoder(object_pairs_hook=_object), [], 0
     try:
         while (place := _SPACE.match(text, place).end()) < len(text):  # type: ignore[union-attr]
+            check_cancelled()
             value, place = decoder.raw_decode(text, place)
             values.append(value)
     except json.JSONDecodeError as error:
@@ -33,6 +48,7 @@ def read_json(text: str, read: Reading, settings: Settings) -> Table:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    check_cancelled()
     members = dict(pairs)
     if len(members) < len(pairs):
         name = Counter(name for name, _ in pairs).most_common(1)[0][0]
@@ -60,10 +76,16 @@ def _table(value: Any, settings: Settings) -> Table:
         if all(key.isdecimal() for key in value):  # Keyed by row.
             return _from_items(records, settings)
         labels = _keys(records)
-        check_size(len(labels), len(value), settings)
+        _check_cells(len(labels), len(value), settings)
         return from_columns(((name, list(map(cells.get, labels))) for name, cells in value.items()), settings)
     columns = [(name, member) for name, member in value.items() if isinstance(member, list)]
     return from_columns(columns, settings) if columns or not value else _from_items([value], settings)
+
+
+def _check_cells(rows: int, columns: int, settings: Settings) -> None:
+    """Records with different keys make more cells than the text has values."""
+    check_size(rows, columns, settings)
+    claim_memory(8 * rows * columns)
 
 
 def _is_rows(value: Any, width: int) -> bool:
@@ -83,7 +105,7 @@ def _keys(records: list[dict[str, Any]]) -> list[str]:
 def _from_items(items: list[Any], settings: Settings) -> Table:
     if _all(items, dict):
         names = _keys(items)
-        check_size(len(items), len(names), settings)
+        _check_cells(len(items), len(names), settings)
         return from_columns(((name, [item.get(name) for item in items]) for name in names), settings)
     if isinstance(items[0], list) and _is_rows(items, len(items[0])):
         return from_sheet(items, AUTOMATIC, settings)

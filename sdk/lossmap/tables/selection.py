@@ -14,6 +14,7 @@ from lossmap.schema.request import Split
 from lossmap.tables.column import MAX_LABELS, Column
 from lossmap.tables.table import Table
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.errors import InputError, LimitError, listing
 
 
@@ -109,6 +110,8 @@ def select(
         if column.remark:
             notes.append(Note(code="data_read", message=f"Column {name!r} {column.remark}."))
 
+    copied = sum(_copied_bytes(each, bool(gaps), name not in as_they_are) for name, each in columns.items())
+    claim_memory(copied + 32 * table.rows * len(categorical))  # Labels are sorted to be numbered.
     kept = _complete_rows(gaps, notes) if gaps else None
     values = {name: each.values if kept is None else each.values[kept] for name, each in columns.items()}
     classes, categories = None, {name: _categories(columns[name], values[name]) for name in categorical}
@@ -120,6 +123,14 @@ def select(
         notes.append(Note(code="classes", message=f"In column {label!r}, {meaning}."))
     taken = {name: values[name] if name in as_they_are else _floats(values[name]) for name in numeric}
     return Selection(taken, notes, classes, kept, categories)
+
+
+def _copied_bytes(column: Column, drops_rows: bool, converts: bool) -> int:
+    """Numbers are used where they lie, if they are all wanted and of the right type."""
+    values, wanted = column.values, _float_type(column.values)
+    size = values.nbytes + 8 * len(values) if drops_rows else 0
+    is_ready = values.flags.c_contiguous and values.dtype == wanted
+    return size + (values.size * wanted.itemsize if converts and not is_ready else 0)
 
 
 def _categories(column: Column, values: Array) -> Categories:
@@ -158,9 +169,13 @@ def _check_categories(name: str, column: Column) -> None:
         )
 
 
-def _floats(values: Array) -> Array:
+def _float_type(values: Array) -> np.dtype[np.floating]:
     narrow = values.ndim == 2 and np.can_cast(values.dtype, np.float32)
-    return np.ascontiguousarray(values, dtype=np.float32 if narrow else np.float64)
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
+def _floats(values: Array) -> Array:
+    return np.ascontiguousarray(values, _float_type(values))
 
 
 def _check_kind(name: str, column: Column, is_label: bool) -> None:
@@ -213,6 +228,7 @@ def _complete_rows(gaps: dict[str, Array], notes: list[Note]) -> Array:
 
 def split_rows(rows: int, split: Split) -> tuple[Array, Array]:
     """The training and the test rows, as and in the order that scikit-learn's `train_test_split` picks."""
+    claim_memory(8 * rows)
     if split.last:
         if split.last >= rows:
             raise InputError(

@@ -1,6 +1,6 @@
 """Whatever a caller gives as data, as a table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -25,11 +25,16 @@ class TableFile:
 
 def with_reading(data: Any, options: Any) -> Any:
     """The data as it is, or a `TableFile` if it is a path with options."""
-    read = parse_reading(options)
-    if options is not None and isinstance(data, str | PathLike):
-        return TableFile(data, read)
-    read.allow("data that is not a file")
-    return data
+    return each_with_reading([data], options)[0]
+
+
+def each_with_reading(sources: Sequence[Any], options: Any) -> list[Any]:
+    """The options are for all that are paths, of which there must be one."""
+    read, are_paths = parse_reading(options), [isinstance(data, str | PathLike) for data in sources]
+    if not any(are_paths):
+        read.allow("data that is not a file")
+    pairs = zip(sources, are_paths, strict=True)
+    return [TableFile(data, read) if is_path and options is not None else data for data, is_path in pairs]
 
 
 def as_table(data: Any, settings: Settings) -> Table:

@@ -10,6 +10,7 @@ import numpy as np
 
 from lossmap.tables.column import MAX_LABELS, Column, empty, unusable
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.threads import check_cancelled
 
 Mark = Literal[".", ",", "either", "only .", "only ,"] | None
 """The decimal mark of a column's file. With no sign of one (None), `1.234` is a decimal and `1,234` is
@@ -17,6 +18,8 @@ refused; where `either` is as likely as the other, both are. `only` is a mark th
 STATED: dict[str, Mark] = {".": "only .", ",": "only ,"}
 
 MISSING = {"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "?"}
+WORD_BYTES = 300
+"""What `from_words` holds for each distinct word, besides its letters."""
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 _SPACING = " \u00a0\u202f\u2009'’"
@@ -42,6 +45,7 @@ _WITH_UNIT = re.compile(
 
 def readings(word: str) -> tuple[float, float]:
     """A stripped cell's value if the decimal mark is a point, and if it is a comma; NaN where it has none."""
+    check_cancelled()
     point, comma = _POINT.fullmatch(word), _COMMA.fullmatch(word)
     if not (point or comma):
         return (float(word),) * 2 if _INFINITY.fullmatch(word) else (nan, nan)

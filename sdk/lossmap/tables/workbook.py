@@ -15,7 +15,9 @@ from lossmap.settings import Settings
 from lossmap.tables.sheet import as_text, from_sheet
 from lossmap.tables.spelling import is_number
 from lossmap.tables.table import Table, check_unpacked
+from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.errors import InputError, LimitError, listing
+from lossmap_kernels.threads import check_cancelled
 
 _ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,8})(\d{1,12})["']""")
 _BYTES_PER_CELL = 64
@@ -69,6 +71,8 @@ def _check_size(archive: ZipFile, settings: Settings) -> None:
         with archive.open(member) as file:
             tail = b""
             while block := file.read(1 << 20):
+                check_cancelled()
+                claim_memory(len(block))  # Shared strings are held whole.
                 check_unpacked(size := size + len(block), settings)
                 if addresses := _ADDRESS.findall(tail + block):
                     letters, digits = map(set, zip(*addresses, strict=True))
@@ -81,6 +85,7 @@ def _check_size(archive: ZipFile, settings: Settings) -> None:
                 "the stray cells far from the table, or copy the table to a new workbook."
             )
         check_unpacked(rows * columns * _BYTES_PER_CELL, settings)
+        claim_memory(rows * (columns + 1) * _BYTES_PER_CELL)
 
 
 def _place(letters: bytes) -> int:

@@ -15,6 +15,7 @@ import safetensors.numpy
 
 from lossmap.settings import Settings
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.errors import InputError
 
 _REMEDY = (
@@ -97,6 +98,7 @@ def as_tensors(values: Mapping[str, Any], field: str) -> dict[str, Array]:
         if not isinstance(name, str) or not np.can_cast(array.dtype, np.float64):
             raise InputError(f"{field}: {name!r} is not a tensor of real numbers. {_REMEDY}")
         narrow = np.can_cast(array.dtype, np.float32)
+        claim_memory(array.size * 4 * (array.itemsize < 4), field, "Use a smaller network")
         array = np.asarray(array, np.float32 if narrow else np.float64, order="C")
         if not np.isfinite(array).all():
             raise InputError(
@@ -114,6 +116,7 @@ def check_size(weights: int, field: str, settings: Settings) -> None:
 def _check_bytes(size: int, settings: Settings, field: str) -> None:
     what = field + ": its size is that of {} weights or more"
     settings.check("max_weights", (size - _HEADER_BYTES) // 8, what, "Use a smaller network")
+    claim_memory(2 * size, field, "Use a smaller network")  # The file's bytes, and the arrays.
 
 
 def _read_safetensors(path: Path, settings: Settings, field: str) -> dict[str, Array]:

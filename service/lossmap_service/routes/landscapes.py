@@ -24,8 +24,8 @@ from lossmap_service.replies import PICTURES, Format, FormatQuery, json_reply, l
 router = APIRouter(prefix="/v1", tags=["Landscapes"], responses=problems(401, 403) | WORK_PROBLEMS)
 
 _PICTURE_SECONDS = 0.3
-_PREDICTION_BYTES = 40
-"""A number, and its text in the reply."""
+_SECONDS_A_CHARACTER = 1e-9
+"""Of a formula, for each row that it predicts."""
 _TO_A_JOB = "POST the same body to /v1/jobs"
 
 
@@ -58,8 +58,10 @@ def _landscape(exchange: Exchange, body: Body, format: Format) -> Steps[Response
             f"request: it would take about {estimate.seconds:,.1f} s, over the limit of {limit:g} s for a "
             f"synchronous request (LOSSMAP_MAX_REQUEST_SECONDS). {_TO_A_JOB}."
         )
+    size = estimate.bytes + computation.working_bytes
+    field = "grid" if 2 * estimate.bytes > size else "data"
     try:
-        exchange.memory.check(estimate.bytes, "grid", _TO_A_JOB)
+        exchange.memory.check(size, field, _TO_A_JOB)
     except LimitError as error:
         raise TooSlowError(str(error)) from None
     lane = lane_for(estimate.seconds + _PICTURE_SECONDS * (format in PICTURES))
@@ -67,7 +69,7 @@ def _landscape(exchange: Exchange, body: Body, format: Format) -> Steps[Response
         yield lane
         exchange.lap("queue")
     service.check_device()
-    exchange.memory.add(estimate.bytes, "grid", _TO_A_JOB)
+    exchange.memory.add(size, field, _TO_A_JOB)
     land = computation.run(service.place() if lane == "large" else Execution())
     service.metrics.count_run(land.run)
     exchange.lap("compute")
@@ -95,7 +97,9 @@ async def predict(http: HttpRequest) -> Response:
 
     def steps() -> Steps[Response]:
         request, table = yield from read_request(exchange, body, PredictionWithTensors)
-        exchange.memory.add(table.rows * _PREDICTION_BYTES, "data", "Send fewer rows at a time")
+        model = request.model
+        yield lane_for(table.rows * len(model) * _SECONDS_A_CHARACTER) if isinstance(model, str) else "medium"
+        exchange.lap("queue")
         attached = {name: as_tensors(given, f"tensors.{name}") for name, given in request.tensors.items()}
         values = prediction.predict(request, exchange.service.uploads.sources(table, attached))
         exchange.lap("compute")

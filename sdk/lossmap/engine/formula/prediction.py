@@ -14,14 +14,20 @@ from lossmap.schema.request import LinearModel
 from lossmap.settings import default_settings
 from lossmap.tables import select
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.symbolic.evaluation import evaluate
-from lossmap_kernels.symbolic.graph import column, parameter
+from lossmap_kernels.symbolic.graph import Node, column, parameter
+
+_BLOCK_ROWS = 1 << 13
 
 
 def predict(model: str | LinearModel, params: Mapping[str, float], sources: Sources) -> Array:
-    reading = _read(model, params, sources)
+    reading, rows = _read(model, params, sources), sources.table.rows
     _check_params(reading, params)
+    claim_memory(
+        8 * rows * (1 + len(reading.tests) + len(reading.grouped)), "data", "Predict fewer rows at a time"
+    )
     selection = select(sources.table, reading.columns, categorical=reading.categorical)
     selection.require_flat()
     columns = selection.columns | reading.test_values(selection)
@@ -31,8 +37,18 @@ def predict(model: str | LinearModel, params: Mapping[str, float], sources: Sour
         {name: parameter(k) for k, name in enumerate(reading.parameters)},
         {name: column(k) for k, name in enumerate(columns)},
     )
-    values = evaluate([graph], list(columns.values()), given)[0]
-    return np.broadcast_to(np.where(np.isfinite(values), values, np.nan), sources.table.rows).copy()
+    return _in_blocks(graph, list(columns.values()), given, rows)
+
+
+def _in_blocks(graph: Node, columns: list[Array], parameters: list[Any], rows: int) -> Array:
+    """So that intermediate values take little memory. A parameter may have a value for each row."""
+    predictions = np.empty(rows)
+    for start in range(0, rows, _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        given = [value[block] if value.ndim else value for value in parameters]
+        values = evaluate([graph], [values[block] for values in columns], given)[0]
+        predictions[block] = np.where(np.isfinite(values), values, np.nan)
+    return predictions
 
 
 def _read(model: str | LinearModel, params: Mapping[str, float], sources: Sources) -> Reading:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,12 @@ from lossmap.modules.feeds import sample_workload
 from lossmap.schema.network import DirectionSettings, Network, TorchNetwork
 from lossmap.schema.network_reply import NetworkResult
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.errors import InputError
 
 _LACKS_ROWS = "that needs the training rows, which a prediction lacks"
+_COPIES = 3
+"""Of the weights: as a checkpoint's tensors, as a vector, and in double precision."""
 
 
 def predict(model: Network | TorchNetwork, params: Mapping[str, float], sources: Sources) -> Array:
@@ -43,6 +47,7 @@ def predict(model: Network | TorchNetwork, params: Mapping[str, float], sources:
             f"batch_norm: it is recomputed, and {_LACKS_ROWS}. Load the cell's weights into the module, and "
             "call torch.optim.swa_utils.update_bn."
         )
+    claim_memory(_COPIES * 8 * network.tensors.size, "model", "Use a smaller network")
     weights = network.load_own()
     if params or weights is None:
         moving, is_given = moving_tensors(settings, network.tensors), settings.kind == "given"
@@ -53,7 +58,15 @@ def predict(model: Network | TorchNetwork, params: Mapping[str, float], sources:
         if batch_norm == "interpolated":
             plane = interpolated(plane, listed, is_given, network)
         weights = plane.at([params.get(name, 0) for name in COORDINATES[:count]])
+    claim_memory(_output_bytes(model, sources.table.rows), "data", "Predict fewer rows at a time")
     return network.outputs(weights)
+
+
+def _output_bytes(model: Network | TorchNetwork, rows: int) -> int:
+    if isinstance(model, Network):
+        return 8 * rows * model.layers[-1].units
+    shape = model.outline.output if model.outline else None
+    return 2 * 8 * rows * prod(shape or ())  # They come from another process, as bytes first.
 
 
 def restore(land: Landscape, params: Mapping[str, float]) -> tuple[Any, Mapping[str, Any]]:
