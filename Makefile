@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python;
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: help run test emulate references client lint format bench constraints clean
+.PHONY: help run test emulate references client lowest lint format bench constraints clean
 .PRECIOUS: .venv/%.installed
 
 help: ## List the targets
@@ -27,6 +27,13 @@ client: .venv/test.installed ## Install the light client into .venv/client, and 
 	du -sk .venv/client | awk '{ size = $$1 * 1024 / 1e6; print size, "MB"; exit size >= 130 }'
 	CLIENT_PYTHON=$(CURDIR)/.venv/client/bin/python $(BIN)/python -m pytest tests/service/test_light_client.py
 
+lowest: $(BIN)/uv ## Run the tests in .venv/lowest, with each dependency at its lower bound (ARGS="tests/cli")
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile pyproject.toml --quiet --extra cluster --extra xarray --no-deps \
+		--resolution lowest-direct --output-file .venv/lowest/bounds.txt
+	$(BIN)/uv pip install --quiet --python .venv/lowest --constraint .venv/lowest/bounds.txt --editable ".[test]"
+	.venv/lowest/bin/python -m pytest $(ARGS)
+
 lint: .venv/lint.installed ## Check style, formatting, types and imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -41,8 +48,7 @@ bench: .venv/bench.installed ## Install the peers and time lossmap beside them (
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # cuda-toolkit has one name for CUDA 12 and 13, so a pin would rule one of them out.
-constraints: $(BIN)/pip ## Pin the dependencies after a change to pyproject.toml (ARGS=--upgrade)
-	$(BIN)/pip install --quiet uv
+constraints: $(BIN)/uv ## Pin the dependencies after a change to pyproject.toml (ARGS=--upgrade)
 	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
 		--extra test --extra references --extra lint --extra bench --no-emit-package cuda-toolkit \
 		--custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
@@ -53,6 +59,9 @@ clean: ## Remove the environment and the caches
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error Python 3.11 or newer is not on the PATH. Name one with PYTHON=/path/to/python))
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
 
 .venv/%.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --constraint constraints.txt --editable ".$(if $(filter base,$*),,[$*])"
