@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.threads import once
 
 Tile = tuple[slice, ...]
 
@@ -18,6 +18,8 @@ MAX_CELLS = 1 << 18
 MAX_SECONDS = 0.1
 MIN_SECONDS = 3e-4
 """Less work than this does not repay handing it to another thread."""
+_SHORT_SECONDS = 0.01
+"""A worker with no more to do gets one tile, as each costs some Python. Others get four, to end together."""
 
 STEADY_WORKERS = 2
 """Tiles of matrix products are cut for so many, whatever there are: rounding follows a product's shape."""
@@ -30,7 +32,7 @@ class Tiling:
     shape: tuple[int, ...]
     extents: tuple[int, ...]
 
-    @cached_property
+    @once
     def counts(self) -> tuple[int, ...]:
         return tuple(-(-size // extent) for size, extent in zip(self.shape, self.extents, strict=True))
 
@@ -64,7 +66,8 @@ def cut(axes: Sequence[Array], tile: Tile) -> list[Array]:
 
 def cells_per_tile(cells: int, seconds: float, workers: int, most: int = MAX_CELLS) -> int:
     """How many cells a tile should hold, where all `cells` take one worker `seconds`."""
-    tile_seconds = min(MAX_SECONDS, max(4 * MIN_SECONDS, seconds / (4 * workers)))
+    each = seconds / workers
+    tile_seconds = min(MAX_SECONDS, max(4 * MIN_SECONDS, each / 4, min(each, _SHORT_SECONDS)))
     return max(1, min(most, int(cells * tile_seconds / max(seconds, 1e-9))))
 
 

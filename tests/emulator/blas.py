@@ -24,7 +24,7 @@ def _multiply(dtype, form, leading, addresses):
     """C = A·B at each triple of addresses. CuPy's α is always 1, and its β 0."""
     transposes_a, transposes_b, m, n, k = form
     CARD.count(products=1)
-    for a, b, c in addresses:
+    for a, b, c in addresses if CARD.runs_kernels else ():
         first = _matrix(a, dtype, (m, k), leading[0], transposes_a)
         second = _matrix(b, dtype, (k, n), leading[1], transposes_b)
         with np.errstate(all="ignore"):

@@ -7,7 +7,15 @@ from math import prod
 
 from lossmap_kernels.backends.cuda.card import Rates
 
-RATES = Rates({"float64": 2e-13, "float32": 1e-13}, call=1e-4, upload=1e-10, download=1e-10)
+RATES = Rates(
+    work={"float64": 2e-13, "float32": 1e-13},
+    call=1e-4,
+    upload=1e-10,
+    download=1e-10,
+    launch=2e-5,
+    memory=1e-12,
+    product={"float64": 4e-13, "float32": 2e-13},
+)
 """Made up. They stand in for measuring the emulator, so that work is planned as for a fast card."""
 
 
@@ -38,7 +46,8 @@ class Card:
     """If not, launches are only counted, so that they may be of any size."""
 
     counts: Counter = field(default_factory=Counter)
-    """Of launches, blocks, uploads, downloads, their bytes, synchronisations, modules and products."""
+    """Of launches, blocks, synchronisations, modules, products, and the number and the bytes of uploads,
+    downloads and moves within the device."""
     launches: list = field(default_factory=list)
     faults: list = field(default_factory=list)
     """What went wrong where no exception could be raised. Any fails the test."""

@@ -9,7 +9,7 @@ from tests.emulator.card import CARD
 
 _ADDRESS, _INT, _OBJECT = ctypes.c_ssize_t, ctypes.c_int, ctypes.py_object
 _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76
-_DIRECTIONS = {1: "upload", 2: "download"}
+_DIRECTIONS = {1: "upload", 2: "download", 3: "move", 4: "move"}
 _ALIGNMENT = 512
 _POISON = 0xFF
 """Bytes of this make a NaN in either precision."""

@@ -113,7 +113,7 @@ def test_a_limit_on_cupys_pool_is_the_memory_to_plan_for(card):
 def test_estimates_follow_the_rates_that_are_measured(card, monkeypatch):
     """On a clock that only the card moves: by its copies, and by float64 at a 32nd of float32's speed."""
     backend, a_block, a_byte = get_backend("cuda"), {"float64": 32e-6, "float32": 1e-6}, 2.0**-33
-    card.runs_kernels, card.rates, spent = False, None, [0.0]
+    card.runs_kernels, card.rates, spent, a_product = False, None, [0.0], 2.0**-10
 
     def call(kernel, outer, inner, call=launch._CudaKernel.__call__):
         before, sums = len(card.launches_of("sums")), call(kernel, outer, inner)
@@ -122,13 +122,16 @@ def test_estimates_follow_the_rates_that_are_measured(card, monkeypatch):
         return sums
 
     def clock():
-        return spent[0] + a_byte * (card.counts["upload_bytes"] + 2 * card.counts["download_bytes"])
+        counts = card.counts
+        copied = counts["upload_bytes"] + 2 * counts["download_bytes"] + counts["move_bytes"] / 32
+        return spent[0] + a_byte * copied + a_product * counts["products"]
 
     monkeypatch.setattr(launch._CudaKernel, "__call__", call)
     monkeypatch.setattr(rates, "perf_counter", clock)
     card.forget()
     backend.set_rates(rates.measure(backend))
     assert (backend.rates.upload, backend.rates.download) == (a_byte, 2 * a_byte)
+    assert (backend.rates.memory, backend.rates.product["float32"]) == (a_byte / 64, a_product / 1024**3)
     assert card.counts["modules"] == 0
     blocks = 4 * (2048 // 32) ** 2
     for dtype, surface in SURFACES.items():

@@ -4,6 +4,11 @@ import numpy as np
 import pytest
 
 import lossmap
+from lossmap.engine.paths import kept_descent
+from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.optimizers import Optimizer, RunSettings
+from lossmap_kernels.sweep import Execution
+from tests.kernels.graphs import objective
 
 FIVE = {"x": np.arange(5.0), "y": np.array([1.0, 3, 7, 13, 21])}
 GRID = {"a": (-5, 5, 11), "b": (0, 10, 11)}
@@ -192,3 +197,47 @@ def test_basins_that_do_not_converge_are_marked():
     land = lossmap.compute(FIVE, "a + b*x", grid=GRID, basins={"learning_rate": 1.0}, descent=[])
     assert np.count_nonzero(land.basins.index == 0) == 1  # The cell that is the minimum already.
     assert "120 of 121" in note(land, "not_converged")
+
+
+@pytest.mark.parametrize("steps", [1, 5, 21])
+def test_a_basins_run_takes_no_more_steps_than_it_is_given(steps):
+    fields = {"grid": {"a": (-4, 0, 4), "b": (4, 6, 3)}, "polish": False}
+    settings = {"steps": steps, "tolerance": 0.01}
+    land = lossmap.compute(FIVE, "a + b*x", basins=settings, descent=[], **fields)
+    for (i, j), taken in np.ndenumerate(land.basins.steps):
+        start = {"a": land.axes["a"][i], "b": land.axes["b"][j]}
+        path = run(fields=fields, start=start, **settings)[1]
+        assert (taken, land.basins.index[i, j] >= 0) == (path.step[-1], path.status == "converged")
+
+
+class Keeping(Execution):
+    """It keeps every state, and resumes from the one that it is given."""
+
+    def __init__(self, state=None):
+        self.state, self.states, self.told = state, [], []
+        self.watcher = self.told.append
+
+    def recall(self, stage):
+        return self.state
+
+    def remember(self, stage, state, *, now=False):
+        self.states.append({name: array.copy() for name, array in state().items()})
+
+
+@pytest.mark.parametrize(
+    ("model", "axes", "settings"),
+    [
+        ("a + b*x", 2, RunSettings(Optimizer("momentum", 1e-5), 4500)),
+        ("a + b*x", 1, RunSettings(Optimizer("adam", 0.01), 600)),
+        ("a*exp(b*x)", 2, RunSettings(Optimizer(), 150, 1e-12)),
+        ("a*exp(b*x)", 2, RunSettings(Optimizer("adam", 0.01), 600, batch_size=2)),
+    ],
+)
+def test_a_run_tells_its_progress_and_resumes_to_the_same_path(backend, model, axes, settings):
+    grid = Grid(objective(model, FIVE, "ab", backend).on(backend), [np.linspace(0, 2, 5)] * axes)
+    whole = kept_descent(grid, settings, np.ones(2), first := Keeping(), 6)
+    assert len(first.states) >= 3 and sum(first.told) == pytest.approx(6) and max(first.told) < 3
+    for kept in (len(first.states) // 2, len(first.states) - 1):
+        resumed = kept_descent(grid, settings, np.ones(2), second := Keeping(first.states[kept]), 6)
+        assert all(map(np.array_equal, resumed, whole))
+        assert len(second.states) == len(first.states) - kept - 1 and sum(second.told) == pytest.approx(6)

@@ -4,15 +4,19 @@ import logging
 import threading
 from importlib import import_module
 
+import numpy as np
+
+from lossmap_kernels.arrays import DeviceArray
 from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.errors import InputError, LossmapError
+from lossmap_kernels.forks import fork_safe_lock
 from lossmap_kernels.threads import cancellable
 
 NAMES = ("cuda", "cpu", "numpy")
 """In the order that `auto` prefers them."""
 
 _log = logging.getLogger("lossmap")
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 _probed: dict[str, Backend | str] = {}
 
 
@@ -35,14 +39,24 @@ def probe(name: str) -> Backend | str:
     return _probed[name]
 
 
+def is_started(name: str) -> bool:
+    """Whether `probe` would answer at once."""
+    return name in _probed
+
+
 def get_backend(name: str = "auto") -> Backend:
     """The named back end; for `auto`, the fastest that works."""
     if name == "auto":
         return next(found for found in map(probe, NAMES) if isinstance(found, Backend))
-    found = probe(name)
+    found = _probed.get(name) or probe(name)
     if isinstance(found, str):
         raise InputError(f"backend: {name!r} is not available here ({found}). Use 'auto'.")
     return found
+
+
+def memory_of(array: DeviceArray) -> Backend:
+    """A back end whose arrays are of this kind."""
+    return get_backend("numpy" if isinstance(array, np.ndarray) else "cuda")
 
 
 def explain_auto() -> str:

@@ -1,6 +1,5 @@
 """The one primitive: for each of many parameter points, sum some expressions over the rows."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -12,6 +11,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends.program import Program, program
+from lossmap_kernels.forks import fork_safe_lock
 from lossmap_kernels.symbolic.graph import column, parameter
 from lossmap_kernels.threads import Once, cores, once
 from lossmap_kernels.tiles import MAX_CELLS, cells_per_tile
@@ -41,6 +41,8 @@ class Backend(ABC):
     seconds_per_work: float
     """What one thread takes for a unit of `Program.work` in float64."""
     seconds_per_call: float
+    seconds_per_launch = 0.0
+    """For a kernel whose inputs are on the device already, and whose results stay there."""
 
     compile_seconds = 0.0
     """The least that a kernel has taken to compile in this process."""
@@ -88,6 +90,15 @@ class Backend(ABC):
             work = program.work(rows + 4, outer, -(-inner // lanes) * lanes)
         share = 1 if program.dtype == "float64" else 0.4
         return self.seconds_per_call + work * self.seconds_per_work * share
+
+    def solving_seconds(self, size: int, points: int) -> float:
+        """For an iteration of a refit in so many parameters, but for its passes over the rows."""
+        seconds = 2e-4 + points * (2e-7 + 2e-8 * size**2)
+        return seconds if self.name == "numpy" else seconds / 2
+
+    def upload_seconds(self, size: int) -> float:
+        """For so many bytes."""
+        return 0
 
     def run_trial(self) -> None:
         """Raise unless a small kernel compiles, runs and gives the right sum."""
@@ -144,7 +155,7 @@ class CompilingBackend(Backend, Generic[Compiled]):
     """Keeps the kernels last used, by program: new data, grids and fixed values compile nothing."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self._entries = lru_cache(KERNELS_KEPT)(self._new_entry)
 
     @abstractmethod

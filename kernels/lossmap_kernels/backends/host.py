@@ -28,6 +28,8 @@ class HostKernel(ABC):
 
     def __call__(self, outer: Array, inner: Array) -> Array:
         seconds = self._seconds_per_point * outer.shape[1] * inner.shape[1]
+        if seconds < MIN_SECONDS and self.rows <= ROW_CHUNK:
+            return self.piece(outer, inner, 0, self.rows)
         starts = range(0, self.rows, ROW_CHUNK)
         threads = min(1 + idle_threads(), int(seconds * len(starts) / MIN_SECONDS))
         cuts = ceil(max(seconds / MAX_SECONDS, threads / len(starts), 1))

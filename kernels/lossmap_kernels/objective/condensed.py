@@ -5,21 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective.bounds import Bounds, Free
-from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Condensation, Frame, Objective, Region, as_scores
+from lossmap_kernels.objective.protocol import Condensation, Frame, Objective, as_scores
+from lossmap_kernels.objective.wrapper import Wrapper
 
 _Arrays = Sequence[Array]
 _ByFew = Callable[[Array], tuple[_Arrays, Array]]
 
 
 @dataclass(eq=False, kw_only=True)
-class Condensed(Objective):
+class Condensed(Wrapper):
     """Each point goes to the few rows or to the real ones, whatever other points come with it."""
 
     real: Objective
@@ -126,10 +127,16 @@ class Condensed(Objective):
         few = self.few.recentred(free).objective
         return frame._replace(objective=replace(self, real=frame.objective, few=few, outward=frame.outward))
 
+    def on(self, backend: str) -> Objective:
+        if backend == self.backend:
+            return self
+        return replace(self, backend=backend, real=self.real.on(backend), few=self.few.on(backend))
+
     # All else is the real rows'.
 
-    def by_rows(self) -> Objective:
-        return self.real.by_rows()
+    @property
+    def inner(self) -> Objective:
+        return self.real
 
     def precise_gradient(self, point: Array, free: Free) -> Array:
         return self.real.precise_gradient(point, free)
@@ -137,47 +144,16 @@ class Condensed(Objective):
     def kinks(self, point: Array, free: Free) -> Iterator[Array]:
         return self.real.kinks(point, free)
 
-    @property
-    def score_names(self) -> tuple[str, ...]:
-        return self.real.score_names
-
     def only(self, score: str) -> Objective:
         return replace(self, real=self.real.only(score)) if score == "loss" else self.real.only(score)
-
-    def is_convex(self, free: Free) -> bool:
-        return self.real.is_convex(free)
-
-    def linear_subset(self, candidates: Sequence[int], given: Free = ()) -> Free:
-        return self.real.linear_subset(candidates, given)
-
-    def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
-        return self.real.prior(free, bounds, guess)
-
-    def residuals(self, point: Array) -> Array:
-        return self.real.residuals(point)
 
     @property
     def rounding(self) -> float:
         return self.real.rounding
 
-    def as_squares(self) -> Objective:
-        return self.real.as_squares()
-
-    def over(self, which: Array | slice) -> Any:
-        return self.real.over(which)
-
-    def thinned(self, rows: int) -> Any:
-        return self.real.thinned(rows)
-
-    def sketch(self, rows: int) -> Objective:
-        return self.real.sketch(rows)
-
     @property
     def is_analytic(self) -> bool:
         return True
-
-    def condensation(self, region: Region) -> Condensation | None:
-        return self.real.condensation(region)
 
     def condensed(self, condensation: Condensation) -> Objective:
         """For one more box."""
@@ -191,7 +167,12 @@ class Condensed(Objective):
         return 2e-5 + self.few.step_seconds(free, points)
 
     def normal_seconds(self, free: Free, points: int) -> float:
-        return 2e-5 + self.few.normal_seconds(free, points)
+        seconds = 2e-5 + self.few.normal_seconds(free, points)
+        if self.workplace(free) != self.few.workplace(
+            free
+        ):  # Each point is routed on the host, and solved for there.
+            seconds += get_backend("numpy").solving_seconds(len(free), points)
+        return seconds
 
     def factor_seconds(self, free: Free, points: int) -> float:
         return 2e-5 + self.few.factor_seconds(free, points)

@@ -170,7 +170,11 @@ class Grouped(Objective):
         return residuals
 
     def on(self, backend: str) -> Objective:
-        return reduced(replace(self, backend=backend, pooled=replace(self.pooled, backend=backend)))
+        if backend == self.backend:
+            return reduced(self)
+        pooled, groups = replace(self.pooled, backend=backend), self.condensed_groups
+        groups = groups and [group._replace(objective=group.objective.on(backend)) for group in groups]
+        return reduced(replace(self, backend=backend, pooled=pooled, condensed_groups=groups))
 
     def by_rows(self) -> Grouped:
         return self if self.is_exact else replace(self, condensed_groups=None)

@@ -102,7 +102,8 @@ class OnPlane(Objective):
         return self.scores(points)["loss"]
 
     def on(self, backend: str) -> Objective:
-        network = self.network.on(backend)
+        if (network := self.network.on(backend)) is self.network and network.backend == self.backend:
+            return self
         return replace(self, backend=network.backend, network=cast(NetworkObjective, network))
 
     def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method | None:

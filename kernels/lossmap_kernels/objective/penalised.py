@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, dots
+from lossmap_kernels.arrays import Array, DeviceArray, dots
+from lossmap_kernels.backends import memory_of
+from lossmap_kernels.backends.fusion import MOST_FUSED, fused
 from lossmap_kernels.objective.bounds import Bounds, Free, without
 from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Condensation, Frame, Objective, Region
+from lossmap_kernels.objective.protocol import Condensation, Frame, Objective
 from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.objective.systems import System, roots, with_slope
+from lossmap_kernels.objective.wrapper import Wrapper
+from lossmap_kernels.threads import once
 from lossmap_kernels.triangles import upper_factor
 
 
@@ -31,7 +34,7 @@ class Penalty:
     squares: int = 0
     """How many of its terms are squares, those within the rest included."""
 
-    @cached_property
+    @once
     def is_separable(self) -> bool:
         """Whether no term ties two parameters together."""
         return self.rest is None and bool((np.count_nonzero(self.matrix, axis=1) <= 1).all())
@@ -49,13 +52,41 @@ class Penalty:
         gradient = 2 * self.matrix[:, list(free)].T @ self.residuals(points)
         return gradient + self.rest.slopes(points, free)[1] if self.rest else gradient
 
-    def hessians(self, points: Array, free: Free, exact: bool) -> Array:
-        slopes = self.matrix[:, list(free)]
-        return 2 * slopes.T @ slopes + (self.rest.normal(points, free, exact)[2] if self.rest else 0)
+    def whole_gradient(self, of_data: Array, points: Array, free: Free) -> Array:
+        smooth = of_data + self.gradient(points, free)
+        at, l1 = points[list(free)], self.l1[list(free), None]
+        return smooth + np.where(at == 0, -np.clip(smooth, -l1, l1), l1 * np.sign(at))
+
+
+class _Slopes(NamedTuple):
+    loss: Array
+    gradient: Array
+
+
+class _Normal(NamedTuple):
+    loss: Array
+    gradient: Array
+    matrices: Array
+    """Transposed, and without the rest's."""
+
+
+class _Addition(NamedTuple):
+    """Of a penalty to what the rows gave, in the form that `fused` takes."""
+
+    penalty: Penalty
+    free: Free
+
+    def to_slopes(self, points: Array, loss: Array, gradient: Array) -> _Slopes:
+        penalty = self.penalty
+        return _Slopes(loss + penalty.losses(points), penalty.whole_gradient(gradient, points, self.free))
+
+    def to_normal(self, points: Array, loss: Array, gradient: Array, matrices: Array) -> _Normal:
+        slopes = self.penalty.matrix[:, list(self.free)]
+        return _Normal(*self.to_slopes(points, loss, gradient), (matrices.T + 2 * slopes.T @ slopes).T)
 
 
 @dataclass(eq=False, kw_only=True)
-class Penalised(Objective):
+class Penalised(Wrapper):
     data: Objective
     penalty: Penalty
 
@@ -69,8 +100,14 @@ class Penalised(Objective):
         fields = data.rows, replace(data.kind, smooth=is_smooth), data.reference, data.backend, data.scale
         return cls(*fields, limits=data.limits, data=data, penalty=penalty)
 
-    def _with(self, data: Objective) -> Self:
-        return replace(self, rows=data.rows, backend=data.backend, scale=data.scale, data=data)
+    @property
+    def inner(self) -> Objective:
+        return self.data
+
+    def around(self, inner: Objective) -> Objective:
+        if inner is self.data:
+            return self
+        return replace(self, rows=inner.rows, backend=inner.backend, scale=inner.scale, data=inner)
 
     def losses(self, points: Array) -> Array:
         return self.data.losses(points) + self.penalty.losses(points)
@@ -79,31 +116,43 @@ class Penalised(Objective):
         scores = self.data.scores(points)
         return scores | {"loss": scores["loss"] + self.penalty.losses(points)}
 
-    def _whole_gradient(self, of_data: Array, points: Array, free: Free) -> Array:
-        smooth = of_data + self.penalty.gradient(points, free)
-        at, l1 = points[list(free)], self.penalty.l1[list(free), None]
-        return smooth + np.where(at == 0, -np.clip(smooth, -l1, l1), l1 * np.sign(at))
+    def workplace(self, free: Free, wants_matrices: bool = False) -> str:
+        is_fusable = self.penalty.rest is None and self.moving <= MOST_FUSED
+        return self.data.workplace(free, wants_matrices) if is_fusable else super().workplace(free)
+
+    @once
+    def _on_device(self) -> dict[Free, _Addition]:
+        return {}
+
+    def _addition(self, points: DeviceArray, free: Free) -> _Addition:
+        """For points on a GPU it is one kernel."""
+        if isinstance(points, np.ndarray):
+            return _Addition(self.penalty, free)
+        if free not in self._on_device:
+            self._on_device[free] = fused(_Addition(self.penalty, free), memory_of(points).name)
+        return self._on_device[free]
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
-        loss, gradient = self.data.slopes(points, free)
-        return loss + self.penalty.losses(points), self._whole_gradient(gradient, points, free)
+        whole = self._addition(points, free).to_slopes(points, *self.data.slopes(points, free))
+        return whole.loss, whole.gradient
 
     def precise_gradient(self, point: Array, free: Free) -> Array:
-        return self._whole_gradient(self.data.precise_gradient(point, free)[:, None], point[:, None], free)[
-            :, 0
-        ]
+        of_data = self.data.precise_gradient(point, free)[:, None]
+        return self.penalty.whole_gradient(of_data, point[:, None], free)[:, 0]
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         loss, gradient, matrices = self.data.normal(points, free, exact)
-        matrices = matrices + self.penalty.hessians(points, free, exact)
-        return loss + self.penalty.losses(points), self._whole_gradient(gradient, points, free), matrices
+        whole = self._addition(points, free).to_normal(points, loss, gradient, matrices.T)
+        rest = self.penalty.rest
+        matrices = whole.matrices.T + rest.normal(points, free, exact)[2] if rest else whole.matrices.T
+        return whole.loss, whole.gradient, matrices
 
     def system(self, points: Array, free: Free) -> tuple[Array, Array, System]:
-        if not self.penalty.is_separable:
+        if not (self.penalty.is_separable and isinstance(points, np.ndarray)):
             return super().system(points, free)
         loss, gradient, system = self.data.system(points, free)
         system = system.plus(2 * np.sum(self.penalty.matrix[:, list(free)] ** 2, axis=0))
-        return loss + self.penalty.losses(points), self._whole_gradient(gradient, points, free), system
+        return *_Addition(self.penalty, free).to_slopes(points, loss, gradient), system
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         """The squares are further rows. The kinks add their value, in one more row, and their slope."""
@@ -125,10 +174,6 @@ class Penalised(Objective):
         l1, slope = self.penalty.l1[list(free)], self.penalty.gradient(point[:, None], free)
         yield np.vstack([point[list(free)], -l1 / self.scale, l1 / self.scale, np.eye(len(free))])[:, l1 > 0]
         yield np.vstack([0, 1, 1, slope / self.scale])  # The smooth part, as a row with no bend.
-
-    @property
-    def score_names(self) -> tuple[str, ...]:
-        return self.data.score_names
 
     @property
     def kinked(self) -> Free:
@@ -158,19 +203,9 @@ class Penalised(Objective):
         prior.penalty = self.penalty.losses
         return prior
 
-    def residuals(self, point: Array) -> Array:
-        return self.data.residuals(point)
-
     def on(self, backend: str) -> Objective:
-        moved = self._with(self.data.on(backend))
+        moved = self.around(self.data.on(backend))
         return moved if self.penalty.rest else reduced(moved)
-
-    def by_rows(self) -> Objective:
-        return self._with(self.data.by_rows())
-
-    @property
-    def unreduced(self) -> Objective:
-        return self._with(self.data.unreduced)
 
     @property
     def is_analytic(self) -> bool:
@@ -181,37 +216,19 @@ class Penalised(Objective):
     def is_condensable(self) -> bool:
         return self.is_analytic and self.data.is_condensable
 
-    def condensation(self, region: Region) -> Condensation | None:
-        return self.data.condensation(region)
-
     def condensed(self, condensation: Condensation) -> Objective:
-        return self._with(self.data.condensed(condensation))
+        return self.around(self.data.condensed(condensation))
 
     def only(self, score: str) -> Objective:
-        return self._with(self.data.only(score)) if score == "loss" else self.data.only(score)
+        return self.around(self.data.only(score)) if score == "loss" else self.data.only(score)
 
     def is_certified(self, points: Array) -> bool:
         return self.data.is_certified(points)
 
-    def sketch(self, rows: int) -> Objective:
-        return self if (data := self.data.sketch(rows)) is self.data else self._with(data)
-
-    def as_squares(self) -> Objective:
-        return self.data.as_squares()
-
     def recentred(self, free: Free) -> Frame:
         touched = {*np.flatnonzero(self.penalty.matrix.any(axis=0)), *self.kinked, *self.penalty.reads}
         frame = self.data.recentred(without(free, touched))
-        return frame._replace(objective=self._with(frame.objective))
-
-    def over(self, which: Array | slice) -> Self:
-        return self._with(self.data.over(which))
-
-    def thinned(self, rows: int) -> Self:
-        return self if (data := self.data.thinned(rows)) is self.data else self._with(data)
-
-    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        return self.data.choose_backend(numpy_seconds, stages)
+        return frame._replace(objective=self.around(frame.objective))
 
     @property
     def calls(self) -> int:

@@ -14,10 +14,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lossmap_kernels.arrays import EPSILON, Array, DeviceArray
+from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.rows import Rows
+from lossmap_kernels.objective.squares import Squares
 from lossmap_kernels.objective.systems import System, roots, upward, with_slope
 from lossmap_kernels.symbolic.losses import LossKind
 from lossmap_kernels.threads import Once, once
@@ -40,6 +42,8 @@ class Objective(ABC, Once):
 
     reads_rows = True
     """False where the rows have been reduced once and for all, so that a point costs next to nothing."""
+    has_closed_form = False
+    """True where, besides, the loss is no more than a few squares."""
     is_exact = True
     """False where a shortcut may have cost the last digits of a loss."""
     is_pointwise = True
@@ -57,7 +61,7 @@ class Objective(ABC, Once):
     def moving(self) -> int:
         return len(self.reference)
 
-    @property
+    @once
     def everything(self) -> Free:
         return tuple(range(len(self.reference)))
 
@@ -86,9 +90,18 @@ class Objective(ABC, Once):
         """The loss and its gradient."""
         return self.losses(points), self._differences(self.losses, points, free, 6e-6)
 
-    def gradient_alone(self, free: Free) -> Callable[[Array], Array] | None:
-        """A function for the gradient, where it comes much cheaper without the loss."""
-        return None
+    @property
+    def closed_form(self) -> Squares:
+        """The whole loss, if it `has_closed_form`."""
+        raise NotImplementedError
+
+    def workplace(self, free: Free, wants_matrices: bool = False) -> str:
+        """The back end on which a solver should keep its state.
+
+        `slopes`, and if so wanted `normal` and `system`, take points in its memory and answer in kind.
+        """
+        name = get_backend(self.backend).name
+        return "numpy" if name == "cuda" else name
 
     def precise_gradient(self, point: Array, free: Free) -> Array:
         """At one point, with as little rounding as can be."""
@@ -215,7 +228,7 @@ class Objective(ABC, Once):
 
     def on(self, backend: str) -> Objective:
         """On a back end, in the form that takes the fewest passes over the rows."""
-        return replace(self, backend=backend)
+        return self if backend == self.backend else replace(self, backend=backend)
 
     def by_rows(self) -> Objective:
         """Without shortcuts, for a few points that must be right to the last digit."""

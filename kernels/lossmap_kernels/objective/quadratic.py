@@ -1,33 +1,40 @@
 """A squared loss that is linear in all that moves. After one factorisation nothing touches the rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective.bounds import Free
 from lossmap_kernels.objective.protocol import Objective
+from lossmap_kernels.objective.squares import Squares
+from lossmap_kernels.objective.wrapper import Wrapper
 from lossmap_kernels.threads import once
 from lossmap_kernels.triangles import eliminate, upper_factor
 
 
 @dataclass(eq=False, kw_only=True)
-class Quadratic(Objective):
+class Quadratic(Wrapper):
     source: Objective
     """The same loss, summed row by row."""
+    factored: Squares | None = None
+    """As another back end found it."""
 
     reads_rows = False
+    has_closed_form = True
 
     @property
-    def unpenalised(self) -> Objective | None:
-        return self.source.unpenalised
+    def inner(self) -> Objective:
+        return self.source
 
-    @property
-    def constraints(self) -> int:
-        return self.source.constraints
+    def on(self, backend: str) -> Objective:
+        if backend == self.backend:
+            return self
+        moved = cast(Quadratic, self.source.on(backend))
+        return replace(moved, factored=vars(self).get("closed_form", self.factored))
 
     def is_convex(self, free: Free) -> bool:
         return True
@@ -35,20 +42,10 @@ class Quadratic(Objective):
     def linear_subset(self, candidates: Sequence[int], given: Free = ()) -> Free:
         return tuple(candidates)
 
-    def by_rows(self) -> Objective:
-        return self.source.by_rows()
-
-    @property
-    def unreduced(self) -> Objective:
-        return self.source.unreduced
-
-    def residuals(self, point: Array) -> Array:
-        return self.source.residuals(point)
-
-    def over(self, which: Array | slice) -> Any:
-        return self.source.over(which)
-
     def thinned(self, rows: int) -> Any:
+        return self
+
+    def sketch(self, rows: int) -> Objective:
         return self
 
     def normal_seconds(self, free: Free, points: int) -> float:
@@ -58,21 +55,19 @@ class Quadratic(Objective):
         return self.source.factor_seconds(free, points)
 
     @once
-    def _factor(self) -> tuple[Array, Array, Array]:
+    def closed_form(self) -> Squares:
+        if self.factored:
+            return self.factored
         reference = self.reference[:, None]
         triangle = self.source.triangles(reference, self.everything)[0]
-        return np.ascontiguousarray(triangle[:, :-1]), triangle[:, -1:], reference
+        return Squares(np.ascontiguousarray(triangle[:, :-1]), triangle[:, -1:], reference)
 
     def prepare(self) -> None:
-        _ = self._factor
-
-    def _residuals(self, points: Array) -> Array:
-        basis, offset, reference = self._factor
-        return basis.dot(points - reference) + offset
+        _ = self.closed_form
 
     @once
     def _bases(self) -> Callable[[Free], Array]:
-        basis = self._factor[0]
+        basis = self.closed_form.basis
         return lru_cache(8)(lambda free: basis[:, list(free)])
 
     @once
@@ -93,17 +88,12 @@ class Quadratic(Objective):
         return 5e-6 + points * (2e-8 + 2e-10 * self.moving**2)
 
     def losses(self, points: Array) -> Array:
-        residuals = self._residuals(points)
+        residuals = self.closed_form.residuals(points)
         return dots(residuals, residuals)
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
-        residuals = self._residuals(points)
+        residuals = self.closed_form.residuals(points)
         return dots(residuals, residuals), 2 * self._bases(free).T.dot(residuals)
-
-    def gradient_alone(self, free: Free) -> Callable[[Array], Array]:
-        at_zero = self.slopes(np.zeros((self.moving, 1)), free)[1]
-        hessian = 2 * self._bases(free).T @ self._factor[0]
-        return lambda points: hessian.dot(points) + at_zero
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         hessian = 2 * self._bases(free).T @ self._bases(free)
@@ -111,12 +101,12 @@ class Quadratic(Objective):
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         table, is_whole = np.empty((points.shape[1], self.moving + 1, len(free) + 1)), free == self.everything
-        table[:, :, :-1] = self._factor[0] if is_whole else self._bases(free)
-        table[:, :, -1] = self._residuals(points).T
+        table[:, :, :-1] = self.closed_form.basis if is_whole else self._bases(free)
+        table[:, :, -1] = self.closed_form.residuals(points).T
         return table if is_whole else upper_factor(table)
 
     def newton(self, points: Array, free: Free) -> tuple[Array, Array]:
-        step = -self._solvers(free).dot(self._residuals(points))
+        step = -self._solvers(free).dot(self.closed_form.residuals(points))
         explained = self._bases(free).dot(step)
         return step, dots(explained, explained)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective.tensors import Filters, TensorMap
-from lossmap_kernels.threads import check_cancelled
+from lossmap_kernels.threads import check_cancelled, once
 
 
 def _pieces(size: int, vectors: int) -> Iterator[slice]:
@@ -54,7 +53,7 @@ class Subspace:
             triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
         return triangle
 
-    @cached_property
+    @once
     def _rounding(self) -> float:
         return 16 * float(np.finfo(self.basis.dtype).eps)
 

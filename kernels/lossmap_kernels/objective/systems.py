@@ -1,12 +1,14 @@
 """The linear systems of Newton steps, one for each point. Vectors have a column for each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from lossmap_kernels.arrays import EPSILON, Array
+from lossmap_kernels.threads import once
 
 _LEAST_DAMPING = 1e-14
 
@@ -17,18 +19,16 @@ class System:
     """With the points as their first dimension."""
 
     @property
+    def form(self) -> Callable[[Array], "System"]:
+        """What makes such a system of other matrices."""
+        return System
+
+    @property
     def diagonal(self) -> Array:
         return self.matrices.diagonal(0, 1, 2).T
 
     def times(self, vectors: Array) -> Array:
         return np.einsum("mjk,km->jm", self.matrices, vectors)
-
-    def of(self, chosen: Any) -> Self:
-        return replace(self, matrices=self.matrices[chosen])
-
-    def where(self, kept: Array, other: Self) -> Self:
-        kept = kept.reshape(-1, *[1] * (self.matrices.ndim - 1))
-        return replace(self, matrices=np.where(kept, self.matrices, other.matrices))
 
     def plus(self, diagonal: Array) -> Self:
         """With the same numbers added to every point's diagonal."""
@@ -47,7 +47,7 @@ class System:
         diagonal = self.diagonal + damping
         scales = np.where((diagonal > 1e-300) & (diagonal < np.inf), diagonal, np.inf) ** -0.5
         if held is not None:
-            scales[held] = 0
+            scales = np.where(held, 0, scales)
         return -scales * self._solve(scales.T, (scales * gradients).T).T
 
     def _solve(self, scales: Array, sides: Array) -> Array:
@@ -69,6 +69,10 @@ class Arrow(System):
     shared: int
     size: int
 
+    @property
+    def form(self) -> Callable[[Array], System]:
+        return partial(Arrow, places=self.places, shared=self.shared, size=self.size)
+
     def _gathered(self, vectors: Array) -> Array:
         return np.concatenate([vectors, np.zeros_like(vectors[:, :1])], axis=1)[:, self.places]
 
@@ -78,7 +82,7 @@ class Arrow(System):
         vectors[:, self.places[0, : self.shared]] = by_group[:, :, : self.shared].sum(axis=1)
         return vectors[:, :-1]
 
-    @cached_property
+    @once
     def diagonal(self) -> Array:
         return self._summed(np.einsum("mgkk->mgk", self.matrices)).T
 

@@ -1,28 +1,61 @@
 """Telling that a run has arrived. Small steps never count: a thin valley makes them far from its end."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, dots, with_values
-from lossmap_kernels.objective import Free, Objective
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends.fusion import MOST_FUSED, among, curves_more_than, fused, on_host
+from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.systems import System
+
+_MANY_POINTS = 256
+"""Fewer are not worth a kernel."""
+
+
+class _Outlook(NamedTuple):
+    gain: Array
+    floor: Array
+    is_flat: Array
+    """Or too thin for the Hessian to show."""
+
+
+class _Surveyor(NamedTuple):
+    bounds: Bounds
+    free: Free
+
+    def look(self, points: Array, gradient: Array, matrices: Array) -> _Outlook:
+        gradient, hessians = self.bounds.unblocked(gradient, points, self.free), matrices.T
+        scales = np.abs(hessians.diagonal(0, 1, 2)) ** -0.5
+        scaled = hessians * scales[:, :, None] * scales[:, None, :]
+        is_finite = np.isfinite(scaled.sum(axis=2).sum(axis=1))
+        is_bowl, is_no_saddle = curves_more_than(np.where(is_finite[:, None, None], scaled, 0), 1e-10, -0.05)
+        is_flat = ~is_bowl & (is_no_saddle | ~self.bounds.inside(points, self.free))
+        gain = np.where(is_bowl, among(is_bowl, _gain, gradient, matrices), np.inf)
+        return _Outlook(gain, System(hessians).rounding_floor(points[list(self.free)]), is_flat)
+
+
+def _gain(gradient: Array, matrices: Array) -> Array:
+    return -0.5 * dots(gradient, System(matrices.T).step(gradient))
 
 
 def newton_gain(objective: Objective, points: Array, free: Free) -> tuple[Array, Array]:
     """What a Newton step from each point would gain, and the gain below which rounding rules."""
-    _, gradient, hessians = objective.normal(points, free, exact=True)
-    gradient = objective.bounds.unblocked(gradient, points, free)
-    scales = np.abs(np.einsum("mkk->mk", hessians)) ** -0.5
-    scaled = hessians * scales[:, :, None] * scales[:, None, :]
-    finite, least = np.isfinite(scaled).all(axis=(1, 2)), np.zeros(len(scaled))
-    least[finite] = np.linalg.eigvalsh(scaled[finite])[:, 0]
-    is_bowl, is_saddle = least > 1e-10, (least < -0.05) & objective.bounds.inside(points, free)
-    gain = np.full(len(least), np.inf)
-    gain[is_bowl] = -0.5 * dots(gradient[:, is_bowl], System(hessians[is_bowl]).step(gradient[:, is_bowl]))
-    if (is_flat := ~is_bowl & ~is_saddle).any():  # Or too thin for the Hessian to show: ask Gauss-Newton.
+    if objective.has_closed_form and objective.is_solvable(free):
+        basis = objective.closed_form.basis[:, list(free)]
+        floor = System(2 * (basis.T @ basis)[None]).rounding_floor(points[list(free)])
+        return objective.newton(points, free)[1], floor
+    is_worth_fusing = points.shape[1] >= _MANY_POINTS and objective.moving <= MOST_FUSED
+    backend = get_backend(objective.workplace(free, wants_matrices=True) if is_worth_fusing else "numpy")
+    with backend.session():
+        _, gradient, hessians = objective.normal(sent := backend.xp.asarray(points), free, exact=True)
+        surveyor = fused(_Surveyor(objective.bounds, free), backend.name)
+        gain, floor, is_flat = on_host(surveyor.look(sent, gradient, hessians.T))
+    if is_flat.any():  # Ask Gauss-Newton.
         gain[is_flat] = objective.newton(points[:, is_flat], free)[1]
-    return gain, System(hessians).rounding_floor(points[list(free)])
+    return gain, floor
 
 
 def has_converged(
@@ -41,17 +74,23 @@ def is_at_a_wall(objective: Objective, point: Array, k: int) -> bool:
     return not np.isfinite(objective.losses(either_side)).all()
 
 
-def first_converged(path: Array, losses: Array, test: Callable[[Array, Array, Array], Array]) -> Array:
-    """For each run, the step of a stretch by which it had converged, or the stretch's length.
+Test = Callable[[Array, Array, Array], Array]
+"""From points, their losses and the runs that they belong to, which have converged."""
 
-    `test` takes points, their losses and the runs that they belong to. Only runs that end converged are
-    searched, by bisection.
-    """
-    length, runs = len(path), np.arange(path.shape[2])
-    found = np.where(test(path[-1], losses[-1], runs), length - 1, length)
-    runs = runs[found < length]
-    for stride in 2 ** np.arange((length - 1).bit_length())[::-1]:
-        if len(early := runs[found[runs] >= stride]):
-            steps = found[early] - stride
-            found[early] -= stride * test(path[steps, :, early].T, losses[steps, early], early)
+
+def first_converged(path: Array, losses: Array, test: Test) -> Array:
+    """For each run, the place in a stretch by which it had converged, or the stretch's length."""
+    found = np.full(path.shape[2], len(path))
+    runs = test(path[-1], losses[-1], np.arange(len(found))).nonzero()[0]
+    found[runs] = bisect(path[:, :, runs], losses[:, runs], runs, test)
+    return found
+
+
+def bisect(path: Array, losses: Array, runs: Array, test: Test) -> Array:
+    """Likewise, for runs that are known to end it converged."""
+    found = np.full(len(runs), len(path) - 1)
+    for stride in 2 ** np.arange((len(path) - 1).bit_length())[::-1]:
+        if len(early := (found >= stride).nonzero()[0]):
+            places = found[early] - stride
+            found[early] -= stride * test(path[places, :, early].T, losses[places, early], runs[early])
     return found

@@ -1,22 +1,24 @@
-"""Optimisers walking on the surface: one with its path kept, or one from every cell."""
+"""One run of an optimiser on the surface, with its path kept."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import count, product
+from itertools import product
 from math import prod
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import EPSILON, Array, dots, nudged
+from lossmap_kernels.arrays import Array, nudged
+from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.solvers.chord import Chord
 from lossmap_kernels.solvers.convergence import first_converged, has_converged
 from lossmap_kernels.solvers.curvature import stable_rate, steepest_curvature
 from lossmap_kernels.solvers.grid import Grid
-from lossmap_kernels.solvers.line_search import Backtracking, Footing
 from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.refit import refit
-from lossmap_kernels.threads import check_cancelled
+from lossmap_kernels.solvers.stepping import Place
+from lossmap_kernels.solvers.walkers import Walkers, workplace
 
 DEFAULT_TOLERANCE = 1e-9
 MAX_PATH_POINTS = 2000
@@ -27,9 +29,12 @@ _SLIGHT_ROWS = 2e7
 _ROWS_A_CALL = 10_000
 """What the Python around a pass is worth."""
 
-_BACKTRACKING = Backtracking(enough=0.1, cut=0.4, rounding=EPSILON)
-_LONGEST_STEP = 0.1
-"""A backtracking step crosses at most this share of an axis, so it follows the surface that is drawn."""
+_STRETCH = 256
+_STRETCH_ROWS = 2e9
+"""The most steps between two reports of progress, and about the most rows that they may pass over."""
+_LEAST_STRETCH = 8
+_LAUNCHES = 2
+"""Of a step on a GPU, besides the pass over the rows."""
 
 
 class Path(NamedTuple):
@@ -40,89 +45,18 @@ class Path(NamedTuple):
     status: Literal["converged", "max_steps", "diverged"]
 
 
-class Walkers:
-    """Runs of one optimiser from several points, in step. They move the parameters of the grid's axes."""
-
-    def __init__(self, grid: Grid, settings: RunSettings, points: Array) -> None:
-        self.objective, self.rule, self.step = grid.objective, settings.rule, 0
-        self.axes, self.profiled = grid.swept, grid.profiled
-        self.refitted = grid.refitted
-        self.reach = _LONGEST_STEP * grid.spans[:, None]
-        self.is_bounded = len(self.objective.bounds.unbounded(self.axes)) < len(self.axes)
-        points = self._moved(points, np.zeros((len(self.axes), 1)))
-        self.at = Footing(points, *self._slopes(points), np.full(points.shape[1], 1e200))
-        self.state = self.rule.init(self.at.gradient)
-        self.gradient_alone = self.objective.gradient_alone(self.axes)
-        if (size := settings.batch_size) and size < len(self.objective.rows):
-            shuffle = np.random.default_rng(settings.seed).permutation
-            batches = (batch for _ in count() for batch in self.objective.epoch(size, shuffle))
-            self.gradient_alone = lambda points: next(batches).slopes(points, self.axes)[1]
-
-    def keep(self, kept: Array) -> None:
-        self.at, self.state = self.at.of(kept), tuple(part[:, kept] for part in self.state)
-
-    def _moved(self, points: Array, shift: Array) -> Array:
-        """With the profiled parameters at their best, the plain gradient is the profile's own."""
-        if not (self.profiled or self.is_bounded):
-            return points - shift
-        if self.profiled:
-            shift = np.vstack([shift, np.zeros((len(self.profiled), shift.shape[1]))])
-        points = points - shift
-        if self.is_bounded:
-            points = np.clip(points.T, *self.objective.bounds).T
-        return self.refitted(points) if self.profiled else points
-
-    def _slopes(self, points: Array) -> tuple[Array, Array]:
-        loss, gradient = self.objective.slopes(points, self.axes)
-        if self.is_bounded:
-            gradient = self.objective.bounds.unblocked(gradient, points, self.axes)
-        return loss, gradient
-
-    def advance(self, steps: int) -> tuple[Array, Array]:
-        """Take some steps. Returns the points, as (step, parameter, run), and their losses."""
-        path, losses = self._backtrack(steps) if self.rule.rate is None else self._follow_rule(steps)
-        self.step += steps
-        return path, losses
-
-    def _backtrack(self, steps: int) -> tuple[Array, Array]:
-        def attempt(start: Footing) -> Footing:
-            points = self._moved(start.points, start.rates * start.gradient)
-            return Footing(points, *self._slopes(points), start.rates)
-
-        path = []
-        for _ in range(steps):
-            check_cancelled()
-            points, loss, gradient, rates = self.at
-            rates = 1 / np.maximum(0.8 / rates, np.maximum.reduce(np.abs(gradient) / self.reach))
-            start = Footing(points, loss, gradient, rates)
-            self.at = _BACKTRACKING.step(attempt, start, dots(gradient, gradient))
-            path.append(self.at)
-        return np.array([each.points for each in path]), np.array([each.loss for each in path])
-
-    def _follow_rule(self, steps: int) -> tuple[Array, Array]:
-        (points, loss, gradient, rates), alone = self.at, self.gradient_alone
-        rate, path, losses = np.array(self.rule.rate), [], []  # NumPy would convert a float each time.
-        for step in range(self.step + 1, self.step + steps + 1):
-            check_cancelled()
-            direction, self.state = self.rule.update(alone(points) if alone else gradient, self.state, step)
-            path.append(points := self._moved(points, rate * direction))
-            if not alone:
-                loss, gradient = self._slopes(points)
-                losses.append(loss)
-        self.at = Footing(points, loss, gradient, rates)
-        stretch = np.array(path)
-        if alone:  # One call for all the steps.
-            every = stretch.swapaxes(0, 1).reshape(len(points), -1)
-            return stretch, self.objective.losses(every).reshape(steps, -1)
-        return stretch, np.array(losses)
-
-
 def step_seconds(objective: Objective, axes: int, settings: RunSettings, points: int = 1) -> float:
     """About what one step takes one thread."""
     profiled = objective.everything[axes:]
     seconds = objective.step_seconds(objective.everything[:axes], points)
     if settings.batch_size:
         return 5e-5 + seconds
+    backend = get_backend(objective.backend)
+    if workplace(objective, axes, settings, points == 1) == "cuda":  # Nothing waits, but each launch counts.
+        seconds += (
+            _LAUNCHES * backend.seconds_per_launch
+            + points * (objective.moving + 2) * backend.seconds_per_cell
+        )
     if profiled and not objective.reads_rows and objective.is_solvable(profiled):
         seconds += 2e-5 + seconds
     elif profiled and objective.is_solvable(profiled):
@@ -134,15 +68,22 @@ def step_seconds(objective: Objective, axes: int, settings: RunSettings, points:
     return seconds if settings.rule.rate else 2e-5 + 1.4 * seconds
 
 
+def _rows_a_step(objective: Objective, axes: int) -> float:
+    """Work is counted in rows, so that every machine decides alike."""
+    profiled = objective.everything[axes:]
+    passes = 1 if not profiled else 8 if objective.is_solvable(profiled) else 30
+    return passes * (len(objective.rows) + _ROWS_A_CALL * objective.calls)
+
+
 def default_steps(objective: Objective, shape: tuple[int, ...]) -> int:
-    """As many as add little to a request. Work is counted in rows, so that every machine takes the same."""
+    """As many as add little to a request."""
     profiled, rows = objective.everything[len(shape) :], len(objective.rows)
     exact = objective.is_solvable(profiled)
     if exact and not objective.reads_rows:
         return _DEFAULT_STEPS
     linear = objective.linear_subset(range(len(shape)), profiled) if exact else ()
     points = prod(size for k, size in enumerate(shape) if k not in linear)
-    step = (rows + _ROWS_A_CALL * objective.calls) * (1 if not profiled else 8 if exact else 30)
+    step = _rows_a_step(objective, len(shape))
     beside_surface = points / 12 * rows / (rows + _ROWS_A_CALL)
     return int(np.clip(max(_SLIGHT_ROWS / step, beside_surface), 1, _DEFAULT_STEPS))
 
@@ -168,35 +109,102 @@ def default_start(grid: Grid, argmin: Array) -> Array:
     return lowest
 
 
-def descend(grid: Grid, settings: RunSettings, start: Array) -> Path:
-    """One run. Its path is thinned to every 2ᵏ-th step when it is long, keeping both ends."""
-    walkers = Walkers(grid, settings, start[:, None])
-    tolerance = settings.tolerance or DEFAULT_TOLERANCE
-    kept = last = np.r_[0, walkers.at.loss, walkers.at.points[:, 0]][None]  # Rows of step, loss and point.
-    stride, finite, converged = 1, bool(np.isfinite(walkers.at.loss[0])), False
+class Run:
+    """Its path is rows of step, loss and point. A long one is thinned to every 2ᵏ-th step."""
 
-    def test(points: Array, loss: Array, _: Array | None = None) -> Array:
-        return has_converged(grid.objective, points, loss, tolerance)
+    def __init__(self, grid: Grid, settings: RunSettings) -> None:
+        self.grid, self.settings, self.walkers = grid, settings, Walkers(grid, settings, is_alone=True)
+        self.stride, self.is_finite, self.has_converged = 1, True, False
 
-    while finite and not converged and walkers.step < settings.steps:
-        length = max(16, min(walkers.step, 64)) if settings.tolerance else 256
-        length = min(length, settings.steps - walkers.step)
-        stretch, losses = walkers.advance(length)
-        rows = np.column_stack([np.arange(walkers.step - length, walkers.step) + 1, losses, stretch[:, :, 0]])
-        end = int(np.argmin(np.append(np.isfinite(rows).all(axis=1), False)))
-        finite = end == length
-        if finite and settings.tolerance:
-            end = first_converged(stretch, losses, test)[0] + 1
-            converged = end <= length
-        last = np.vstack([last, rows[:end]])[-1:]
-        kept = np.vstack([kept, rows[:end][rows[:end, 0] % stride == 0]])
-        while len(kept) >= MAX_PATH_POINTS:
-            kept, stride = kept[::2], 2 * stride
-    kept = kept if kept[-1, 0] == last[0, 0] else np.vstack([kept, last])
-    path = Path(kept[:, 2:].T, kept[:, 1], kept[:, 0].astype(np.int64), "max_steps")
-    if finite and (converged or test(path.points[:, -1:], path.loss[-1:])[0]):
-        return path._replace(status="converged")
-    return path if finite and not _blew_up(grid, settings, path) else path._replace(status="diverged")
+    def begin(self, start: Array) -> None:
+        self.kept = self.last = _as_rows(self.walkers.begin(start[:, None]))
+        self.is_finite = bool(np.isfinite(self.last[0, 1]))
+
+    def state(self) -> dict[str, Array]:
+        flags = np.array([self.stride, self.is_finite, self.has_converged])
+        return self.walkers.state() | {"kept": self.kept, "last": self.last, "flags": flags}
+
+    def resume(self, state: Mapping[str, Array]) -> None:
+        self.walkers.resume(state)
+        self.kept, self.last = state["kept"], state["last"]
+        self.stride, self.is_finite, self.has_converged = state["flags"].tolist()
+
+    @property
+    def step(self) -> int:
+        return int(self.last[0, 0])
+
+    @property
+    def goes_on(self) -> bool:
+        return self.is_finite and not self.has_converged and self.step < self.settings.steps
+
+    def are_converged(self, points: Array, loss: Array, _: Array | None = None) -> Array:
+        return has_converged(self.grid.objective, points, loss, self.settings.tolerance or DEFAULT_TOLERANCE)
+
+    def take_stretch(self) -> None:
+        rows = self._next_rows()
+        if not np.isfinite(rows).all():
+            self.is_finite, rows = False, rows[: np.isfinite(rows).all(axis=1).argmin()]
+        elif self.settings.tolerance:
+            end = self._first_converged(rows)
+            self.has_converged, rows = end < len(rows), rows[: end + 1]
+        self.last = rows[-1:] if len(rows) else self.last
+        self.kept = np.concatenate([self.kept, rows[rows[:, 0] % self.stride == 0]])
+        while len(self.kept) >= MAX_PATH_POINTS:
+            self.kept, self.stride = self.kept[::2], 2 * self.stride
+
+    def _next_rows(self) -> Array:
+        """One for each step of a stretch, or a few more where that saves asking again."""
+        if self.walkers.is_in_closed_form:
+            length, least_tries = 1, _STRETCH
+        else:
+            length = max(16, min(self.step, 64)) if self.settings.tolerance else _STRETCH
+            affordable = int(_STRETCH_ROWS / _rows_a_step(self.grid.objective, len(self.grid.axes)))
+            length = min(length, max(affordable, _LEAST_STRETCH))
+            least_tries = 1 if self.walkers.backend.xp is np else _LEAST_STRETCH
+        rows, goal = self.last, min(self.step + length, self.settings.steps)
+        while (missing := goal - int(rows[-1, 0])) > 0:
+            rows = np.concatenate([rows, _as_rows(self.walkers.advance(max(missing, least_tries)))])
+        steps = rows[:, 0]
+        return rows[1:][(steps[1:] > steps[:-1]) & (steps[1:] <= self.settings.steps)]
+
+    def _first_converged(self, rows: Array) -> int:
+        if self.walkers.is_in_closed_form:  # All cost no more than one.
+            return int(np.append(self.are_converged(rows[:, 2:].T, rows[:, 1]), True).argmax())
+        return int(first_converged(rows[:, 2:, None], rows[:, 1:2], self.are_converged)[0])
+
+    def path(self) -> Path:
+        rows = self.kept if self.kept[-1, 0] == self.step else np.concatenate([self.kept, self.last])
+        path = Path(rows[:, 2:].T, rows[:, 1], rows[:, 0].astype(np.int64), "max_steps")
+        if self.is_finite and not (self.settings.tolerance and self.step):  # Or else it has been tested.
+            self.has_converged = self.are_converged(path.points[:, -1:], path.loss[-1:])[0]
+        if self.has_converged:
+            return path._replace(status="converged")
+        has_diverged = not self.is_finite or _blew_up(self.grid, self.settings, path)
+        return path._replace(status="diverged") if has_diverged else path
+
+
+def _as_rows(places: Place) -> Array:
+    return np.concatenate([places.step, places.loss, places.points[:, :, 0]], axis=1)
+
+
+def descend(
+    grid: Grid,
+    settings: RunSettings,
+    start: Array,
+    state: Mapping[str, Array] | None = None,
+    watch: Callable[[Run], None] = lambda run: None,
+) -> Path:
+    """`watch` sees the run after each stretch. From a `Run.state` it goes on just as it would have."""
+    run = Run(grid, settings)
+    with run.walkers.backend.session():
+        if state:
+            run.resume(state)
+        else:
+            run.begin(start)
+        while run.goes_on:
+            run.take_stretch()
+            watch(run)
+    return run.path()
 
 
 def _blew_up(grid: Grid, settings: RunSettings, path: Path) -> bool:

@@ -11,15 +11,12 @@ from lossmap_kernels.threads import check_cancelled
 
 
 class Footing(NamedTuple):
-    """Where some runs stand, with a column for each."""
+    """Where one run stands, as a column."""
 
     points: DeviceArray
     loss: Array
     gradient: DeviceArray
     rates: Array
-
-    def of(self, runs: Array) -> "Footing":
-        return Footing(*(part[..., runs] for part in self))
 
 
 @dataclass(frozen=True)
@@ -30,23 +27,20 @@ class Backtracking:
     rounding: float
     """No gain below this share of the loss would show."""
 
+    def judge(self, before: Array, after: Array, promised: Array) -> tuple[Array, Array]:
+        """From each run's losses: whether its step gained enough, and whether a lower rate could."""
+        is_hopeful = (promised > self.rounding * abs(before)) & (promised < np.inf)
+        return before - after >= self.enough * promised, is_hopeful
+
     def step(self, attempt: Callable[[Footing], Footing], start: Footing, steepness: Array) -> Footing:
-        """`attempt` steps at the footing's rates, and `steepness` is the gradient's squared length.
+        """`attempt` steps at the footing's rate, and `steepness` is the gradient's squared length.
 
         A run that no rate can help stays where it is.
         """
         while True:
-            landed, promised = attempt(start), start.rates * steepness
-            good = start.loss - landed.loss >= self.enough * promised
-            if np.count_nonzero(good) == len(good):
-                return landed
-            hopeful = (promised > self.rounding * abs(start.loss)) & (promised < np.inf)
-            start = start._replace(rates=np.where(hopeful, self.cut * start.rates, start.rates))
-            if np.count_nonzero(good):
-                rest = self.step(attempt, start.of(~good), steepness[~good])
-                for whole, part in zip(landed, rest, strict=True):
-                    whole[..., ~good] = part
-                return landed
-            if not np.count_nonzero(hopeful):
-                return start
+            landed = attempt(start)
+            is_good, is_hopeful = self.judge(start.loss, landed.loss, start.rates * steepness)
+            if is_good or not is_hopeful:
+                return landed if is_good else start
+            start = start._replace(rates=self.cut * start.rates)
             check_cancelled()

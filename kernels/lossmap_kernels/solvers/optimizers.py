@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from lossmap_kernels.arrays import DeviceArray
 
@@ -28,7 +29,7 @@ class Optimizer:
         """The state before the first step: zeros shaped like the parameters."""
         return tuple(parameters * 0 for _ in range(_RULES[self.name][1]))
 
-    def update(self, gradient: DeviceArray, state: State, step: int) -> tuple[DeviceArray, State]:
+    def update(self, gradient: DeviceArray, state: State, step: Any) -> tuple[DeviceArray, State]:
         """The direction d of step number `step` (from 1), and the next state. Then θ ← θ − rate·d."""
         return _RULES[self.name][0](self, gradient, state, step)
 

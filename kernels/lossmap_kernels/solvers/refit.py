@@ -1,21 +1,18 @@
 """Damped Gauss-Newton (Levenberg-Marquardt) from many points at once."""
 
+from collections.abc import Iterator
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, or_worst
+from lossmap_kernels.arrays import Array, DeviceArray, or_worst
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends.base import Backend
+from lossmap_kernels.backends.fusion import MOST_FUSED, fused, on_host, only
 from lossmap_kernels.objective import Bounds, Free, Objective
-from lossmap_kernels.objective.systems import System
-from lossmap_kernels.threads import check_cancelled
-
-_MOST_BLOCKS = 6
-"""How often a step is solved again, with the parameters that it took past a bound held there."""
-
-_BY_RUN = (
-    *("points", "numbers", "loss", "gradient", "scales", "damping", "growth", "stalls"),
-    *("trial", "promised", "floor", "small", "arrived"),
-)
+from lossmap_kernels.solvers.marquardt import Box, Marquardt, Newton, Runs, Standing
+from lossmap_kernels.threads import check_cancelled, once
 
 
 class Fit(NamedTuple):
@@ -46,16 +43,35 @@ def rounding_noise(loss: Array | float, floor: Array | float) -> Any:
     return 1e-14 * np.abs(loss) + np.sqrt(floor * np.abs(loss)) + floor
 
 
-def _gain(gradient: Array, system: System, step: Array) -> Array:
-    return -np.einsum("km,km->m", step, gradient + 0.5 * system.times(step))
+def _workplace(objective: Objective, free: Free) -> Backend:
+    return get_backend(objective.workplace(free, wants_matrices=True) if len(free) <= MOST_FUSED else "numpy")
+
+
+class _Projection:
+    """It moves the linear parameters of some points to their least-squares values, in place."""
+
+    def __init__(self, objective: Objective, linear: Free, backend: Backend) -> None:
+        self._objective, self._linear, self._backend = objective, linear, backend
+        self._newton: Newton | None = None
+
+    @once
+    def _rows(self) -> DeviceArray:
+        return self._backend.xp.asarray(self._linear)
+
+    def __call__(self, points: DeviceArray) -> None:
+        if self._linear:
+            points[self._rows] = 0
+            _, gradient, system = self._objective.system(points, self._linear)
+            self._newton = self._newton or fused(Newton(system.form), self._backend.name)
+            points[self._rows] = self._newton.step(gradient, system.matrices.T)
 
 
 def solve_linear(objective: Objective, points: Array, linear: Free) -> None:
     """Move the linear parameters of the points to their least-squares values."""
-    if linear:
-        points[list(linear)] = 0
-        _, gradient, system = objective.system(points, linear)
-        points[list(linear)] = system.step(gradient)
+    backend = _workplace(objective, linear)
+    with backend.session():
+        _Projection(objective, linear, backend)(solved := backend.xp.asarray(points))
+        points[:] = backend.to_host(solved)
 
 
 def refit(
@@ -86,121 +102,77 @@ def refit(
     objective, inward, outward = objective.recentred(unbounded)
     points, rows = inward(points), list(free)
     points[rows] = np.clip(points[rows], bounds.low[rows, None], bounds.high[rows, None])
-    solve_linear(objective, points, linear)
-    runs = _Runs(objective, points, free, linear, bounds, is_warm)
-    fit = Fit(points, runs.loss.copy(), np.zeros(points.shape[1], bool))
-    runs.keep(_usable(runs.loss, runs.gradient, runs.system))
-
-    def record(finished: Array) -> None:
-        fit.points[:, runs.numbers], fit.loss[runs.numbers] = runs.points, runs.loss
-        if finished.any():
-            fit.converged[runs.numbers[finished]] = runs.arrived[finished]
-            runs.keep(~finished)
-
-    for _ in range(iterations):
-        check_cancelled()
-        if len(runs.numbers):
-            runs.propose(tolerance)
-            if is_warm and runs.arrived.any():
-                record(runs.take_slight_steps())
-        if not len(runs.numbers):
-            break
-        record(runs.try_steps())
+    backend = _workplace(objective, free)
+    with backend.session():
+        refits = _Refits(objective, points, free, linear, backend)
+        fit = refits.run(_box(objective, free, bounds), tolerance, iterations, is_warm)
     points = outward(fit.points)
     return Fit(points, np.where(np.isfinite(points).all(axis=0), fit.loss, np.nan), fit.converged)
 
 
-def _usable(loss: Array, gradient: Array, system: System) -> Array:
-    return np.isfinite(loss + (gradient + system.diagonal).sum(axis=0))
+def _box(objective: Objective, free: Free, bounds: Bounds) -> Box | None:
+    rows, kinked = list(free), np.array([k in objective.kinked for k in free])[:, None]
+    if len(bounds.unbounded(free)) == len(free) and not kinked.any():
+        return None
+    return Box(bounds.low[rows, None], bounds.high[rows, None], kinked)
 
 
-class _Runs:
-    """The fits that are still going."""
+def _checks(backend: Backend, is_warm: bool) -> Iterator[int]:
+    """The iterations at which to see who has finished. On a GPU that means waiting, so they thin out."""
+    if backend.xp is np:
+        return count()
+    return chain((0, 1, 2) if is_warm else (), (4, 8), count(16, 8))
+
+
+class _Refits:
+    """The fits that are still going. Their points and their state are in the back end's memory."""
 
     def __init__(
-        self, objective: Objective, points: Array, free: Free, linear: Free, bounds: Bounds, is_warm: bool
+        self, objective: Objective, points: Array, free: Free, linear: Free, backend: Backend
     ) -> None:
-        self.objective, self.free, self.linear, self.rows = objective, free, linear, list(free)
-        self.low, self.high = bounds.low[self.rows, None], bounds.high[self.rows, None]
-        self.kinked = np.isin(free, objective.kinked)[:, None]
-        self.bounded = len(bounds.unbounded(free)) < len(free) or self.kinked.any()
-        self.damped = np.array([k not in linear for k in free])[:, None]
-        self.points, self.numbers = points, np.arange(points.shape[1])
-        self.loss, self.gradient, self.system = objective.system(points, free)
-        self.scales = np.zeros(self.gradient.shape)
-        self.damping = np.full(len(self.loss), 1e-11 if is_warm else 1e-3)
-        self.growth, self.is_warm = np.full(len(self.loss), 2.0), is_warm
-        self.stalls = np.zeros(len(self.loss), int)
+        self.objective, self.free, self.linear, self.backend = objective, free, linear, backend
+        self.project, self.rows = _Projection(objective, linear, backend), backend.xp.asarray(free)
+        self.numbers, self.points = np.arange(points.shape[1]), backend.xp.array(points)
+        self.fit = Fit(points, np.empty(len(self.numbers)), np.empty(len(self.numbers), bool))
 
-    def keep(self, kept: Array) -> None:
-        self.system = self.system.of(kept)
-        for name in _BY_RUN:
-            if hasattr(self, name):
-                setattr(self, name, getattr(self, name)[..., kept])
+    def run(self, box: Box | None, tolerance: float, iterations: int, is_warm: bool) -> Fit:
+        form, first = self._evaluate()
+        damped = np.array([k not in self.linear for k in self.free], float)[:, None]
+        dampings = (1e-11, 1e-6) if is_warm else (1e-3, 0.0)  # Boldness ends with the first step that fails.
+        rules = Marquardt(form, box, damped, float(tolerance), float(self.objective.rounding), *dampings)
+        rules, checks = fused(rules, self.backend.name), _checks(self.backend, is_warm)
+        runs, due = rules.begin(*first), next(checks)
+        for iteration in range(iterations):
+            check_cancelled()
+            runs = rules.propose(runs)
+            runs = rules.take_slight_steps(runs) if is_warm else runs
+            if iteration == due:
+                runs, due = self._without_finished(runs), next(checks)
+                if not len(self.numbers):
+                    return self.fit
+            self.points[self.rows] = runs.proposal.trial
+            runs = rules.judge(runs, *self._evaluate()[1])
+        self._record(on_host(runs.standing))
+        return self.fit
 
-    def _room(self, at: Array, gradient: Array) -> tuple[Array, Array]:
-        """The bounds of one step, which may reach a kink but not pass it, and leaves one only downhill."""
-        side = np.where(at == 0, -gradient, at)
-        low = np.where(self.kinked & (side >= 0), np.maximum(self.low, 0), self.low)
-        return low, np.where(self.kinked & (side <= 0), np.minimum(self.high, 0), self.high)
+    def _evaluate(self) -> tuple[Any, tuple[DeviceArray, ...]]:
+        """The form of the systems, and the free parameters with the loss and its derivatives there."""
+        self.project(self.points)
+        loss, gradient, system = self.objective.system(self.points, self.free)
+        return system.form, (self.points.take(self.rows, 0), loss, gradient, system.matrices.T)
 
-    def _step(self, damping: Array | float, chosen: Array | slice = slice(None)) -> tuple[Array, Array]:
-        """Where a step within the bounds leads, and the gain that it promises."""
-        gradient, system = self.gradient[:, chosen], self.system.of(chosen)
-        at = self.points[self.rows][:, chosen]
-        if not self.bounded:
-            step = system.step(gradient, damping)
-            return at + step, _gain(gradient, system, step)
-        low, high = self._room(at, gradient)
-        held, ends = ((at <= low) & (gradient >= 0)) | ((at >= high) & (gradient <= 0)), at
-        for _ in range(_MOST_BLOCKS):
-            forced = np.where(held, ends - at, 0)
-            wanted = np.where(held, ends, at + system.step(gradient + system.times(forced), damping, held))
-            ends = np.clip(wanted, low, high)
-            if not (blocked := (wanted < low) | (wanted > high)).any():
-                break
-            held |= blocked
-        return ends, _gain(gradient, system, ends - at)
+    def _record(self, standing: Standing) -> None:
+        self.fit.points[np.array(self.free)[:, None], self.numbers] = standing.at
+        self.fit.loss[self.numbers], self.fit.converged[self.numbers] = standing.loss, standing.converged
 
-    def propose(self, tolerance: float) -> None:
-        """A step from every point. Those that it shows to be at their minimum have `arrived`."""
-        # As in MINPACK, a parameter keeps its largest scale, so it cannot run off as its effect fades.
-        self.scales = np.maximum(self.scales, self.system.diagonal)
-        self.trial = self.points.copy()
-        self.trial[self.rows], self.promised = self._step(self.damping * self.scales * self.damped)
-        self.floor = self.system.rounding_floor(self.points[self.rows]) + self.objective.rounding
-        enough = tolerance * np.abs(self.loss) + self.floor
-        self.small = small = np.abs(self.promised) <= enough
-        self.arrived = small.copy()
-        if small.any():  # Damping alone may have made the step small.
-            self.arrived[small] = np.abs(self._step(0, small)[1]) <= enough[small]
-
-    def take_slight_steps(self) -> Array:
-        """A last step that hardly moves is not worth a pass over the rows. Says which have finished so."""
-        is_slight = self.arrived & (np.abs(self.trial - self.points) <= 1e-5 * np.abs(self.trial)).all(axis=0)
-        self.points = np.where(is_slight, self.trial, self.points)
-        return is_slight
-
-    def try_steps(self) -> Array:
-        """Take those that gain, and say which runs have finished: by arriving, or by stalling."""
-        trial, promised = self.trial, self.promised
-        solve_linear(self.objective, trial, self.linear)
-        loss, gradient, system = self.objective.system(trial, self.free)
-        better = (loss < self.loss) & _usable(loss, gradient, system)
-        trust = np.clip(1 - (2 * (self.loss - loss) / promised - 1) ** 3, 0.1, 2)  # Nielsen's rule.
-        self.damping *= np.where(better & (promised > 0), trust, self.growth)
-        self.growth = np.where(better, 2, 2 * self.growth)
-        if self.is_warm:  # Boldness ends with the first step that fails.
-            self.damping = np.maximum(self.damping, 1e-6 * (~better & (self.stalls == 0)))
-        # Where even a tiny step fails, start once more from a bold one. Failing again, give up.
-        stalled = ~better & (self.small | (self.damping > 1e30))
-        self.stalls += stalled
-        self.damping[stalled], self.growth[stalled] = 1e-12, 16
-        self.points, self.loss = np.where(better, trial, self.points), np.where(better, loss, self.loss)
-        self.gradient = np.where(better, gradient, self.gradient)
-        self.system = system.where(better, self.system)
-        finished, stuck = self.arrived.copy(), ~self.arrived & (self.stalls > 1)
-        if stuck.any():  # Rounding can be well above the floor, as in the phase of a wave over Julian dates.
-            nearly = 1e-6 * np.abs(self.loss) + 1e12 * self.floor
-            self.arrived[stuck] = np.abs(self._step(0, stuck)[1]) <= nearly[stuck]
-        return finished | stuck
+    def _without_finished(self, runs: Runs) -> Runs:
+        if not np.count_nonzero(self.backend.to_host(runs.standing.finished)):
+            return runs
+        self._record(standing := on_host(runs.standing))
+        going = (~standing.finished).nonzero()[0]
+        self.numbers = self.numbers[going]
+        if not len(going):
+            return runs
+        going = self.backend.xp.asarray(going)
+        self.points = self.points.take(going, 1)
+        return only(runs, going)

@@ -6,12 +6,12 @@ from math import prod
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
-from lossmap_kernels.backends import get_backend
-from lossmap_kernels.solvers.convergence import first_converged, has_converged
-from lossmap_kernels.solvers.descent import Walkers
+from lossmap_kernels.solvers.convergence import bisect, has_converged
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.refit import Fit, refit
+from lossmap_kernels.solvers.stepping import Place
+from lossmap_kernels.solvers.walkers import Walkers
 from lossmap_kernels.tiles import (
     STEADY_WORKERS,
     Tile,
@@ -48,31 +48,57 @@ class BasinSweep:
         return Tiling(self.grid.shape, fill_extents(self.grid.shape, size))
 
     def evaluate(self, tile: Tile) -> dict[str, DeviceArray]:
-        settings, points = self.settings, self.grid.points_at(mesh(cut(self.grid.axes, tile)))
-        walkers, tolerance = Walkers(self.grid, settings, points), settings.tolerance or _TOLERANCE
+        points = self.grid.points_at(mesh(cut(self.grid.axes, tile)))
+        layers = zip(self.layers, _Race(self.grid, self.settings, points).finish(), strict=True)
+        return {name: layer.reshape(tile_shape(tile)) for name, layer in layers}
+
+
+class _Race:
+    """Runs drop out after each stretch. Where in its last one each arrived is found for all at the end."""
+
+    def __init__(self, grid: Grid, settings: RunSettings, points: Array) -> None:
+        self.objective, self.most_steps = grid.objective, settings.steps
+        self.tolerance, self.walkers = settings.tolerance or _TOLERANCE, Walkers(grid, settings)
+        self.start = self.walkers.begin(points)
         # Where the model fits exactly the loss only tends to zero, so a run may stop well short of it.
-        least = tolerance * walkers.at.loss
-        ends, steps = np.full(points.shape, np.nan), np.zeros(points.shape[1], np.int64)
-        going = np.arange(len(steps))
+        self.least = self.tolerance * self.start.loss[0]
+        self.steps, self.ends = np.zeros(points.shape[1], np.int64), np.full(points.shape, np.nan)
 
-        def test(points: Array, loss: Array, runs: Array) -> Array:
-            return has_converged(self.grid.objective, points, np.maximum(loss, least[going[runs]]), tolerance)
+    def _test(self, points: Array, loss: Array, runs: Array) -> Array:
+        return has_converged(self.objective, points, np.maximum(loss, self.least[runs]), self.tolerance)
 
-        path, losses = walkers.at.points[None], walkers.at.loss[None]
+    def finish(self) -> tuple[Array, ...]:
+        """The steps of each run, and each parameter at its end, which is NaN unless it converged."""
+        length, runs, stretch = min(_STRETCH, self.most_steps), np.arange(len(self.steps)), self.start
+        lasts, has_arrived = (
+            Place(*(np.repeat(part, length, 0) for part in stretch)),
+            np.zeros(len(runs), bool),
+        )
         while True:
-            found = first_converged(path, losses, test)
-            done, lost = found < len(path), ~np.isfinite(losses).all(axis=0)
-            steps[going] = walkers.step
-            steps[going[done]] += found[done] + 1 - len(path)
-            ends[:, going[done]] = path[found[done], :, done].T
-            going = going[~done & ~lost]
-            if not len(going) or walkers.step == settings.steps:
+            stretch = self._within_steps(stretch)
+            has_arrived[runs] = is_done = self._test(stretch.points[-1], stretch.loss[-1], runs)
+            for last, part in zip(lasts, stretch, strict=True):
+                last[..., runs[is_done]] = part[..., is_done]
+            self.steps[runs] = stretch.step[-1]
+            goes_on = ~is_done & np.isfinite(stretch.loss).all(axis=0) & (stretch.step[-1] < self.most_steps)
+            if not len(runs := runs[goes_on]):
                 break
-            walkers.keep(~done & ~lost)
-            path, losses = walkers.advance(min(_STRETCH, settings.steps - walkers.step))
-        xp = get_backend(self.backend).xp
-        layers = zip(self.layers, (steps, *ends), strict=True)
-        return {name: xp.asarray(layer.reshape(tile_shape(tile))) for name, layer in layers}
+            if not goes_on.all():
+                self.walkers.keep(goes_on.nonzero()[0])
+            stretch = self.walkers.advance(length)
+        runs = has_arrived.nonzero()[0]
+        found = bisect(lasts.points[..., runs], lasts.loss[:, runs], runs, self._test)
+        self.steps[runs], self.ends[:, runs] = lasts.step[found, runs], lasts.points[found, :, runs].T
+        return self.steps, *self.ends
+
+    def _within_steps(self, stretch: Place) -> Place:
+        """A run that has gone beyond its steps is put back where they ran out."""
+        if stretch.step[-1].max() > self.most_steps:
+            for place, step in enumerate(stretch.step[1:], start=1):
+                is_beyond = step > self.most_steps
+                for part in stretch:
+                    part[place] = np.where(is_beyond, part[place - 1], part[place])
+        return stretch
 
 
 def settle_ends(grid: Grid, ends: Array) -> tuple[Fit, Array]:

@@ -1,7 +1,6 @@
 """The sweep of a loss over a grid, with the test loss and the accuracies where they apply."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from lossmap_kernels.surfaces.knots import KnotWork
 from lossmap_kernels.surfaces.pieces import Pieces
 from lossmap_kernels.surfaces.planner import WithPenalty
 from lossmap_kernels.sweep import Execution
+from lossmap_kernels.threads import once
 from lossmap_kernels.tiles import STEADY_WORKERS, Method, Tile, Tiling, cut, mesh
 
 
@@ -30,7 +30,7 @@ class Surface:
     def backend(self) -> str:
         return self.parts.train.backend
 
-    @cached_property
+    @once
     def layers(self) -> dict[str, str]:
         layers = dict.fromkeys(self.parts.score_names, self.dtype)
         layers |= {f"profiled_{k}": "float64" for k in range(len(self.grid.profiled))}

@@ -1,5 +1,7 @@
 """A run of descent as the reply tells it."""
 
+from hashlib import sha256
+
 import numpy as np
 
 from lossmap.engine.model import Problem
@@ -8,18 +10,28 @@ from lossmap.schema.runs import Descent
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.solvers.curvature import stable_rate
-from lossmap_kernels.solvers.descent import default_start, descend, working_rate
+from lossmap_kernels.solvers.descent import Path, Run, default_start, descend, working_rate
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
+from lossmap_kernels.sweep import Execution
 
 
 def follow(
-    problem: Problem, grid: Grid, argmin: Array, run: Descent, field: str
+    problem: Problem,
+    grid: Grid,
+    argmin: Array,
+    run: Descent,
+    field: str,
+    execution: Execution | None = None,
+    seconds: float = 0,
 ) -> tuple[DescentPath, list[Note]]:
+    """`seconds` is the run's part of the computation's estimate."""
     roles, count, settings = problem.model.roles, len(grid.axes), run.settings()
     start = np.zeros(count) if len(run.start) == count else default_start(grid, argmin)
     start = np.array([run.start.get(axis.name, at) for axis, at in zip(roles.axes, start, strict=True)])
-    path = descend(grid, settings, grid.points_at(start[:, None])[:, 0])
+    path = kept_descent(
+        grid, settings, grid.points_at(start[:, None])[:, 0], execution or Execution(), seconds
+    )
     if not np.isfinite(path.loss[0]):
         raise InputError(f"{field}.start: the loss is not finite there. Start where the model is defined.")
     reply = DescentPath(
@@ -33,6 +45,25 @@ def follow(
         profiled=dict(zip(roles.profiled, path.points[count:].copy(), strict=True)) or None,
     )
     return reply, [_diverged(grid, settings, path.points[:, 0], field)] if path.status == "diverged" else []
+
+
+def kept_descent(
+    grid: Grid, settings: RunSettings, start: Array, execution: Execution, seconds: float
+) -> Path:
+    """It tells its progress as it goes. A job resumes within it, if the start and the ranges are the same."""
+    identity = repr(settings).encode() + start.tobytes() + grid.spans.tobytes()
+    stage, told = f"descent-{sha256(identity).hexdigest()[:12]}", 0.0
+
+    def watch(run: Run) -> None:
+        nonlocal told
+        execution.remember(stage, run.state)
+        done = seconds * run.step / settings.steps
+        execution.advance(done - told)
+        told = done
+
+    path = descend(grid, settings, start, execution.recall(stage), watch)
+    execution.advance(seconds - told)
+    return path
 
 
 def _diverged(grid: Grid, settings: RunSettings, start: Array, field: str) -> Note:

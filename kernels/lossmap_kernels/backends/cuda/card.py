@@ -41,8 +41,18 @@ class Rates:
     upload: float
     download: float
     """A byte."""
+    launch: float
+    """A kernel that is not waited for."""
+    memory: float
+    """A byte that a kernel reads or writes."""
+    product: Mapping[str, float]
+    """A multiplication and an addition within a large product of matrices, by precision."""
 
     def __str__(self) -> str:
-        work = ", ".join(f"{1e-9 / seconds:,.0f} G/s in {dtype}" for dtype, seconds in self.work.items())
+        work, products = (
+            ", ".join(f"{1e-9 / seconds:,.0f} G/s in {dtype}" for dtype, seconds in by_dtype.items())
+            for by_dtype in (self.work, self.product)
+        )
         copies = f"{1e-9 / self.upload:.1f} GB/s up, {1e-9 / self.download:.1f} GB/s down"
-        return f"work {work}; {copies}; {1e6 * self.call:.0f} us a call"
+        calls = f"{1e6 * self.call:.0f} us a call, {1e6 * self.launch:.0f} us a launch"
+        return f"work {work}; products {products}; memory {1e-9 / self.memory:,.0f} GB/s; {copies}; {calls}"

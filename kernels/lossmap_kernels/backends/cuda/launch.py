@@ -24,6 +24,8 @@ _LAUNCH_SECONDS = 0.2
 _WAVES = 4
 """How many times over a tile should fill the card, so that its last blocks leave little of it idle."""
 _TILE_CELLS = 1 << 22
+_REFIT_LAUNCHES = 8
+"""Of an iteration, besides the pass over the rows."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class CudaBackend(CompilingBackend[Module]):
     def set_rates(self, rates: Rates) -> None:
         self.rates = rates
         self.seconds_per_work, self.seconds_per_call = rates.work["float64"], rates.call
-        self.seconds_per_cell = 8 * rates.download
+        self.seconds_per_cell, self.seconds_per_launch = 8 * rates.download, rates.launch
 
     @property
     def threads(self) -> int:
@@ -89,11 +91,21 @@ class CudaBackend(CompilingBackend[Module]):
         least = self.card.multiprocessors * THREADS // max(WARP, prod(shape.block))
         return of_block * max(shape.blocks, least)
 
+    def solving_seconds(self, size: int, points: int) -> float:
+        assert self.rates is not None
+        moved = 8 * 10 * (size + 2) ** 2  # Its kernels read or write a run's state about ten times.
+        of_run = moved * self.rates.memory + size**3 * self.rates.work["float64"]
+        return _REFIT_LAUNCHES * self.rates.launch + points * of_run
+
+    def upload_seconds(self, size: int) -> float:
+        assert self.rates is not None
+        return size * self.rates.upload
+
     def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
         assert self.rates is not None
         computing = self.work(program, rows, outer, inner) * self.rates.work[program.dtype]
         size = 8 * rows * len(program.columns)
-        streaming = size * self.rates.upload if size > self.card.column_bytes else 0
+        streaming = self.upload_seconds(size) if size > self.card.column_bytes else 0
         return self.rates.call + computing + streaming
 
 
@@ -153,9 +165,10 @@ class _CudaKernel:
         return partial
 
     def _sent(self, array: DeviceArray) -> DeviceArray:
+        xp = self.backend.xp
         if isinstance(array, np.ndarray):
-            return self.backend.xp.asarray(np.ascontiguousarray(array, np.float64))
-        return array
+            return xp.asarray(np.ascontiguousarray(array, np.float64))
+        return xp.ascontiguousarray(array)
 
     def _gathered(self, partial: DeviceArray) -> DeviceArray:
         if len(partial) == 1:

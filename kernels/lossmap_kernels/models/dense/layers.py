@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from lossmap_kernels.models.dense.activations import ACTIVATIONS
 from lossmap_kernels.models.dense.batches import Batch
 from lossmap_kernels.models.dense.losses import NetworkLoss
 from lossmap_kernels.objective.tensors import TensorMap
+from lossmap_kernels.threads import once
 
 Tensors = Mapping[str, DeviceArray]
 
@@ -30,11 +30,11 @@ class Dense:
     def _prefix(self) -> str:
         return f"{self.number}." if self.name is None else self.name and f"{self.name}."
 
-    @cached_property
+    @once
     def weight(self) -> str:
         return f"{self._prefix}weight"
 
-    @cached_property
+    @once
     def bias(self) -> str:
         return f"{self._prefix}bias"
 
@@ -65,11 +65,11 @@ def tensors_of(layers: Sequence[Dense]) -> TensorMap:
 class DenseNetwork:
     layers: tuple[Dense, ...]
 
-    @cached_property
+    @once
     def tensors(self) -> TensorMap:
         return tensors_of(self.layers)
 
-    @cached_property
+    @once
     def units(self) -> int:
         return sum(layer.units for layer in self.layers)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +28,10 @@ class GeneralObjective(FormulaObjective):
         else:
             loss, gradient, hessians = self._fused_normal(points, free, 4)
         return loss, gradient, hessians if exact else upward(hessians, gradient, points[list(free)])
+
+    def workplace(self, free: Free, wants_matrices: bool = False) -> str:
+        """Turning a Hessian upwards takes LAPACK."""
+        return Objective.workplace(self, free) if wants_matrices else super().workplace(free)
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         return Objective.triangles(self, points, free)
@@ -82,7 +85,7 @@ class GeneralObjective(FormulaObjective):
 class DensityPrior(FormulaPrior):
     """A formula is a density only for some parameters. Elsewhere its area inflates the likelihood."""
 
-    @cached_property
+    @once
     def _span(self) -> Span:
         return Span(self.curve.columns[1], 64)
 

@@ -10,10 +10,10 @@ from math import sqrt
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
-from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends import get_backend, memory_of
 from lossmap_kernels.backends.base import NO_POINTS, Kernel
+from lossmap_kernels.backends.fusion import MOST_FUSED
 from lossmap_kernels.backends.program import Program, program
-from lossmap_kernels.models.formula.boundary import Boundary
 from lossmap_kernels.models.formula.certified import MOST_COMPILED, Certified
 from lossmap_kernels.models.formula.compiling import backend_for
 from lossmap_kernels.models.formula.curve import Curve
@@ -21,17 +21,16 @@ from lossmap_kernels.models.formula.direct import Direct, best_layout
 from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
 from lossmap_kernels.models.formula.origins import Origins
 from lossmap_kernels.models.formula.prior import FormulaPrior
-from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, symmetric_places
+from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, normal_places
 from lossmap_kernels.objective import Bounds, Free, Objective, Rows
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Frame, as_scores
 from lossmap_kernels.objective.quadratic import reduced
-from lossmap_kernels.symbolic.anatomy import monotone_column
 from lossmap_kernels.symbolic.calculus import is_linear, jacobian, linear_subset
 from lossmap_kernels.symbolic.compensated import precise_sums
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import ONE, Node, column, mask
-from lossmap_kernels.symbolic.losses import LOSSES, RowLoss, row_loss, says_one
+from lossmap_kernels.symbolic.losses import LOSSES, RowLoss, row_loss
 from lossmap_kernels.threads import once
 from lossmap_kernels.tiles import Method
 
@@ -39,9 +38,9 @@ MAX_FUSED = 10
 """With more free parameters, their p²/2 sums no longer fit in registers and matrix products take over."""
 
 _SAMPLE_ROWS = 512
+_FEW_ROWS = 400
 _SLIGHT_HESSIAN = 4000
 """Rows times points. Second derivatives are slow to compile, and seldom wanted at more."""
-_BISECTED_ROWS = 3000
 _HOUSEHOLDER_ROWS = 30_000
 
 
@@ -64,12 +63,26 @@ class FormulaObjective(Certified):
             kernels[sums] = get_backend(self.backend).bind(sums, columns, self.values)
         return kernels[sums]
 
-    def sums(self, terms: tuple[Node, ...], points: Array) -> Array:
-        """Each term's sum at each point. Further rows of `points` are parameters after the fixed ones."""
+    def sums(self, terms: tuple[Node, ...], points: DeviceArray) -> DeviceArray:
+        """Each term's sum at each point, in the memory that the points are in.
+
+        Further rows of `points` are parameters after the fixed ones.
+        """
         backend = get_backend(self.backend)
-        with backend.session():
-            kernel = self.kernel(self._program(terms, len(points) - self.moving))
-            return backend.to_host(kernel(NO_POINTS, points))[:, 0]
+        if not isinstance(points, backend.xp.ndarray):
+            with backend.session():
+                return backend.to_host(self.sums(terms, backend.xp.asarray(points, np.float64)))
+        if (key := (terms, len(points))) not in self._summing:
+            self._summing[key] = self.kernel(self._program(terms, len(points) - self.moving))
+        return self._summing[key](NO_POINTS, points)[:, 0]
+
+    @once
+    def _summing(self) -> dict[tuple[tuple[Node, ...], int], Kernel]:
+        """A solver's step is short enough for finding the program to count."""
+        return {}
+
+    def workplace(self, free: Free, wants_matrices: bool = False) -> str:
+        return get_backend(self.backend).name if len(free) <= MAX_FUSED else super().workplace(free)
 
     def _program(self, terms: tuple[Node, ...], further: int = 0) -> Program:
         first = len(self.values)
@@ -92,17 +105,23 @@ class FormulaObjective(Certified):
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         if len(free) > MAX_FUSED:
             return self._dense_normal(points, free, exact)
-        is_slight = exact and self.backend != "numpy" and len(self.rows) * points.shape[1] < _SLIGHT_HESSIAN
+        is_slight = exact and isinstance(points, np.ndarray) and self._is_slight(points.shape[1])
         return (self._on_host if is_slight else self)._fused_normal(points, free, 3 if exact else 2)
 
+    def _is_slight(self, points: int) -> bool:
+        return self.backend != "numpy" and len(self.rows) * points < _SLIGHT_HESSIAN
+
+    def _shares_kernel(self, free: Free) -> bool:
+        """Whether to take the sums in every parameter, which saves compiling for each choice of them."""
+        adds_little = self.backend != "numpy" and len(self.rows) <= _FEW_ROWS and 2 * len(free) > self.moving
+        return self.moving <= MAX_FUSED and (adds_little or len(free) >= self.moving - 1 > 2)
+
     def _fused_normal(self, points: Array, free: Free, order: int) -> tuple[Array, Array, Array]:
-        # Profiles leave out each parameter in turn. One kernel serves them all, which saves compiling.
-        summed = self.everything if len(free) == self.moving - 1 > 2 and self.moving <= MAX_FUSED else free
-        size, sums = len(summed), self.scale * self.sums(derivative_terms(self.loss, summed, order), points)
-        gradient, places = sums[1 : 1 + size], symmetric_places(size)
-        if summed != free:
-            gradient, places = gradient[list(free)], places[np.ix_(free, free)]
-        return sums[0], gradient, sums[1 + size :].T[:, places]
+        summed = self.everything if self._shares_kernel(free) else free
+        size, sums = len(free), self.sums(derivative_terms(self.loss, summed, order), points)
+        table = sums.take(normal_places(summed, free, memory_of(sums)), 0)
+        table *= self.scale
+        return table[0], table[1 : 1 + size], table[1 + size :].reshape(size, size, table.shape[1]).T
 
     def _dense_normal(self, points: Array, free: Free, exact: bool) -> tuple[Array, Array, Array]:
         loss, size, count = self.loss, len(free), points.shape[1]
@@ -202,19 +221,6 @@ class FormulaObjective(Certified):
     def _on_host(self) -> FormulaObjective:
         return replace(self, backend="numpy")
 
-    def only(self, score: str) -> Objective:
-        if self.loss.hit is None:
-            return self
-        return self._accuracy if score == "accuracy" else replace(self, loss=replace(self.loss, hit=None))
-
-    @once
-    def _accuracy(self) -> Objective:
-        cut = says_one(self.loss.model)
-        if len(self.rows) < _BISECTED_ROWS or self.is_direct or (read := monotone_column(cut)) is None:
-            return replace(self, loss=replace(self.loss, term=self.loss.scored[1], hit=None))
-        fields = self.rows, self.kind, self.reference, self.backend, self.scale
-        return Boundary(*fields, says_one=cut, column=read, fixed=self.fixed)
-
     def _standing_in(self, rows: Rows, loss: RowLoss) -> Objective:
         return replace(self, rows=rows, loss=loss, origins=self._origins)
 
@@ -233,7 +239,8 @@ class FormulaObjective(Certified):
 
     def normal_seconds(self, free: Free, points: int) -> float:
         size = len(free)
-        solving = 2e-4 + points * (2e-7 + 2e-8 * size**2)
+        place = self.workplace(free, wants_matrices=True) if size <= MOST_FUSED else "numpy"
+        solving = get_backend(place).solving_seconds(size, points)
         if size > MAX_FUSED:
             return solving + points * len(self.rows) * size * (3e-9 + 5e-11 * size)
         return solving + self._seconds(self._program(derivative_terms(self.loss, free, 2)), points)

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.objective import Free
 from lossmap_kernels.symbolic.calculus import derivative, is_linear, jacobian
 from lossmap_kernels.symbolic.graph import Node, apply, mask, rewrite
@@ -38,6 +39,14 @@ def symmetric_places(size: int) -> Array:
     places = np.zeros((size, size), int)
     places[np.triu_indices(size)] = range(size * (size + 1) // 2)
     return np.maximum(places, places.T)
+
+
+@lru_cache(maxsize=256)
+def normal_places(summed: Free, free: Free, backend: Backend) -> DeviceArray:
+    """Among the `derivative_terms` in some parameters: the loss, and the gradient and matrix in fewer."""
+    size, chosen = len(summed), np.array([summed.index(k) for k in free], int)
+    matrix = symmetric_places(size)[np.ix_(chosen, chosen)]
+    return backend.to_device(np.concatenate([[0], 1 + chosen, 1 + size + matrix.ravel()]))
 
 
 @lru_cache(maxsize=256)

@@ -1,0 +1,128 @@
+"""A solver's arithmetic between two passes over the rows, as one kernel.
+
+A solver keeps its *rules* (settings and bounds) in a named tuple, whose methods are pure NumPy from arrays
+and a *state* to the next state. A state is a named tuple of arrays, each with the runs as its last
+dimension. On `numpy` that code simply runs. Elsewhere `fused` traces each method once for each shape, and
+the state stays in one block on the device. The functions here take either form.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends.fusion.machines import Cuda, Floats, Machine, Native
+from lossmap_kernels.backends.fusion.packing import packing_of
+from lossmap_kernels.backends.fusion.steps import Fused, Method, Observer, Packed
+from lossmap_kernels.backends.fusion.tracing import Traced, eliminated, looped
+
+Rules = TypeVar("Rules")
+State = TypeVar("State", bound=tuple[Any, ...])
+
+FLOATS = "floats"
+"""In place of a back end's name: Python's own arithmetic, for a single run."""
+
+MOST_FUSED = 10
+"""With more parameters a kernel would be long to compile, and NumPy's calls are a small part of the work."""
+
+_MACHINES: dict[str, Callable[[Any], Machine]] = {FLOATS: Floats, "cpu": Native, "cuda": Cuda}
+
+
+def fused(rules: Rules, place: str) -> Rules:
+    """On a back end, or in `FLOATS`. Floats and arrays in the rules may change without a new kernel."""
+    if place == "numpy":
+        return rules
+    machine = _MACHINES[place](get_backend("numpy" if place == FLOATS else place))
+    return cast(Rules, Fused(rules, machine))
+
+
+def _mapped(change: Callable[..., Array], *states: Any) -> Any:
+    if not isinstance(states[0], tuple):
+        return change(*states)
+    parts = [_mapped(change, *each) for each in zip(*states, strict=True)]
+    return tuple(parts) if type(states[0]) is tuple else type(states[0])(*parts)
+
+
+def on_host(state: State) -> State:
+    """In one copy."""
+    if not isinstance(packed := cast(Any, state), Packed):
+        return state
+    return packed.packing.unpacked(packed.machine.to_host(packed.block))
+
+
+def packed_for(rules: Any, state: State) -> State:
+    """The reverse of `on_host`."""
+    if not isinstance(rules, Fused):
+        return state
+    arrays: list[Array] = []
+    packing = packing_of(_mapped(lambda array: array[..., :1], state), [])
+    packing_of(state, arrays)
+    table = np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays])
+    return cast(State, Packed(rules.machine, packing, rules.machine.block(table)))
+
+
+def only(state: State, runs: Array) -> State:
+    """Some of the runs, by their numbers."""
+    if not isinstance(packed := cast(Any, state), Packed):
+        return _mapped(lambda array: array.take(runs, -1), state)
+    block = packed.block.take(packed.machine.backend.xp.asarray(runs), 1)
+    return cast(State, Packed(packed.machine, packed.packing, block))
+
+
+def history(states: Sequence[State]) -> State:
+    """On the host, with a first dimension for the states."""
+    if not isinstance(first := cast(Any, states[0]), Packed):
+        return _mapped(lambda *arrays: np.array(arrays), *states)
+    table = first.machine.stacked([cast(Packed, state).block for state in states])
+    return first.packing.unpacked(table)
+
+
+def iterate(
+    method: Callable[..., State], state: State, times: int, observe: Observer | None
+) -> tuple[State, Any]:
+    """The state after so many calls, and the `history` of its first field.
+
+    Each call takes the last one's result, and what `observe` makes of that state's last field.
+    """
+    if isinstance(method, Method):
+        return method.iterated(cast(Packed, state), times, observe)
+    kept = []
+    for _ in range(times):
+        state = method(state, *observe(state[-1])) if observe else method(state)
+        kept.append(state[0])
+    return state, history(kept)
+
+
+# For use within the rules, in place of a branch on the runs' values.
+
+
+def among(chosen: Array, function: Callable[..., Array], *arrays: Array) -> Array:
+    """A number for each of the chosen runs. Those of the others mean nothing."""
+    if isinstance(chosen, Traced):
+        return function(*arrays)
+    found = np.full(len(chosen), np.nan)
+    if len(runs := chosen.nonzero()[0]):
+        found[runs] = function(*(array.take(runs, -1) for array in arrays))
+    return found
+
+
+def repeat(body: Callable[..., Sequence[Array]], times: int, *carried: Array) -> Sequence[Array]:
+    """At most so many times. The body gives which runs need another turn, then what it carries there."""
+    if isinstance(carried[0], Traced):
+        return looped(body, times, carried)
+    for _ in range(times):
+        goes_on, *carried = body(*carried)  # type: ignore[assignment]
+        if not goes_on.any():
+            break
+    return carried
+
+
+def curves_more_than(matrices: Array, *margins: float) -> list[Array]:
+    """For each margin, which of some finite symmetric matrices have no eigenvalue as low."""
+    if not isinstance(matrices, Traced):
+        least = np.linalg.eigvalsh(matrices)[:, 0]
+        return [least > margin for margin in margins]
+    shifted = (matrices - margin * np.eye(matrices.shape[1]) for margin in margins)
+    return [(eliminated(each).diagonal(0, 1, 2) > 0).all(axis=1) for each in shifted]

@@ -1,0 +1,118 @@
+"""Runs of one optimiser from several points. They move the parameters of a grid's axes."""
+
+from collections.abc import Iterator, Mapping
+from itertools import count, islice
+
+import numpy as np
+
+from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends.fusion import (
+    FLOATS,
+    MOST_FUSED,
+    fused,
+    history,
+    iterate,
+    on_host,
+    only,
+    packed_for,
+)
+from lossmap_kernels.objective import Objective
+from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.optimizers import RunSettings
+from lossmap_kernels.solvers.stepping import Place, Stepping, Walk
+from lossmap_kernels.threads import check_cancelled
+
+_LONGEST_STEP = 0.1
+"""A backtracking step crosses at most this share of an axis, so it follows the surface that is drawn."""
+
+
+def workplace(objective: Objective, axes: int, settings: RunSettings, is_alone: bool) -> str:
+    """Where the state is kept: a back end's name, or `FLOATS`."""
+    if objective.moving > MOST_FUSED:
+        return "numpy"
+    if _is_in_closed_form(objective, axes, settings):
+        return FLOATS if is_alone else get_backend(objective.backend).name
+    name = objective.workplace(objective.everything[:axes])
+    if name == "cuda":  # Refits and batches are made up on the host.
+        if axes == objective.moving and not _has_batches(objective, settings):
+            return name
+        name = "numpy"
+    return FLOATS if is_alone else name
+
+
+def _is_in_closed_form(objective: Objective, axes: int, settings: RunSettings) -> bool:
+    return objective.has_closed_form and axes == objective.moving and not _has_batches(objective, settings)
+
+
+def _has_batches(objective: Objective, settings: RunSettings) -> bool:
+    return bool(settings.batch_size and settings.batch_size < len(objective.rows))
+
+
+class Walkers:
+    def __init__(self, grid: Grid, settings: RunSettings, is_alone: bool = False) -> None:
+        """The last digits of a run that `is_alone` may differ from those of one among others."""
+        self.grid, self.settings, self.objective, self.axes = grid, settings, grid.objective, grid.swept
+        self._has_batches = _has_batches(self.objective, settings)
+        self.is_in_closed_form = _is_in_closed_form(self.objective, len(self.axes), settings)
+        closed_form = self.objective.closed_form if self.is_in_closed_form else None
+        is_bounded = len(self.objective.bounds.unbounded(self.axes)) < len(self.axes)
+        self._bounds = self.objective.bounds if is_bounded else None
+        rate, reach = settings.rule.rate and float(settings.rule.rate), _LONGEST_STEP * grid.spans[:, None]
+        place = workplace(self.objective, len(self.axes), settings, is_alone)
+        self.backend = get_backend("numpy" if place == FLOATS else place)
+        self._rules = fused(Stepping(settings.rule, rate, reach, self._bounds, closed_form), place)
+
+    def begin(self, points: Array) -> Place:
+        """Like `advance`, for the start alone."""
+        points = points if self._bounds is None else np.clip(points.T, *self._bounds).T
+        self._batches = self._batches_from(0)
+        sent = points if self.is_in_closed_form else self.backend.xp.asarray(points)
+        self._walk = self._rules.begin(*self._observe(sent))
+        return self._with_losses(history([self._walk.place]))
+
+    def advance(self, tries: int) -> Place:
+        """Where each run stood after each try, on the host and with a first dimension for the tries."""
+        check_cancelled()
+        if self.is_in_closed_form:
+            self._walk, places = iterate(self._rules.try_in_closed_form, self._walk, tries, None)
+        else:
+            self._walk, places = iterate(self._rules.land, self._walk, tries, self._observe)
+        return self._with_losses(places)
+
+    def keep(self, runs: Array) -> None:
+        self._walk = only(self._walk, runs)
+
+    def state(self) -> dict[str, Array]:
+        place, gradient, rates, memory, trial = on_host(self._walk)
+        memories = np.reshape(memory, (-1, *gradient.shape))
+        return place._asdict() | {"gradient": gradient, "rates": rates, "memory": memories, "trial": trial}
+
+    def resume(self, state: Mapping[str, Array]) -> None:
+        """In place of `begin`."""
+        place = Place(*(state[name] for name in Place._fields))
+        walk = Walk(place, state["gradient"], state["rates"], tuple(state["memory"]), state["trial"])
+        self._walk, self._batches = packed_for(self._rules, walk), self._batches_from(int(place.step[0]) + 1)
+
+    def _observe(self, points: DeviceArray) -> tuple[DeviceArray, ...]:
+        """With the profiled parameters at their best, the plain gradient is the profile's own."""
+        check_cancelled()
+        points = self.grid.refitted(points) if len(self.axes) < len(points) else points
+        objective = next(self._batches) if self._has_batches else self.objective
+        return points, *objective.slopes(points, self.axes)
+
+    def _batches_from(self, step: int) -> Iterator[Objective]:
+        def every() -> Iterator[Objective]:
+            shuffle = np.random.default_rng(self.settings.seed).permutation
+            for _ in count():
+                check_cancelled()
+                yield from self.objective.epoch(self.settings.batch_size or 0, shuffle)
+
+        return islice(every(), step, None)
+
+    def _with_losses(self, places: Place) -> Place:
+        """Over all the rows, where the steps saw only batches. One call serves all the steps."""
+        if not self._has_batches:
+            return places
+        every = places.points.swapaxes(0, 1).reshape(self.objective.moving, -1)
+        return places._replace(loss=self.objective.losses(every).reshape(places.loss.shape))
