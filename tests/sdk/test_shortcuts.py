@@ -5,11 +5,13 @@ import pytest
 
 import lossmap
 from lossmap_kernels.backends import get_backend
-from lossmap_kernels.models.formula import objective
+from lossmap_kernels.models.formula import objective, settling
 from lossmap_kernels.surfaces import division
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import one_thread
+from lossmap_kernels.tiles import mesh
 from tests import references
+from tests.kernels import graphs
 
 PEAK = "2*exp(-(x-a)**2/(2*b*b))"
 SHORTCUTS = ("condensed", "interpolated")
@@ -230,6 +232,36 @@ def test_the_accuracy_of_a_cut_counts_rows_that_lie_on_it(formula):
     expected = np.where(np.isnan(land.loss), np.nan, (says_one @ ones + ~says_one @ zeros) / data["w"].sum())
     assert land.run.method in SHORTCUTS
     np.testing.assert_allclose(land.accuracy, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "sigmoid(a*x*x - b)",
+        "sigmoid(a*x + b*z)",
+        "sigmoid(a*x*z - b*u)",
+        "1/(1 + exp(a*x - b*z))",
+        "sigmoid(log(x - a) + b*z)",
+    ],
+)
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+def test_an_accuracy_that_skips_settled_rows_is_exact_with_ties_and_outliers(formula, backend, monkeypatch):
+    monkeypatch.setattr(settling, "_LEAST_WORK", 0)
+    random = np.random.default_rng(5)
+    x, z, u = random.integers(-16, 17, (3, 900)) / 4
+    x[7], z[8] = 2.0**5, -(2.0**3)
+    data = {"x": x, "z": z, "u": u, "y": 1.0 * (random.logistic(size=900) < x + z)}
+    accuracy = graphs.objective(formula, data, ["a", "b"], backend, "log_loss").only("accuracy")
+    skipped = 0
+    for a, b in random.integers(-16, 16, (12, 2)):
+        axes = {"a": np.arange(a, a + 6) / 16, "b": np.arange(b, b + 7) / 8}
+        predictions = references.predictions(formula, data, axes)
+        expected = ((predictions > 0.5) == data["y"]).sum(axis=-1) * (1 / 900)
+        by_grid = accuracy.grid_method((6, 7), "float64").evaluate([*axes.values()])["loss"]
+        np.testing.assert_array_equal(by_grid, expected)
+        np.testing.assert_array_equal(accuracy.losses(mesh([*axes.values()])), expected.ravel())
+        skipped += 900 - len(accuracy.narrowed([*axes.values()], 42)[0].rows)
+    assert skipped > 12 * 900 / 5
 
 
 def test_few_valued_columns_split_the_rows_even_if_a_value_is_rare():

@@ -9,6 +9,7 @@ from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.solvers.choice import rounding_at
 from lossmap_kernels.solvers.refit import refit
+from lossmap_kernels.triangles import eliminate
 
 _SUSPECTS = 3
 _ONWARDS = (2, 4, 8)
@@ -25,7 +26,10 @@ def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | No
     """Judged by the loss: with the others refitted, it never rises on one side, and does on the other."""
     if objective.is_quadratic(free) or not objective.kind.smooth:
         return None
-    triangle = np.nan_to_num(objective.triangles(point[:, None], free)[0, :-1, :-1])
+    with_residual = objective.triangles(point[:, None], free)
+    if objective.is_convex(free) and _is_at_rest(with_residual, point[list(free)]):
+        return None
+    triangle = np.nan_to_num(with_residual[0, :-1, :-1])
     loss, noise = (part[0] for part in rounding_at(objective, point[:, None], free))
     if loss < -1e100:  # It fell until it overflowed.
         return Runaway([k for k in free if abs(point[k]) > 1e-6 * np.abs(point).max()], [])
@@ -47,6 +51,13 @@ def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | No
                 growing = [j for j in free if ratios[j] > 4 and abs(end[j]) > 0]
                 return Runaway(growing, [j for j in free if ratios[j] < 0.25] if power == -1 else [])
     return None
+
+
+def _is_at_rest(triangles: Array, values: Array) -> bool:
+    """On the way to infinity the slope fades, but so does the curvature, and Newton's step stays long."""
+    steps, _, redundant = eliminate(triangles, len(values))
+    is_slight = np.abs(steps[0, :, 0]) <= 1e-7 * np.abs(values)
+    return bool(np.isfinite(triangles).all() and is_slight.all() and not redundant.any())
 
 
 def _walk(

@@ -16,8 +16,7 @@ LOOK_SECONDS = 1.5e-3
 """About what the prospects of one box take to work out, for each 25 operations."""
 
 _MOST_LOOKS = 100
-_AT_RISK = 0.04
-_OF_SAVINGS = 0.25
+_AT_RISK, _AT_RISK_IF_PROMISING, _OF_SAVINGS = 0.005, 0.2, 0.25
 """Looking may take these shares of the time that it might save, and of what it has saved so far."""
 _MOST_KNOTS = 1 << 19
 _FEW_CELLS = 40
@@ -58,15 +57,14 @@ def divide(objective: Objective, whole: Prospect, dtype: str) -> list[Way]:
         return _Part(prospect, _best_way(objective, prospect, dtype))
 
     root = part(whole)
+    at_risk = _AT_RISK_IF_PROMISING if _is_promising(objective, root, dtype) else _AT_RISK
     leaves, spent = [root], 0.0
     while True:
         costliest = max(leaves, key=lambda leaf: leaf.way.seconds)
         shape, saved = costliest.prospect.shape, root.way.seconds - _seconds([leaf.way for leaf in leaves])
         axes = sorted((k for k, size in enumerate(shape) if size > 1), key=lambda k: -shape[k])[:3]
         one_cut = 2 * len(axes) * look_seconds(objective)
-        affordable = min(
-            _AT_RISK * root.way.seconds + _OF_SAVINGS * max(saved, 0), _MOST_LOOKS * LOOK_SECONDS
-        )
+        affordable = min(at_risk * root.way.seconds + _OF_SAVINGS * max(saved, 0), _MOST_LOOKS * LOOK_SECONDS)
         is_slight = prod(shape) <= _FEW_CELLS or costliest.way.seconds < 4 * one_cut
         if is_slight or (spent := spent + one_cut) > affordable:
             return root.best_ways()
@@ -76,6 +74,16 @@ def divide(objective: Objective, whole: Prospect, dtype: str) -> list[Way]:
             cuts, key=lambda cut: min(_seconds([half.way for half in cut]), 0.9 * costliest.way.seconds)
         )
         leaves = [*(leaf for leaf in leaves if leaf is not costliest), *costliest.halves]
+
+
+def _is_promising(objective: Objective, whole: _Part, dtype: str) -> bool:
+    """Whether an eighth of the grid, near its middle, would take far less than its share of the time."""
+    if whole.way.seconds < 16 * look_seconds(objective) or whole.prospect.cells < 8 * _FEW_CELLS:
+        return False
+    eighth = whole.prospect
+    for side in (0, 1, 1):
+        eighth = eighth.halves(eighth.shape.index(max(eighth.shape)))[side]
+    return 8 * _best_way(objective, eighth, dtype).seconds < 0.6 * whole.way.seconds
 
 
 def _best_way(objective: Objective, prospect: Prospect, dtype: str) -> Way:

@@ -1,16 +1,18 @@
 """A loss over a box of the grid, from its values at Chebyshev points."""
 
+from dataclasses import dataclass
 from math import prod, sqrt
-from typing import NamedTuple
 
 import numpy as np
 
 from lossmap_kernels.arrays import EPSILON, Array
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.certificate import Ellipses, Enclosure, exponential, polynomials
+from lossmap_kernels.threads import Once, once
 
 _ELLIPSES = Ellipses([1.35, 1.5, 1.7, 2, 2.4, 3, 4, 6, 12, 40, 1e5], rectangles=7)
 _MOST_NODES = 110
+_LARGEST_TABLE = 1 << 17
 _LEBESGUE = 4
 """Interpolating at so many points enlarges an error at most this much."""
 
@@ -18,14 +20,15 @@ ROUNDING = 32 * EPSILON
 """Of an interpolated loss, as a share of the largest in the box."""
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True)
+class Span(Once):
     """An axis within a box. Where it has no `nodes`, the loss is taken at its own values."""
 
     values: Array
     """Distinct and ascending."""
     nodes: int = 0
 
-    @property
+    @once
     def log_sign(self) -> int:
         """Its sign, if the values are spaced more like powers than evenly. Otherwise 0."""
         low, middle, high = self.values[[0, len(self.values) // 2, -1]].tolist()
@@ -39,10 +42,11 @@ class Span(NamedTuple):
         """On the scale that the polynomials are in."""
         return np.log(np.abs(values)) if self.log_sign else values
 
-    @property
+    @once
     def ends(self) -> list[float]:
         return sorted(self.scaled(self.values[[0, -1]]).tolist())
 
+    @once
     def knots(self) -> Array:
         """Where the loss is taken."""
         if not self.nodes:
@@ -56,6 +60,19 @@ class Span(NamedTuple):
     def basis(self, values: Array) -> Array:
         low, high = self.ends
         return polynomials((self.scaled(values) - (low / 2 + high / 2)) / (high / 2 - low / 2), self.nodes)
+
+    @once
+    def _whole_basis(self) -> Array:
+        return self.basis(self.values)
+
+    def basis_among(self, values: Array) -> Array:
+        """At some of its own values. The tiles share one table, unless that would be large."""
+        if len(self.values) * self.nodes > _LARGEST_TABLE:
+            return self.basis(values)
+        return self._whole_basis.take(self.places(values), 1)
+
+    def places(self, values: Array) -> Array:
+        return self.values.searchsorted(values)
 
     @property
     def has_room(self) -> bool:
@@ -92,7 +109,7 @@ class Interpolant:
         self.spans, self.series = spans, losses
         for span in spans:
             self.series = _along_first(
-                self.series, np.linalg.inv(span.basis(span.knots())) if span.nodes else None
+                self.series, np.linalg.inv(span.basis(span.knots)) if span.nodes else None
             )
         # The last terms hold nothing but the rounding of the losses, however that came about.
         lasts = max(np.abs(self.series.take(-1, k)).max() for k, span in enumerate(spans) if span.nodes)
@@ -103,9 +120,9 @@ class Interpolant:
         pairs, table = list(zip(self.spans, axes, strict=True)), self.series
         for k, (span, values) in enumerate(pairs):
             if not span.nodes:
-                table = table.take(np.searchsorted(span.values, values), k)
+                table = table.take(span.places(values), k)
         for span, values in pairs:
-            table = _along_first(table, span.basis(values) if span.nodes else None)
+            table = _along_first(table, span.basis_among(values) if span.nodes else None)
         return table
 
 

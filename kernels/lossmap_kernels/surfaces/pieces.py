@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from math import prod
+from math import isqrt, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +58,7 @@ class _Piece:
         if isinstance(summed, Condensed):
             self.offset, self.floor, summed = summed.offset, summed.floor, summed.few
             identity = summed.rows.targets.tobytes()
-        knots = [span.knots() for span in way.spans]
+        knots = [span.knots for span in way.spans]
         self.method = exact_method(summed, tuple(map(len, knots)), dtype if way.is_exact else "float64")
         if way.interpolates:
             losses = work.losses(self.method, knots, objective.backend, identity)
@@ -145,4 +145,6 @@ class Pieces(Method):
         seconds -= sum(way.preparing + way.summing * way.interpolates for way in self.ways)
         cells = cells_per_tile(prod(self.shape), seconds, workers, most)
         longest = _LONGEST_SIDES[prod(self.shape) > 16 * max(self.shape)]
+        if self.accuracy and longest == _LONGEST_SIDES[1]:  # A squarer tile settles more of the rows.
+            longest = min(longest, max(64, isqrt(cells)))
         return fill_extents([-(-size // -(-size // longest)) for size in self.shape], cells)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -12,6 +11,7 @@ from lossmap_kernels.objective import Bounds, Objective
 from lossmap_kernels.objective.protocol import Condensation, Region
 from lossmap_kernels.objective.rows import scattered
 from lossmap_kernels.surfaces.interpolation import ROUNDING, Span, with_nodes
+from lossmap_kernels.threads import once
 
 _PILOT_ROWS = 96
 _PILOT_CELLS = np.clip(np.random.default_rng(0).uniform(-0.1, 1.1, (8, 48)), 0, 1)
@@ -34,7 +34,7 @@ class Prospect:
     def cells(self) -> int:
         return prod(self.shape)
 
-    @cached_property
+    @once
     def box(self) -> Bounds:
         return Bounds(*np.array([(values[0], values[-1]) for values in self.axes]).T)
 
@@ -47,7 +47,7 @@ class Prospect:
             ]
         return self._halves[k]
 
-    @cached_property
+    @once
     def _pilot(self) -> tuple[Array, Array]:
         """Points, and the sizes of their losses."""
         pairs = zip(self.axes, _PILOT_CELLS, strict=False)
@@ -55,25 +55,25 @@ class Prospect:
         sample = self.objective.over(scattered(len(self.objective.rows), _PILOT_ROWS))
         return points, or_worst(np.abs(sample.losses(points)))
 
-    @cached_property
+    @once
     def is_finite(self) -> bool:
         return bool(self._pilot[1].max() < np.inf)
 
     def share_below(self, floor: float) -> float:
         return np.count_nonzero(~(self._pilot[1] >= floor)) / _PILOT_CELLS.shape[1]
 
-    @cached_property
+    @once
     def error(self) -> float:
         """What interpolating may leave out."""
         least, most = self._pilot[1].min(), self._pilot[1].max()
         margin = np.clip(most / (least + 1e-300), *_MARGINS)
         return float(max(self.tolerance * least / margin, ROUNDING * most, 1e-300))
 
-    @cached_property
+    @once
     def spans(self) -> list[Span]:
         return with_nodes(self.objective, self.axes, self.error)
 
-    @cached_property
+    @once
     def condensation(self) -> Condensation | None:
         points, losses = self._pilot
         lowest = losses.argmin()

@@ -2,19 +2,23 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from math import prod
 
 import numpy as np
 
 from lossmap.engine.checks import pose
+from lossmap.engine.devices import host_backend, plan_on
 from lossmap.engine.explanation import explain
 from lossmap.engine.findings import as_point, first_landscape
+from lossmap.engine.milestones import kept_fit
 from lossmap.engine.minima import add_basins, list_minima
 from lossmap.engine.model import Problem, Sources
 from lossmap.engine.paths import follow
 from lossmap.engine.placing import is_better, place_grid, search_for_optimum
 from lossmap.engine.plan import Plan, make_plan, make_planners, passes
+from lossmap.engine.workspace import working_bytes
 from lossmap.landscape import Landscape
 from lossmap.schema.request import Request
 from lossmap_kernels.arrays import Array
@@ -54,15 +58,16 @@ class Computation:
         self._rehearses = self.backend == LATER
         self.backend = "numpy" if self._rehearses else self.backend
         if plan is None or self.backend != "numpy":
-            plan = make_plan(problem, self.backend, plan.planners if plan else None)
+            plan = plan_on(problem, self.backend, plan.planners if plan else None)
         self._plan = plan
-        self.estimate = self._plan.estimate(settings)
+        self.estimate, self.working_bytes = plan.estimate(settings), working_bytes(plan)
 
     def run(self, execution: Execution) -> Landscape:
         started, plan = time.perf_counter(), self._plan
         with np.errstate(all="ignore"):
-            problem = plan.problem.model.lay_out(plan.problem, execution)
-            land = _run(plan if problem is plan.problem else make_plan(problem, self.backend), execution)
+            given = plan.problem_of(next(iter(plan.stages)))
+            problem = given.model.lay_out(given, execution)
+            land = _run(plan if problem is given else plan_on(problem, self.backend), execution)
         land.run.seconds = time.perf_counter() - started
         if self._rehearses:
             rehearse(self._on_compiled_code)
@@ -70,12 +75,15 @@ class Computation:
 
     def _on_compiled_code(self) -> None:
         with np.errstate(all="ignore"):
-            _run(make_plan(self._plan.problem, "auto", self._plan.planners), Execution())
+            _run(make_plan(self._plan.problem, host_backend(), self._plan.planners), Execution())
 
 
 def _run(plan: Plan, execution: Execution) -> Landscape:
     problem, request = plan.problem, plan.problem.model.request
-    searched = search_for_optimum(problem) if "search" in plan.stages else None
+    searched = None
+    if "search" in plan.stages:
+        search = partial(search_for_optimum, plan.problem_of("search"))
+        searched = kept_fit(execution, "search", plan.stages["search"], search)
     land, grid, minima = _survey(plan, searched, execution)
     for _ in range(_MOST_MOVES if any(values is None for values in problem.ranges) else 0):
         assert searched is not None and minima is not None
@@ -85,7 +93,10 @@ def _run(plan: Plan, execution: Execution) -> Landscape:
         land, grid, minima = _survey(plan, searched, execution)
 
     if request.basins:
-        sweep, seconds = BasinSweep(grid, request.basins.settings()), plan.stages["basins"]
+        sweep, seconds = (
+            BasinSweep(plan.moved(grid, "basins"), request.basins.settings()),
+            plan.stages["basins"],
+        )
         task = TileTask(sweep, sweep.tiling(seconds, execution.workers))
         layers = run_sweep(_stage("basins", problem, grid), task, execution, seconds)[1]
         add_basins(land, problem, grid, minima, layers)
@@ -101,10 +112,9 @@ def _run(plan: Plan, execution: Execution) -> Landscape:
 def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Landscape, Grid, Fit | None]:
     """The surface and the runs of descent, and the minima that they lead to."""
     problem, stages, request = plan.problem, plan.stages, plan.problem.model.request
-    grid, scales, searched = place_grid(problem, searched)
-    surface = _surface(plan, grid, None if searched is None else searched.points[:, 0])
+    grid, scales, searched = place_grid(plan.problem_of("search"), searched)
+    surface = _surface(plan, plan.moved(grid, "surface"), None if searched is None else searched.points[:, 0])
     grid = surface.grid
-    execution.advance(stages.get("search", 0))
     seconds_left = surface.prepare(execution, stages["surface"])
     task = TileTask(surface, surface.tiling(execution.workers), keep=request.surface)
     wants_hollows = "polish" in stages and not grid.objective.is_convex(grid.free)
@@ -118,7 +128,7 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     argmin = as_point(land.argmin)
 
     for stage, run in plan.runs.items():
-        path, notes = follow(problem, grid, argmin, run, stage)
+        path, notes = follow(problem, plan.moved(grid, stage), argmin, run, stage)
         land.descent.append(path)
         land.notes += notes
         execution.advance(stages[stage])
@@ -129,9 +139,10 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     known = [*(searched.points.T if searched else ()), argmin, *filter(prior.bounds.hold, ends)]
     if prior.guess and not searched:
         known.append(np.array([prior.guess.get(k, value) for k, value in enumerate(argmin)]))
-    minima = find_minima(grid, prior, np.column_stack(known), hollows)
-    execution.advance(stages["polish"])
-    return land, grid, minima
+    grid, starts = plan.moved(grid, "polish"), np.column_stack(known)
+    name = _stage(f"minima-{_digest([starts.ravel()])}", problem, grid)
+    polish = partial(find_minima, grid, prior, starts, hollows)
+    return land, grid, kept_fit(execution, name, stages["polish"], polish)
 
 
 def _surface(plan: Plan, grid: Grid, optimum: Array | None) -> Surface:
@@ -169,4 +180,8 @@ def _hollows(surface: Surface, loss: Array | None) -> list[list[int]]:
 def _stage(name: str, problem: Problem, grid: Grid) -> str:
     """The name of a sweep. A job that resumes must not take tiles from ranges that were chosen otherwise."""
     chosen = [values for values, given in zip(grid.axes, problem.ranges, strict=True) if given is None]
-    return f"{name}-{sha256(np.concatenate(chosen).data).hexdigest()[:12]}" if chosen else name
+    return f"{name}-{_digest(chosen)}" if chosen else name
+
+
+def _digest(arrays: list[Array]) -> str:
+    return sha256(np.concatenate(arrays).data).hexdigest()[:12]

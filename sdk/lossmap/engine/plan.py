@@ -1,7 +1,7 @@
-"""The stages that a problem needs, and what each will cost on one back end."""
+"""The stages that a problem needs, and what each will cost."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
@@ -16,6 +16,7 @@ from lossmap_kernels.errors import LimitError
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.rows import scattered
 from lossmap_kernels.solvers.descent import DEFAULT_TOLERANCE, default_steps, step_seconds
+from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.minima import CANDIDATES
 from lossmap_kernels.solvers.nearby import may_condense
 from lossmap_kernels.solvers.search import PASSES, search_seconds
@@ -48,6 +49,17 @@ class Plan:
     own_bytes: int
     shrinkage: float
     """How many times fewer the rows of its fits are expected to be, once they are condensed."""
+    elsewhere: Mapping[str, Problem] = field(default_factory=dict)
+    """For the stages that run on another back end than the surface."""
+
+    def problem_of(self, stage: str) -> Problem:
+        return self.elsewhere.get(stage, self.problem)
+
+    def moved(self, grid: Grid, stage: str) -> Grid:
+        """The grid on a stage's back end."""
+        if not self.elsewhere:
+            return grid
+        return replace(grid, objective=grid.objective.on(self.problem_of(stage).parts.train.backend))
 
     @property
     def row_seconds(self) -> float:

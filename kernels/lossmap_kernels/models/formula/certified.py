@@ -1,4 +1,4 @@
-"""What the certified shortcuts ask of a formula: its bounds off the real axis, and its condensed rows."""
+"""What the certified shortcuts ask of a formula: its bounds off the real axis, few rows, a quick accuracy."""
 
 from __future__ import annotations
 
@@ -8,21 +8,25 @@ from dataclasses import dataclass, replace
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.program import program
+from lossmap_kernels.models.formula.boundary import Boundary
 from lossmap_kernels.models.formula.condensing import Condenser
 from lossmap_kernels.models.formula.heights import FEW_ROWS, Heights
+from lossmap_kernels.models.formula.settling import BINS, Binned, Settling, Verdicts
 from lossmap_kernels.models.formula.strata import Extremes, Strata
 from lossmap_kernels.objective import Objective, Rows
 from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.protocol import Condensation, Region
-from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, moves_any
+from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, monotone_column, moves_any
 from lossmap_kernels.symbolic.graph import ONE, Node, column
-from lossmap_kernels.symbolic.losses import RowLoss, row_loss
+from lossmap_kernels.symbolic.losses import RowLoss, row_loss, says_one
 from lossmap_kernels.threads import once
 
 MOST_COMPILED = 24
 """With more moving parameters nearly all the work is matrix products, which compiling would not speed up."""
 
 _SKETCHED_ROWS = 800
+_SETTLED_ROWS = 300
+_BISECTED_ROWS = 3000
 
 
 @dataclass(eq=False, kw_only=True)
@@ -41,6 +45,29 @@ class Certified(Objective):
     @abstractmethod
     def _standing_in(self, rows: Rows, loss: RowLoss) -> Objective:
         """The same model with another loss, over rows that stand for its own."""
+
+    def only(self, score: str) -> Objective:
+        if self.loss.hit is None:
+            return self
+        return self._accuracy if score == "accuracy" else replace(self, loss=replace(self.loss, hit=None))
+
+    @once
+    def _accuracy(self) -> Objective:
+        counted = replace(self, loss=replace(self.loss, term=self.loss.scored[1], hit=None))
+        if len(self.rows) < _SETTLED_ROWS or self.is_direct:
+            return counted
+        cut, fields = (
+            says_one(self.loss.model),
+            (self.rows, self.kind, self.reference, self.backend, self.scale),
+        )
+        if len(self.rows) >= _BISECTED_ROWS and (read := monotone_column(cut)) is not None:
+            return Boundary(*fields, says_one=cut, column=read, fixed=self.fixed)
+        if self.rows.weights is None and (verdicts := self._verdicts(cut)):
+            return Settling(*fields, hits=replace(counted, scale=1), verdicts=verdicts)
+        return counted
+
+    def _verdicts(self, cut: Node) -> Verdicts | None:
+        return Binned(cut, self.columns, self.fixed) if len(leaves([cut], "column")) in BINS else None
 
     @property
     def is_analytic(self) -> bool:

@@ -1,19 +1,20 @@
 """Whether a request repays compiling its kernels, and whether it should wait for them."""
 
-import threading
-from collections import OrderedDict
+from collections.abc import Hashable
 from dataclasses import dataclass
 
+from cachetools import LRUCache
+
 from lossmap_kernels.backends.rehearsal import LATER, end_rehearsals, is_rehearsing
+from lossmap_kernels.forks import fork_safe_lock
 from lossmap_kernels.symbolic.graph import Node, walk
 
 COMPILE_SECONDS = 0.025
-"""About what one kernel takes to compile, and what every further 50 nodes of a formula add."""
+"""About what one kernel takes to compile on the host, and what every further 50 nodes of a formula add."""
 
 _TINY_SECONDS = 3e-4
 _SOON, _LONG, _PATIENCE = 0.2, 0.5, 8
 """As multiples of compiling: NumPy's time before a rehearsal, for one request during it, and for all."""
-_REMEMBERED = 1024
 
 
 @dataclass
@@ -23,8 +24,21 @@ class _Record:
     is_compiled: bool = False
 
 
-_records: OrderedDict[Node, _Record] = OrderedDict()
-_lock = threading.Lock()
+_records: LRUCache[Node, _Record] = LRUCache(1024)
+_gains: LRUCache[Hashable, float] = LRUCache(1024)
+_lock = fork_safe_lock()
+
+
+def compile_seconds(operations: int, kernels: int, each: float = 0) -> float:
+    """`each` is what a small kernel was seen to take, if not on the host. No operations need no compiling."""
+    return kernels * (each or COMPILE_SECONDS) * max(operations > 0, operations / 50)
+
+
+def has_repaid(what: Hashable, gain: float, cost: float) -> bool:
+    """Whether something that costs once would by now have gained more than that, in this process."""
+    with _lock:
+        _gains[what] = _gains.get(what, 0) + gain
+        return _gains[what] >= cost
 
 
 def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
@@ -34,11 +48,9 @@ def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
     """
     if numpy_seconds <= _TINY_SECONDS:
         return "numpy"
-    cost = kernels * COMPILE_SECONDS * max(1, len(walk([formula])) / 50)
+    cost = compile_seconds(len(walk([formula])), kernels)
     with _lock:
-        record = _records[formula] = _records.pop(formula, _Record())
-        if len(_records) > _REMEMBERED:
-            _records.popitem(last=False)
+        record = _records.setdefault(formula, _Record())
         record.spent += numpy_seconds
         is_due = record.is_rehearsed and (numpy_seconds > _LONG * cost or not is_rehearsing())
         takes_over = is_due and not record.is_compiled

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,12 +15,13 @@ from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.models.formula.compiling import COMPILE_SECONDS
 from lossmap_kernels.models.formula.objective import FormulaObjective
-from lossmap_kernels.objective import Free
+from lossmap_kernels.models.formula.settling import Verdicts
+from lossmap_kernels.objective import Bounds, Free
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.symbolic.anatomy import leaves
 from lossmap_kernels.symbolic.calculus import jacobian
 from lossmap_kernels.symbolic.evaluation import evaluate
-from lossmap_kernels.symbolic.graph import Node, column, parameter, rewrite
+from lossmap_kernels.symbolic.graph import Node, apply, column, parameter, rewrite
 from lossmap_kernels.threads import check_cancelled, once
 
 _BLOCK_ROWS = 512
@@ -61,15 +62,16 @@ class DesignObjective(FormulaObjective):
     def _kept(self) -> list[Array] | None:
         return [*map(self._block, self._row_spans)] if len(self.rows) * self.moving <= _KEPT_VALUES else None
 
+    def _blocks(self) -> Iterable[Array]:
+        return self._kept or map(self._block, self._row_spans)
+
     def _values(self, terms: tuple[Node, ...], points: Array) -> Iterator[tuple[slice, Array, Array]]:
         """A block at a time: its points, its rows' slopes, and the terms as (term, point, row)."""
         backend, (mapped, read) = get_backend(self.backend), _elementwise(terms, self.loss.predictor)
         points = np.vstack([points, np.ones(points.shape[1])]).T
         with backend.session(), one_blas_thread():
             kernel = backend.bind(mapped, [backend.to_device(np.zeros(1))], np.empty(0))
-            for rows, block in zip(
-                self._row_spans, self._kept or map(self._block, self._row_spans), strict=True
-            ):
+            for rows, block in zip(self._row_spans, self._blocks(), strict=True):
                 for span in _spans(len(points), _BLOCK_POINTS):
                     check_cancelled()
                     given = np.empty((1 + len(read), len(points[span]), block.shape[1]))
@@ -106,6 +108,16 @@ class DesignObjective(FormulaObjective):
                 weighted = chosen * roots
                 matrix += weighted @ weighted.T
         return *self.slopes(points, free), self.scale * matrices
+
+    def _verdicts(self, cut: Node) -> Verdicts | None:
+        return self._verdicts_in if cut is apply("gt", self.loss.predictor, 0) else None
+
+    def _verdicts_in(self, box: Bounds) -> Array:
+        middle, half = np.append(box.low / 2 + box.high / 2, 1), np.append(box.high / 2 - box.low / 2, 0)
+        half += 1e-12 * np.abs(middle)  # For the rounding of the products.
+        with one_blas_thread():
+            ranges = np.hstack([[middle @ block, half @ np.abs(block)] for block in self._blocks()])
+        return np.where(np.abs(ranges[0]) > ranges[1], ranges[0] > 0, -1)
 
     def choose_backend(self, numpy_seconds: float, stages: int) -> str:
         """The products run on the host, so a GPU would only add copies."""

@@ -1,0 +1,52 @@
+"""Under `auto`, giving each stage to the GPU or to the host, whichever would finish it sooner."""
+
+from dataclasses import replace
+
+from lossmap.engine.model import Problem
+from lossmap.engine.plan import Plan, make_plan
+from lossmap_kernels import backends
+from lossmap_kernels.backends import get_backend, probe
+from lossmap_kernels.backends.base import Backend
+from lossmap_kernels.models.formula.compiling import compile_seconds, has_repaid
+from lossmap_kernels.surfaces.planner import Planner
+
+_START_SECONDS = 2
+"""A guess at importing CuPy, opening the card and trying it."""
+_KERNELS = {"search": 3, "polish": 2}
+"""How many a stage compiles, where that is more than one."""
+
+
+def host_backend() -> str:
+    return "cpu" if isinstance(probe("cpu"), Backend) else "numpy"
+
+
+def plan_on(problem: Problem, backend: str, planners: list[Planner] | None = None) -> Plan:
+    """A stage for the card keeps the name `auto`, so that each of a cluster's workers takes its own best."""
+    if backend != "auto" or problem.model.device:
+        return make_plan(problem, backend, planners)
+    on_host = make_plan(problem, host_backend(), planners)
+    if not ("cuda" in backends._probed or has_repaid("card", on_host.row_seconds, _START_SECONDS)):
+        return on_host
+    on_card = make_plan(problem, "auto", on_host.planners)
+    return _quicker_by_stage(on_host, on_card) if get_backend().name == "cuda" else on_card
+
+
+def _quicker_by_stage(on_host: Plan, on_card: Plan) -> Plan:
+    card, parts, summary = get_backend(), on_host.problem.parts, on_host.problem.summary
+    tables = (part.rows for part in parts.by_prefix.values())
+    upload = card.rates.upload * (sum(8 * len(rows) * (1 + len(rows.inputs)) for rows in tables))
+    gains = {stage: seconds - on_card.stages[stage] for stage, seconds in on_host.stages.items()}
+    total = sum(max(gain, 0) for gain in gains.values())
+    if total <= upload:
+        return on_host
+
+    def goes_to_card(stage: str) -> bool:
+        kind = stage.partition("[")[0]
+        kernels, gain = _KERNELS.get(kind, 1), gains[stage] * (1 - upload / total)
+        cost = compile_seconds(parts.train.operations, kernels, card.compile_seconds)
+        return gain > 0 and has_repaid((summary.formula, summary.loss, kind), gain, cost)
+
+    plans = {stage: on_card if goes_to_card(stage) else on_host for stage in gains}
+    stages = {stage: plan.stages[stage] for stage, plan in plans.items()}
+    elsewhere = {stage: plan.problem for stage, plan in plans.items() if plan is not plans["surface"]}
+    return replace(plans["surface"], stages=stages, elsewhere=elsewhere)
