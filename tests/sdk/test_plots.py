@@ -136,6 +136,7 @@ def test_thinning_keeps_the_minimum_in_its_place(seed):
     i, j = np.unravel_index(np.nanargmin(view.cells), view.cells.shape)
     assert (view.points[0][i], view.points[1][j], view.cells[i, j]) == (params["c"], params["a"], loss[index])
     assert all(len(points) <= 9 and np.all(np.diff(points) > 0) for points in view.points)
+    assert [(at[0], at[-1]) for at in view.points] == [(axes[name].min(), axes[name].max()) for name in "ca"]
     through = loss[np.argsort(axes["a"]), index[1]][:, np.argsort(axes["c"])].T
     np.testing.assert_array_equal(sampled_view(land, loss, ["c", "a"], 60).cells, through)
 

@@ -253,7 +253,9 @@ def test_sixteen_levels_of_a_negative_likelihood_are_drawn(grid, label):
     land = lossmap.compute({"x": NOISE / 100}, NORMAL, loss="nll", grid=grid, profile="rest", levels=levels)
     ax = np.ravel(figure(land, None))[0]
     assert land.optimum.loss < 0 and f"{label} at 16 levels, 20% to 95%" in legend_of(ax)
-    assert len(ax.patches if len(grid) == 1 else [line for line in ax.lines if line.get_gid() == "region"]) == 16
+    assert (
+        len(ax.patches if len(grid) == 1 else [line for line in ax.lines if line.get_gid() == "region"]) == 16
+    )
 
 
 def test_only_the_training_surface_is_said_to_hold_the_penalty():

@@ -34,9 +34,12 @@ def test_a_chart_comes_beside_the_json_reply(server):
     np.testing.assert_allclose(both["landscape"]["loss"], plain["loss"], rtol=1e-13)
     chart = both["chart"]
     assert (chart["title"], chart["loss_name"]) == ("y ≈ a + b*x", "mean squared error")
-    # The cells keep the grid's order, though its first axis descends, and their colours rise with the loss.
-    positions = np.ravel(chart["positions"])[np.argsort(np.ravel(plain["loss"]))]
-    assert (positions[0], positions[-1]) == (0, chart["bands"])
+    # The chart's axes ascend, though the grid's first descends, and the colours rise with the loss.
+    frame = chart["surfaces"][0]["frame"]
+    (sheet,) = frame["sheets"]
+    assert sheet["loss"] == both["landscape"]["loss"][::-1]
+    positions = np.ravel(sheet["positions"])[np.argsort(np.ravel(sheet["loss"]))]
+    assert (positions[0], positions[-1]) == (0, frame["bands"])
     assert np.all(np.diff(positions) >= 0)
     fit = chart["fit"]
     np.testing.assert_allclose(
@@ -53,24 +56,27 @@ def test_a_job_gives_a_chart_but_no_slice_of_one(server):
 
 
 @pytest.mark.parametrize(
-    ("model", "grid"),
+    ("model", "grid", "shapes"),
     [
-        ("a + b*x + c*x^2", [axis(name, 0, 1, 3) for name in "abc"]),
-        ("a + b*x", [axis("a", 0, 1), {"name": "b", "values": [1]}]),
-        ("a + b*x", [axis("a", 0, 1, 1002), axis("b", 0, 1, 1001)]),
+        (
+            "a + b*x + c*x^2",
+            [axis(name, 0, 1, num) for num, name in enumerate("abc", 3)],
+            [(3, 4), (3, 5), (4, 5)],
+        ),
+        ("a + b*x", [axis("a", 0, 1), {"name": "b", "values": [1]}], [(21,)]),
+        ("a + b*x", [axis("a", 0, 1, 5000), axis("b", 0, 1, 3)], [(251, 3)]),
+        ("a + b*x", [{"name": name, "values": [1]} for name in "ab"], []),
     ],
 )
-def test_a_grid_that_the_explorer_cannot_draw_is_refused(server, model, grid):
-    reply = ask(server, LINE | {"model": model, "grid": grid})
-    assert reply.status_code == 422
-    assert reply.json()["detail"].startswith("format: a chart has one or two axes")
+def test_any_grid_is_drawn_in_pairs_of_axes_and_thinned(server, model, grid, shapes):
+    surfaces = ask(server, LINE | {"model": model, "grid": grid}).json()["chart"]["surfaces"]
+    assert [np.shape(each["frame"]["sheets"][0]["loss"]) for each in surfaces] == shapes
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_request_gets_a_chart_if_its_grid_allows(server, kind):
-    request = {name: value for name, value in KINDS[kind].items() if value is not None}
-    axes = server.http.post("/v1/landscapes", json=request).json()["axes"]
-    assert ask(server, request).status_code == (200 if len(axes) <= 2 else 422)
+def test_every_kind_of_request_gets_a_chart(server, kind):
+    reply = ask(server, {name: value for name, value in KINDS[kind].items() if value is not None}).json()
+    assert bool(reply["chart"]["surfaces"]) == (reply["landscape"]["loss"] is not None)
 
 
 def test_a_fit_that_cannot_be_drawn_has_a_caption_that_says_why(server):
@@ -105,14 +111,12 @@ def test_a_chart_needs_no_matplotlib():
 
 
 @pytest.mark.parametrize("format", ["chart", "png", "html"])
-def test_an_objective_is_drawn_without_a_fit(server, format):
-    request = {"objective": "a^2 - 3", "grid": [axis("a", -1, 1)]}
+def test_an_objective_is_drawn_without_a_fit_over_any_range(server, format):
+    request = {"objective": "a^2 - 3", "grid": [axis("a", 1e-300, 1e300) | {"scale": "log"}]}
     reply = server.http.post(f"/v1/landscapes?format={format}", json=request)
     assert reply.status_code == 200
     if format == "chart":
-        assert reply.json()["chart"]["fit"] == {
-            "caption": "The fit cannot be drawn. An objective has no data."
-        }
+        assert reply.json()["chart"]["fit"] is None
 
 
 def test_a_charts_inputs_hold_the_texts_that_a_hovered_cell_needs(server):

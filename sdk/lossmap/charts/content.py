@@ -31,7 +31,12 @@ def board_chart(land: Landscape) -> Chart:
     return {
         "title": captions.model_line(land),
         "loss_name": captions.loss_name(land),
-        "best": {"name": verdict(land).point, "params": best.params, "loss": best.loss},
+        "best": {
+            "name": verdict(land).point,
+            "params": best.params,
+            "loss": best.loss,
+            "has_levels": bool(land.confidence),
+        },
         "descends": land.network is None,
         "surfaces": surfaces(land, paths),
         "tracks": [vars(track) | {"label": track.label} for track in paths],

@@ -44,7 +44,7 @@ def _curves(sample: Sample) -> tuple[Chart, dict[str, Any], Array]:
     curves = model_curves(sample, log)
     chart: Chart = {"mode": "curve", "labels": [name, sample.observed_name], "x": x.ravel(), "log": log}
     chart |= {"across": curves.x, "pieces": [(piece.start, piece.stop) for _, piece in curves.pieces]}
-    chart |= {"classes": land.model.classes, "errors": sample.errors(sample.observed)}
+    chart |= {"classes": land.model.classes, "errors": sample.error_bars}
     if log and curves.x.min() == 0:
         chart |= _with_zero(x.ravel(), curves.x, sample.whole.inputs[name])
     if sample.is_density:

@@ -15,6 +15,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.symbolic.losses import LOSSES
 
+_MOST_BARS = 500
 CLASS_TARGETS = ("probability", "class")
 CATEGORY_COLOURS = (
     *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#76b7b2"),
@@ -127,6 +128,11 @@ class Sample:
             if self.weights is not None and self.target_kind == "probability":
                 return np.sqrt(mean * (1 - mean) / weights)
         return None if self.weights is None or scatter is None else scatter / np.sqrt(weights)
+
+    @property
+    def error_bars(self) -> Array | None:
+        """None too where they would merge into a wash."""
+        return self.errors(self.observed.ravel()) if len(self.observed) <= _MOST_BARS else None
 
     def only(self, picks: Array) -> "Sample":
         sigma, weights = (None if sizes is None else sizes[picks] for sizes in (self.sigma, self.weights))

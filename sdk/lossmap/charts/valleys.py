@@ -13,6 +13,8 @@ from lossmap_kernels.arrays import Array
 _CELLS, _FEWER_CELLS = 8, 6
 """Along each axis, for a polynomial and for its check."""
 _COLUMNS = 161
+_LEAP = 4
+"""In cells."""
 _SIDE = np.geomspace(1e-6, 1, 36)
 _OFFSETS = np.concatenate([-_SIDE[::-1], [0], _SIDE])
 """From the floor, in shares of the axis."""
@@ -42,7 +44,10 @@ def valley_mesh(x: Array, y: Array, cells: Array, top: float) -> Mesh:
         up = np.clip(floor[:, None] + (y[-1] - y[0]) * _OFFSETS, y[0], y[-1])
         loss = _along(y, columns, up, _CELLS)
         rougher = _along(y, _columns(x, cells, across, _FEWER_CELLS), up, _FEWER_CELLS)
-        return Mesh(np.broadcast_to(across[:, None], up.shape), up, loss, np.abs(loss - rougher))
+        # Where the floor leaps to another valley, the mesh would join the two.
+        leaps = np.abs(np.diff(floor, 2)) > _LEAP * np.diff(y).max()
+        doubt = np.where(np.pad(leaps, 1)[:, None], np.inf, np.abs(loss - rougher))
+        return Mesh(np.broadcast_to(across[:, None], up.shape), up, loss, doubt)
 
 
 def _stencils(nodes: Array, at: Array, size: int) -> tuple[Array, Array]:

@@ -135,8 +135,9 @@ def _ascending(values: Array, cells: Array, dimension: int) -> tuple[Array, Arra
 
 def _blocks(values: Array, most: int, best: float) -> tuple[Array, Array]:
     """The value that stands for each block, and where each starts. The ends and the argmin stay in place."""
-    edges = spread(len(values) + 1, most + 1)
+    edges = np.concatenate(
+        [[0], 1 + spread(len(values) - 1, most - 1), [len(values)]]
+    )  # Each end is a block.
     standing = values[(edges[:-1] + edges[1:] - 1) // 2]
-    standing[[0, -1]] = values[[0, -1]]
     standing[np.searchsorted(values[edges[:-1]], best, side="right") - 1] = best
     return standing, edges[:-1]

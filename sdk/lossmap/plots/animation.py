@@ -52,7 +52,7 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
     for panel in beside:
         panel.set_visible(False)
     canvas.draw()
-    backdrop, view = canvas.copy_from_bbox(figure.bbox), lowest_view(land, names, 2)
+    backdrop, view = canvas.copy_from_bbox(figure.bbox), lowest_view(land, names)
 
     longest, frames = max(paths, key=lambda track: track.step[-1]), []
     for step in longest.step[longest.stages(FRAMES)]:

@@ -13,8 +13,6 @@ from lossmap.charts.samples import Sample
 from lossmap.plots.style import MUTED, dress, literal, log_ticks
 from lossmap_kernels.arrays import Array
 
-_MOST_BARS = 500
-
 
 def dots(ax: Axes, x: Array, y: Array, colour: str | Array = MUTED, label: str = "") -> Artist:
     size, alpha = (22, 0.9) if len(x) <= 200 else (7, 0.45)
@@ -42,7 +40,7 @@ def draw_points(ax: Axes, sample: Sample, log: bool) -> None:
     if log:
         _log_x(ax, x)
     dots(ax, x, y, colours)
-    if (errors := sample.errors(y)) is not None and len(x) <= _MOST_BARS:
+    if (errors := sample.error_bars) is not None:
         ax.vlines(x, y - errors, y + errors, colours.tolist(), linewidth=0.8, alpha=0.8, zorder=1.8)
         # Caps, which a legend keeps clear of as it does of points.
         ends = np.concatenate([y - errors, y + errors])

@@ -12,7 +12,8 @@ const CELL_COLOUR = "#0f9d76";
  */
 export function withPaths(shown, fresh) {
   const [before, after] = [shown.best, fresh.best];
-  if (before.name !== after.name || Math.abs(before.loss - after.loss) > 1e-6 * Math.abs(before.loss)) return null;
+  const isAsLow = Math.abs(before.loss - after.loss) <= 1e-6 * Math.abs(before.loss) + 1e-20;
+  if (!isAsLow || before.name !== after.name || before.has_levels !== after.has_levels) return null;
   const surfaces = shown.surfaces.map((surface, k) => ({ ...surface, trails: fresh.surfaces[k].trails }));
   return { ...shown, surfaces, tracks: fresh.tracks, steps: fresh.steps };
 }
@@ -33,7 +34,10 @@ export class Board {
    */
   constructor(options) {
     this.#options = options;
-    this.#viewer = new Viewer(byId("landscape"), { onCell: (cell) => this.#showCell(cell), onView: options.onView });
+    this.#viewer = new Viewer(byId("landscape"), {
+      onCell: (cell) => this.#showCell(cell),
+      onView: options.onView,
+    });
     this.#fit = new FitPanel(byId("fit"), options.residuals ?? false);
     this.#steps = new StepsPanel(byId("steps"));
     showValues(byId("values"), null);

@@ -17,10 +17,17 @@ export class Choices {
       this.view = value === null ? rest : { ...rest, [key]: String(value) };
       onChange(key);
     };
-    this.pairs = element("select", { ariaLabel: "Axes", onchange: () => choose("axes", this.pairs.selectedIndex || null) });
+    this.pairs = element("select", {
+      ariaLabel: "Axes",
+      onchange: () => choose("axes", this.pairs.selectedIndex || null),
+    });
     this.buttons = TABS.map((tab, k) => button(tab, () => choose("tab", k ? tab : null)));
     this.tabs = group("segments", "View", ...this.buttons);
-    this.range = element("input", { type: "range", min: 0, oninput: () => choose("slice", this.range.value) });
+    this.range = element("input", {
+      type: "range",
+      min: 0,
+      oninput: () => choose("slice", this.range.value),
+    });
     const onchange = () => choose("slice", this.lowest.checked ? null : this.range.value);
     this.lowest = element("input", { type: "checkbox", onchange });
     this.value = element("output", { ariaLive: "off" });
@@ -38,7 +45,8 @@ export class Choices {
   settle() {
     const surface = this.#surfaces[Number(this.view.axes)] ?? this.#surfaces[0];
     this.pairs.selectedIndex = this.#surfaces.indexOf(surface);
-    const offered = surface.frame.axes.length === 1 ? ["Curve"] : TABS.filter((tab) => tab !== "Basins" || surface.basins);
+    const offered =
+      surface.frame.axes.length === 1 ? ["Curve"] : TABS.filter((tab) => tab !== "Basins" || surface.basins);
     const tab = offered.includes(this.view.tab) ? this.view.tab : offered[0];
     this.tabs.hidden = offered.length === 1;
     const shown = this.buttons.filter((each) => offered.includes(each.textContent));
@@ -52,7 +60,11 @@ export class Choices {
   #settleSlider({ name, values, start, frames }) {
     const index = Number(this.view.slice);
     this.lowest.checked = !frames[index];
-    Object.assign(this.range, { ariaLabel: `Slice at ${name}`, max: values.length - 1, value: frames[index] ? index : start });
+    Object.assign(this.range, {
+      ariaLabel: `Slice at ${name}`,
+      max: values.length - 1,
+      value: frames[index] ? index : start,
+    });
     this.range.ariaValueText = this.value.value = frames[index] ? `${name} = ${number(values[index])}` : name;
     return frames[index];
   }

@@ -1,5 +1,7 @@
 // Elements are built from nodes and never from markup, so no name can be read as HTML.
 
+import { unbroken } from "./words.js";
+
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, properties, ...children) {
@@ -24,6 +26,6 @@ export function fillLegend(list, entries) {
   for (const { label, colour = "", shape = "line" } of entries) {
     const key = styled("i", shape);
     key.style.color = colour;
-    list.append(element("li", {}, key, label.replace(/ ([=±]) /g, "\u00a0$1\u00a0"))); // Unbroken assignments.
+    list.append(element("li", {}, key, unbroken(label)));
   }
 }

@@ -3,7 +3,6 @@
 import { ACCENT, INK, MUTED, edge, extent, line } from "./theme.js";
 
 const CLASS_COLOURS = ["#4e79a7", "#f28e2b"];
-const MOST_BARS = 500;
 
 const groupColour = ({ groups }, k, alone) => groups?.[k].colour ?? alone;
 const rowColours = (frame, alone) => frame.membership?.map((k) => groupColour(frame, k)) ?? alone;
@@ -13,14 +12,24 @@ function dots(name, x, y, color) {
   return { name, x, y, mode: "markers", marker: { ...look, color } };
 }
 
-const shaded = (name, x, y, colour) => ({ name, x, y, mode: "none", fill: "toself", fillcolor: `${colour}38` });
+const shaded = (name, x, y, colour) => ({
+  name,
+  x,
+  y,
+  mode: "none",
+  fill: "toself",
+  fillcolor: `${colour}38`,
+});
 
 export function bands(frame) {
   const { band, across, pieces } = frame;
   if (!band) return [];
   return pieces.map((piece, k) => {
     const [x, low, high] = [across, band.low, band.high].map((values) => values.slice(...piece));
-    const around = [[...x, ...x.toReversed()], [...low, ...high.toReversed()]];
+    const around = [
+      [...x, ...x.toReversed()],
+      [...low, ...high.toReversed()],
+    ];
     return shaded("band", ...around, groupColour(frame, k, ACCENT));
   });
 }
@@ -38,10 +47,12 @@ export function ground(frame) {
   }
   if (mode === "histogram") {
     const twice = (values) => values.flatMap((value) => [value, value]);
-    return y.map((heights, k) => shaded("rows", twice(x), [0, ...twice(heights), 0], groupColour(frame, k, MUTED)));
+    return y.map((heights, k) =>
+      shaded("rows", twice(x), [0, ...twice(heights), 0], groupColour(frame, k, MUTED)),
+    );
   }
   const rows = dots("rows", x, y, rowColours(frame, MUTED));
-  if (errors && x.length <= MOST_BARS) rows.error_y = { array: errors, color: MUTED, thickness: 0.8, width: 0 };
+  if (errors) rows.error_y = { array: errors, color: MUTED, thickness: 0.8, width: 0 };
   return [rows];
 }
 

@@ -31,7 +31,10 @@ export function gridAxis({ name, label, values, places, log, origin, unit, expon
       return gaps.indexOf(Math.min(...gaps));
     },
     layout(range, options) {
-      const look = log && { ...logScale(Math.abs(range[1] - range[0])), ...(sign < 0 && mirroredTicks(range)) };
+      const look = log && {
+        ...logScale(Math.abs(range[1] - range[0])),
+        ...(sign < 0 && mirroredTicks(range)),
+      };
       return axis(label, { ...look, range: [...range], ...options });
     },
   };

@@ -1,7 +1,7 @@
 // The figures of a surface: contours, relief, basins, and the curve of a one-axis sweep.
 //
 // Each takes a *scene*: a `frame` from ../surface_content.py, its `axes` and their `ranges`, the `sheet` to
-// draw, the `tracks` and their `trails` up to the step `until`, and the `lossName`.
+// draw, the `tracks` and their `trails` up to the step `until`, the `lossName`, and whether the chart `isNarrow`.
 
 import { transposed } from "./grid.js";
 import { blanks, diamond, discs, inSpace, network, paths, regionEdge, regionLabel, star } from "./marks.js";
@@ -9,11 +9,19 @@ import { ACCENT, INK, MUTED, lifter, line, lossAxis } from "./theme.js";
 import { literal } from "./words.js";
 
 const TEST = "#35a779";
-const BAR = 86; // Pixels.
+const [BAR, EDGE] = [86, 16]; // The right margin, with and without a colour bar in it.
 
 const onMap =
   ([across, up]) =>
   ({ places: [x, y] }) => ({ x: across.drawn(x), y: up.drawn(y) });
+
+function onCurve({ frame, axes: [across] }) {
+  const lift = lifter(frame.height);
+  return ({ places: [x], loss }) => ({ x: across.drawn(x), y: lift(loss) });
+}
+
+export const flatPaths = (scene) =>
+  paths(scene, scene.axes.length === 1 ? onCurve(scene) : onMap(scene.axes));
 
 const isTest = ({ frame, sheet }) => sheet !== frame.sheets[0];
 
@@ -28,8 +36,10 @@ function marks(scene, locate) {
 
 function mapLayout({ axes: [across, up], ranges: [wide, tall] }, right) {
   const framed = { showgrid: false, mirror: true };
-  const margin = { l: 50, r: right, t: 8, b: 44 };
-  return { xaxis: across.layout(wide, framed), yaxis: up.layout(tall, framed), margin };
+  const margin = { l: 50, r: right, t: 8, b: 42 };
+  const xaxis = across.layout(wide, framed);
+  delete xaxis.title.standoff; // With a level colour bar, Plotly would set the title among the ticks.
+  return { xaxis, yaxis: up.layout(tall, framed), margin };
 }
 
 export function contourFigure(scene) {
@@ -50,7 +60,7 @@ export function contourFigure(scene) {
   const edges = regions.map((region) => regionEdge(axes, region));
   const data = [contours, ...blanks(sheet, axes), ...edges, ...marks(scene, onMap(axes))];
   const annotations = regions.filter(({ label_at: at }) => at).map((region) => regionLabel(axes, region));
-  return { data, layout: { ...mapLayout(scene, BAR), annotations } };
+  return { data, layout: { ...mapLayout(scene, scene.isNarrow ? EDGE : BAR), annotations } };
 }
 
 /** Its `frame` is a surface's `basins`. */
@@ -62,7 +72,7 @@ export function basinFigure(scene) {
   const map = { ...cells, type: "heatmap", colorscale, zmin: 0, zmax: last, showscale: false };
   const [locate, [best, ...others]] = [onMap(axes), frame.minima];
   const data = [map, ...paths(scene, locate), discs(others, locate), ...(best ? [star(best, locate)] : [])];
-  return { data, layout: mapLayout(scene, 16) };
+  return { data, layout: mapLayout(scene, EDGE) };
 }
 
 /** `camera` is kept, or moved by the user, until its `revision` changes. */
@@ -83,7 +93,10 @@ export function reliefFigure(scene, { camera, revision }) {
     hoverinfo: "none",
   };
   // Paths float a little above the surface, which would otherwise swallow half of each line.
-  const locate = (point) => ({ ...onMap(axes)(point), z: point.loss === null ? null : lift(point.loss) + 0.012 });
+  const locate = (point) => ({
+    ...onMap(axes)(point),
+    z: point.loss === null ? null : lift(point.loss) + 0.012,
+  });
   const wall = { showspikes: false, ticks: "", nticks: 6, gridcolor: "#dde1e8" };
   const box = {
     xaxis: axes[0].layout(ranges[0], wall),
@@ -96,51 +109,76 @@ export function reliefFigure(scene, { camera, revision }) {
   };
   // In the scene, the height's title would swing out of the picture as that turns.
   const text = `Height: ${literal(lossName)}${frame.height.log ? ", on a log scale" : ""}`;
-  const corner = { xref: "paper", yref: "paper", x: 0, y: 1, xanchor: "left", yanchor: "top", showarrow: false };
+  const corner = {
+    xref: "paper",
+    yref: "paper",
+    x: 0,
+    y: 1,
+    xanchor: "left",
+    yanchor: "top",
+    showarrow: false,
+  };
   const annotations = [{ ...corner, text, font: { size: 12, color: INK } }];
-  const margin = { l: 0, r: BAR, t: 0, b: 0 };
+  const margin = { l: 0, r: scene.isNarrow ? 0 : BAR, t: 0, b: 0 };
   const layout = { scene: box, annotations, uirevision: revision, hovermode: "closest", margin };
   return { data: [surface, ...marks(scene, locate).map(inSpace)], layout };
 }
 
 /** It looks in over the lowest quarter, from far enough for a chart of that size to hold every label. */
-export function firstCamera({ lowest_quarter: [i, j] }, width, height) {
-  const away = Math.max(1, (1.05 * height) / (width - BAR));
+export function firstCamera({ frame, isNarrow }, width, height) {
+  const [i, j] = frame.lowest_quarter;
+  const away = Math.max(1, (1.05 * height) / (isNarrow ? width : width - BAR));
   const eye = { x: away * (i ? 1.2 : -1.2), y: away * (j ? 1.6 : -1.6), z: away * 1.35 };
   return { eye, center: { x: 0, y: 0, z: -0.18 }, up: { x: 0, y: 0, z: 1 } };
 }
 
 export function curveFigure(scene) {
-  const { frame, axes: [across], ranges: [range], lossName } = scene;
+  const {
+    frame,
+    axes: [across],
+    ranges: [range],
+    lossName,
+  } = scene;
   const [training, test] = frame.sheets;
   const lift = lifter(frame.height);
   const curve = ({ loss }, ...look) => line({ x: across.coordinates, y: loss.map(lift) }, ...look);
-  const locate = ({ places: [x], loss }) => ({ x: across.drawn(x), y: lift(loss) });
+  const locate = onCurve(scene);
   const data = [
     curve(training, ACCENT, 2.2),
     ...(test ? [curve(test, TEST, 2.2, "dash"), diamond(test.best, locate)] : []),
-    ...frame.barrier.map(([x, loss]) => line({ x: x.map(across.drawn), y: loss.map(lift) }, MUTED, 1.5, "dot")),
-    ...paths(scene, locate, false),
+    ...frame.barrier.map(([x, loss]) =>
+      line({ x: x.map(across.drawn), y: loss.map(lift) }, MUTED, 1.5, "dot"),
+    ),
+    ...paths(scene, locate),
     ...network(training, locate),
     star(training.best, locate),
   ];
-  const band = { type: "rect", yref: "paper", y0: 0, y1: 1, fillcolor: ACCENT, opacity: frame.interval_opacity };
+  const band = {
+    type: "rect",
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    fillcolor: ACCENT,
+    opacity: frame.interval_opacity,
+  };
   const shapes = frame.intervals
     .map((ends) => ends.map(across.drawn))
     .map(([x0, x1]) => ({ ...band, x0, x1, line: { width: 0 } }));
   return { data, layout: { xaxis: across.layout(range), yaxis: lossAxis(lossName, frame.height), shapes } };
 }
 
-function colouring({ frame: { ticks }, lossName }) {
+/** In a narrow chart the bar lies above the cells, and leaves them the width. */
+function colouring({ frame: { ticks }, lossName, isNarrow }) {
+  const shown = isNarrow && ticks.length > 5 ? ticks.filter((_, k) => k % 2 === 0) : ticks;
   const colorbar = {
-    title: { text: literal(lossName), side: "right", font: { size: 12, color: INK } },
-    tickvals: ticks.map(([band]) => band),
-    ticktext: ticks.map(([, text]) => `${text}\u00a0\u00a0`),
-    thickness: 11,
+    title: { text: literal(lossName), side: isNarrow ? "top" : "right", font: { size: 12, color: INK } },
+    tickvals: shown.map(([band]) => band),
+    ticktext: shown.map(([, text]) => (isNarrow ? text : `${text}\u00a0\u00a0`)),
+    thickness: isNarrow ? 8 : 11,
     outlinewidth: 0,
-    xpad: 4,
-    ypad: 0,
-    x: 1.01,
+    ...(isNarrow
+      ? { orientation: "h", tickangle: 0, yref: "container", y: 1, yanchor: "top", xpad: 0, ypad: 5 }
+      : { x: 1.01, xpad: 4, ypad: 0 }),
   };
   return { colorscale: "Viridis", colorbar };
 }

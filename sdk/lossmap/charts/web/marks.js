@@ -15,16 +15,27 @@ function trace(points, locate, look) {
   return { ...columns, type: "scatter", mode: "markers", hoverinfo: "skip", ...look };
 }
 
-/** The paths up to a step. Along a curve they are not `joined`: lines would be chords across it. */
-export function paths({ tracks, trails, until = Infinity }, locate, joined = true) {
-  const traces = trails.flatMap((trail, k) => {
+/** The paths up to a step. Along a curve they are not joined: lines would be chords across it. */
+export function paths({ axes, tracks, trails, until = Infinity }, locate) {
+  const joined = axes.length === 2;
+  return trails.flatMap((trail, k) => {
     const { colour, step: steps } = tracks[k];
     const points = trail.step
-      .map((step, n) => ({ step, places: trail.places.map((along) => along[n]), loss: trail.loss[n], isStep: trail.is_step[n] }))
+      .map((step, n) => ({
+        step,
+        places: trail.places.map((along) => along[n]),
+        loss: trail.loss[n],
+        isStep: trail.is_step[n],
+      }))
       .filter(({ step }) => step <= Math.max(until, steps[0]));
     const dotted = !joined || steps.length <= 60;
     const mode = [...(joined ? ["lines"] : []), ...(dotted ? ["markers"] : [])].join("+");
-    const marker = { color: colour, size: points.map(({ isStep }) => (isStep ? 4.5 : 0)), opacity: 1, line: { width: 0 } };
+    const marker = {
+      color: colour,
+      size: points.map(({ isStep }) => (isStep ? (joined ? 4.5 : 6) : 0)),
+      opacity: 1,
+      line: { width: 0 },
+    };
     const hasHead = until < steps.at(-1) ? points.at(-1)?.isStep : trail.has_end;
     return [
       trace(joined ? points : [], locate, line({ name: "halo", opacity: 0.75 }, "white", 3.6)),
@@ -33,10 +44,10 @@ export function paths({ tracks, trails, until = Infinity }, locate, joined = tru
       trace(hasHead ? points.slice(-1) : [], locate, dot("circle", 9, colour, "white")),
     ];
   });
-  return traces.map((each) => ({ ...each, meta: "moves" }));
 }
 
-export const star = (point, locate) => trace([point], locate, { name: "best", ...dot("star", 15, "white", INK) });
+export const star = (point, locate) =>
+  trace([point], locate, { name: "best", cliponaxis: false, ...dot("star", 15, "white", INK) });
 
 export const diamond = (point, locate) => trace([point], locate, dot("diamond", 10, "white", INK));
 
@@ -64,7 +75,10 @@ export function inSpace(flat) {
 /** A cover for the cells with no finite loss: a strip for each run of them, out to their finite neighbours. */
 export function blanks({ loss }, axes) {
   const [x, y] = [[], []];
-  const around = ({ coordinates }, first, last) => [coordinates[first - 1] ?? coordinates[first], coordinates[last + 1] ?? coordinates[last]];
+  const around = ({ coordinates }, first, last) => [
+    coordinates[first - 1] ?? coordinates[first],
+    coordinates[last + 1] ?? coordinates[last],
+  ];
   loss.forEach((column, i) => {
     for (let first = column.indexOf(null), last; first >= 0; first = column.indexOf(null, last + 1)) {
       for (last = first; column[last + 1] === null;) last++;

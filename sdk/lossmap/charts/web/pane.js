@@ -2,17 +2,29 @@
 
 import { element, styled } from "./dom.js";
 import { pick } from "./grid.js";
-import { basinFigure, contourFigure, curveFigure, firstCamera, reliefFigure } from "./landscape.js";
+import {
+  basinFigure,
+  contourFigure,
+  curveFigure,
+  firstCamera,
+  flatPaths,
+  reliefFigure,
+} from "./landscape.js";
+import { Overlay } from "./overlay.js";
 import { watchPointer } from "./pointer.js";
 import { draw, lifter } from "./theme.js";
 
 const FIGURES = { Contours: contourFigure, "3-D": reliefFigure, Basins: basinFigure, Curve: curveFigure };
+
+const NARROW = 400; // Pixels.
 
 const along = ([start, stop], share) => start + share * (stop - start);
 
 export class Pane {
   #scene;
   #listeners;
+  #overlay;
+  #isPlaying = false;
   #sight = null; // The camera's first place.
   #revisions = 0;
 
@@ -21,27 +33,30 @@ export class Pane {
     this.#listeners = listeners;
     this.heading = styled("p", "heading");
     this.chart = element("div", { className: "chart", role: "application" });
-    this.cursor = element("div", { className: "cursor", hidden: true });
-    this.element = styled("div", "pane", this.heading, this.chart, this.cursor);
+    this.#overlay = new Overlay(this.chart);
+    this.element = styled("div", "pane", this.heading, this.chart, this.#overlay.element);
   }
 
   /** `scene.tab` names the figure, and landscape.js says what else a scene holds. */
   draw(scene) {
     const isFirst = !this.#scene;
-    this.#scene = scene;
+    this.#scene = { ...scene, isNarrow: this.chart.clientWidth < NARROW };
+    this.#isPlaying = false;
+    this.#overlay.trace([]);
     this.heading.textContent = scene.tab === "Curve" ? "" : (scene.sheet?.heading ?? "");
     this.chart.classList.toggle("flat", this.#isFlat);
-    const drawn = draw(this.chart, this.#figure(scene));
+    const drawn = draw(this.chart, this.#figure(this.#scene));
     if (isFirst) this.#listen();
     return drawn;
   }
 
-  /** Draw the paths up to a step. A flat chart keeps its cells, which take far longer. */
-  advance(until) {
-    const { data } = this.#figure({ ...this.#scene, until });
-    const traces = [...data.keys()].filter((k) => data[k].meta === "moves");
-    const timing = { frame: { duration: 0, redraw: !this.#isFlat }, transition: { duration: 0 } };
-    return Plotly.animate(this.chart, { data: traces.map((k) => data[k]), traces }, timing);
+  /** Draw the paths up to a step, until the next `draw`. */
+  async advance(until) {
+    const scene = { ...this.#scene, until };
+    if (!this.#isFlat) return draw(this.chart, this.#figure(scene));
+    if (!this.#isPlaying) draw(this.chart, this.#figure({ ...scene, trails: [] }));
+    this.#isPlaying = true;
+    return this.#overlay.trace(flatPaths(scene));
   }
 
   resetCamera() {
@@ -55,20 +70,10 @@ export class Pane {
 
   /** Ring a cell, for the keyboard and for a finger, which leave no pointer to show where they are. */
   ring(index) {
-    const area = index && this.#isFlat && this.chart.querySelector(".nsewdrag")?.getBoundingClientRect();
-    this.cursor.hidden = !area;
-    if (!area) return;
     const { frame, sheet, axes } = this.#scene;
-    const { xaxis, yaxis } = this.chart.layout;
-    const positions = axes.map((axis, k) => axis.positions[index[k]]);
-    if (axes.length === 1) {
-      const height = lifter(frame.height, 0)(pick(sheet.loss, index) ?? Infinity);
-      positions.push(yaxis.type === "log" ? Math.log10(height) : height);
-    }
-    const [x, y] = [xaxis, yaxis].map(({ range: [start, stop] }, k) => (positions[k] - start) / (stop - start));
-    const { left, top } = this.element.getBoundingClientRect();
-    this.cursor.style.left = `${area.left - left + x * area.width}px`;
-    this.cursor.style.top = `${area.bottom - top - y * area.height}px`;
+    const point = index && this.#isFlat ? axes.map((axis, k) => axis.coordinates[index[k]]) : null;
+    if (point?.length === 1) point.push(lifter(frame.height, 0)(pick(sheet.loss, index) ?? Infinity));
+    this.#overlay.ring(point);
   }
 
   get #isFlat() {
@@ -77,7 +82,7 @@ export class Pane {
 
   #figure(scene) {
     if (!this.#isFlat && !this.#sight) {
-      const camera = firstCamera(scene.frame, this.chart.clientWidth, this.chart.clientHeight);
+      const camera = firstCamera(scene, this.chart.clientWidth, this.chart.clientHeight);
       this.#sight = { camera, revision: ++this.#revisions };
     }
     return FIGURES[scene.tab](scene, this.#sight);
@@ -85,18 +90,27 @@ export class Pane {
 
   #listen() {
     const { onMove, onTouch, onClick, onRanges } = this.#listeners;
-    const indexAt = (spot) => this.#scene.axes.map((axis, k) => axis.nearest(along(this.#scene.ranges[k], spot[k])));
+    const indexAt = (spot) =>
+      this.#scene.axes.map((axis, k) => axis.nearest(along(this.#scene.ranges[k], spot[k])));
     watchPointer(this.chart, () => (this.#isFlat ? this.#scene.axes.length : 0), {
       onMove: (spot) => onMove(spot && indexAt(spot)),
       onTouch: (spot) => onTouch(indexAt(spot)),
       onClick: (spot) => onClick(indexAt(spot)),
-      onBox: (box) => onRanges(this.#scene.ranges.map((range, k) => box[k].map((share) => along(range, share)))),
+      onBox: (box) =>
+        onRanges(this.#scene.ranges.map((range, k) => box[k].map((share) => along(range, share)))),
     });
+    // In three dimensions only Plotly knows what is under the pointer. A tap comes as a click.
     let isFinger = false;
-    this.chart.addEventListener("pointerdown", ({ pointerType }) => (isFinger = pointerType === "touch"), true);
-    this.chart.on("plotly_hover", ({ points: [{ x, y }] }) => {
+    this.chart.addEventListener(
+      "pointerdown",
+      ({ pointerType }) => (isFinger = pointerType === "touch"),
+      true,
+    );
+    const onPoint = ({ points: [{ x, y }] }) => {
       const index = this.#scene.axes.map((axis, k) => axis.nearest(axis.straighten([x, y][k])));
-      (isFinger ? onTouch : onMove)(index);
-    });
+      if (!this.#isFlat) (isFinger ? onTouch : onMove)(index);
+    };
+    this.chart.on("plotly_hover", onPoint);
+    this.chart.on("plotly_click", onPoint);
   }
 }

@@ -89,11 +89,19 @@ export class FitPanel extends Panel {
 function fitAxes({ mode, x, y, errors, best, labels, classes, log, ticks }, cell) {
   const xaxis = paddedAxis(labels[0], { ...extent(x), log });
   if (ticks) Object.assign(xaxis, ticks, { tickmode: "array" });
-  const bars = errors ? y.flatMap((value, k) => [value - errors[k] / 2, value + errors[k] / 2]) : y;
+  const bars = errors ? y.flatMap((value, k) => [value - errors[k], value + errors[k]]) : y;
   const heights = extent(mode === "histogram" ? densityHeights(y.flat(), best.values) : bars);
   const room = ["boundary", "histogram"].includes(mode) ? 0.04 : 0.12;
-  const yaxis = paddedAxis(labels[1], cell && mode !== "boundary" ? withHalfOf(cell.values, heights) : heights, room);
-  if (classes) Object.assign(yaxis, { tickvals: [...classes.keys()], ticktext: classes.map((name) => literal(name, 12)) });
+  const yaxis = paddedAxis(
+    labels[1],
+    cell && mode !== "boundary" ? withHalfOf(cell.values, heights) : heights,
+    room,
+  );
+  if (classes)
+    Object.assign(yaxis, {
+      tickvals: [...classes.keys()],
+      ticktext: classes.map((name) => literal(name, 12)),
+    });
   return { xaxis, yaxis };
 }
 

@@ -26,7 +26,8 @@ export function watchPointer(chart, dimensions, { onMove, onTouch, onClick, onBo
   }
   const within = (event) => dimensions() && area() && spot(event).every((share) => share >= 0 && share <= 1);
   const kept = (shares) => shares.map((share) => clamp(share, 0, 1));
-  const pixels = (from, to) => [area().width, area().height].map((size, k) => Math.abs(to[k] - from[k]) * size);
+  const pixels = (from, to) =>
+    [area().width, area().height].map((size, k) => Math.abs(to[k] - from[k]) * size);
 
   function show(shown) {
     outline.hidden = !shown;
@@ -51,7 +52,9 @@ export function watchPointer(chart, dimensions, { onMove, onTouch, onClick, onBo
     const middle = (when, k) => (one[when][k] + other[when][k]) / 2;
     const mapped = (from, to) =>
       [0, 1].map((k) =>
-        [0, 1].map((end) => (k < dimensions() ? middle(to, k) + ((end - middle(from, k)) * gap(to)) / gap(from) : end)),
+        [0, 1].map((end) =>
+          k < dimensions() ? middle(to, k) + ((end - middle(from, k)) * gap(to)) / gap(from) : end,
+        ),
       );
     const next = mapped("now", "start");
     box = next.flat().some((share, n) => Math.abs(share - (n % 2)) > LEAST_PINCH) ? next : null;
@@ -87,5 +90,7 @@ export function watchPointer(chart, dimensions, { onMove, onTouch, onClick, onBo
   chart.onpointerleave = ({ pointerType }) => pointerType !== "touch" && onMove(null);
   chart.onpointercancel = release;
   // One finger may scroll the page, but two are the chart's.
-  chart.addEventListener("touchmove", (event) => pressed.size > 1 && event.preventDefault(), { passive: false });
+  chart.addEventListener("touchmove", (event) => pressed.size > 1 && event.preventDefault(), {
+    passive: false,
+  });
 }

@@ -91,5 +91,6 @@ export function draw(chart, { data, layout }) {
 
 function refit(chart) {
   const [width, height] = [chart.clientWidth, chart.clientHeight];
-  if (width && (width !== chart.layout.width || height !== chart.layout.height)) Plotly.relayout(chart, { width, height });
+  if (width && (width !== chart.layout.width || height !== chart.layout.height))
+    Plotly.relayout(chart, { width, height });
 }

@@ -24,8 +24,14 @@ export class Viewer {
   constructor(card, { onCell, onView }) {
     this.card = card;
     this.#onCell = onCell;
-    this.zoom = new Zoom(() => this.#draw(), () => this.#focus());
-    this.player = new Player((step) => this.#showStep(step), () => this.#draw());
+    this.zoom = new Zoom(
+      () => this.#draw(),
+      () => this.#focus(),
+    );
+    this.player = new Player(
+      (step) => this.#showStep(step),
+      () => this.#draw(),
+    );
     this.readout = new Readout(() => this.#pick(this.#cursor));
     this.choices = new Choices((key) => {
       if (key === "axes") this.#startAfresh();
@@ -38,11 +44,18 @@ export class Viewer {
       button("Reset", () => this.#reset(), { ariaLabel: "Reset zoom", title: "Reset the view (0)" }),
     ];
     const { pairs, tabs, slider } = this.choices;
-    const tools = styled("div", "tools", pairs, tabs, this.player.button, group("segments", "Zoom", ...zooms));
+    const tools = styled(
+      "div",
+      "tools",
+      pairs,
+      tabs,
+      this.player.button,
+      group("segments", "Zoom", ...zooms),
+    );
     [this.title, this.caption, this.legend] = [element("h2"), styled("p", "caption"), styled("ul", "legend")];
     this.panes = element("div", { className: "panes", onkeydown: (event) => this.#onKey(event) });
     this.panes.addEventListener("focusout", () => this.#cursor?.by === "key" && this.#point(null));
-    const heading = element("header", {}, element("div", {}, this.title, this.caption), tools);
+    const heading = element("header", {}, this.title, tools, this.caption);
     card.append(heading, this.panes, slider, this.readout.element, this.legend);
   }
 
@@ -53,7 +66,8 @@ export class Viewer {
     this.#onPick = chart.descends ? onPick : null;
     this.card.hidden = !chart.surfaces.length;
     if (this.card.hidden) return;
-    this.title.textContent = this.title.title = chart.title;
+    this.title.textContent = chart.title;
+    this.title.classList.toggle("long", chart.title.length > 60);
     this.choices.open(chart.surfaces);
     this.player.open(chart.tracks);
     this.zoom.open(onZoom);
@@ -71,15 +85,24 @@ export class Viewer {
     const { surface, tab, frame } = this.choices.settle();
     const { tracks, loss_name: lossName } = this.#chart;
     const axes = frame.axes.map(gridAxis);
-    this.#scene = { tab, frame, axes, ranges: this.zoom.rangesOf(axes), tracks, trails: surface.trails, lossName };
+    this.#scene = {
+      tab,
+      frame,
+      axes,
+      ranges: this.zoom.rangesOf(axes),
+      tracks,
+      trails: surface.trails,
+      lossName,
+    };
     this.caption.textContent = frame.caption;
-    fillLegend(this.legend, [...frame.legend, ...tracks]);
+    const keys = frame.legend.filter(({ shape }) => tab !== "3-D" || !["region", "none"].includes(shape));
+    fillLegend(this.legend, [...keys, ...tracks]);
     this.#setPanes(tab === "Contours" || tab === "3-D" ? frame.sheets.length : 1);
     const enter = this.#onPick ? ", Enter starts a descent" : "";
-    const keys = `Arrow keys move over the cells, plus and minus zoom${enter}.`;
+    const help = `Arrow keys move over the cells, plus and minus zoom${enter}.`;
     const names = axes.map(({ name }) => name).join(" and ");
     const drawn = this.#panes.map((pane, side) => {
-      pane.chart.ariaLabel = `${side ? "Test loss" : "Loss"} over ${names}. ${keys}`;
+      pane.chart.ariaLabel = `${side ? "Test loss" : "Loss"} over ${names}. ${help}`;
       return pane.draw({ ...this.#scene, sheet: frame.sheets?.[side] });
     });
     await Promise.all(drawn);
@@ -92,7 +115,9 @@ export class Viewer {
     for (const pane of this.#panes.splice(count)) pane.remove();
     for (let side = this.#panes.length; side < count; side++) {
       const pane = new Pane({
-        onMove: (index) => String(index) !== String(this.#cursor?.index ?? null) && this.#point(index && { index, side, by: "mouse" }),
+        onMove: (index) =>
+          String(index) !== String(this.#cursor?.index ?? null) &&
+          this.#point(index && { index, side, by: "mouse" }),
         onTouch: (index) => this.#point({ index, side, by: "finger" }),
         onClick: (index) => this.#pick({ index, side }),
         onRanges: (ranges) => {
@@ -120,7 +145,9 @@ export class Viewer {
   #point(cursor) {
     this.#cursor = cursor;
     // With two panes, a ring shows the same cell in the one that the mouse is not over.
-    this.#panes.forEach((pane, side) => pane.ring(cursor?.by === "mouse" && cursor.side === side ? null : cursor?.index));
+    this.#panes.forEach((pane, side) =>
+      pane.ring(cursor?.by === "mouse" && cursor.side === side ? null : cursor?.index),
+    );
     if (this.player.isPlaying) return;
     const cell = cursor && this.#cellAt(cursor);
     const offered = cursor?.by === "finger" && Boolean(this.#onPick) && cell.loss !== null;

@@ -16,6 +16,10 @@ export function number(value, digits = 4) {
   return (extreme && short.length < plain.length ? short : plain.replace("+", "")).replaceAll("-", "−");
 }
 
+/** No line breaks between a name and its value. */
+export const unbroken = (text) =>
+  text.replace(/ ([=±]) /g, "\u00a0$1\u00a0").replace(/, ((test )?loss) /g, ", $1\u00a0");
+
 export const count = (amount, noun) => `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
 
 /** The nearest multiple of the largest of 1, 5, 10, 50… that is within `step`. */
