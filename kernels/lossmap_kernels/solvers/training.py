@@ -1,8 +1,10 @@
 """Fitting all of a network's weights, and keeping its way there."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from math import isfinite
+from typing import Any
 
 import numpy as np
 
@@ -54,58 +56,143 @@ class Trained:
         return self.path[max(self.path)]
 
 
-def train(
-    network: Trainable, scored: Parts, start: Array, run: RunSettings, advance: Callable[[float], None]
-) -> Trained:
-    """`advance` is told the share of the work that each step stood for."""
-    backend, epochs, kept = get_backend(network.backend), run.steps, kept_epochs(network, run.steps)
-    first = backend.xp.asarray(start, dtype=network.dtype)
-    step_share = 1 / max(1, epochs * batch_count(network, run))
-    path: dict[int, Array] = {}
-    history: dict[str, Array] = {}
-    best, done = (0, first), 0
-    for epoch, weights in enumerate(_epochs(network, first, run, lambda: advance(step_share))):
-        scores = scored.at(weights)
+class Training:
+    """A run that can be put aside after any step, and taken up again with the same outcome."""
+
+    def __init__(self, network: Trainable, scored: Parts, start: Array, run: RunSettings) -> None:
+        self._scored = scored
+        self._stepper, self._log = _Stepper(network, start, run), _Log(network, run.steps)
+        self.steps = run.steps * self._stepper.batches
+
+    def take_steps(self) -> Iterator[None]:
+        """Yields after each."""
+        stepper, log = self._stepper, self._log
+        while not log.has_ended:
+            if stepper.step < log.done * stepper.batches:
+                yield from stepper.rest_of_epoch()
+            else:
+                log.add(stepper.weights, self._scored.at(stepper.weights))
+
+    @property
+    def step(self) -> int:
+        return self._stepper.step
+
+    def outcome(self) -> Trained:
+        return self._log.outcome()
+
+    def state(self) -> dict[str, Array]:
+        return self._stepper.state() | self._log.state()
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._stepper.restore(state)
+        self._log.restore(state)
+
+
+class _Stepper:
+    """The optimiser's side: the weights, each time a new array, and all that decides the next step."""
+
+    def __init__(self, whole: Trainable, start: Array, run: RunSettings) -> None:
+        self._whole, self._run, self._backend = whole, run, get_backend(whole.backend)
+        self.batches, self.step = batch_count(whole, run), 0
+        self.weights = self._backend.xp.asarray(start, dtype=whole.dtype)
+        self._moments, self._rate = run.rule.init(self.weights), run.rule.rate or 1.0
+        self._random = np.random.RandomState([run.seed, 3])
+        self._before_shuffle: Any = None
+
+    def rest_of_epoch(self) -> Iterator[None]:
+        rule, whole = self._run.rule, self._whole
+        # The rate may double over an epoch: at every mini-batch it would chase their noise.
+        growth = 2 ** (1 / self.batches)
+        batches = whole.epoch(self._run.batch_size or len(whole.rows), self._shuffle)
+        for batch in islice(batches, self.step % self.batches, None):
+            self.step += 1
+            direction, self._moments = rule.update(batch.gradient(self.weights), self._moments, self.step)
+            if rule.rate is None:
+                point = self.weights[:, None]
+                self.weights, self._rate = _backtrack(batch, point, direction, self._rate * growth)
+            else:
+                self.weights = self.weights - self._rate * direction
+            yield
+
+    def _shuffle(self, rows: int) -> Array:
+        self._before_shuffle = self._random.get_state()
+        return self._random.permutation(rows)
+
+    def state(self) -> dict[str, Array]:
+        """Within an epoch, it has the generator that will deal the same batches again."""
+        _, keys, place, *_ = self._before_shuffle if self.step % self.batches else self._random.get_state()
+        vectors = {"weights": self.weights} | {f"moment_{k}": each for k, each in enumerate(self._moments)}
+        others = {"step": self.step, "rate": self._rate, "random_keys": keys, "random_place": place}
+        state = {name: self._backend.to_host(vector) for name, vector in vectors.items()}
+        return state | {name: np.asarray(value) for name, value in others.items()}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        to_device = self._backend.xp.asarray
+        self.step, self._rate = int(state["step"]), float(state["rate"])
+        self.weights = to_device(state["weights"])
+        self._moments = tuple(to_device(state[f"moment_{k}"]) for k in range(len(self._moments)))
+        self._before_shuffle = ("MT19937", state["random_keys"], int(state["random_place"]))
+        self._random.set_state(self._before_shuffle)
+
+
+class _Log:
+    """What is kept of the weights and their scores, before training and after each epoch."""
+
+    def __init__(self, network: Trainable, epochs: int) -> None:
+        self._epochs, self._kept = epochs, kept_epochs(network, epochs)
+        self._backend = get_backend(network.backend)
+        self._path: dict[int, Array] = {}
+        self._history: dict[str, Array] = {}
+        self._best: tuple[int, DeviceArray] = (0, None)
+        self.done, self._diverged = 0, False
+
+    @property
+    def has_ended(self) -> bool:
+        return self._diverged or self.done > self._epochs
+
+    def add(self, weights: DeviceArray, scores: Mapping[str, float]) -> None:
+        epoch, loss = self.done, scores["loss"]
         if not epoch:
-            if not isfinite(scores["loss"]):
+            if not isfinite(loss):
                 raise InputError(
                     "model.train: the loss at the first weights is not finite. Rescale the data."
                 )
-            history = {name: np.empty(epochs + 1) for name in scores}
-        elif not scores["loss"] <= _BLOW_UP * max(1, history["loss"][0]):
-            path = {number: point for number, point in path.items() if number < best[0]}
-            path[best[0]] = backend.to_host(best[1])
-            advance((epochs - epoch) / epochs)
-            break
+            self._history = {name: np.empty(self._epochs + 1) for name in scores}
+        elif not loss <= _BLOW_UP * max(1, self._history["loss"][0]):
+            self._diverged = True
+            return
         for name, value in scores.items():
-            history[name][epoch] = value
-        if scores["loss"] < history["loss"][best[0]]:
-            best = (epoch, weights)
-        if epoch in kept:
-            path[epoch] = backend.to_host(weights)
-        done += 1
-    return Trained(path, {name: values[:done] for name, values in history.items()}, done <= epochs)
+            self._history[name][epoch] = value
+        if not epoch or loss < self._history["loss"][self._best[0]]:
+            self._best = (epoch, weights)
+        if epoch in self._kept:
+            self._path[epoch] = self._backend.to_host(weights)
+        self.done += 1
 
+    def outcome(self) -> Trained:
+        path, (best, weights) = self._path, self._best
+        if self._diverged:
+            path = {epoch: point for epoch, point in path.items() if epoch < best}
+            path[best] = self._backend.to_host(weights)
+        history = {name: values[: self.done] for name, values in self._history.items()}
+        return Trained(path, history, self._diverged)
 
-def _epochs(
-    whole: Trainable, weights: DeviceArray, run: RunSettings, stepped: Callable[[], None]
-) -> Iterator[DeviceArray]:
-    """The weights before training and after each epoch, each a new array."""
-    rule, shuffle = run.rule, np.random.RandomState([run.seed, 3]).permutation
-    state, rate, step = rule.init(weights), rule.rate or 1.0, 0
-    # The rate may double over an epoch: at every mini-batch it would chase their noise.
-    growth = 2 ** (1 / batch_count(whole, run))
-    yield weights
-    for _ in range(run.steps):
-        for batch in whole.epoch(run.batch_size or len(whole.rows), shuffle):
-            step += 1
-            direction, state = rule.update(batch.gradient(weights), state, step)
-            if rule.rate is None:
-                weights, rate = _backtrack(batch, weights[:, None], direction, rate * growth)
-            else:
-                weights = weights - rate * direction
-            stepped()
-        yield weights
+    def state(self) -> dict[str, Array]:
+        return {
+            "diverged": np.array(self._diverged),
+            "best_epoch": np.array(self._best[0]),
+            "best_weights": self._backend.to_host(self._best[1]),
+            "path": np.stack(list(self._path.values())),
+            "scores": np.array(list(self._history)),
+            "history": np.stack([values[: self.done] for values in self._history.values()]),
+        }
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._diverged, self.done = bool(state["diverged"]), state["history"].shape[1]
+        self._best = int(state["best_epoch"]), self._backend.xp.asarray(state["best_weights"])
+        self._path = dict(zip(sorted(self._kept), map(np.array, state["path"]), strict=False))
+        history = np.pad(state["history"], [(0, 0), (0, self._epochs + 1 - self.done)])
+        self._history = dict(zip(state["scores"].tolist(), history, strict=True))
 
 
 def _backtrack(

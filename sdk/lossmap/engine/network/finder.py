@@ -26,7 +26,7 @@ from lossmap_kernels.objective import Parts
 from lossmap_kernels.objective.network import Hessian, NetworkObjective, Trainable
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.solvers.lanczos import Eigenpairs, expected_rounds, extreme_eigenpairs
-from lossmap_kernels.solvers.training import Trained, batch_count, epoch_seconds, kept_epochs, train
+from lossmap_kernels.solvers.training import Trained, Training, batch_count, epoch_seconds, kept_epochs
 from lossmap_kernels.sweep import Execution
 
 Advance = Callable[[str, float], None]
@@ -112,9 +112,9 @@ class PlaneFinder:
         def advance(stage: str, share: float) -> None:
             execution.advance(share * seconds[stage])
 
-        trained = self._train(parts, advance)
+        trained = self._train(parts, execution, advance)
         own = trained.weights if trained else self._start
-        plane, pairs, shares = self._plane(network, own, trained, advance)
+        plane, pairs, shares = self._plane(network, own, trained, execution, advance)
         centre, points = Scores(**finite_scores(parts, plane.centre)), self._points(own, plane, parts)
         result = NetworkResult(
             **self._architecture.description(),
@@ -136,26 +136,55 @@ class PlaneFinder:
             notes += doubts
         return plane, result, notes
 
-    def _train(self, parts: Parts, advance: Advance) -> Trained | None:
+    def _train(self, parts: Parts, execution: Execution, advance: Advance) -> Trained | None:
         if not self._run:
             return None
         first = self._architecture.first_weights() if self._start is None else self._start
-        return train(cast(Trainable, parts.train), parts, first, self._run, partial(advance, "training"))
+        training = Training(cast(Trainable, parts.train), parts, first, self._run)
+        share = 1 / max(1, training.steps)
+        if (state := execution.recall("training")) is not None:
+            training.restore(state)
+            advance("training", share * training.step)
+        for _ in training.take_steps():
+            advance("training", share)
+            execution.remember("training", training.state)
+        execution.remember("training", training.state, now=True)
+        if training.step < training.steps:  # It diverged.
+            advance("training", share * (training.steps - training.step))
+        return training.outcome()
 
     def _plane(
-        self, network: NetworkObjective, own: Array | None, trained: Trained | None, advance: Advance
+        self,
+        network: NetworkObjective,
+        own: Array | None,
+        trained: Trained | None,
+        execution: Execution,
+        advance: Advance,
     ) -> tuple[Subspace, Eigenpairs | None, Array | None]:
         """With what `hessian` or `pca` found."""
         directions, count, moving = self._wishes.directions, self._count, self._moving
         if directions.kind == "hessian" and own is not None:
-            hessian = Hessian(network, own, moving, "directions")
-            pairs = extreme_eigenpairs(hessian, count, directions.seed, partial(advance, "hessian"))
+            pairs = self._eigenpairs(Hessian(network, own, moving, "directions"), execution, advance)
             return plane_through(own, pairs.vectors, count, moving, network.dtype), pairs, None
         listed = list((self._listed or (trained.path if trained else {})).values())
         plane, shares = plane_of(directions, count, moving, own, listed, network.dtype)
         if self._wishes.batch_norm == "interpolated":
             plane = interpolated(plane, listed, directions.kind == "given", self._architecture)
         return plane, None, shares
+
+    def _eigenpairs(self, hessian: Hessian, execution: Execution, advance: Advance) -> Eigenpairs:
+        if (state := execution.recall("hessian")) is not None:
+            advance("hessian", 1)
+            return Eigenpairs(
+                state["values"], state["vectors"], float(state["residual"]), bool(state["converged"])
+            )
+        pairs = extreme_eigenpairs(
+            hessian, self._count, self._wishes.directions.seed, partial(advance, "hessian")
+        )
+        execution.remember(
+            "hessian", lambda: {name: np.asarray(part) for name, part in vars(pairs).items()}, now=True
+        )
+        return pairs
 
     def _points(self, own: Array | None, plane: Subspace, parts: Parts) -> list[Projection]:
         given, marked = self._architecture.given, dict(self._marked)
