@@ -150,8 +150,11 @@ class Execution:
         """The whole array of a layer, already holding the cells of the tiles in `saved`."""
         return np.empty(shape, dtype)
 
-    def saved(self, stage: str) -> Mapping[int, Summary]:
-        """The tiles that an earlier attempt finished."""
+    def saved(self, stage: str, tiling: Tiling) -> Mapping[int, Summary]:
+        """The tiles that an earlier attempt finished, and whose cells are still as they were delivered.
+
+        So a caller may change the arrays of a finished sweep: the change is never made twice.
+        """
         return {}
 
     def record(self, stage: str, number: int, summary: Summary) -> None:
@@ -179,7 +182,7 @@ def run_sweep(
     stage = f"{name}-{'x'.join(map(str, tiling.extents))}"
     arrays = {key: execution.allocate(stage, key, tiling.shape, dtype) for key, dtype in task.kept.items()}
     total, lock = Summary(backend="", best={}, counts={}), threading.Lock()
-    saved = execution.saved(stage)
+    saved = execution.saved(stage, tiling)
     for summary in saved.values():
         _merge(total, summary)
     execution.advance(seconds * len(saved) / len(tiling))
@@ -188,10 +191,10 @@ def run_sweep(
         tile = tiling.tile(number)
         for key, layer in layers.items():
             arrays[key][tile] = layer
-        execution.record(stage, number, summary)
         with lock:
             _merge(total, summary)
             execution.advance(seconds / len(tiling))
+        execution.record(stage, number, summary)
 
     execution.map(task, (number for number in range(len(tiling)) if number not in saved), deliver)
     return total, arrays

@@ -35,14 +35,15 @@ def json_chunks(fields: dict[str, Any]) -> Iterator[bytes]:
     if fields["run"]["cells"] <= _JSON_CELLS:
         yield json_bytes(fields)
     else:
-        yield from _pieces(fields)
+        yield from json_pieces(fields)
 
 
-def _pieces(value: Any) -> Iterator[bytes]:
+def json_pieces(value: Any) -> Iterator[bytes]:
+    """Like `json_bytes`, a part of each large array at a time."""
     if isinstance(value, dict) and value:
         for number, (key, item) in enumerate(value.items()):
             yield (b"," if number else b"{") + json_bytes(key) + b":"
-            yield from _pieces(item)
+            yield from json_pieces(item)
         yield b"}"
     elif isinstance(value, np.ndarray) and value.size > _JSON_CELLS:
         step = _JSON_CELLS * len(value) // value.size
@@ -52,7 +53,7 @@ def _pieces(value: Any) -> Iterator[bytes]:
                 yield opening + json_bytes(np.ascontiguousarray(value[first : first + step]))[1:-1]
             else:
                 yield opening
-                yield from _pieces(value[first])
+                yield from json_pieces(value[first])
         yield b"]"
     else:
         yield json_bytes(value)

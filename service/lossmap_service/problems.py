@@ -28,6 +28,18 @@ class ConflictError(errors.LossmapError):
     """The job or the upload is in no state for that."""
 
 
+class StalledError(errors.LossmapError):
+    """The caller has stopped sending its body."""
+
+
+class DamagedUploadError(errors.NotFoundError):
+    """The stored copy is no longer what was sent. It is answered as absent, so that clients send it again."""
+
+
+class DamagedJobError(ConflictError):
+    """A job's result, or its copy of the data, is no longer what was written."""
+
+
 class BusyError(errors.UnavailableError):
     """A queue is full."""
 
@@ -36,7 +48,10 @@ _KINDS: dict[type, tuple[int, str]] = {
     errors.AuthenticationError: (401, "unauthorized"),
     ForbiddenError: (403, "forbidden"),
     errors.NotFoundError: (404, "not_found"),
+    DamagedUploadError: (404, "damaged"),
+    StalledError: (408, "stalled"),
     ConflictError: (409, "conflict"),
+    DamagedJobError: (409, "damaged"),
     errors.LimitError: (413, "over_limit"),
     TooSlowError: (413, "too_slow"),
     errors.InputError: (422, "bad_input"),
@@ -69,9 +84,16 @@ def problem_for(error: BaseException) -> ProblemDocument:
             "storage: the server's disk is full. Delete jobs or uploads, or free some room, and try again."
         )
         return problem(503, "disk_full", detail)
+    if is_corruption(error):
+        detail = "storage: the server's database is damaged. Its operator must restore it from a backup."
+        return problem(500, "damaged", detail)
     if isinstance(error, errors.LossmapError):
         return problem(500, "internal", str(error))
     return problem(500, "internal", "The server met an error of its own, which is in its log.")
+
+
+def is_corruption(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
 def _disk_is_full(error: BaseException) -> bool:

@@ -16,12 +16,13 @@ from lossmap_kernels.sweep import Execution
 from lossmap_service.guard import Guard
 from lossmap_service.jobs.records import Records
 from lossmap_service.jobs.runner import Runner
-from lossmap_service.lanes import Lanes
+from lossmap_service.lanes import STOPPING, Lanes
 from lossmap_service.logs import event
 from lossmap_service.memory import Memory
 from lossmap_service.metrics import Metrics
 from lossmap_service.settings import ServiceSettings
 from lossmap_service.store.folder import Folder
+from lossmap_service.store.manifests import Manifests
 from lossmap_service.store.uploads import Uploads
 
 
@@ -34,10 +35,12 @@ class Service:
         self.guard = Guard(settings, host)
         self.backend = get_backend(settings.backend)
         self.memory = Memory(settings.max_memory_bytes)
-        self.lanes = Lanes(settings.max_queued_requests)
-        self.uploads = Uploads(self.folder, settings)
+        self.lanes = Lanes(settings.max_queued_requests, settings.max_request_seconds)
+        manifests = Manifests(self.folder)
+        self.uploads = Uploads(self.folder, manifests, settings)
         self.metrics = Metrics(self._readings)
-        self.jobs = Runner(Records(self.folder, self.uploads, settings), self.metrics, self.place)
+        records = Records(self.folder, manifests, self.uploads, settings)
+        self.jobs = Runner(records, self.metrics, self.memory, self.place)
         self._stopping = threading.Event()
 
     def explain_backend(self) -> str:
@@ -61,7 +64,7 @@ class Service:
     def check_ready(self) -> None:
         self.check_device()
         if self._stopping.is_set():
-            raise UnavailableError("request: the server is stopping. Try again shortly.")
+            raise UnavailableError(STOPPING)
 
     def start(self) -> None:
         event("back end chosen", backend=self.backend.name, reason=self.explain_backend())
@@ -99,7 +102,7 @@ class Service:
         for status in get_args(JobStatus):
             jobs.add_metric([status], counts.get(status, 0))
         yield from (lanes, jobs)
-        yield GaugeMetricFamily("lossmap_memory_held_bytes", "Memory claimed by requests", self.memory.held)
+        yield GaugeMetricFamily("lossmap_memory_held_bytes", "Memory that is claimed", self.memory.held)
         yield GaugeMetricFamily("lossmap_storage_bytes", "Uploads and jobs on disk", self.folder.used())
         yield GaugeMetricFamily("lossmap_gpu_memory_bytes", "Device memory in use", backend.memory_used())
         hits, misses, size = backend.kernel_cache()

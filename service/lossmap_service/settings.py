@@ -40,17 +40,21 @@ class ServiceSettings(Settings):
     max_storage_bytes: PositiveInt = 100 << 30
     """Bytes of uploads and jobs in the data folder."""
     max_memory_bytes: PositiveInt = Field(default_factory=_half_the_memory)
-    """Bytes of bodies and results that all requests together hold."""
+    """Bytes of bodies, working copies and results that all requests together hold."""
     max_unpacked_bytes: PositiveInt = Field(default_factory=lambda: min(8 << 30, _half_the_memory()))
     """Bytes that a file unpacks to."""
     max_replay_bytes: PositiveInt = Field(default_factory=lambda: min(8 << 30, _half_the_memory()))
     """Memory of a process that replays a graph, beyond PyTorch and the data."""
     max_request_seconds: PositiveFloat = 30
     """Estimated seconds of a synchronous request; longer work must be a job."""
+    max_stall_seconds: PositiveFloat = 30
+    """Seconds for which a caller may send nothing of its body, or read nothing of its reply."""
     max_queued_requests: PositiveInt = 128
     """Requests that run or wait in each lane."""
     max_queued_jobs: PositiveInt = 1000
     """Jobs that have not ended."""
+    max_running_jobs: PositiveInt = 4
+    """Jobs that take turns on the machine. With 1 they run one after another."""
     max_job_attempts: PositiveInt = 5
     """Times in a row that the process may die during a job that has saved nothing new."""
 

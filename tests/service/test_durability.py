@@ -1,9 +1,8 @@
 import json
 import sqlite3
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 
-import httpx
 import numpy as np
 import psutil
 import pytest
@@ -24,18 +23,25 @@ from tests.service.workloads import (
 
 COMPUTED, RESTORED = {"source": "computed"}, {"source": "restored"}
 
+# One job kills the process once the fuse is there. Another runs beside it, and saves nothing.
 DEADLY_JOBS = """
-import os, signal
+import os, pathlib, signal, time
 from lossmap_kernels.sweep import TileTask
-run = TileTask.__call__
-TileTask.__call__ = lambda task, number: (
-    os.kill(os.getpid(), signal.SIGKILL) if task.tiling.shape == (13, 13) else run(task, number)
-)
+run, fuse = TileTask.__call__, pathlib.Path(os.environ["LOSSMAP_DATA_DIR"], "fuse")
+
+def tile(task, number):
+    if task.tiling.shape[0] != 13:
+        return run(task, number)
+    while not (task.tiling.shape == (13, 13) and fuse.exists()):
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+TileTask.__call__ = tile
 """
 
 
 def test_jobs_and_uploads_outlive_a_kill_and_a_clean_stop(tmp_path):
-    with running_server(tmp_path) as server:
+    with running_server(tmp_path, LOSSMAP_MAX_RUNNING_JOBS=1) as server:
         dataset = server.http.post("/v1/datasets", files={"file": ("seven.csv", SEVEN_CSV)}).json()["id"]
         request = wave_of(server, 1.5, descent=[{"steps": 5}])
         long, queued = submit(server, request), submit(server, line(data=None, dataset=dataset))
@@ -61,14 +67,15 @@ def test_jobs_and_uploads_outlive_a_kill_and_a_clean_stop(tmp_path):
         assert resumed == result_of(server, server.http.get("/v1/jobs").json()[1]["id"])
 
 
-def test_a_job_that_kills_the_process_fails_after_a_few_tries(tmp_path):
+def test_a_job_that_kills_the_process_fails_after_a_few_tries_and_takes_no_other_with_it(tmp_path):
     with running_server(tmp_path, DEADLY_JOBS, LOSSMAP_MAX_JOB_ATTEMPTS=2) as server:
-        first, deadly, innocent = (submit(server, each) for each in (endless(), line(13, 13), line()))
-        with suppress(httpx.TransportError):
-            server.http.post(f"/v1/jobs/{first}/cancel")
+        deadly, innocent = submit(server, line(13, 13)), submit(server, line(13, 2))
+        wait_for(lambda: server.metric("lossmap_jobs", status="running") == 2)
+        (tmp_path / "fuse").touch()
         server.process.wait(60)
         server.launch()
         server.process.wait(60)
+        server.prelude = ""
         server.start()
         assert server.ended_job(innocent)["status"] == "done"
         assert server.job(deadly)["status"] == "failed"

@@ -10,8 +10,6 @@ import pytest
 from tests.servers import wait_for
 from tests.service.workloads import (
     KINDS,
-    NETWORK,
-    PLANE,
     SEVEN,
     contents,
     endless,
@@ -20,7 +18,6 @@ from tests.service.workloads import (
     refusal,
     result_of,
     submit,
-    wave,
 )
 
 
@@ -83,38 +80,14 @@ def test_one_idempotency_key_makes_one_job(server):
     assert "another request" in refusal(server.http.post("/v1/jobs", json=other, headers=key), 422)
 
 
-@pytest.mark.parametrize(
-    "request_",
-    [
-        endless(),
-        wave(2, rows=20_000, descent=[{"learning_rate": 1e-3, "steps": 10**7}]),
-        wave(2000, model="sin(a*x + b*c)*exp(c*x)", profile=["c"], surface=False),
-        wave(2, model={**NETWORK, "train": {"epochs": 10**7}}, grid=PLANE),
-    ],
-    ids=["tiles", "descent", "profile", "training"],
-)
-def test_cancelling_frees_the_queue(server, request_):
-    long, short = submit(server, request_), submit(server, line())
-    wait_for(lambda: server.job(long)["status"] == "running")
-    assert server.job(short)["status"] == "queued"
-    assert "running" in refusal(server.http.get(f"/v1/jobs/{long}/result"), 409)
-    assert server.http.post(f"/v1/jobs/{long}/cancel").json()["status"] == "cancelled"
-    assert server.ended_job(short)["status"] == "done"
-    assert not (server.data_dir / "jobs" / long).exists()
-    assert server.http.post(f"/v1/jobs/{short}/cancel").json()["status"] == "done"
-
-
-def test_a_running_job_shows_progress_and_can_be_deleted(server):
-    running, queued = submit(server, endless()), submit(server, line())
-    job = wait_for(lambda: (job := server.job(running))["progress"] > 0 and job)
-    assert job["seconds_left"] > 0
-    assert [each["id"] for each in server.http.get("/v1/jobs?limit=2").json()] == [queued, running]
-    assert [each["id"] for each in server.http.get("/v1/jobs?status=running").json()] == [running]
-    for id in (queued, running):
+def test_a_running_job_is_listed_and_can_be_deleted(server):
+    running, done = submit(server, endless()), server.ended_job(submit(server, line()))["id"]
+    listed = [server.http.get(f"/v1/jobs?{query}").json() for query in ("limit=2", "status=running")]
+    for id in (done, running):
         assert server.http.delete(f"/v1/jobs/{id}").status_code == 204
         refusal(server.http.get(f"/v1/jobs/{id}"), 404)
-    server.ended_job(submit(server, line()))
-    assert not {running, queued} & {path.name for path in (server.data_dir / "jobs").iterdir()}
+    assert [[job["id"] for job in jobs] for jobs in listed] == [[done, running], [running]]
+    wait_for(lambda: not {running, done} & {path.name for path in (server.data_dir / "jobs").iterdir()})
 
 
 def test_the_example_of_another_service(server):

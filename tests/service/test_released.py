@@ -2,13 +2,17 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lossmap
+from lossmap_service.store.folder import Folder
 from tests.servers import running_server
+from tests.service.damage import cut, removed, zeroed
+from tests.service.workloads import damage_named
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-1"
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
@@ -87,3 +91,27 @@ def test_the_unfinished_job_goes_on_from_its_saved_tiles(server):
     argmin = server.http.get(f"/v1/jobs/{id}/result").json()["argmin"]
     # Processors differ in the last digits of the loss.
     assert_holds(argmin, {**expected, "loss": pytest.approx(expected["loss"], rel=1e-12)})
+
+
+def test_what_was_damaged_before_it_had_checksums_is_not_trusted(tmp_path):
+    store = shutil.copytree(RELEASED / "store", tmp_path / "released")
+    homes = {name: store / "jobs" / job["id"] for name, job in JOBS.items()}
+    zeroed(next(store.glob("datasets/*/values.bin")), 600)
+    cut(next(store.glob("checkpoints/*/*")))
+    zeroed(next(homes["network"].glob("*.npy")), 400)
+    cut(homes["profile"] / "result.npz")
+    removed(homes["basins"] / "surface-1.npy")
+    with running_server(store) as server:
+        for kind in ("dataset", "checkpoint"):
+            damage_named(server, server.http.get(f"/v1/{kind}s/{EXPECTED[kind]['id']}"), 404)
+        for job in JOBS.values():
+            damage_named(server, server.http.get(f"/v1/jobs/{job['id']}/result"), 409)
+        assert server.ended_job(EXPECTED["unfinished"]["id"])["error"]["code"] == "damaged"
+
+
+def test_the_migration_links_jobs_to_their_uploads(tmp_path):
+    with closing(Folder(shutil.copytree(RELEASED / "store", tmp_path / "released"), quota=1)) as folder:
+        needs = {tuple(row) for row in folder.query("SELECT job, upload FROM needs")}
+    users = [JOBS["profile"]["id"], JOBS["network"]["id"], EXPECTED["unfinished"]["id"]]
+    expected = {(job, EXPECTED["dataset"]["id"]) for job in users}
+    assert needs == expected | {(JOBS["network"]["id"], EXPECTED["checkpoint"]["id"])}

@@ -2,6 +2,8 @@
 
 import io
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 
@@ -70,6 +72,11 @@ def result_of(server, id):
     return contents(server.http.get(f"/v1/jobs/{id}/result?format=npz"))
 
 
+def query(server, statement, *values):
+    with closing(sqlite3.connect(server.data_dir / "lossmap.sqlite")) as database, database:
+        return database.execute(statement, values).fetchall()
+
+
 def refusal(reply, status):
     """The detail of a problem document with this status."""
     assert (reply.status_code, reply.headers["content-type"]) == (status, "application/problem+json"), (
@@ -77,6 +84,15 @@ def refusal(reply, status):
     )
     assert reply.json()["status"] == status
     return reply.json()["detail"]
+
+
+def damage_named(server, reply, status):
+    """The detail of a refusal that names damage, and no path."""
+    detail = refusal(reply, status)
+    assert reply.json()["code"] == "damaged"
+    assert "is damaged" in detail
+    assert server.data_dir.name not in detail
+    return detail
 
 
 NETWORK = {"kind": "network", "layers": [{"units": 3, "activation": "tanh"}, {"units": 1}]}

@@ -34,13 +34,10 @@ def confirm_lowest(surface: Surface, summary: Summary, arrays: dict[str, Array])
 
 
 def _amend(layer: Array, cells: list[Cell], losses: Array) -> None:
-    """A job locks its layers against changes that resuming would repeat. Twice over, this one is the same."""
-    was_writeable, layer.flags.writeable = layer.flags.writeable, True
     for cell, loss in zip(cells, losses, strict=True):
         layer[*cell["index"]] = loss
     if len(cells) == _MOST_RIVALS:  # On a level floor, none of the rest may lie below.
         np.maximum(layer, losses.min(), out=layer)
-    layer.flags.writeable = was_writeable
 
 
 def _rivals(best: Cell, name: str, arrays: dict[str, Array]) -> list[Cell]:

@@ -4,23 +4,48 @@ import secrets
 import shutil
 import sqlite3
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from lossmap import InputError, NotFoundError
+from lossmap import InputError, Landscape, NotFoundError
 from lossmap.client.resources import Job, JobStatus, ProblemDocument
+from lossmap.engine.computation import Computation
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import Request
 from lossmap.tables import Table, open_table, save_table
 from lossmap.tables.table import NO_DATA
-from lossmap_service.jobs.results import discard_unused_layers
-from lossmap_service.problems import BusyError, problem
+from lossmap_service.jobs.results import is_plausible_result, open_result
+from lossmap_service.problems import BusyError, DamagedJobError, problem
 from lossmap_service.settings import ServiceSettings
-from lossmap_service.store.folder import Folder, seal, size_of
+from lossmap_service.store.disk import make_durable, size_of
+from lossmap_service.store.folder import Folder
+from lossmap_service.store.manifests import Manifest, Manifests, seal
 from lossmap_service.store.uploads import Uploads
 
 OPEN = "status IN ('queued', 'running')"
+
+_ADD = """
+INSERT INTO jobs
+    (id, status, request, estimate, backend, idempotency_key, fingerprint, bytes, memory, created)
+    VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?)
+"""
+_REQUEUE = """
+UPDATE jobs SET status = 'queued', attempts = max(0, attempts - 1), seconds_run = ?, not_before = ?
+    WHERE id = ? AND status = 'running'
+"""
+
+
+class OpenJob(NamedTuple):
+    """What decides when a job runs."""
+
+    id: str
+    attempts: int
+    """Since it last saved anything new."""
+    memory: int
+    seconds_run: float
+    estimated_seconds: float
 
 
 class Retry(NamedTuple):
@@ -33,6 +58,7 @@ class Retry(NamedTuple):
 @dataclass
 class Records:
     folder: Folder
+    manifests: Manifests
     uploads: Uploads
     settings: ServiceSettings
 
@@ -55,7 +81,20 @@ class Records:
         request, own = self.request(id), self.home(id) / "table"
         if request.objective is not None:
             return NO_DATA
-        return open_table(own) if own.exists() else self.uploads.table(request.dataset or "")
+        if request.dataset is not None and not own.exists() and self.manifests.get(own) is None:
+            return self.uploads.table(request.dataset)
+        if not self.manifests.is_sound(own, lambda: open_table(own).rows > 0):
+            raise _damaged(id, "data")
+        return open_table(own)
+
+    def result(self, id: str) -> Landscape:
+        """Of a job that is done."""
+        home = self.home(id)
+        if self.manifests.is_sound(home, lambda: is_plausible_result(home)):
+            with suppress(FileNotFoundError):
+                return open_result(home)
+        self.row(id)  # It may just have been deleted.
+        raise _damaged(id, "result")
 
     def newest(self, limit: int, offset: int, status: JobStatus | None) -> list[Job]:
         page = "SELECT * FROM jobs WHERE status = coalesce(?, status) ORDER BY rowid DESC LIMIT ? OFFSET ?"
@@ -74,29 +113,31 @@ class Records:
         return None
 
     def add(
-        self, request: Request, table: Table | None, estimate: Estimate, backend: str, retry: Retry | None
+        self, request: Request, table: Table | None, computation: Computation, retry: Retry | None
     ) -> str:
         """Queue a job, with its own copy of a table that is no stored data set."""
-        id = secrets.token_hex(12)
+        id, estimate = secrets.token_hex(12), computation.estimate
         self._check_room(estimate.bytes)
         text = request.model_dump_json(exclude={"data"}, exclude_unset=True)
+        needed = self.uploads.named_by(request, dataset=table is None)
+        memory = estimate.bytes + computation.working_bytes + self.uploads.weights_bytes(request)
         with self.folder.draft() as draft:
             if table is not None:
                 save_table(table, draft / "table")
-            size = seal(draft) + estimate.bytes
-            with self.folder.transaction() as database:
+            manifest = None if table is None else seal(draft / "table")
+            make_durable(draft)
+            size = size_of(draft) + estimate.bytes
+            with self.folder.lock:
                 if earlier := self.earlier(retry):
                     return earlier
                 self._check_room(size)
-                # From here on they cannot be deleted, but since the request was checked they could be.
-                self.uploads.require(request, dataset=table is None)
-                self.folder.place(draft, self.home(id))
-                key, fingerprint = retry or (None, None)
-                database.execute(
-                    "INSERT INTO jobs (id, status, request, estimate, backend, idempotency_key, fingerprint,"
-                    " bytes, created) VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?)",
-                    (id, text, estimate.model_dump_json(), backend, key, fingerprint, size, time.time()),
-                )
+                with self.folder.placing(draft, self.home(id)) as database:
+                    work = text, estimate.model_dump_json(), computation.backend
+                    database.execute(_ADD, (id, *work, *(retry or (None, None)), size, memory, time.time()))
+                    for shelf, upload in needed:
+                        shelf.link(upload, id)
+                    if manifest is not None:
+                        self.manifests.record(self.home(id) / "table", manifest)
         return id
 
     def _check_room(self, size: int) -> None:
@@ -106,12 +147,14 @@ class Records:
             remedy = "Try again when some have ended."
             raise BusyError(f"job: {most:,} jobs are waiting (LOSSMAP_MAX_QUEUED_JOBS). {remedy}")
 
-    def next_due(self) -> str | None:
-        due = f"SELECT id FROM jobs WHERE {OPEN} AND not_before <= ? ORDER BY rowid LIMIT 1"
-        return next((row["id"] for row in self.folder.query(due, time.time())), None)
+    def due(self) -> list[OpenJob]:
+        """Oldest first, with those that are running."""
+        fields = "id, attempts, memory, seconds_run, json_extract(estimate, '$.seconds')"
+        due = f"SELECT {fields} FROM jobs WHERE {OPEN} AND not_before <= ? ORDER BY rowid"
+        return [OpenJob(*row) for row in self.folder.query(due, time.time())]
 
     def start(self, id: str) -> bool:
-        """Mark a job as running, unless it has ended meanwhile. The attempt counts until it saves a tile."""
+        """Mark a job as running, unless it has ended. The attempt counts until it saves new work."""
         change = "UPDATE jobs SET status = 'running', attempts = attempts + 1, started = coalesce(started, ?)"
         return bool(self.folder.change(f"{change} WHERE id = ? AND {OPEN}", time.time(), id))
 
@@ -120,10 +163,15 @@ class Records:
         self.folder.change("UPDATE jobs SET workers = ? WHERE id = ? AND workers IS NULL", workers, id)
         return self.row(id)["workers"]
 
-    def requeue(self, id: str, delay: float = 0) -> None:
+    def requeue(self, id: str, seconds_run: float, delay: float = 0) -> None:
         """Put back a job that was stopped through no fault of its own."""
-        change = "UPDATE jobs SET status = 'queued', attempts = max(0, attempts - 1), not_before = ?"
-        self.folder.change(f"{change} WHERE id = ? AND status = 'running'", time.time() + delay, id)
+        self.folder.change(_REQUEUE, seconds_run, time.time() + delay, id)
+
+    def finish(self, id: str, result: Manifest) -> None:
+        with self.folder.transaction():
+            if self.folder.query(f"SELECT 1 FROM jobs WHERE id = ? AND {OPEN}", id):
+                self.manifests.record(self.home(id), result)
+        self.end(id, "done")
 
     def end(self, id: str, status: JobStatus, error: ProblemDocument | None = None) -> None:
         """The first ending stands: a job that is cancelled as it finishes stays cancelled."""
@@ -137,13 +185,19 @@ class Records:
         found = [row["status"] for row in self.folder.query("SELECT status FROM jobs WHERE id = ?", id)]
         if found in (["queued"], ["running"]):
             return
-        if found == ["done"]:
-            discard_unused_layers(home)
-        else:
+        if not found:
+            self.folder.clear(home)
+            return
+        if found != ["done"]:
             shutil.rmtree(home, ignore_errors=True)
-        size = size_of(home)
+        elif result := self.manifests.get(home):
+            for path in home.glob("*"):
+                if path.is_file() and path.name not in result:
+                    path.unlink(missing_ok=True)
         self.folder.change("DELETE FROM tiles WHERE job = ?", id)
-        self.folder.change("UPDATE jobs SET bytes = ?, tidy = 1 WHERE id = ?", size, id)
+        self.folder.change(
+            "UPDATE jobs SET bytes = ?, state_bytes = 0, tidy = 1 WHERE id = ?", size_of(home), id
+        )
         self.folder.keep_reserve()
 
     def delete(self, id: str) -> None:
@@ -153,7 +207,7 @@ class Records:
         return [row["id"] for row in self.folder.query("SELECT id FROM jobs WHERE finished < ?", moment)]
 
     def recover(self) -> None:
-        """At start: deal with the job that was running when the last process died."""
+        """At start: deal with the jobs that were running when the last process died."""
         for id, attempts in self.folder.query("SELECT id, attempts FROM jobs WHERE status = 'running'"):
             if attempts >= self.settings.max_job_attempts:
                 detail = (
@@ -169,6 +223,11 @@ class Records:
                 self.folder.change(requeue, time.time() + delay, id)
         for row in self.folder.query(f"SELECT id FROM jobs WHERE NOT tidy AND NOT {OPEN}"):
             self.tidy(row["id"])
+
+
+def _damaged(id: str, part: str) -> DamagedJobError:
+    remedy = "Delete the job and submit it again."
+    return DamagedJobError(f"job: the server's copy of the {part} of job {id} is damaged. {remedy}")
 
 
 def _job(row: sqlite3.Row) -> Job:

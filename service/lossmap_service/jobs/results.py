@@ -7,6 +7,7 @@ landscape, and `surfaces.json` says which file is which surface.
 import json
 import re
 from collections.abc import Iterable, Mapping
+from math import isclose
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,17 @@ from lossmap import InputError, Landscape, load
 from lossmap.formats import write_npy_header
 from lossmap.schema.reply import Note
 from lossmap_kernels.arrays import Array
-from lossmap_service.store.folder import seal
+from lossmap_service.jobs.layers import Layer
+from lossmap_service.store.manifests import Manifest, seal
 
 _REST, _SURFACES = "result.npz", "surfaces.json"
 _NUMBER = r"\s*(-?[0-9]{1,18})?\s*"
 _SPAN = re.compile(f"{_NUMBER}:{_NUMBER}(?::{_NUMBER})?")
 
 
-def save_result(land: Landscape, home: Path, files: Iterable[tuple[Path, Array]]) -> None:
-    """A surface that already lies in one of `files` stays there."""
-    paths = {id(array): path for path, array in files}
+def save_result(land: Landscape, home: Path, layers: Iterable[Layer]) -> Manifest:
+    """A surface that is one of the `layers` stays in its file."""
+    paths = {id(layer.cells): layer.path for layer in layers}
     names = {}
     for number, (name, surface) in enumerate(land.surfaces().items()):
         if (path := paths.get(id(surface))) is None:
@@ -37,7 +39,7 @@ def save_result(land: Landscape, home: Path, files: Iterable[tuple[Path, Array]]
         names[name] = path.name
     _with_surfaces(land, dict.fromkeys(names, np.empty(0))).save(home / _REST)
     (home / _SURFACES).write_text(json.dumps(names))
-    seal(home)
+    return seal(home, [_REST, _SURFACES, *names.values()])
 
 
 def open_result(home: Path) -> Landscape:
@@ -46,11 +48,10 @@ def open_result(home: Path) -> Landscape:
     return _with_surfaces(load(home / _REST), surfaces)
 
 
-def discard_unused_layers(home: Path) -> None:
-    used = json.loads((home / _SURFACES).read_text()).values()
-    for path in home.glob("*.npy"):
-        if path.name not in used:
-            path.unlink()
+def is_plausible_result(home: Path) -> bool:
+    """Whether it opens, and its surface's lowest cell is its argmin."""
+    land = open_result(home)
+    return land.loss is None or isclose(np.fmin.reduce(land.loss, axis=None), land.argmin.loss, rel_tol=1e-6)
 
 
 def _with_surfaces(land: Landscape, surfaces: Mapping[str, Array]) -> Landscape:

@@ -1,21 +1,27 @@
-"""The thread that runs jobs, oldest first and one at a time, each on every core."""
+"""Starting, stopping and running jobs, each on a thread of its own."""
 
 import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from weakref import WeakSet
 
 from lossmap import CancelledError, NotFoundError, UnavailableError
-from lossmap.client.resources import Job, ProblemDocument
+from lossmap.client.resources import Job
 from lossmap.engine.computation import Computation
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import cancellable
 from lossmap_service.jobs.records import Records
 from lossmap_service.jobs.results import save_result
-from lossmap_service.jobs.saving import Progress, SavingExecution
+from lossmap_service.jobs.saving import SavingExecution
+from lossmap_service.jobs.seats import Attempt, Seats
+from lossmap_service.jobs.turns import Turn, Turns
 from lossmap_service.logs import event
+from lossmap_service.memory import Memory
 from lossmap_service.metrics import Metrics
 from lossmap_service.problems import ConflictError, problem_for
 
@@ -24,54 +30,52 @@ _RETRY_SECONDS = 2
 
 
 @dataclass
-class _Running:
-    id: str
-    progress: Progress
-    stop: threading.Event = field(default_factory=threading.Event)
-    error: ProblemDocument | None = None
-    """Shown to callers while a full disk keeps it out of the database."""
-
-
-@dataclass
 class Runner:
     records: Records
     metrics: Metrics
+    memory: Memory
     place: Callable[[], Execution]
 
     def __post_init__(self) -> None:
-        self._running: _Running | None = None
+        self._seats, self._turns = Seats(self.records.settings.max_running_jobs, self.memory), Turns()
         self._lock = threading.Lock()
+        self._threads: WeakSet[threading.Thread] = WeakSet()
         self._wake, self._closing = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="jobs", daemon=True)
 
     def start(self) -> None:
         self.records.recover()
-        self._thread.start()
+        self._spawn(self._serve)
+
+    def _spawn(self, work: Callable[[], None]) -> None:
+        thread = threading.Thread(target=work, name="jobs", daemon=True)
+        thread.start()
+        self._threads.add(thread)
 
     def wake(self) -> None:
         self._wake.set()
 
     def stop(self) -> None:
-        """Have the running job save its tiles and go back in the queue."""
+        """Have the running jobs save their tiles and go back in the queue."""
         with self._lock:
             self._closing.set()
-            if self._running:
-                self._running.stop.set()
+            for attempt in self._seats.taken.values():
+                attempt.stop.set()
         self.wake()
 
     def join(self, seconds: float) -> None:
-        if self._thread.is_alive():
-            self._thread.join(seconds)
+        deadline = time.monotonic() + seconds
+        for thread in list(self._threads):
+            thread.join(deadline - time.monotonic())
 
     def live(self, job: Job) -> Job:
-        """A job's record, with what only the running thread knows."""
-        running = self._running
-        if running is None or running.id != job.id or job.status != "running":
+        """A job's record, with what only its thread knows."""
+        attempt = self._seats.taken.get(job.id)
+        if attempt is None or job.status != "running":
             return job
-        if running.error:
-            return job.model_copy(update={"status": "failed", "error": running.error, "seconds_left": None})
-        share = max(job.progress, running.progress.share)
-        return job.model_copy(update={"progress": share, "seconds_left": running.progress.seconds_left})
+        if attempt.error:
+            return job.model_copy(update={"status": "failed", "error": attempt.error, "seconds_left": None})
+        share = max(job.progress, attempt.progress.share)
+        return job.model_copy(update={"progress": share, "seconds_left": attempt.progress.seconds_left})
 
     def get(self, id: str) -> Job:
         return self.live(self.records.get(id))
@@ -86,8 +90,8 @@ class Runner:
         with self._lock:
             self.records.row(id)
             change()
-            if self._running and self._running.id == id:
-                self._running.stop.set()  # Its thread tidies up, once it has stopped writing.
+            if attempt := self._seats.taken.get(id):
+                attempt.stop.set()  # Its thread tidies up, once it has stopped writing.
                 return
         self.records.tidy(id)
 
@@ -103,8 +107,8 @@ class Runner:
         while not self._closing.is_set():
             self._wake.clear()
             try:
-                if not self._run_next():
-                    self._wake.wait(0.5)
+                if not self._start_next():
+                    self._wake.wait(0.25)
             except UnavailableError as error:
                 event("jobs wait", reason=str(error))
                 self._closing.wait(_RETRY_SECONDS)
@@ -112,57 +116,80 @@ class Runner:
                 event("the job queue cannot be updated", error)
                 self._closing.wait(_RETRY_SECONDS)
 
-    def _run_next(self) -> bool:
-        if (id := self.records.next_due()) is None:
-            return False
-        place = self.place()
+    def _start_next(self) -> bool:
+        """Only this thread seats jobs, and a job is claimed under the lock that cancelling takes."""
         with self._lock:
-            if self._closing.is_set() or not self.records.start(id):
-                return True
-            running = self._running = _Running(id, Progress(self.records.get(id).estimate.seconds))
-        event("job started", job=id)
-        try:
-            self._attempt(running, place)
-        finally:
-            with self._lock:
-                self._running = None
-        self.records.tidy(id)
-        with suppress(NotFoundError):
-            event(f"job {self.records.get(id).status}", job=id)
+            if self._closing.is_set() or (job := self._seats.next(self.records.due())) is None:
+                return False
+        place = self.place()
+        with self._lock, ExitStack() as unless_started:
+            if self._closing.is_set() or (attempt := self._seats.take(job)) is None:
+                return False
+            unless_started.callback(self._seats.leave, job.id)
+            if self.records.start(job.id):
+                self._spawn(partial(self._run, attempt, place))
+                unless_started.pop_all()
         return True
 
-    def _attempt(self, running: _Running, place: Execution) -> None:
+    def _run(self, attempt: Attempt, place: Execution) -> None:
+        id = attempt.job.id
+        event("job started", job=id)
         try:
-            with cancellable(running.stop):
-                self._compute(running, place)
-            self.records.end(running.id, "done")
-        except CancelledError:
-            self.records.requeue(running.id)  # Changes nothing unless it was the server that stopped it.
+            try:
+                self._settle(attempt, place)
+            finally:
+                self._leave(id)
+            with suppress(NotFoundError):
+                event(f"job {self.records.get(id).status}", job=id)
+        except Exception as error:
+            event("the job queue cannot be updated", error)
+
+    def _leave(self, id: str) -> None:
+        with self._lock:
+            self._seats.leave(id)
+        self.records.tidy(id)
+        self.wake()
+
+    def _settle(self, attempt: Attempt, place: Execution) -> None:
+        """Make the attempt, and record how it ended."""
+        # A cluster's scheduler shares its workers itself, and every turn would send them the data again.
+        turns = Turns() if self.records.settings.scheduler else self._turns
+        try:
+            with cancellable(attempt.stop), Turn(turns) as turn:
+                self._compute(attempt, place, turn)
+        except CancelledError:  # Changes nothing unless it was the server that stopped it.
+            self.records.requeue(attempt.job.id, attempt.seconds_run)
         except UnavailableError as error:
             event("jobs wait", reason=str(error))
-            self.records.requeue(running.id, _RETRY_SECONDS)
+            self.records.requeue(attempt.job.id, attempt.seconds_run, _RETRY_SECONDS)
         except Exception as error:
-            self._fail(running, error)
+            self._fail(attempt, error)
 
-    def _compute(self, running: _Running, place: Execution) -> None:
-        records, id = self.records, running.id
+    def _compute(self, attempt: Attempt, place: Execution, turn: Turn) -> None:
+        records, id = self.records, attempt.job.id
         home, backend = records.home(id), records.row(id)["backend"]
         computation = Computation(records.request(id), records.uploads.sources(records.table(id)), backend)
         workers = records.pin_workers(id, place.workers)
-        execution = SavingExecution(place, workers, records.folder, home, running.progress, self.metrics)
-        running.progress.restart_clock()
+        home.mkdir(parents=True, exist_ok=True)
+        execution = SavingExecution(
+            place, workers, turn, records.folder, home, attempt.progress, self.metrics
+        )
+        attempt.progress.restart_clock()
         land = computation.run(execution)
-        save_result(land, home, execution.files)
+        records.table(
+            id
+        )  # The rows are mapped, so damage since they were opened would have reached the result.
+        records.finish(id, save_result(land, home, execution.flushed_layers()))
         self.metrics.count_run(land.run)
 
-    def _fail(self, running: _Running, error: Exception) -> None:
-        running.error = problem_for(error)
-        if running.error.status >= 500:
-            event("error", error, job=running.id)
+    def _fail(self, attempt: Attempt, error: Exception) -> None:
+        attempt.error = problem_for(error)
+        if attempt.error.status >= 500:
+            event("error", error, job=attempt.job.id)
         while True:
             try:
-                return self.records.end(running.id, "failed", running.error)
+                return self.records.end(attempt.job.id, "failed", attempt.error)
             except sqlite3.OperationalError:  # No room even for that, until the job's own files are gone.
-                shutil.rmtree(self.records.home(running.id), ignore_errors=True)
+                shutil.rmtree(self.records.home(attempt.job.id), ignore_errors=True)
                 if self._closing.wait(0.2):
                     return None

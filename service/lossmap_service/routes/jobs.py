@@ -15,10 +15,11 @@ from lossmap_service.bodies import read_body
 from lossmap_service.exchange import Exchange
 from lossmap_service.intake import plan, read_request
 from lossmap_service.jobs.records import Retry
-from lossmap_service.jobs.results import open_result, take_slice
+from lossmap_service.jobs.results import take_slice
 from lossmap_service.jobs.runner import Runner
 from lossmap_service.lanes import Steps
 from lossmap_service.openapi import LANDSCAPE_FORMATS, WORK_PROBLEMS, problems, request_body
+from lossmap_service.problems import DamagedJobError
 from lossmap_service.replies import PICTURES, FormatQuery, landscape_reply
 from lossmap_service.routes import Page
 
@@ -60,9 +61,9 @@ async def submit_job(http: HttpRequest, reply: Response, key: IdempotencyKey = N
         retry = Retry(key, hashlib.sha256(request.model_dump_json().encode()).hexdigest()) if key else None
         if (id := jobs.records.earlier(retry)) is None:
             computation = plan(exchange, request, table)
-            stored = request.dataset is not None and request.dataset in exchange.service.uploads.datasets
+            stored = request.dataset is not None and exchange.service.uploads.datasets.holds(request.dataset)
             own = None if stored else table
-            id = jobs.records.add(request, own, computation.estimate, computation.backend, retry)
+            id = jobs.records.add(request, own, computation, retry)
             jobs.wake()
         return jobs.get(id)
 
@@ -92,16 +93,12 @@ async def get_result(http: HttpRequest, id: str, query: Annotated[ResultQuery, Q
     def steps() -> Steps[Response]:
         yield "medium"
         jobs.require_done(id)
-        try:
-            land, table = open_result(jobs.records.home(id)), None
-        except FileNotFoundError:
-            jobs.require_done(id)  # It may just have been deleted.
-            raise
+        land, table = jobs.records.result(id), None
         if format in PICTURES:
             if query.slice is not None:
                 remedy = "Leave it out, or ask for json or npz."
                 raise InputError(f"slice: a {format} shows the whole grid. {remedy}")
-            with suppress(NotFoundError):  # The data set has been deleted since; the picture does without.
+            with suppress(NotFoundError, DamagedJobError):  # A picture can do without the rows.
                 table = jobs.records.table(id)
         elif query.slice is not None:
             land = take_slice(land, query.slice)

@@ -26,6 +26,8 @@ router = APIRouter(prefix="/v1", tags=["Uploads"], responses=problems(401, 403, 
 
 _BYTES_A_SECOND = 50e6
 _MOST_VALUES = 2_000_000
+_VALUE_BYTES = 48
+"""A number, and its text in the reply."""
 
 
 class RowsQuery(BaseModel, extra="forbid"):
@@ -68,7 +70,6 @@ def _store(exchange: Exchange, file: UploadFile, read: Reading, shelf: Shelf[Upl
     size = file.size or 0
     yield lane_for(0.1 + size / _BYTES_A_SECOND)
     exchange.lap("queue")
-    exchange.memory.add(2 * size, "file", "Send a smaller file")
     summary = shelf.add(Arrival(file, read))
     exchange.lap("parse")
     return summary
@@ -90,6 +91,7 @@ def get_rows(http: Request, id: str, query: Annotated[RowsQuery, Query()]) -> Re
             f"limit: that is {values:,} values, and this route gives at most {_MOST_VALUES:,}. Ask for fewer "
             "rows or columns."
         )
+    Exchange.of(http).memory.add(_VALUE_BYTES * values, "limit", "Ask for fewer rows or columns")
     rows = spread(table.rows, count)
     return json_reply({"data": {name: _values(column, rows) for name, column in columns.items()}})
 

@@ -1,48 +1,33 @@
 """The data folder: its lock, its format, its database and its quota.
 
 Files are written in a scratch folder, made durable, and renamed into place before their record is
-committed. A record therefore never names files that are missing or half written.
+committed. A record therefore never names files that are half written. A folder is removed only where the
+database says that it was discarded, never because the database does not know it.
 """
 
 import os
+import re
 import secrets
 import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from lossmap import LimitError, LossmapError
+from lossmap_service.logs import event
+from lossmap_service.store.database import connect, stored_format
+from lossmap_service.store.disk import make_durable, size_of
+from lossmap_service.store.schema import MIGRATIONS, RECORDED_HOMES, SHELVES, USED_BYTES
 
-FORMAT = 1
+FORMAT = len(MIGRATIONS)
 
 _RESERVE_BYTES = 4 << 20
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE uploads (
-    kind TEXT NOT NULL, id TEXT NOT NULL, summary TEXT NOT NULL, bytes INTEGER NOT NULL,
-    renewed REAL NOT NULL, PRIMARY KEY (kind, id)
-);
-CREATE TABLE jobs (
-    id TEXT PRIMARY KEY, status TEXT NOT NULL, request TEXT NOT NULL, estimate TEXT NOT NULL,
-    backend TEXT NOT NULL, workers INTEGER, idempotency_key TEXT UNIQUE, fingerprint TEXT,
-    bytes INTEGER NOT NULL, progress REAL NOT NULL DEFAULT 0, error TEXT,
-    attempts INTEGER NOT NULL DEFAULT 0, not_before REAL NOT NULL DEFAULT 0, tidy INTEGER NOT NULL DEFAULT 0,
-    created REAL NOT NULL, started REAL, finished REAL
-);
-CREATE INDEX jobs_by_status ON jobs (status);
-CREATE TABLE tiles (
-    job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE, stage TEXT NOT NULL, number INTEGER NOT NULL,
-    summary TEXT NOT NULL, PRIMARY KEY (job, stage, number)
-);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+_ID = re.compile("[0-9a-f]{24,64}")
 
 
 class Folder:
@@ -51,15 +36,15 @@ class Folder:
         self.scratch = path / ".lossmap-scratch"
         self._reserve = self.scratch / "reserve"
         self._quota = quota
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._owner = filelock.FileLock(path / "lossmap.lock", thread_local=False)
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._owner.acquire(blocking=False)
-            self._database = _connect(path / "lossmap.sqlite")
-            shutil.rmtree(self.scratch, ignore_errors=True)
-            self.scratch.mkdir(exist_ok=True)
-            self.keep_reserve()
+            with ExitStack() as on_failure:
+                on_failure.enter_context(self._owner.acquire(blocking=False))
+                self._database = self._open_database()
+                self._strays = self._clean_up()
+                on_failure.pop_all()
         except filelock.Timeout:
             raise LossmapError(
                 f"LOSSMAP_DATA_DIR: another server is using {path}. Stop it, or give this one its own folder."
@@ -69,19 +54,47 @@ class Folder:
                 f"LOSSMAP_DATA_DIR: {path} cannot be used ({error}). Name a folder that lossmap may write."
             ) from None
 
+    def _homes(self) -> list[Path]:
+        return [
+            home for shelf in SHELVES for home in self.path.glob(f"{shelf}/*") if _ID.fullmatch(home.name)
+        ]
+
+    def _open_database(self) -> sqlite3.Connection:
+        path = self.path / "lossmap.sqlite"
+        if (found := stored_format(path, has_files=bool(self._homes()))) > FORMAT:
+            raise LossmapError(
+                f"LOSSMAP_DATA_DIR: {self.path} is in format {found}, and this lossmap reads only up to "
+                f"{FORMAT}. Upgrade lossmap, or name another folder."
+            )
+        return connect(path, found)
+
+    def _clean_up(self) -> dict[Path, int]:
+        """Finish what the last process was removing. Gives the size of each folder that has no record."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(exist_ok=True)
+        for (name,) in self.query("SELECT home FROM discarded"):
+            self.clear(self.path / name)
+        self.keep_reserve()
+        recorded = {self.path / name for (name,) in self.query(RECORDED_HOMES)}
+        strays = {home: size_of(home) for home in self._homes() if home not in recorded}
+        for home, size in strays.items():
+            event("a folder has no record, and is kept and counted", folder=str(home), bytes=size)
+        return strays
+
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._database.close()
         self._owner.release()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Everything inside happens, or nothing, with no other thread in between."""
-        with self._lock, self._database:
+        with self.lock, self._database:
             yield self._database
 
     def query(self, statement: str, *values: Any) -> list[sqlite3.Row]:
-        with self._lock:
+        """Run one statement. One that changes anything belongs in a `transaction`."""
+        with self.lock:
             return self._database.execute(statement, values).fetchall()
 
     def change(self, statement: str, *values: Any) -> int:
@@ -100,8 +113,9 @@ class Folder:
 
     def used(self) -> int:
         """Bytes that are stored, or promised to jobs."""
-        totals = "SELECT (SELECT total(bytes) FROM uploads) + (SELECT total(bytes) FROM jobs)"
-        return int(self.query(totals)[0][0])
+        with self.lock:
+            strays = sum(size for home, size in self._strays.items() if home.exists())
+            return int(self.query(USED_BYTES)[0][0]) + strays
 
     def check_room(self, size: int) -> None:
         if (used := self.used()) + size > self._quota:
@@ -112,7 +126,7 @@ class Folder:
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        """An empty folder, which is removed afterwards unless it has been put in `place`."""
+        """An empty folder, which is removed afterwards unless `placing` has taken it."""
         path = self.scratch / secrets.token_hex(8)
         path.mkdir()
         try:
@@ -120,53 +134,36 @@ class Folder:
         finally:
             shutil.rmtree(path, ignore_errors=True)
 
-    def place(self, draft: Path, home: Path) -> None:
-        home.parent.mkdir(exist_ok=True)
-        shutil.rmtree(home, ignore_errors=True)  # Left by a process that died before it made the record.
-        draft.rename(home)
-        make_durable(home.parent)
+    def name_of(self, home: Path) -> str:
+        """How records name a folder, so that the data folder can be moved."""
+        return home.relative_to(self.path).as_posix()
 
-    def displace(self, home: Path) -> Path:
-        """Take a folder away at once, for the caller to remove outside any transaction."""
-        trash = self.scratch / secrets.token_hex(8)
-        with suppress(OSError):
-            return home.rename(trash)
-        return home
+    @contextmanager
+    def placing(self, draft: Path, home: Path) -> Iterator[sqlite3.Connection]:
+        """Put a draft in place of whatever is there. It stays only if the transaction inside is committed."""
+        with self.lock:
+            self.change("INSERT OR IGNORE INTO discarded VALUES (?, 0)", self.name_of(home))
+            try:
+                self._strays.pop(home, None)
+                home.parent.mkdir(exist_ok=True)
+                shutil.rmtree(home, ignore_errors=True)
+                draft.rename(home)
+                make_durable(home.parent)
+                with self.transaction() as database:
+                    yield database
+                    database.execute("DELETE FROM discarded WHERE home = ?", (self.name_of(home),))
+            finally:
+                self.clear(home)
 
-
-def _connect(path: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(path, check_same_thread=False)
-    database.row_factory = sqlite3.Row
-    found = database.execute("PRAGMA user_version").fetchone()[0]
-    if found > FORMAT:
-        database.close()
-        raise LossmapError(
-            f"LOSSMAP_DATA_DIR: {path.parent} is in format {found}, and this lossmap reads only up to "
-            f"{FORMAT}. Upgrade lossmap, or name another folder."
-        )
-    database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;")
-    if found == 0:
-        database.executescript(_SCHEMA)
-    return database
-
-
-def make_durable(path: Path) -> None:
-    """Wait until a file's bytes, or the names in a folder, are on the disk."""
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def seal(folder: Path) -> int:
-    """Make everything in a folder durable, and give its size."""
-    for path in (*folder.rglob("*"), folder):
-        make_durable(path)
-    return size_of(folder)
-
-
-def size_of(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    def clear(self, home: Path) -> None:
+        """Remove a folder if it is listed as discarded. Until it is gone, it counts as used."""
+        name, trash = self.name_of(home), home
+        with self.lock:
+            if not self.query("SELECT 1 FROM discarded WHERE home = ?", name):
+                return
+            with suppress(OSError):  # The same upload may arrive again while the files are being removed.
+                trash = home.rename(self.scratch / secrets.token_hex(8))
+        shutil.rmtree(trash, ignore_errors=True)
+        if not home.exists():
+            self.change("DELETE FROM discarded WHERE home = ?", name)
+        self.keep_reserve()

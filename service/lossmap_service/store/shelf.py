@@ -14,13 +14,23 @@ from starlette.datastructures import UploadFile
 from lossmap import NotFoundError
 from lossmap.client.resources import Upload
 from lossmap.schema.reading import AUTOMATIC, Reading
-from lossmap_service.problems import ConflictError
-from lossmap_service.store.folder import Folder, seal
+from lossmap_service.problems import ConflictError, DamagedUploadError
+from lossmap_service.store.disk import size_of
+from lossmap_service.store.folder import Folder
+from lossmap_service.store.manifests import Manifest, Manifests, seal
 
 Summary = TypeVar("Summary", bound=Upload)
 
 Unpack = Callable[[Path, "Arrival", Path], dict[str, Any]]
 """Reads the file of an arrival, writes its stored form into a folder, and gives the fields of its summary."""
+
+_PUT = """
+INSERT INTO uploads VALUES (?1, ?2, ?3, ?4, ?5)
+ON CONFLICT (kind, id) DO UPDATE SET summary = ?3, bytes = ?4, renewed = ?5
+"""
+_NEEDED_BY = """
+SELECT id FROM needs JOIN jobs ON id = job WHERE kind = ? AND upload = ? AND status IN ('queued', 'running')
+"""
 
 
 class Arrival:
@@ -45,62 +55,101 @@ class Arrival:
 @dataclass
 class Shelf(Generic[Summary]):
     folder: Folder
+    manifests: Manifests
     kind: str
     model: type[Summary]
     unpack: Unpack
+    matches: Callable[[Path, Summary], bool]
+    """Whether the stored form in a folder agrees with a summary."""
 
     def _select(self, field: str, clause: str, *values: Any) -> list[Any]:
         rows = self.folder.query(f"SELECT {field} FROM uploads WHERE kind = ? {clause}", self.kind, *values)
         return [row[0] for row in rows]
 
     def add(self, arrival: Arrival) -> Summary:
-        folder, key = self.folder, (self.kind, arrival.id)
-        if folder.change("UPDATE uploads SET renewed = ? WHERE kind = ? AND id = ?", time.time(), *key):
-            return self.get(arrival.id)
-        folder.check_room(1)
+        """Store an upload, unless a sound copy is here already."""
+        folder, id = self.folder, arrival.id
+        is_known = folder.change(
+            "UPDATE uploads SET renewed = ? WHERE kind = ? AND id = ?", time.time(), self.kind, id
+        )
+        if is_known and self.holds(id):
+            return self._record(id)
+        if not is_known:
+            folder.check_room(1)
         with folder.draft() as inbox, folder.draft() as draft:
             fields = self.unpack(arrival.write_into(inbox), arrival, draft)
-            size, now = seal(draft), time.time()
-            summary = self.model(id=arrival.id, name=arrival.name, bytes=size, created=now, **fields)
-            with folder.transaction() as database:
-                if arrival.id in self:
-                    return self.get(arrival.id)
-                folder.check_room(size)
-                folder.place(draft, self._home(arrival.id))
-                record = (*key, summary.model_dump_json(), size, now)
-                database.execute("INSERT INTO uploads VALUES (?, ?, ?, ?, ?)", record)
+            manifest, size, now = seal(draft), size_of(draft), time.time()
+            summary = self.model(id=id, name=arrival.name, bytes=size, created=now, **fields)
+            with folder.lock:
+                if self.holds(id):  # It came twice at once.
+                    return self._record(id)
+                return self._place(draft, manifest, summary)
+
+    def _place(self, draft: Path, manifest: Manifest, summary: Summary) -> Summary:
+        """In place of a damaged copy, it keeps that one's name, date and room."""
+        home, growth = self._home(summary.id), summary.bytes
+        if summary.id in self:
+            earlier = self._record(summary.id)
+            summary = summary.model_copy(update={"name": earlier.name, "created": earlier.created})
+            growth -= earlier.bytes
+        if growth > 0:
+            self.folder.check_room(growth)
+        with self.folder.placing(draft, home) as database:
+            database.execute(
+                _PUT, (self.kind, summary.id, summary.model_dump_json(), summary.bytes, time.time())
+            )
+            self.manifests.record(home, manifest)
         return summary
 
     def __contains__(self, id: str) -> bool:
+        """Whether it has a record. Only such an id becomes part of a path."""
         return bool(self._select("1", "AND id = ?", id))
 
-    def get(self, id: str) -> Summary:
+    def holds(self, id: str) -> bool:
+        """Whether it has a record, and files that are sound."""
+        home = self._home(id)
+        return id in self and self.manifests.is_sound(home, lambda: self.matches(home, self._record(id)))
+
+    def _record(self, id: str) -> Summary:
         for text in self._select("summary", "AND id = ?", id):
             return self.model.model_validate_json(text)
         raise self._absent(id)
+
+    def get(self, id: str) -> Summary:
+        self.path(id)
+        return self._record(id)
+
+    def size(self, id: str) -> int:
+        return self._record(id).bytes
 
     def newest(self, limit: int, offset: int) -> list[Summary]:
         texts = self._select("summary", "ORDER BY rowid DESC LIMIT ? OFFSET ?", limit, offset)
         return [self.model.model_validate_json(text) for text in texts]
 
     def path(self, id: str) -> Path:
-        """Its folder. Only an id that has a record becomes part of a path."""
+        """Its folder, with sound files."""
+        if self.holds(id):
+            return self._home(id)
+        raise DamagedUploadError(
+            f"{self.kind}: the server's copy of {self._record(id).name!r} (id {id}) is damaged. "
+            f"Upload the same file to /v1/{self.kind}s again, which repairs it."
+        )
+
+    def link(self, id: str, job: str) -> None:
+        """Keep it until a job has ended. Call it in the transaction that makes the job's record."""
         if id not in self:
             raise self._absent(id)
-        return self._home(id)
+        self.folder.query("INSERT INTO needs VALUES (?, ?, ?)", job, self.kind, id)
 
     def delete(self, id: str) -> None:
-        with self.folder.transaction():
-            home = self.path(id)
-            users = "SELECT id FROM jobs WHERE status IN ('queued', 'running') AND instr(request, ?)"
-            for job in self.folder.query(users, id):
+        with self.folder.lock:
+            for job in self.folder.query(_NEEDED_BY, self.kind, id):
                 raise ConflictError(
                     f"{self.kind}: job {job['id']} still needs it. Wait for that job to end, or cancel it."
                 )
-            self.folder.change("DELETE FROM uploads WHERE kind = ? AND id = ?", self.kind, id)
-            trash = self.folder.displace(home)
-        shutil.rmtree(trash, ignore_errors=True)
-        self.folder.keep_reserve()
+            if not self.folder.change("DELETE FROM uploads WHERE kind = ? AND id = ?", self.kind, id):
+                raise self._absent(id)
+        self.folder.clear(self._home(id))
 
     def expire(self, before: float) -> None:
         for id in self._select("id", "AND renewed < ?", before):

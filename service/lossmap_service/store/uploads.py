@@ -1,10 +1,11 @@
 """Data sets and checkpoints: from an arriving file to its stored form, and back to arrays."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from cachetools import LRUCache
 
 from lossmap.client.resources import Checkpoint, Dataset
 from lossmap.engine.model import Sources
@@ -14,6 +15,7 @@ from lossmap.tables import Table, open_table, read_table, save_table
 from lossmap.weights.checkpoints import read_checkpoint, write_checkpoint
 from lossmap_kernels.arrays import Array
 from lossmap_service.store.folder import Folder
+from lossmap_service.store.manifests import Manifests
 from lossmap_service.store.shelf import Arrival, Shelf
 
 _WEIGHTS = "weights.safetensors"
@@ -22,12 +24,14 @@ _RECENT_TABLES = 256
 
 
 class Uploads:
-    def __init__(self, folder: Folder, settings: Settings) -> None:
+    def __init__(self, folder: Folder, manifests: Manifests, settings: Settings) -> None:
         self._folder = folder
         self._settings = settings
-        self.datasets = Shelf(folder, "dataset", Dataset, self._unpack_table)
-        self.checkpoints = Shelf(folder, "checkpoint", Checkpoint, self._unpack_weights)
-        self._recent: OrderedDict[str, tuple[Table, int]] = OrderedDict()
+        self.datasets = Shelf(folder, manifests, "dataset", Dataset, self._unpack_table, _table_matches)
+        self.checkpoints = Shelf(
+            folder, manifests, "checkpoint", Checkpoint, self._unpack_weights, self._weights_match
+        )
+        self._recent: LRUCache[str, Table] = LRUCache(_RECENT_BYTES, _recent_size)
         self._lock = threading.Lock()
 
     def table(self, id: str) -> Table:
@@ -46,16 +50,19 @@ class Uploads:
         """The table in a file that came along with a request. It is not stored, but remembered a while."""
         with self._folder.draft() as inbox:
             table = read_table(arrival.write_into(inbox), self._settings, arrival.name, arrival.read)
-        if arrival.size < _RECENT_BYTES // 8:
-            self._remember(arrival.id, table)
+        if arrival.size < _RECENT_BYTES // 8 and _recent_size(table) <= _RECENT_BYTES:
+            with self._lock:
+                self._recent[arrival.id] = table
         return table
 
-    def require(self, request: Request, dataset: bool) -> None:
-        """Check that the checkpoints of a request are stored, and its data set too if asked."""
-        if dataset:
-            self.datasets.path(request.dataset or "")
-        for id in request.checkpoint_ids():
-            self.checkpoints.path(id)
+    def named_by(self, request: Request, dataset: bool) -> list[tuple[Shelf[Any], str]]:
+        """The checkpoints of a request, and its data set too if asked."""
+        named: list[tuple[Shelf[Any], str]] = [(self.datasets, request.dataset or "")] if dataset else []
+        return named + [(self.checkpoints, id) for id in request.checkpoint_ids()]
+
+    def weights_bytes(self, request: Request) -> int:
+        """The memory that its checkpoints take: as they are read, and as vectors."""
+        return 2 * sum(self.checkpoints.size(id) for id in request.checkpoint_ids())
 
     def delete(self, shelf: Shelf[Any], id: str) -> None:
         shelf.delete(id)
@@ -68,18 +75,7 @@ class Uploads:
 
     def recall(self, id: str) -> Table | None:
         with self._lock:
-            if id not in self._recent:
-                return None
-            self._recent.move_to_end(id)
-            return self._recent[id][0]
-
-    def _remember(self, id: str, table: Table) -> None:
-        size = sum(table.column(name).values.nbytes for name in table.names)
-        with self._lock:
-            recent = self._recent
-            recent[id] = (table, size)
-            while len(recent) > _RECENT_TABLES or sum(size for _, size in recent.values()) > _RECENT_BYTES:
-                recent.popitem(last=False)
+            return self._recent.get(id)
 
     def _unpack_table(self, file: Path, arrival: Arrival, home: Path) -> dict[str, Any]:
         table = read_table(file, self._settings, arrival.name, arrival.read)
@@ -91,3 +87,18 @@ class Uploads:
         tensors = read_checkpoint(file, self._settings)
         (home / _WEIGHTS).write_bytes(write_checkpoint(tensors))
         return {"tensors": {key: {"shape": t.shape, "dtype": t.dtype.name} for key, t in tensors.items()}}
+
+    def _weights_match(self, home: Path, summary: Checkpoint) -> bool:
+        found = {key: list(t.shape) for key, t in read_checkpoint(home / _WEIGHTS, self._settings).items()}
+        return found == {key: tensor.shape for key, tensor in summary.tensors.items()}
+
+
+def _table_matches(home: Path, summary: Dataset) -> bool:
+    found = [(each["name"], each["min"], each["max"], each["missing"]) for each in open_table(home).summary()]
+    return found == [(each.name, each.min, each.max, each.missing) for each in summary.columns]
+
+
+def _recent_size(table: Table) -> int:
+    """A small table counts as more than its values, which bounds their number too."""
+    size = sum(table.column(name).values.nbytes for name in table.names)
+    return max(size, _RECENT_BYTES // _RECENT_TABLES)
