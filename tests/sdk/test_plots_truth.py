@@ -64,6 +64,14 @@ def test_a_blow_up_leaves_the_start_and_the_optimum_in_their_places(best, start,
     assert np.diff(height.shares([best, start]))[0] > 0.3
 
 
+def test_a_loss_of_zero_is_not_drawn_where_a_run_ends():
+    run = {"learning_rate": 0.25, "steps": 9, "start": {"a": 1}}
+    land = lossmap.compute(objective="a^2", grid={"a": (-1, 1, 3)}, descent=[run])
+    steps = json.loads(explorer_json(land, None))["steps"]
+    assert (steps["floor"], steps["caption"]) == (None, "Lowest cell, 0, is below the axis")
+    assert drawn(land, "steps").lines[-1].get_linestyle() == "None"
+
+
 def valley(x, model, predict, truth, scatter, **options):
     y = predict(*truth, x) + scatter * NOISE
     land = lossmap.compute({"x": x, "y": y}, model, polish=True, descent=[], **options)

@@ -55,10 +55,10 @@ def sheet_headings(land: Landscape) -> list[str]:
     return [f"Training, {land.run.rows:,} rows{penalised}", f"Test, {land.run.test_rows or 0:,} rows"]
 
 
-def floor_label(land: Landscape, least: float) -> str:
-    """Of the line at the best loss, on an axis that goes down to `least`. A log axis cannot reach zero."""
-    loss = (land.optimum or land.argmin).loss
-    return f"{verdict(land).point}, {number(loss)}{', below the axis' * (loss < least)}"
+def floor_label(land: Landscape, is_drawn: bool) -> str:
+    """Of the line at the best loss. A log axis has no place for one at zero."""
+    loss = number((land.optimum or land.argmin).loss)
+    return f"{verdict(land).point}, {loss}{'' if is_drawn else ', is below the axis'}"
 
 
 def fit_label(land: Landscape) -> str:

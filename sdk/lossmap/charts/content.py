@@ -48,8 +48,10 @@ def _steps(land: Landscape, paths: list[Track]) -> Chart:
     best = (land.optimum or land.argmin).loss
     height = steps_scale(best, paths)
     dashed = "Dashed: test. " * any(track.test_loss is not None for track in paths)
-    floor = captions.floor_label(land, height.low).lower()
-    return {"caption": f"{dashed}Dotted: {floor}", "height": loss_axis(height)}
+    is_drawn = best >= height.low
+    label = captions.floor_label(land, is_drawn)
+    caption = dashed + (f"Dotted: {label.lower()}" if is_drawn else label)
+    return {"caption": caption, "floor": best if is_drawn else None, "height": loss_axis(height)}
 
 
 def _values(land: Landscape) -> Chart | None:

@@ -62,8 +62,9 @@ def draw_steps(ax: Axes, land: Landscape) -> None:
         if track.test_loss is not None:
             tested, label = height.place(track.test_loss), literal(f"{track.name}, test loss")
             entries += ax.plot(track.step, tested, "--", color=track.colour, label=label)
-    label = floor_label(land, height.low)
-    entries.append(ax.axhline(float(height.place(best)), color=MUTED, lw=1, linestyle=":", label=label))
+    is_drawn = best >= height.low
+    look: dict[str, Any] = {"color": MUTED, "linewidth": 1, "linestyle": ":" if is_drawn else ""}
+    entries.append(ax.axhline(float(height.place(best)), label=floor_label(land, is_drawn), **look))
     ax.set_xlim(0, max(1, *(track.step[-1] for track in paths)))
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     dress(ax, paths[0].unit, loss_name(land))

@@ -12,7 +12,6 @@ from matplotlib.patches import Patch
 
 from lossmap.charts.basins import TITLE, basin_picture
 from lossmap.charts.captions import (
-    best_label,
     kind_line,
     loss_name,
     lowest_test_label,
@@ -37,9 +36,9 @@ from lossmap.plots.style import (
     dress,
     heading,
     legend,
+    legend_text,
     literal,
     span,
-    wrapped,
 )
 from lossmap_kernels.arrays import Array
 
@@ -92,7 +91,10 @@ def draw_basins(ax: Axes, land: Landscape, names: list[str]) -> None:
     heading(ax, TITLE, picture.caption)
     legend(
         ax,
-        [Patch(facecolor=colour, edgecolor=RULE, label=wrapped(text, 72)) for colour, text in picture.keys],
+        [
+            Patch(facecolor=colour, edgecolor=RULE, label=legend_text(ax, text))
+            for colour, text in picture.keys
+        ],
     )
 
 
@@ -118,7 +120,6 @@ def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
             ax.set_xlabel("")
             ax.tick_params(which="both", labelbottom=False)
     _loss_bar(panels[0, -1], colours, levels, loss_name(land), inside=True)
-    entries[0].set_label(wrapped(best_label(land), 34, 6))
     panels[0, 1].legend(handles=entries, loc="upper left", **LEGEND).set_in_layout(False)
     subtitle = "Each panel: the lowest loss over the other axes"
     heading(panels[0, 0], model_line(land), f"{kind_line(land)}. {subtitle}", 90)

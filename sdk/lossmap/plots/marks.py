@@ -14,7 +14,7 @@ from lossmap.charts.rulers import straighten
 from lossmap.charts.tracks import Track
 from lossmap.charts.trails import trail
 from lossmap.charts.views import View
-from lossmap.plots.style import INK, halo, literal, wrapped
+from lossmap.plots.style import INK, halo, legend_text, literal
 from lossmap_kernels.arrays import Array
 
 Lift = Callable[[ArrayLike], Array] | None
@@ -59,7 +59,7 @@ def mark_path(ax: Axes, track: Track, view: View, lift: Lift = None) -> Line2D:
 def mark_point(ax: Axes, position: Sequence[Array], label: str, marker: str = "*") -> Line2D:
     size = 14 if marker == "*" else 6.5
     (point,) = ax.plot(*np.reshape(position, (-1, 1)), marker, ms=size, mfc="white", mec=INK, mew=0.9)
-    point.set(zorder=6, label=wrapped(label, 80), clip_on=False, in_layout=False)
+    point.set(zorder=6, label=legend_text(ax, label), clip_on=False, in_layout=False)
     return point
 
 
@@ -77,4 +77,4 @@ def mark_confidence(ax: Axes, view: View, *, labelled: bool = True) -> list[Arti
         if labelled and (place := region.label_at):
             ax.text(*place, region.label, size=7.5, c="white", ha="center", va="center", bbox=box, zorder=5)
     key = {"linestyle": "-" if shown.drawn else "", "path_effects": halo(3.5, "#440154")}
-    return [Line2D([], [], color="white", linewidth=1, label=shown.label, **key)]  # type: ignore[arg-type]
+    return [Line2D([], [], color="white", linewidth=1, label=legend_text(ax, shown.label), **key)]  # type: ignore[arg-type]

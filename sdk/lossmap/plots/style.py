@@ -22,6 +22,8 @@ INK, MUTED, RULE, BLANK, ACCENT = "#1b2230", "#5d6778", "#c9ced8", "#eceef2", "#
 COLOUR_MAP = "viridis"
 STEPS = [1, 2, 5, 10]
 ONE_PANEL, TWO_PANELS = (7.2, 6), (11.6, 5.4)
+_KEY, _LETTER = 0.62, 0.063
+"""Their widths in a legend, in inches."""
 LABEL: dict[str, Any] = {"color": INK, "fontsize": 10}
 TICKS: dict[str, Any] = {"color": RULE, "labelcolor": MUTED, "labelsize": 8.5}
 LEGEND: dict[str, Any] = {
@@ -125,19 +127,28 @@ def loss_range(ax: Axes, height: Height) -> None:
         ax.set_ylim(height.low - margin, height.high + margin)
 
 
+def _room(ax: Axes) -> float:
+    """The axes' width in inches. The layout has not run yet, and will widen their cell by about a twelfth."""
+    cell = ax.get_subplotspec()
+    share = (cell.get_position(ax.figure) if cell else ax.get_position()).width  # type: ignore[arg-type]
+    return float(1.08 * share * ax.figure.bbox.width / ax.figure.dpi)
+
+
+def legend_text(ax: Axes, text: str) -> str:
+    """In lines that fit under the axes. A wider legend would squeeze them."""
+    return wrapped(text, max(34, int((_room(ax) - _KEY) / _LETTER)), 6)
+
+
 def legend(ax: Axes, handles: Sequence[Artist], drop: float = 0.55, most: int = 12) -> None:
     """`drop` inches under the axes, where it hides nothing, in as many columns as fit their width."""
     if not (handles := handles[:most]):
         return
     labels = [str(handle.get_label()) for handle in handles]
-    # The layout has not run yet. It will widen the axes' cell by about a twelfth.
-    cell = ax.get_subplotspec()
-    share = (cell.get_position(ax.figure) if cell else ax.get_position()).width  # type: ignore[arg-type]
-    room = 1.08 * share * ax.figure.bbox.width / ax.figure.dpi
+    room = _room(ax)
 
     def inches(columns: int) -> float:
         widths = [max(map(len, label.split("\n"))) for label in labels]
-        return sum(0.62 + 0.063 * max(part) for part in np.array_split(widths, columns))
+        return sum(_KEY + _LETTER * max(part) for part in np.array_split(widths, columns))
 
     ax.legend(
         handles,

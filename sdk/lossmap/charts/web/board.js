@@ -43,7 +43,7 @@ export class Board {
     showValues(byId("values"), null);
   }
 
-  /** The tab, the pair of axes and the slice, where they are not the first. A new one holds from the next `show`. */
+  /** The tab, the pair of axes and the slice, unless they are the first. A new one waits for `show`. */
   get view() {
     return this.#viewer.choices.view;
   }

@@ -8,9 +8,10 @@ const TABS = ["Contours", "3-D", "Basins"];
 export class Choices {
   #surfaces = [];
 
-  /** What was chosen, in short texts, whether or not this result has it. `onChange(key)` hears of the user's. */
+  /** What was chosen, in short texts, whether or not this result has it. */
   view = {};
 
+  /** `onChange(key)` hears of each choice. */
   constructor(onChange) {
     const choose = (key, value) => {
       const { [key]: _, ...rest } = this.view;

@@ -55,9 +55,9 @@ export const discs = (points, locate) => trace(points, locate, dot("circle", 8, 
 
 /** A network's own weights, and its checkpoints. */
 export function network({ own, checkpoints }, locate) {
-  const text = checkpoints.map(({ label }) => literal(label, 24));
+  const text = checkpoints.map(({ label }) => `\u00a0${literal(label, 24)}`);
   const textfont = { size: 11, color: INK, shadow: "auto" };
-  const names = { mode: "markers+text", text, textposition: "top center", textfont, cliponaxis: false };
+  const names = { mode: "markers+text", text, textposition: "top right", textfont, cliponaxis: false };
   return [
     ...(own ? [trace([own], locate, dot("circle", 19, "rgba(0,0,0,0)", own.colour, 2.5))] : []),
     ...(text.length ? [trace(checkpoints, locate, { ...dot("square", 7, "white", INK), ...names })] : []),

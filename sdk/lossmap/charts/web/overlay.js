@@ -1,4 +1,5 @@
-// What moves over a flat chart: a ring at a cell, and paths while they play. Plotly would draw every contour again.
+// What moves over a flat chart: a ring at a cell, and paths while they play.
+// To move them, Plotly would draw every contour again.
 
 const SVG = "http://www.w3.org/2000/svg";
 

@@ -110,12 +110,12 @@ export class StepsPanel extends Panel {
     super(card, "Loss by step");
   }
 
-  show({ steps, tracks, best, loss_name: lossName }) {
+  show({ steps, tracks, loss_name: lossName }) {
     this.card.hidden = !steps;
     if (!steps) return undefined;
     const lift = lifter(steps.height);
     const last = Math.max(1, ...tracks.map((run) => run.step.at(-1)));
-    const data = [line({ x: [0, last], y: [best.loss, best.loss].map(lift) }, MUTED, 1, "dot")];
+    const data = [line({ x: [0, last], y: [steps.floor, steps.floor].map(lift) }, MUTED, 1, "dot")];
     for (const { step: x, loss, test_loss: test, colour } of tracks) {
       data.push(line({ x, y: loss.map(lift) }, colour, 2));
       if (test) data.push(line({ x, y: test.map(lift) }, colour, 2, "dash"));
@@ -127,7 +127,7 @@ export class StepsPanel extends Panel {
   }
 }
 
-/** `values` has a `title`, and either a `table` with `statistics` or some `facts`, all worded by ../../account. */
+/** `values` has a `title`, and a `table` with `statistics` or else some `facts`, in the account's words. */
 export function showValues(card, values) {
   card.hidden = !values;
   if (!values) return;

@@ -46,7 +46,7 @@ export function watchPointer(chart, dimensions, { onMove, onTouch, onClick, onBo
     show((box = moved.includes(true) ? end.map(side) : null));
   }
 
-  /** What was between the fingers stays between them. The outline is the smaller of the old and the new view. */
+  /** What was between the fingers stays between them. The smaller view, old or new, is outlined. */
   function pinch(one, other) {
     const gap = (when) => Math.max(Math.hypot(...pixels(one[when], other[when])), LEAST_DRAG);
     const middle = (when, k) => (one[when][k] + other[when][k]) / 2;

@@ -59,7 +59,7 @@ export class Viewer {
     card.append(heading, this.panes, slider, this.readout.element, this.legend);
   }
 
-  /** `chart` is from ../content.py. `onPick(cell)` hears of a click, and `onZoom(ranges)` takes zooming over. */
+  /** `chart` is from ../content.py. `onPick(cell)` hears of a click, and `onZoom` takes zooming over. */
   async show(chart, { onPick, onZoom }) {
     if (chart.title !== this.#chart?.title) this.#startAfresh();
     this.#chart = chart;
