@@ -1,5 +1,7 @@
 """Names for the array types that cross module boundaries."""
 
+import weakref
+from collections.abc import Hashable
 from ctypes import addressof, c_char
 from typing import Any, TypeAlias
 
@@ -13,6 +15,28 @@ DeviceArray: TypeAlias = Any
 """An array of a back end's namespace: CuPy's on a GPU, NumPy's elsewhere."""
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+_lasting: dict[int, Hashable] = {}
+
+
+def declare_lasting(array: Array, name: Hashable) -> None:
+    """A promise that a contiguous array never changes, and that any other of this name has the same bytes.
+
+    A GPU may then keep its copy for later requests. Being read-only is no such promise.
+    """
+    _lasting[id(array)] = name
+    weakref.finalize(array, _lasting.pop, id(array), None)
+
+
+def lasting_name(view: Array) -> Hashable | None:
+    """What identifies the values of a lasting array, or of a view of one."""
+    whole: Any = view
+    while isinstance(whole, np.ndarray):
+        if id(whole) in _lasting:
+            start = view.ctypes.data - whole.ctypes.data
+            return _lasting[id(whole)], start, view.shape, view.strides, view.dtype.str
+        whole = whole.base
+    return None
 
 
 def address(array: Any) -> int:

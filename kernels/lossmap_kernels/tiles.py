@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -100,6 +101,9 @@ class Method(ABC):
     def kernel_seconds(self) -> float:
         """The part of its time that a faster back end would cut."""
         return self.seconds
+
+    def build(self, work: Any) -> None:  # noqa: B027
+        """Do what all its tiles share, before any of them. `work` is the `KnotWork` for any long sums."""
 
     @abstractmethod
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:

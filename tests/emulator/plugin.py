@@ -13,8 +13,9 @@ def pytest_addoption(parser):
     parser.addoption("--emulate", action="store_true", help="run the `gpu` tests on an emulated card")
 
 
-def _shorten_starts():
+def emulate(folder):
     """Many tests start the back end afresh. It need not compile its trial again, nor time an emulator."""
+    emulator.install(folder)
     from lossmap_kernels.backends.cuda import device, rates
 
     measure = rates.measure
@@ -27,8 +28,7 @@ def pytest_configure(config):
     if config.getoption("emulate"):
         if obstacle := emulator.obstacle():
             raise pytest.UsageError(obstacle)
-        emulator.install(config.cache.mkdir("emulator"))
-        _shorten_starts()
+        emulate(config.cache.mkdir("emulator"))
 
 
 @pytest.fixture(autouse=True)

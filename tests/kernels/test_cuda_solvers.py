@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 
 from lossmap_kernels.models.formula.penalty import read_penalty
-from lossmap_kernels.objective import Bounds
+from lossmap_kernels.objective import Bounds, Parts
 from lossmap_kernels.objective.penalised import Penalised
-from lossmap_kernels.solvers.descent import descend
+from lossmap_kernels.solvers.descent import descend, step_seconds
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import Optimizer, RunSettings
+from lossmap_kernels.solvers.profile import Starts
 from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.surfaces.basins import BasinSweep
-from tests.kernels.graphs import graph, objective
+from lossmap_kernels.surfaces.planner import Planner
+from lossmap_kernels.surfaces.surface import Surface
+from tests.kernels.graphs import graph, objective, surface
+from tests.kernels.graphs import rows as made_up_rows
 
 pytestmark = [pytest.mark.gpu, pytest.mark.quick]
 
@@ -102,3 +106,28 @@ def test_more_iterations_of_a_refit_cost_no_copy(card):
     more = counts[2] - counts[1]
     assert not (trips(more) or more["synchronisations"])
     assert 0 < more["launches"] <= 6 * 16
+
+
+@pytest.mark.parametrize("rows", [200, 100_000])
+def test_tiles_of_basins_and_of_a_profile_fill_the_card_whatever_the_host(card, rows):
+    fit = objective("a*exp(-b*x) + sin(c*x)", made_up_rows(rows), "abc", "cuda")
+    grid = Grid(fit, [np.linspace(0, 1, 512)] * 2, Starts(np.ones((3, 1)), None, ()))
+    profile = Surface(grid, Parts(fit), "float64", (Planner(grid.shape, None, "float64").method(fit),))
+    basins = BasinSweep(Grid(fit, [np.linspace(0, 1, 64)] * 3), RunSettings(Optimizer(), 100_000))
+    seconds = 100_000 * step_seconds(fit, 3, basins.settings, 64**3)
+    card.runs_kernels = False
+    for tilings in (
+        {profile.tiling(cores) for cores in (2, 128)},
+        {basins.tiling(seconds, n) for n in (2, 128)},
+    ):
+        (tiling,) = tilings
+        card.forget()
+        fit.sums((fit.loss.term,), np.ones((3, np.prod(tiling.extents))))
+        assert card.launches_of("sums")[0].blocks >= 8 * card.multiprocessors
+
+
+def test_tiles_of_a_shortcut_do_not_follow_the_hosts_cores(card):
+    axes = {name: np.linspace(0, 1, 4096) for name in "ab"}
+    separable = surface("a*exp(-b*x)", made_up_rows(1_000_000), axes, "cuda")
+    assert separable.name == "separable"
+    assert separable.tiling(2) == separable.tiling(128) and len(separable.tiling(128)) <= 8

@@ -8,10 +8,12 @@ import pytest
 
 import lossmap
 from lossmap.engine.cluster import ClusterExecution, _connections
+from lossmap_kernels import backends
 from lossmap_kernels.sweep import TileTask, run_sweep
 from lossmap_kernels.threads import cancellable
 from lossmap_kernels.tiles import Tiling
 from tests.clusters import running_cluster
+from tests.emulator.plugin import emulate
 from tests.servers import running_server, wait_for
 from tests.service.workloads import KINDS, endless, line, line_loss, result_of, submit, wave_of
 
@@ -70,7 +72,9 @@ def test_the_data_reaches_each_worker_once_and_is_sent_again_if_all_of_them_die(
                     os.kill(pid, signal.SIGKILL)
 
     task, first = TileTask(Counting(), Tiling((200,), (1,))), list(cluster.run(os.getpid).values())
+    cluster.amm.stop()  # Tiles this short leave a worker idle, and the manager may then drop its copy.
     run_sweep("test", task, ClusterExecution(cluster), 1)
+    cluster.amm.start()
     arrivals = [int(pid) for pid in (tmp_path / "arrivals").read_text().split()]
     assert sorted(pid for pid in arrivals if pid != os.getpid()) == sorted(first)
 
@@ -78,6 +82,54 @@ def test_the_data_reaches_each_worker_once_and_is_sent_again_if_all_of_them_die(
     np.testing.assert_array_equal(arrays["loss"], np.arange(200))
     cluster.wait_for_workers(2)
     wait_for(lambda: not held(cluster))
+
+
+def test_every_worker_gets_tiles_though_none_may_steal_and_idle_copies_are_dropped(cluster):
+    class Whose:
+        backend, layers = "numpy", {"pid": "int64"}
+
+        def evaluate(self, tile):
+            return {"pid": np.array([os.getpid()])}
+
+    class Tidying(ClusterExecution):
+        def record(self, stage, number, summary):
+            cluster.amm.run_once()
+
+    async def set_stealing(dask_scheduler, action):
+        await getattr(dask_scheduler.extensions["stealing"], action)()
+
+    cluster.run_on_scheduler(set_stealing, action="stop")
+    try:
+        pids = run_sweep("test", TileTask(Whose(), Tiling((30,), (1,))), Tidying(cluster), 1)[1]["pid"]
+    finally:
+        cluster.run_on_scheduler(set_stealing, action="start")
+    assert set(pids) == set(cluster.run(os.getpid).values())
+
+
+@pytest.mark.gpu
+def test_a_networks_tiles_take_each_workers_own_back_end(card, monkeypatch, pytestconfig):
+    random = np.random.default_rng(0)
+    data = {"x": random.random((4000, 2)), "y": random.random(4000)}
+    layers = [{"units": 30, "activation": "sigmoid"}, {"units": 1}]
+    model = {"kind": "network", "layers": layers, "train": {"epochs": 1}, "directions": "random"}
+    request = {"data": data, "model": model, "grid": {"alpha": (-1, 1, 4), "beta": (-1, 1, 4)}}
+    expected, folder = lossmap.compute(**request, backend="numpy"), pytestconfig.cache.mkdir("emulator")
+
+    def fit_a_card():
+        emulate(folder)
+        backends._probed.clear()
+
+    def surface_by(worker):
+        land = lossmap.compute(**request, cluster=worker)
+        np.testing.assert_allclose(land.loss, expected.loss, rtol=1e-9)
+        return land.run.backend
+
+    with running_cluster(1) as worker:
+        assert backends.get_backend().name == lossmap.compute(**request).run.backend == "cuda"
+        assert surface_by(worker) == "cpu"
+        worker.run(fit_a_card)
+        monkeypatch.setattr(backends, "_probed", {"cuda": "this server has none"})
+        assert surface_by(worker) == "cuda"
 
 
 def test_cancelling_leaves_nothing_on_the_cluster(cluster):

@@ -78,7 +78,15 @@ class Backend(ABC):
         """A tile of fewer would leave part of the device idle."""
         return 1
 
+    def sharers(self, workers: int) -> int:
+        """Among how many to cut a sweep, where there are so many threads to run its tiles."""
+        return workers
+
     def cells_per_tile(self, cells: int, seconds: float, workers: int, most: int) -> int:
+        return cells_per_tile(cells, seconds, self.sharers(workers), most)
+
+    def runs_per_tile(self, cells: int, seconds: float, workers: int, most: int, rows: int) -> int:
+        """Like `cells_per_tile`, where a solver that keeps its state here runs from every cell."""
         return cells_per_tile(cells, seconds, workers, most)
 
     def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
@@ -116,6 +124,10 @@ class Backend(ABC):
     def hold(self, columns: Sequence[Array]) -> list[DeviceArray]:
         """A table's columns as `bind` takes them: on the device, if there is room."""
         return [self.to_device(column) for column in columns]
+
+    def make_room(self, size: int) -> bool:
+        """Whether so many more bytes fit on the device, and leave enough for the work."""
+        return True
 
     def wait(self) -> None:  # noqa: B027
         """Return once the device has done what this thread asked of it."""

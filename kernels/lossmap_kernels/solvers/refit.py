@@ -43,7 +43,8 @@ def rounding_noise(loss: Array | float, floor: Array | float) -> Any:
     return 1e-14 * np.abs(loss) + np.sqrt(floor * np.abs(loss)) + floor
 
 
-def _workplace(objective: Objective, free: Free) -> Backend:
+def workplace(objective: Objective, free: Free) -> Backend:
+    """Where a refit keeps its state."""
     return get_backend(objective.workplace(free, wants_matrices=True) if len(free) <= MOST_FUSED else "numpy")
 
 
@@ -68,7 +69,7 @@ class _Projection:
 
 def solve_linear(objective: Objective, points: Array, linear: Free) -> None:
     """Move the linear parameters of the points to their least-squares values."""
-    backend = _workplace(objective, linear)
+    backend = workplace(objective, linear)
     with backend.session():
         _Projection(objective, linear, backend)(solved := backend.xp.asarray(points))
         points[:] = backend.to_host(solved)
@@ -102,7 +103,7 @@ def refit(
     objective, inward, outward = objective.recentred(unbounded)
     points, rows = inward(points), list(free)
     points[rows] = np.clip(points[rows], bounds.low[rows, None], bounds.high[rows, None])
-    backend = _workplace(objective, free)
+    backend = workplace(objective, free)
     with backend.session():
         refits = _Refits(objective, points, free, linear, backend)
         fit = refits.run(_box(objective, free, bounds), tolerance, iterations, is_warm)

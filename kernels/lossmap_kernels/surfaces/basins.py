@@ -6,17 +6,17 @@ from math import prod
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends import get_backend
 from lossmap_kernels.solvers.convergence import bisect, has_converged
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.stepping import Place
-from lossmap_kernels.solvers.walkers import Walkers
+from lossmap_kernels.solvers.walkers import Walkers, workplace
 from lossmap_kernels.tiles import (
     STEADY_WORKERS,
     Tile,
     Tiling,
-    cells_per_tile,
     cut,
     fill_extents,
     mesh,
@@ -26,6 +26,8 @@ from lossmap_kernels.tiles import (
 _TOLERANCE = 1e-6
 _STRETCH = 16
 _LEAST_CELLS = 2048
+_MOST_CELLS = 1 << 17
+"""The host holds two stretches of each."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,13 @@ class BasinSweep:
 
     def tiling(self, seconds: float, workers: int) -> Tiling:
         """Every step of a tile costs some Python, so tiles are larger here than their time alone suggests."""
-        cells, workers = prod(self.grid.shape), workers if self.grid.is_pointwise else STEADY_WORKERS
-        size = max(min(_LEAST_CELLS, -(-cells // workers)), cells_per_tile(cells, seconds, workers, 1 << 14))
-        return Tiling(self.grid.shape, fill_extents(self.grid.shape, size))
+        grid, cells = self.grid, prod(self.grid.shape)
+        workers = get_backend(self.backend).sharers(workers if grid.is_pointwise else STEADY_WORKERS)
+        place = get_backend(workplace(grid.objective, len(grid.axes), self.settings, is_alone=False))
+        most = min(place.tile_cells // _STRETCH, _MOST_CELLS)
+        size = place.runs_per_tile(cells, seconds, workers, most, len(grid.objective.rows))
+        size = max(size, min(_LEAST_CELLS, -(-cells // workers)))
+        return Tiling(grid.shape, fill_extents(grid.shape, size))
 
     def evaluate(self, tile: Tile) -> dict[str, DeviceArray]:
         points = self.grid.points_at(mesh(cut(self.grid.axes, tile)))

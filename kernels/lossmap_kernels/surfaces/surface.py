@@ -1,6 +1,7 @@
 """The sweep of a loss over a grid, with the test loss and the accuracies where they apply."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from lossmap_kernels.objective import Parts
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.profile import refit_cells
+from lossmap_kernels.solvers.refit import workplace
 from lossmap_kernels.surfaces.knots import KnotWork
 from lossmap_kernels.surfaces.pieces import Pieces
 from lossmap_kernels.surfaces.planner import WithPenalty
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import once
-from lossmap_kernels.tiles import STEADY_WORKERS, Method, Tile, Tiling, cut, mesh
+from lossmap_kernels.tiles import STEADY_WORKERS, Method, Tile, Tiling, cut, fill_extents, mesh
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,17 @@ class Surface:
         return seconds
 
     def tiling(self, workers: int) -> Tiling:
-        train, starts = self.parts.train, self.grid.starts
-        values_per_cell = train.refit_values if starts and not starts.chord else len(self.layers)
+        train, starts, backend = self.parts.train, self.grid.starts, get_backend(self.backend)
         if not (self.grid.is_pointwise and all(method.is_exact for method in self.methods)):
             workers = STEADY_WORKERS
-        most = max(1, get_backend(self.backend).tile_cells // values_per_cell)
-        seconds = sum(method.seconds for method in self.methods)
-        return Tiling(self.grid.shape, self.methods[0].extents(seconds, workers, most))
+        seconds, shape = sum(method.seconds for method in self.methods), self.grid.shape
+        if starts and not starts.chord:
+            place = workplace(train, self.grid.profiled)
+            most, workers = max(1, place.tile_cells // train.refit_values), backend.sharers(workers)
+            runs = place.runs_per_tile(prod(shape), seconds, workers, most, len(train.rows))
+            return Tiling(shape, fill_extents(shape, runs))
+        most = max(1, backend.tile_cells // len(self.layers))
+        return Tiling(shape, self.methods[0].extents(seconds, backend.sharers(workers), most))
 
     def evaluate(self, tile: Tile) -> dict[str, DeviceArray]:
         axes = cut(self.grid.axes, tile)
@@ -98,4 +104,4 @@ class Surface:
                 layers |= {prefix + name: layer for name, layer in objective.scores(points).items()}
             elif "accuracy" in objective.score_names:
                 layers |= as_scores([loss, objective.only("accuracy").losses(points)])
-        return {name: backend.xp.asarray(layer.reshape(*map(len, axes))) for name, layer in layers.items()}
+        return {name: layer.reshape(*map(len, axes)) for name, layer in layers.items()}

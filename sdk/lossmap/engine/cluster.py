@@ -5,11 +5,13 @@ from __future__ import annotations
 import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent import futures
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from math import inf
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, LossmapError, UnavailableError, require
@@ -76,12 +78,13 @@ class ClusterExecution(Execution):
 
     @property
     def workers(self) -> int:
-        return max(1, self._threads())
+        return max(1, sum(self._threads().values()))
 
-    def _threads(self) -> int:
+    def _threads(self) -> dict[str, int]:
+        """Of each worker, by its address."""
         with suppress(OSError):
             if self._client.status == "running":
-                return sum(self._client.nthreads().values())
+                return self._client.nthreads()
         raise _away(self._address)
 
     def map(self, task: TileTask, numbers: Iterable[int], deliver: Deliver) -> None:
@@ -97,7 +100,8 @@ class ClusterExecution(Execution):
                 )
             self._await_workers()
             try:
-                (shared,) = self._client.scatter([task], broadcast=True, hash=False, timeout=_CONNECT_SECONDS)
+                # To one worker, from which the others fetch it. Dask's memory manager would undo a broadcast.
+                (shared,) = self._client.scatter([task], hash=False, timeout=_CONNECT_SECONDS)
             except (OSError, KeyError):  # A worker died as it was being sent to.
                 resends += 1
                 continue
@@ -117,8 +121,17 @@ class ClusterExecution(Execution):
             time.sleep(0.2)
 
 
+class _Flight(NamedTuple):
+    batch: list[int]
+    worker: str | None
+
+
 class _Feed:
-    """Keeps two batches of tiles with each worker thread, and no more, however many tiles there are."""
+    """Keeps two batches of tiles with each worker thread, and no more, however many tiles there are.
+
+    It names the worker, since Dask would favour those that hold the shared task already. A worker with a
+    batch waiting also keeps its copy of that task, which Dask's memory manager would otherwise drop.
+    """
 
     def __init__(
         self, cluster: ClusterExecution, shared: Future[Any], first: list[list[int]], rest: Iterator[int]
@@ -127,7 +140,7 @@ class _Feed:
         self._shared = shared
         self._waiting = first
         self._rest = rest
-        self._flying: dict[Future[Outcome], list[int]] = {}
+        self._flying: dict[Future[Outcome], _Flight] = {}
         self._landed: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
         self._size = 1
         self.delivered = False
@@ -136,15 +149,12 @@ class _Feed:
         """Returns when every tile is delivered, or the shared task is lost."""
         from distributed import KilledWorker
 
-        room, counted = 0, 0.0
+        threads, counted = dict[str, int](), -inf
         while True:
             check_cancelled()
             if time.monotonic() > counted + 1:  # Workers come and go.
-                room, counted = 2 * self._cluster.workers, time.monotonic()
-            while len(self._flying) < room and (batch := self._next_batch()):
-                future = self._cluster._client.submit(_run_tiles, self._shared, batch, pure=False)
-                self._flying[future] = batch
-                future.add_done_callback(self._landed.put)
+                threads, counted = self._cluster._threads(), time.monotonic()
+            self._top_up(threads)
             if not self._flying or self._shared.status != "finished":
                 return
             try:
@@ -159,11 +169,23 @@ class _Feed:
                     "cluster: the same tiles brought down several workers. Give the workers more memory, or "
                     "look at their logs."
                 ) from None
-            for number, result in zip(self._flying.pop(future), results, strict=True):
+            for number, result in zip(self._flying.pop(future).batch, results, strict=True):
                 deliver(number, *result)
             future.release()
             self.delivered = True
             self._size = max(1, min(_BATCH_TILES, int(_BATCH_SECONDS * len(results) / max(seconds, 1e-6))))
+
+    def _top_up(self, threads: dict[str, int]) -> None:
+        """With no worker left, one batch waits for the next."""
+        room = Counter[str | None]({worker: 2 * count for worker, count in threads.items()} or [None])
+        room.subtract(flight.worker for flight in self._flying.values())
+        while (most := room.most_common(1)[0])[1] > 0 and (batch := self._next_batch()):
+            worker, submit = most[0], self._cluster._client.submit
+            wishes = {"workers": [worker], "allow_other_workers": True} if worker else {}
+            future = submit(_run_tiles, self._shared, batch, pure=False, **wishes)
+            self._flying[future] = _Flight(batch, worker)
+            future.add_done_callback(self._landed.put)
+            room[worker] -= 1
 
     def _next_batch(self) -> list[int]:
         return self._waiting.pop() if self._waiting else list(islice(self._rest, self._size))
@@ -172,4 +194,4 @@ class _Feed:
         """Free what the cluster holds, and give the batches that were not delivered."""
         for future in (*self._flying, self._shared):
             future.release()
-        return [*self._flying.values(), *self._waiting]
+        return [*(flight.batch for flight in self._flying.values()), *self._waiting]

@@ -29,6 +29,11 @@ class Card:
         """The most that one table may keep there."""
         return self.memory // 2
 
+    @property
+    def kept_bytes(self) -> int:
+        """The most that stays there between requests."""
+        return self.memory // 4
+
 
 @dataclass(frozen=True)
 class Rates:

@@ -2,14 +2,15 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import cupy
 from cupy.cuda import cublas, driver, nvrtc, runtime
 
-from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.arrays import Array, DeviceArray, lasting_name
 from lossmap_kernels.backends.cuda.card import Card
 from lossmap_kernels.backends.cuda.compiler import USE_CUDA_12, compile_cubin, require_support
+from lossmap_kernels.backends.cuda.keeping import KeptColumns
 from lossmap_kernels.backends.cuda.launch import CudaBackend, Function
 from lossmap_kernels.errors import LimitError, UnavailableError
 
@@ -52,6 +53,7 @@ class CupyBackend(CudaBackend):
         limit = cupy.get_default_memory_pool().get_limit() or memory  # From CUPY_GPU_MEMORY_LIMIT.
         super().__init__(Card(name, multiprocessors, min(memory, limit)))
         self._local = threading.local()
+        self._kept, self._allocator = KeptColumns(self.card.kept_bytes), cupy.cuda.get_allocator()
 
     def facts(self) -> dict[str, str]:
         card, driver_version = self.card, runtime.driverGetVersion()
@@ -74,13 +76,38 @@ class CupyBackend(CudaBackend):
 
     def hold(self, columns: Sequence[Array]) -> list[DeviceArray]:
         """They stay on the host, to be streamed, if they would leave too little room for the work."""
+        names = [lasting_name(column) for column in columns]
+        held = [self._kept.find(name) for name in names]
+        missing = [k for k, column in enumerate(held) if column is None]
+        is_too_large = sum(column.nbytes for column in columns) > self.card.column_bytes
+        if is_too_large or not self.make_room(sum(columns[k].nbytes for k in missing)):
+            return list(columns)
+        try:
+            for k in missing:
+                held[k] = self.to_device(columns[k])
+                self._kept.keep(names[k], held[k])
+        except cupy.cuda.memory.OutOfMemoryError:  # Another request came first.
+            return list(columns)
+        return held
+
+    def make_room(self, size: int) -> bool:
         pool = cupy.get_default_memory_pool()
-        free = min(self._device.mem_info[0] + pool.free_bytes(), self.card.memory - pool.used_bytes())
-        room = min(self.card.column_bytes, free - 8 * self.card.working_bytes)
-        if sum(column.nbytes for column in columns) <= room:
-            with suppress(cupy.cuda.memory.OutOfMemoryError):  # Another request came first.
-                return super().hold(columns)
-        return list(columns)
+        while size:
+            free = min(self._device.mem_info[0] + pool.free_bytes(), self.card.memory - pool.used_bytes())
+            if size <= free - 8 * self.card.working_bytes:
+                break
+            if not self._kept.give_way():
+                return False
+        return True
+
+    def _allocate(self, size: int) -> "cupy.cuda.MemoryPointer":
+        """What is only kept for later gives way to any work."""
+        while True:
+            try:
+                return self._allocator(size)
+            except cupy.cuda.memory.OutOfMemoryError:
+                if not self._kept.give_way():
+                    raise
 
     def wait(self) -> None:
         cupy.cuda.get_current_stream().synchronize()
@@ -94,7 +121,7 @@ class CupyBackend(CudaBackend):
     @contextmanager
     def session(self) -> Iterator[None]:
         try:
-            with cupy.cuda.Device(self._device.id):
+            with cupy.cuda.Device(self._device.id), cupy.cuda.using_allocator(self._allocate):
                 if not hasattr(self._local, "stream"):
                     self._local.stream = cupy.cuda.Stream(non_blocking=True)
                 with self._local.stream as stream:

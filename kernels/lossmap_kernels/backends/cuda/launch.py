@@ -15,7 +15,7 @@ from lossmap_kernels.backends.cuda.geometry import chunk_rows, full_block, geome
 from lossmap_kernels.backends.cuda.source import THREADS, WARP, render
 from lossmap_kernels.backends.program import Program
 from lossmap_kernels.threads import check_cancelled
-from lossmap_kernels.tiles import cells_per_tile
+from lossmap_kernels.tiles import MAX_SECONDS
 
 Function = Callable[[tuple[int, ...], tuple[int, ...], tuple[Any, ...]], None]
 """Takes the grid, the block and the arguments, whose types and strides nothing checks."""
@@ -24,6 +24,8 @@ _LAUNCH_SECONDS = 0.2
 _WAVES = 4
 """How many times over a tile should fill the card, so that its last blocks leave little of it idle."""
 _TILE_CELLS = 1 << 22
+_ANY_TALL = Program((), tall=True)
+"""All such have one geometry."""
 _REFIT_LAUNCHES = 8
 """Of an iteration, besides the pass over the rows."""
 
@@ -75,9 +77,15 @@ class CudaBackend(CompilingBackend[Module]):
         shape = full_block(program, rows)
         return pieces(_WAVES * self.card.blocks, shape.chunks) * prod(shape.covers)
 
-    def cells_per_tile(self, cells: int, seconds: float, workers: int, most: int) -> int:
+    def sharers(self, workers: int) -> int:
         """The host's cores do none of the work."""
-        return cells_per_tile(cells, seconds, 1, most)
+        return 1
+
+    def runs_per_tile(self, cells: int, seconds: float, workers: int, most: int, rows: int) -> int:
+        """Every tile launches and waits at each step, so they are as long as may be, and fill the card."""
+        shape = full_block(_ANY_TALL, rows)
+        least = pieces(_WAVES * self.card.blocks, shape.chunks) * prod(shape.covers)
+        return min(most, max(least, int(cells * MAX_SECONDS / max(seconds, 1e-9))))
 
     def work(self, program: Program, rows: int, outer: int, inner: int) -> float:
         """What a launch costs, in `Program.work`: that of its idle threads and of an idle card too."""

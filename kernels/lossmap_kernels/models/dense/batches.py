@@ -1,11 +1,11 @@
-"""Rows as a network takes them, handed to the device a batch at a time."""
+"""Rows as a network takes them, a batch at a time. On a GPU they are gathered from the table's copy there."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.objective import Rows
 
 
@@ -30,20 +30,20 @@ def blocks(rows: Rows, most: int) -> list[slice]:
     return [slice(k * len(rows) // count, (k + 1) * len(rows) // count) for k in range(count)]
 
 
-def batch(xp: Any, rows: Rows, block: slice, dtype: str, with_inputs: bool = True) -> Batch:
+def batch(backend: Backend, rows: Rows, block: slice, dtype: str, with_inputs: bool = True) -> Batch:
     def moved(column: Array | None) -> DeviceArray:
         if column is None:
             return None
-        values = rows.take(column, block).T
-        return xp.asarray(np.ascontiguousarray(values, None if column.dtype.kind == "i" else dtype))
+        values = rows.take_on(backend, column, block).T
+        return backend.xp.ascontiguousarray(values, None if column.dtype.kind == "i" else dtype)
 
     inputs = None
     if with_inputs:
-        inputs = xp.asarray(side_by_side([rows.take(matrix, block) for matrix in rows.inputs], dtype)).T
+        inputs = side_by_side([rows.take_on(backend, matrix, block) for matrix in rows.inputs], dtype).T
     return Batch(inputs, moved(rows.targets), moved(rows.weights), moved(rows.sigma))
 
 
-def side_by_side(matrices: list[Array], dtype: str) -> Array:
+def side_by_side(matrices: list[DeviceArray], dtype: str) -> DeviceArray:
     if len(matrices) == 1:
         return matrices[0].astype(dtype, copy=False)
     return np.concatenate(matrices, axis=1, dtype=dtype)

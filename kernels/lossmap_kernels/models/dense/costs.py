@@ -1,28 +1,57 @@
 """How long dense layers take, in seconds of one core or of the GPU.
 
-The rates are constants, not measured at start, because they decide the tiles, and a job that resumes
-must find the same ones. A core's lie between AVX2's and AVX-512's; the GPU's are from data sheets.
+A core's rates are constants, between AVX2's and AVX-512's. A GPU's are measured when it starts.
 """
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from lossmap_kernels.backends.base import Backend
+from lossmap_kernels.backends.cuda.launch import CudaBackend
 from lossmap_kernels.models.dense.activations import ACTIVATIONS
 from lossmap_kernels.models.dense.layers import DenseNetwork
+
+_NUMPY_WORK = 1e-10
+"""What a unit of `Program.work` takes within one of NumPy's functions."""
 
 
 @dataclass(frozen=True)
 class Costs:
-    on_gpu: bool
     itemsize: int
+    product: float
+    """For a multiplication and an addition."""
+    value: float
+    """For each of an array's, in one operation."""
+    call: float
+    activation: float = 1
+    """As a multiple of a core's time."""
+    card_values: int = 0
+    """On a GPU, the most in one array."""
+
+    @classmethod
+    def on(cls, backend: Backend, dtype: str) -> "Costs":
+        itemsize = np.dtype(dtype).itemsize
+        if not isinstance(backend, CudaBackend):
+            return cls(itemsize, 4e-12 * itemsize, 3e-11 * itemsize, 8e-7)
+        rates = backend.rates
+        assert rates is not None
+        value, activation = 3 * itemsize * rates.memory, rates.work[dtype] / _NUMPY_WORK
+        most = min(1 << 26, backend.card.working_bytes // 8)
+        return cls(itemsize, rates.product[dtype], value, rates.launch, activation, most)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.card_values > 0
 
     def products(self, multiply_adds: float) -> float:
-        return multiply_adds * self.itemsize * (5e-14 if self.on_gpu else 4e-12)
+        return multiply_adds * self.product
 
     def passes(self, values: float) -> float:
-        return values * self.itemsize * (3e-12 if self.on_gpu else 3e-11)
+        return values * self.value
 
     def calls(self, calls: float) -> float:
-        return calls * (1e-5 if self.on_gpu else 8e-7)
+        return calls * self.call
 
     def row(self, network: DenseNetwork, classifies: bool, first_layer: bool) -> float:
         """One row through the layers and the loss."""
@@ -30,7 +59,6 @@ class Costs:
         products = sum(layer.inputs * max(layer.units, 8) for layer in layers[0 if first_layer else 1 :])
         seconds = self.products(products) + self.passes(3 * network.units)
         seconds += self.passes(16 * (layers[-1].units + 1) if classifies else 4 * layers[-1].units)
-        if not self.on_gpu:
-            wide = self.itemsize == 8
-            seconds += sum(layer.units * ACTIVATIONS[layer.activation].seconds[wide] for layer in layers)
-        return seconds
+        wide = self.itemsize == 8
+        activating = sum(layer.units * ACTIVATIONS[layer.activation].seconds[wide] for layer in layers)
+        return seconds + self.activation * activating

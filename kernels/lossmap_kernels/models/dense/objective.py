@@ -32,13 +32,21 @@ class DenseObjective(Trainable):
     network: DenseNetwork
     loss: NetworkLoss
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._costs = Costs(self.backend == "cuda", self.itemsize)
-        self._threads = 1 if self._costs.on_gpu else cores()
-        # The rows in a block fix the order of summation.
-        values, most = (1 << 26, 1 << 26) if self._costs.on_gpu else (1 << 19, 8192)
-        self._block_rows = min(most, self.network.block_rows(values))
+    @once
+    def costs(self) -> Costs:
+        """Of the back end that its name means here, which a cluster's worker finds out for itself."""
+        return Costs.on(get_backend(self.backend), self.dtype)
+
+    @property
+    def _threads(self) -> int:
+        return 1 if self.costs.on_gpu else cores()
+
+    @once
+    def _block_rows(self) -> int:
+        """They fix the order of summation."""
+        if self.costs.on_gpu:
+            return self.network.block_rows(self.costs.card_values)
+        return min(8192, self.network.block_rows(1 << 19))
 
     @property
     def _xp(self) -> Any:
@@ -81,7 +89,7 @@ class DenseObjective(Trainable):
 
     def _batch(self, number: int) -> Batch:
         spans, held = self._blocks
-        found = held.get(number) or batch(self._xp, self.rows, spans[number], self.dtype)
+        found = held.get(number) or batch(get_backend(self.backend), self.rows, spans[number], self.dtype)
         if len(self.rows) * self.network.layers[0].inputs * self.itemsize <= _HELD_BYTES:
             held[number] = found
         return found
@@ -105,19 +113,19 @@ class DenseObjective(Trainable):
         return total
 
     def plane_method(self, plane: Subspace, shape: tuple[int, ...]) -> Method:
-        return DensePlane(shape, 0, self, self.network, self.loss, self._costs, plane)
+        return DensePlane(shape, 0, self, self.network, self.loss, plane)
 
     def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        return get_backend().name  # Nothing is compiled, so the fastest is never a loss.
+        return "auto"  # Nothing is compiled for a CPU, so there is no wait to repay.
 
     def pass_seconds(self, rows: int, times: float) -> float:
-        network, costs, count = self.network, self._costs, -(-rows // self._block_rows)
+        network, costs, count = self.network, self.costs, -(-rows // self._block_rows)
         work = times * rows * costs.row(network, self.loss.classifies, first_layer=True)
         work += costs.passes(4 * rows * network.layers[0].inputs + 2 * times * count * self.moving)
         return work / min(self._threads, count) + costs.calls(count * (10 + 4 * times * len(network.layers)))
 
     def vector_seconds(self, count: float) -> float:
-        return self._costs.passes(2 * count * self.moving) + self._costs.calls(count)
+        return self.costs.passes(2 * count * self.moving) + self.costs.calls(count)
 
 
 def dense_objective(network: DenseNetwork, rows: Rows, kind: LossKind, dtype: str) -> DenseObjective:

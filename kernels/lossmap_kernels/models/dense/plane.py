@@ -7,6 +7,7 @@ from typing import Any
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.models.dense.activations import ACTIVATIONS
 from lossmap_kernels.models.dense.batches import batch, blocks
@@ -42,14 +43,11 @@ class DensePlane(Method, Once):
     objective: NetworkObjective
     network: DenseNetwork
     loss: NetworkLoss
-    costs: Costs
     plane: Subspace
 
     def __post_init__(self) -> None:
         rows, layers, costs = self.objective.rows, self.network.layers, self.costs
-        self._blocking = blocking = self._cut_for_the_cache()
-        self._blocks = blocks(rows, blocking.rows)
-        count, across = len(self._blocks), self.shape[-1]
+        blocking, count, across = self._blocking, len(self._blocks), self.shape[-1]
         calls = (4 + 4 * len(layers)) / min(blocking.stack, across) + 20 / min(blocking.run, across)
         cell = len(rows) * costs.row(self.network, self.loss.classifies, first_layer=False)
         cell += count * costs.passes(4 * tensors_of(layers[1:]).size)
@@ -64,10 +62,21 @@ class DensePlane(Method, Once):
     def name(self) -> str:
         return "network"
 
-    def _cut_for_the_cache(self) -> Blocking:
+    # What follows the hardware is worked out anew on each of a cluster's workers.
+
+    @once
+    def costs(self) -> Costs:
+        return Costs.on(get_backend(self.objective.backend), self.objective.dtype)
+
+    @once
+    def _blocks(self) -> list[slice]:
+        return blocks(self.objective.rows, self._blocking.rows)
+
+    @once
+    def _blocking(self) -> Blocking:
         layers, part, itemsize = self.network.layers, self.objective.rows, self.costs.itemsize
-        on_gpu = self.costs.on_gpu
-        values, budget = (1 << 26, 2 << 30) if on_gpu else ((1 << 19) // itemsize, 128 << 20)
+        on_gpu, on_card = self.costs.on_gpu, self.costs.card_values
+        values, budget = (on_card, 32 * on_card) if on_gpu else ((1 << 19) // itemsize, 128 << 20)
         budget = budget * len(part) // len(part.targets)  # The training and the test rows share it.
         widest, later = max(layer.units for layer in layers), tensors_of(layers[1:]).size
         # Every block rebuilds and repacks each cell's later weights, which many rows must repay.
@@ -98,12 +107,12 @@ class DensePlane(Method, Once):
         """The blocks to hold that no thread has taken on yet, and the products of the others."""
         return iter(range(len(self._blocks))[: self._blocking.held]), {}
 
-    def _first_products(self, xp: Any, number: int) -> DeviceArray:
+    def _first_products(self, backend: Backend, number: int) -> DeviceArray:
         check_cancelled()
         if (products := self._held[1].get(number)) is not None:
             return products
-        inputs = batch(xp, self.objective.rows, self._blocks[number], self.objective.dtype).inputs
-        return self.network.layers[0].affine(xp, self.network.tensors.split(self._basis), inputs)
+        inputs = batch(backend, self.objective.rows, self._blocks[number], self.objective.dtype).inputs
+        return self.network.layers[0].affine(backend.xp, self.network.tensors.split(self._basis), inputs)
 
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         objective, backend = self.objective, get_backend(self.objective.backend)
@@ -114,11 +123,11 @@ class DensePlane(Method, Once):
         with one_blas_thread():
             for number in unclaimed:  # The first tiles' threads share this out between them.
                 with backend.session():  # Leaving it waits for the device, so others find the work done.
-                    products = self._first_products(xp, number)
+                    products = self._first_products(backend, number)
                 held[number] = products
             for number, block in enumerate(self._blocks):
-                rows = batch(xp, objective.rows, block, objective.dtype, with_inputs=False)
-                for place, outputs in cells.outputs(self._first_products(xp, number)):
+                rows = batch(backend, objective.rows, block, objective.dtype, with_inputs=False)
+                for place, outputs in cells.outputs(self._first_products(backend, number)):
                     for total, part in zip(totals, self.loss.sums(xp, outputs, rows), strict=True):
                         total[place] += part
         totals[0] *= objective.scale

@@ -54,8 +54,9 @@ class FormulaObjective(Certified):
         return np.concatenate([self.reference, self.fixed])
 
     @once
-    def _on_device(self) -> tuple[list[DeviceArray], dict[Program, Kernel]]:
-        return get_backend(self.backend).hold(self.columns), {}
+    def _on_device(self) -> tuple[Sequence[DeviceArray], dict[Program, Kernel]]:
+        backend = get_backend(self.backend)
+        return self.columns if backend.xp is np else self.rows.columns_on(backend), {}
 
     def kernel(self, sums: Program) -> Kernel:
         columns, kernels = self._on_device

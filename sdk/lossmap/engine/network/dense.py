@@ -16,7 +16,7 @@ from lossmap.schema.request import Loss
 from lossmap.tables import Selection, select
 from lossmap.tables.column import Column
 from lossmap.weights.checkpoints import check_size
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, declare_lasting, lasting_name
 from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.models.dense.activations import softmax
 from lossmap_kernels.models.dense.batches import side_by_side
@@ -53,7 +53,10 @@ class DenseArchitecture(Architecture):
         """The features as matrices; joined where that is cheap, since a batch of one is gathered fastest."""
         matrices = tuple(np.atleast_2d(selection.columns[name].T).T for name in self.features)
         if len(matrices) > 1 and 8 * sum(matrix.size for matrix in matrices) <= _JOINED_BYTES:
-            return (np.concatenate(matrices, axis=1),)
+            joined, names = np.concatenate(matrices, axis=1), tuple(map(lasting_name, matrices))
+            if all(names):
+                declare_lasting(joined, names)
+            return (joined,)
         return matrices
 
     def vector(self, tensors: Mapping[str, Array], field: str, is_direction: bool) -> Array:
