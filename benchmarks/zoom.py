@@ -49,7 +49,7 @@ def main() -> None:
     ):
         page.goto(server.url)
         print("| example | median, ms | slowest, ms |\n| --- | --- | --- |")
-        for name in page.locator("#example option").all_text_contents():
+        for name in page.locator("#example > option").all_text_contents():
             page.select_option("#example", label=name)
             times = [zoom_milliseconds(page, 0.1 + 0.03 * k) for k in range(ROUNDS)]
             print(f"| {name} | {statistics.median(times):.0f} | {max(times):.0f} |")

@@ -1,8 +1,9 @@
 // The settings in the page's address. They follow the `#`, so the server never sees them.
 
-const LEAST_GAP = 250; // Milliseconds. Browsers refuse to change the address too often.
+// Browsers refuse too many changes of the address, so a burst is followed by one in every gap.
+const [BURST, GAP] = [40, 250];
 let waiting = null;
-let resting = false;
+let recentChanges = 0;
 
 export const readAddress = () => new URLSearchParams(waiting ?? location.hash.slice(1));
 
@@ -11,17 +12,21 @@ function flush() {
   waiting = null;
 }
 
+function flushSparingly() {
+  if (!waiting || recentChanges >= BURST) return;
+  flush();
+  recentChanges += 1;
+  setTimeout(() => {
+    recentChanges -= 1;
+    flushSparingly();
+  }, recentChanges * GAP);
+}
+
 /** An edit changes the present entry of the history. */
 export function replaceAddress(settings) {
   if (String(settings) === String(readAddress())) return;
   waiting = settings;
-  if (resting) return;
-  flush();
-  resting = true;
-  setTimeout(() => {
-    resting = false;
-    flush();
-  }, LEAST_GAP);
+  flushSparingly();
 }
 
 /** Another source gets an entry of its own, so that Back returns to the one before. */
@@ -41,7 +46,5 @@ export function watchAddress(onSettings) {
     waiting = null;
     onSettings(readAddress());
   });
-  // Before a click or a key can leave the page.
-  for (const type of ["pointerdown", "keydown", "blur", "beforeunload"]) addEventListener(type, flush);
   onSettings(readAddress());
 }

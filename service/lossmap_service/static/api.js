@@ -44,5 +44,11 @@ export async function call(method, path, options = {}) {
   throw new Refusal(detail ?? `The server answered with status ${reply.status}.`, { code, isPassing });
 }
 
+/** A landscape in `format`: parsed where that is JSON, and else as a blob. */
+export async function fetchLandscape(method, path, format, options) {
+  const reply = await call(method, `${path}?format=${format}`, options);
+  return format === "chart" || format === "json" ? reply.json() : reply.blob();
+}
+
 export const get = async (path, signal) => (await call("GET", path, { signal })).json();
 export const post = async (path, body, signal) => (await call("POST", path, { body, signal })).json();

@@ -44,7 +44,7 @@ export function chooseSomeOptimizer() {
 }
 
 /** The settings of each chosen optimiser's run, or with `orPlain` those of `gd` where none is chosen. */
-export function readRuns(orPlain = false) {
+export function readRuns({ rows }, orPlain = false) {
   const most = Number(steps.value);
   if (!Number.isInteger(most) || most < 1)
     refuse(steps, "The number of steps must be a whole number, at least 1.");
@@ -55,6 +55,7 @@ export function readRuns(orPlain = false) {
     optimizer,
     ...(learningRate && { learning_rate: learningRate }),
     steps: most,
-    tolerance: 1e-4,
+    // One standard error is about 1/rows of the loss, and a run that has converged is well within that.
+    tolerance: Math.min(1e-4, 0.01 / rows),
   }));
 }

@@ -6,9 +6,6 @@ import { compute } from "./work.js";
 const ABOUT_PATHS = ["diverged", "ill_conditioned", "lower_outside"];
 const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
-export const parse = (blob) => new Response(blob).json();
-const ask = async (request, signal) => parse(await compute(request, "chart", signal));
-
 /** Whether only the runs differ, and they need no more of the grid than its ends. */
 function keepsSurface({ descent, ...problem }, { descent: _, ...shownProblem }) {
   // Without a start a run begins near a corner, and in a profile from the refit of the nearest cell.
@@ -23,7 +20,7 @@ async function withNewRuns({ basins, intervals, ...request }, { landscape, chart
     values: [...new Set([values[0], landscape.argmin.params[name], values.at(-1)])],
     scale: landscape.scales[name],
   }));
-  const fresh = await ask({ ...request, grid }, signal);
+  const fresh = await compute({ ...request, grid }, "chart", signal);
   const joined = withPaths(chart, fresh.chart);
   const ofPaths = ({ code }) => ABOUT_PATHS.includes(code);
   const notes = [
@@ -38,7 +35,7 @@ export async function fetchCharts(request, shown, signal) {
   try {
     const canKeep = shown?.request && keepsSurface(request, shown.request);
     const joined = canKeep && (await withNewRuns(request, shown.reply, signal));
-    return { request, reply: joined || (await ask(request, signal)) };
+    return { request, reply: joined || (await compute(request, "chart", signal)) };
   } catch (error) {
     // Only the server can tell that a loss has kinks, where no Newton step shows that a run has converged.
     if (!/^descent.* has kinks/.test(error.message) || !request.descent[0].tolerance) throw error;

@@ -3,7 +3,6 @@
 import { currentLink } from "./address.js";
 import { button, byId, element } from "./charts/dom.js";
 import { csvText } from "./csv.js";
-import { parse } from "./drawing.js";
 import { storedKey } from "./key.js";
 import { showError } from "./messages.js";
 import { curlText, pythonText } from "./snippets.js";
@@ -17,8 +16,7 @@ async function makeFile({ source, request, reply }, format, signal) {
   if (format !== "csv") return fetch(format);
   // The reply to a chart may hold only the cells that are drawn.
   const { loss, run } = reply.landscape;
-  const landscape =
-    loss?.flat(Infinity).length === run.cells ? reply.landscape : await parse(await fetch("json"));
+  const landscape = loss?.flat(Infinity).length === run.cells ? reply.landscape : await fetch("json");
   return new Blob([csvText(landscape)], { type: "text/csv" });
 }
 

@@ -25,6 +25,7 @@ export function showSource(source, file = null) {
     for (const option of options)
       option.value = read?.[option.name] === null ? "none" : (read?.[option.name] ?? "");
   reading.hidden = !fields?.dataset;
+  reading.open ||= read !== undefined; // They hold for the next file too, so they are kept in sight.
 }
 
 /** Call `onFile(file, read)` with a file that is chosen, dropped anywhere, or to be read another way. */

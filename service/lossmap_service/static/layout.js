@@ -9,12 +9,23 @@ export function showPartsFor(kind) {
   byId("board").hidden = kind === "none";
 }
 
-export function arrangePage() {
-  // On a phone the descent's controls follow the picture. They move, so that the Tab order is the eye's.
+/** On a phone the sliders and the descent come to the picture. They move, so that Tab follows the eye. */
+function gatherOnPhones() {
   const phone = matchMedia("(max-width: 820px)");
-  phone.onchange = () =>
-    phone.matches ? byId("landscape").after(byId("descent")) : byId("more").before(byId("descent"));
+  byId("landscape").querySelector(".legend").before(byId("sliders"));
+  const parts = ["rate-field", "strength-field", "descent"].map(byId);
+  const homes = parts.map((part) => part.parentNode.insertBefore(new Text(), part));
+  phone.onchange = () => {
+    if (!phone.matches) return homes.forEach((home, k) => home.after(parts[k]));
+    byId("sliders").append(byId("rate-field"), byId("strength-field"));
+    return byId("notes").after(byId("descent"));
+  };
   phone.onchange();
+}
+
+/** Once the cards are built. */
+export function arrangePage() {
+  gatherOnPhones();
   byId("skip").onclick = () => byId("file").focus();
   for (const bar of document.querySelectorAll("[role=toolbar]")) makeToolbar(bar);
 }

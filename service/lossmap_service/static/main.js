@@ -16,6 +16,9 @@ import { Result } from "./result.js";
 import { Session } from "./session.js";
 import { cancelAll } from "./status.js";
 
+const KEEPS_RANGES =
+  "#descent *, #rate-field *, [data-setting$='.start'], .points, #kept, #derived, #more .check *";
+
 /** A listener that changes the controls from the picture, unless that is still of another source. */
 const fromPicture = (change) => (given) => {
   if (!session.isShown) return;
@@ -47,7 +50,7 @@ const edits = new Edits(onEdit, () => session.update());
 const visit = leaving((settings) => session.visit(settings));
 
 function onEdit(field) {
-  if (field.matches("#formula, #target, .parameter :is(select, .range input, .check input)")) {
+  if (!field.matches(KEEPS_RANGES)) {
     doubtStart();
     board.expect();
   }

@@ -28,8 +28,6 @@ export function message(className, text, offers = []) {
 }
 
 export function clearMessages() {
-  watcher.disconnect();
-  banner.hidden = false;
   for (const messages of document.querySelectorAll(".messages")) messages.replaceChildren();
   for (const field of document.querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
 }
@@ -42,10 +40,13 @@ export function showNotes(notes) {
 
 /** `offers` come after the error's own. */
 export function showError(error, offers = []) {
+  for (const earlier of document.querySelectorAll(".messages .error")) earlier.remove();
+  watcher.disconnect();
+  banner.hidden = false;
   const { text, field } = reworded(error);
   const input = error.input ?? (Object.hasOwn(PARTS, field) ? byId(PARTS[field]) : null);
   const all = [...(error.offers ?? []), ...remedies(error), ...offers];
-  if (!input?.closest("#controls, #descent") || input.closest("[data-for][hidden]")) {
+  if (!input?.closest(".controls") || input.closest("[data-for][hidden]")) {
     banner.append(message("error", text, all));
     return;
   }

@@ -44,6 +44,7 @@ export function offerColumns(next) {
   sigma.replaceChildren(new Option("Choose…", ""), ...entries(numeric));
   weights.replaceChildren(new Option("None", ""), ...entries(numeric));
   target.disabled = false;
+  target.required = source.columns.length > 0;
   formula.disabled = source.kind === "network";
   byId("formula-label").textContent = { objective: "Objective", network: "Model" }[source.kind] ?? "Formula";
 }

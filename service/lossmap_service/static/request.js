@@ -35,15 +35,15 @@ function readDerived() {
   });
 }
 
-function extraFields({ kind }) {
+function extraFields(source) {
   const quantities = readDerived();
-  const hasData = kind === "data";
+  const hasData = source.kind === "data";
   return {
     ...(hasData && split.value && { split: { test_size: Number(split.value) } }),
     ...(hasData && intervals.checked && { intervals: true }),
     ...(hasData && direct.checked && { method: "direct" }),
     ...(quantities.length && { derived: Object.fromEntries(quantities) }),
-    ...(basins.checked && { basins: readRuns(true)[0] }),
+    ...(basins.checked && { basins: readRuns(source, true)[0] }),
   };
 }
 
@@ -53,6 +53,6 @@ export async function readRequest(source, signal) {
   showParameters(names);
   const request = { ...source.fields, ...modelFields(names.text), ...parameterFields() };
   const start = readStart();
-  const descent = readRuns().map((run) => (Object.keys(start).length ? { ...run, start } : run));
+  const descent = readRuns(source).map((run) => (Object.keys(start).length ? { ...run, start } : run));
   return { ...request, ...penaltyFields(freeNames(names)), ...extraFields(source), descent, polish: true };
 }

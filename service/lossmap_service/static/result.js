@@ -1,7 +1,7 @@
 // Keeping the charts in step with the controls: one task at a time, whose failure is put into words.
 
 import { ShownError } from "./api.js";
-import { fetchCharts, parse } from "./drawing.js";
+import { fetchCharts } from "./drawing.js";
 import { enableExports } from "./exports.js";
 import { clearMessages, showError, showNotes } from "./messages.js";
 import { showSuggestions } from "./names.js";
@@ -55,7 +55,7 @@ export class Result {
   async refresh(source, signal) {
     const frozen = source.kind === "finished";
     const found = frozen
-      ? { reply: await parse(await source.fetch("chart", signal)) }
+      ? { reply: await source.fetch("chart", signal) }
       : await this.#compute(source, signal);
     signal.throwIfAborted(); // This is what keeps a late reply from overwriting a newer one.
     const { reply } = (this.shown = { source, ...found });

@@ -82,7 +82,7 @@ export class Session {
 
   /** Settings with no formula are only changes to the source's usual ones. */
   async #begin(source, given, file, signal) {
-    const usual = given.has("formula") ? {} : source.usual;
+    const usual = given.has("formula") ? { target: source.usual?.target } : source.usual;
     const settings = new URLSearchParams({ ...usual, ...Object.fromEntries(given) });
     this.#show(source, file);
     if (source.kind !== "finished") setControls(source, settings);
@@ -107,8 +107,12 @@ export class Session {
     const controls = this.source.kind === "finished" ? [] : gather(document.body);
     const settings = new URLSearchParams([...Object.entries(this.source.identity), ...controls, ...view]);
     replaceAddress(settings);
-    remember(this.source, settings);
-    showMenu(this.source.key);
+    // Playing with an example must not take the place of a formula that was written over it.
+    const { identity, usual, key, name } = this.source;
+    const isRewritten = identity.example && settings.get("formula") !== usual.formula;
+    const work = isRewritten ? { key: `${key} rewritten`, label: `${name}, your formula` } : this.source;
+    remember(work, settings);
+    showMenu(work.key);
   }
 
   /** The user has changed a setting. */

@@ -2,10 +2,10 @@
 //
 // A source has a `kind` (data, objective, network or finished), a `name` and `size` to show, the `key` and
 // `label` that it is remembered by, the `identity` that finds it again, and the `usual` settings to begin with.
-// One that is finished can `fetch(format, signal)` its landscape. The others have `columns`, and the `fields`
-// that put them in a request.
+// One that is finished can `fetch(format, signal)` its landscape. The others have `rows`, `columns`, and the
+// `fields` that put them in a request.
 
-import { ShownError, call, get, post } from "./api.js";
+import { ShownError, fetchLandscape, get, post } from "./api.js";
 import { count } from "./charts/words.js";
 import { EXAMPLES } from "./examples.js";
 import { firstGuess } from "./guess.js";
@@ -20,14 +20,16 @@ function exampleSource(id) {
     throw new ShownError("The link names an example that this page lacks. Choose one from the menu.");
   const { name, data, network, settings } = example;
   const columns = Object.keys(data ?? {}).map((column) => ({ name: column, type: "number" }));
+  const rows = data ? data[columns[0].name].length : 1;
   return {
     kind: network ? "network" : data ? "data" : "objective",
     name,
-    size: data ? tableSize(data[columns[0].name].length, columns) : "No data",
+    size: data ? tableSize(rows, columns) : "No data",
     key: `example ${id}`,
     label: `${name}, changed`,
     identity: { example: id },
     usual: { ...settings, ...(data && { target: columns.at(-1).name }) },
+    rows,
     columns,
     fields: data ? { data } : {},
     network,
@@ -44,6 +46,7 @@ function uploadSource({ id, rows, columns }, name, read) {
     label: name,
     identity: { dataset: id, file: name, ...(read && { read }) },
     usual: firstGuess(columns),
+    rows,
     columns,
     fields: { dataset: id },
     read: read && JSON.parse(read),
@@ -65,14 +68,14 @@ function finishedSource(field, id, name, size, fetch) {
 function jobSource(id) {
   return finishedSource("job", id, `Job ${id.slice(0, 8)}`, "On the server", async (format, signal) => {
     await awaitJob(id, signal);
-    return (await call("GET", `jobs/${encodeURIComponent(id)}/result?format=${format}`, { signal })).blob();
+    return fetchLandscape("GET", `jobs/${encodeURIComponent(id)}/result`, format, { signal });
   });
 }
 
 function savedSource(id, file) {
   return finishedSource("saved", id, file.name, "Saved landscape", async (format, signal) => {
     if (format === "npz") return file;
-    return (await call("POST", `conversions?format=${format}`, { body: formWith(file), signal })).blob();
+    return fetchLandscape("POST", "conversions", format, { body: formWith(file), signal });
   });
 }
 

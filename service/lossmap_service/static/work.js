@@ -1,6 +1,6 @@
 // Getting a request computed: at once when it is quick, else as a job that reports its progress.
 
-import { Refusal, ShownError, call, get, post } from "./api.js";
+import { Refusal, ShownError, call, fetchLandscape, get, post } from "./api.js";
 import { showProgress } from "./status.js";
 
 const JOB_SECONDS = 1;
@@ -18,23 +18,27 @@ function discard(id) {
 
 addEventListener("pagehide", () => [...own.keys()].forEach(discard));
 
-/** The last estimate. It holds for any ranges, so a zoom saves the round trip. */
+/** The last estimate. It holds for any ranges, starts and rates, which saves most gestures a round trip. */
 let estimate = {};
 
 async function secondsFor(request, signal) {
   const size = JSON.stringify({
     ...request,
     grid: request.grid.map(({ start, stop, ...axis }) => ({ ...axis, ranged: start < stop })),
+    descent: request.descent?.map(({ start, learning_rate: rate, ...run }) => ({
+      ...run,
+      hasRate: rate > 0,
+    })),
   });
   if (estimate.size !== size) estimate = { ...(await post("estimates", request, signal)), size };
   return estimate.seconds;
 }
 
-/** The reply to `request` in `format`, as a blob. Aborting `signal` stops the work on the server too. */
+/** The reply to `request` in `format`. Aborting `signal` stops the work on the server too. */
 export async function compute(request, format, signal) {
   computing += 1;
   try {
-    return await (await fetchReply(request, format, signal)).blob();
+    return await fetchReply(request, format, signal);
   } finally {
     // The last job stays, so that a download need not compute it again. Earlier ones may still be read.
     if (--computing === 0) [...own.keys()].slice(0, -1).forEach(discard);
@@ -47,7 +51,7 @@ async function fetchReply(request, format, signal) {
   if (!id) {
     try {
       if ((await secondsFor(request, signal)) < JOB_SECONDS)
-        return await call("POST", `landscapes?format=${format}`, { body: request, signal });
+        return await fetchLandscape("POST", "landscapes", format, { body: request, signal });
     } catch (error) {
       if (error.code !== "too_slow") throw error;
     }
@@ -55,7 +59,7 @@ async function fetchReply(request, format, signal) {
     own.set(id, text);
   }
   try {
-    return await call("GET", `jobs/${id}/result?format=${format}`, { signal });
+    return await fetchLandscape("GET", `jobs/${id}/result`, format, { signal });
   } catch (error) {
     if (error.code === "not_found") own.delete(id);
     throw error;

@@ -1,0 +1,136 @@
+"""What a user does on the page, and what the tests read off it."""
+
+import csv
+import io
+from urllib.parse import urlencode
+
+import numpy as np
+
+LAPTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 375, "height": 667}
+
+X = np.linspace(1, 4, 13)
+NOISE = np.resize([0.2, -0.1, -0.15], 13)
+Y = 2 + 0.5 * X + NOISE
+
+
+class computed:
+    """Wait for the landscape that the block asks for to be drawn, and keep its request and reply."""
+
+    def __init__(self, page):
+        self.page, self.waiting = page, page.expect_response(self.is_chart)
+
+    @staticmethod
+    def is_chart(reply):
+        return reply.url.endswith("?format=chart") and reply.ok
+
+    def __enter__(self):
+        self.event = self.waiting.__enter__()
+        return self
+
+    def __exit__(self, *failure):
+        self.waiting.__exit__(*failure)
+        if failure[0] is None:
+            settle(self.page)
+
+    @property
+    def request(self):
+        return self.event.value.request.post_data_json
+
+    @property
+    def land(self):
+        return self.event.value.json()["landscape"]
+
+
+def settle(page):
+    page.wait_for_function("() => document.getElementById('board').ariaBusy === 'false'")
+
+
+def follow(page, settings):
+    """Paste a link into the address bar. In a setting's name, `__` stands for the dot."""
+    query = urlencode({key.replace("__", "."): text for key, text in settings.items()})
+    if page.url.endswith(f"#{query}"):  # The browser would do nothing.
+        page.evaluate("history.replaceState(null, '', '#')")
+    page.goto(f"{page.url.partition('#')[0]}#{query}")
+
+
+def visit(page, example="line", **settings):
+    with computed(page) as result:
+        follow(page, {"example": example} | settings)
+    return result
+
+
+def table_file(columns, name="rows.csv"):
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *zip(*map(list, columns.values()), strict=True)])
+    return {"name": name, "mimeType": "text/csv", "buffer": text.getvalue().encode()}
+
+
+def visit_table(page, server, columns, **settings):
+    """Follow a link to a table that is on the server, with nothing kept from the work before."""
+    stored = server.http.post("/v1/datasets", files={"file": ("rows.csv", table_file(columns)["buffer"])})
+    with computed(page) as result:
+        follow(page, {"dataset": stored.json()["id"]} | settings)
+    return result
+
+
+def upload(page, file):
+    with computed(page) as result:
+        page.set_input_files("#file", file)
+    return result
+
+
+def type_in(page, label, text):
+    field = page.get_by_label(label, exact=True)
+    field.fill(text)
+    field.press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def download(page, name):
+    with page.expect_download() as event:
+        press(page, name)
+    return event.value.path()
+
+
+def copied(page, name):
+    page.evaluate("document.getElementById('status').textContent = ''")
+    press(page, name)
+    page.get_by_text("Copied ").wait_for()
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def run_python(page):
+    """The landscape that the copied script computes."""
+    exec(copied(page, "Python"), scope := {})
+    return scope["land"]
+
+
+def shown_range(page):
+    return page.locator("#landscape .chart").first.evaluate("chart => chart.layout.xaxis.range")
+
+
+def named_traces(page, card, name):
+    script = "(chart, name) => chart.data.filter((trace) => trace.name === name)"
+    return page.locator(f"#{card} .chart").first.evaluate(script, name)
+
+
+class held:
+    """Keep the requests to a URL from the server until the block ends."""
+
+    def __init__(self, page, url="**/v1/landscapes?format=chart"):
+        self.page, self.url, self.routes = page, url, []
+
+    def __enter__(self):
+        self.page.route(self.url, lambda route: self.routes.append(route))
+        return self
+
+    def wait(self):
+        while not self.routes:
+            self.page.wait_for_timeout(10)
+
+    def __exit__(self, *failure):
+        self.page.unroute(self.url)  # This lets them go.
