@@ -293,14 +293,14 @@ def test_a_large_surface_in_three_dimensions_is_thinned_read_truly_and_reset(pag
     show(page, lossmap.compute(objective="a^2 + log(-b)^2", grid=grid, descent=[]), frozen=True)
     press(page, "3-D")
     chart = page.locator("#landscape .chart")
-    assert chart.evaluate("({ data: [{ type, z }] }) => [type, z.length, z[0].length]") == [
-        "surface",
-        251,
-        251,
-    ]
+    assert chart.evaluate(
+        "chart => Object.values(chart._fullLayout.scene._scene.traces)[0].surface.shape"
+    ) == [251, 251]
     box, title = chart.bounding_box(), page.get_by_text("Height: objective").bounding_box()
     assert box["x"] <= title["x"] and box["y"] <= title["y"]
-    chart.evaluate("chart => chart.on('plotly_hover', ({ points: [{ x, y }] }) => heard.push([x, -y]))")
+    chart.evaluate(
+        "chart => chart.on('plotly_hover', ({ points: [{ x, y }] }) => heard.push([x, -(10 ** y)]))"
+    )
     x, y = box["x"] + 0.5 * box["width"], box["y"] + 0.6 * box["height"]
     page.mouse.move(x, y)
     expect(page.locator(".readout")).to_contain_text("loss")

@@ -11,7 +11,8 @@ export function gridAxis({ name, label, values, places, log, origin, unit, expon
   const sign = log && places[0] < 0 ? -1 : 1;
   const drawn = (place) => (place === null ? null : sign * place);
   const straighten = (coordinate) => (log ? Math.log10(coordinate) : coordinate);
-  const positions = places.map((place) => straighten(drawn(place)));
+  const position = (place) => (place === null ? null : straighten(drawn(place)));
+  const positions = places.map(position);
   const power = (position) => clamp(10 ** position, 1 / VAST, VAST);
   return {
     name,
@@ -19,9 +20,9 @@ export function gridAxis({ name, label, values, places, log, origin, unit, expon
     positions,
     /** Of the whole grid. */
     range: [positions[0], positions.at(-1)],
-    /** From a place to a trace's coordinate, and from that to a position. */
+    /** From a place to a flat trace's coordinate, and to a position. */
     drawn,
-    straighten,
+    position,
     coordinates: places.map(drawn),
     valueAt: (position) =>
       log || exponents ? sign * unit * power(position) : clamp(origin + unit * position, -VAST, VAST),
@@ -33,15 +34,20 @@ export function gridAxis({ name, label, values, places, log, origin, unit, expon
     layout(range, options) {
       const look = log && {
         ...logScale(Math.abs(range[1] - range[0])),
-        ...(sign < 0 && mirroredTicks(range)),
+        ...(sign < 0 && logTicks(range, sign)),
       };
       return axis(label, { ...look, range: [...range], ...options });
+    },
+    /** In three dimensions positions are drawn as they are, on a linear axis. */
+    spatialLayout(range, options) {
+      const { tickvals, ticktext } = log ? logTicks(range, sign) : {};
+      return axis(label, { tickvals: tickvals?.map(straighten), ticktext, range: [...range], ...options });
     },
   };
 }
 
 /** Listed one by one, since Plotly leaves a `tickprefix` off the labels between powers of ten. */
-function mirroredTicks(range) {
+function logTicks(range, sign) {
   const [low, high] = [Math.min(...range), Math.max(...range)];
   const stride = Math.ceil((high - low) / 7);
   const powers = Array.from({ length: 9 }, (_, k) => 10 ** (Math.floor(low) + k * stride));
@@ -50,7 +56,14 @@ function mirroredTicks(range) {
     high - low < 0.9
       ? between.map((value) => rounded(value, (between[1] - between[0]) / 2))
       : powers.flatMap((power) => (high - low > 3 ? [power] : [power, 2 * power, 5 * power]));
-  return { tickvals, ticktext: tickvals.map((value) => number(-value, 12)) };
+  return { tickvals, ticktext: tickvals.map((value) => number(sign * value, 12)) };
+}
+
+/** An axis's positions evenly spaced, if none has to move by a step. Plotly subdivides an uneven surface. */
+export function evened({ positions, range: [start, stop] }) {
+  const step = (stop - start) / (positions.length - 1);
+  const even = positions.map((_, k) => start + k * step);
+  return positions.every((position, k) => Math.abs(position - even[k]) < Math.abs(step)) ? even : positions;
 }
 
 export const pick = (cells, index) => index.reduce((inner, k) => inner[k], cells);

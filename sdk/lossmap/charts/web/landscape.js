@@ -3,13 +3,13 @@
 // Each takes a *scene*: a `frame` from ../surface_content.py, its `axes` and their `ranges`, the `sheet` to
 // draw, the `tracks` and their `trails` up to the step `until`, the `lossName`, and whether it `isNarrow`.
 
-import { transposed } from "./grid.js";
+import { evened, transposed } from "./grid.js";
 import { blanks, diamond, discs, inSpace, network, paths, regionEdge, regionLabel, star } from "./marks.js";
 import { ACCENT, INK, MUTED, lifter, line, lossAxis } from "./theme.js";
 import { literal } from "./words.js";
 
 const TEST = "#35a779";
-const [BAR, EDGE] = [86, 16]; // The right margin, with and without a colour bar in it.
+const [BAR, LEVEL_BAR, EDGE] = [86, 50, 16]; // Margins: for a colour bar at the side, one above, and none.
 
 const onMap =
   ([across, up]) =>
@@ -34,9 +34,9 @@ function marks(scene, locate) {
   return [...network(sheet, locate), diamond(sheet.best, locate), star(trained, locate)];
 }
 
-function mapLayout({ axes: [across, up], ranges: [wide, tall] }, right) {
-  const framed = { showgrid: false, mirror: true };
-  const margin = { l: 50, r: right, t: 8, b: 42 };
+function mapLayout({ axes: [across, up], ranges: [wide, tall], isNarrow }, hasBar) {
+  const framed = { showgrid: false, mirror: true, nticks: 8 };
+  const margin = { l: 50, r: hasBar && !isNarrow ? BAR : EDGE, t: hasBar && isNarrow ? LEVEL_BAR : 8, b: 42 };
   const xaxis = across.layout(wide, framed);
   delete xaxis.title.standoff; // With a level colour bar, Plotly would set the title among the ticks.
   return { xaxis, yaxis: up.layout(tall, framed), margin };
@@ -60,7 +60,7 @@ export function contourFigure(scene) {
   const edges = regions.map((region) => regionEdge(axes, region));
   const data = [contours, ...blanks(sheet, axes), ...edges, ...marks(scene, onMap(axes))];
   const annotations = regions.filter(({ label_at: at }) => at).map((region) => regionLabel(axes, region));
-  return { data, layout: { ...mapLayout(scene, scene.isNarrow ? EDGE : BAR), annotations } };
+  return { data, layout: { ...mapLayout(scene, true), annotations } };
 }
 
 /** Its `frame` is a surface's `basins`. */
@@ -72,7 +72,7 @@ export function basinFigure(scene) {
   const map = { ...cells, type: "heatmap", colorscale, zmin: 0, zmax: last, showscale: false };
   const [locate, [best, ...others]] = [onMap(axes), frame.minima];
   const data = [map, ...paths(scene, locate), discs(others, locate), ...(best ? [star(best, locate)] : [])];
-  return { data, layout: mapLayout(scene, EDGE) };
+  return { data, layout: mapLayout(scene, false) };
 }
 
 /** `camera` is kept, or moved by the user, until its `revision` changes. */
@@ -82,8 +82,8 @@ export function reliefFigure(scene, { camera, revision }) {
   const surface = {
     ...colouring(scene),
     type: "surface",
-    x: axes[0].coordinates,
-    y: axes[1].coordinates,
+    x: evened(axes[0]),
+    y: evened(axes[1]),
     z: transposed(sheet.loss, lift),
     surfacecolor: transposed(sheet.positions, (position) => position ?? 0),
     cmin: 0,
@@ -93,14 +93,15 @@ export function reliefFigure(scene, { camera, revision }) {
     hoverinfo: "none",
   };
   // Paths float a little above the surface, which would otherwise swallow half of each line.
-  const locate = (point) => ({
-    ...onMap(axes)(point),
-    z: point.loss === null ? null : lift(point.loss) + 0.012,
+  const locate = ({ places: [x, y], loss }) => ({
+    x: axes[0].position(x),
+    y: axes[1].position(y),
+    z: loss === null ? null : lift(loss) + 0.012,
   });
   const wall = { showspikes: false, ticks: "", nticks: 6, gridcolor: "#dde1e8" };
   const box = {
-    xaxis: axes[0].layout(ranges[0], wall),
-    yaxis: axes[1].layout(ranges[1], wall),
+    xaxis: axes[0].spatialLayout(ranges[0], wall),
+    yaxis: axes[1].spatialLayout(ranges[1], wall),
     zaxis: { ...lossAxis("", frame.height), ...wall },
     dragmode: "turntable",
     aspectratio: { x: 1, y: 1, z: 0.7 },
@@ -119,7 +120,7 @@ export function reliefFigure(scene, { camera, revision }) {
     showarrow: false,
   };
   const annotations = [{ ...corner, text, font: { size: 12, color: INK } }];
-  const margin = { l: 0, r: scene.isNarrow ? 0 : BAR, t: 0, b: 0 };
+  const margin = { l: 0, r: scene.isNarrow ? 0 : BAR, t: scene.isNarrow ? LEVEL_BAR : 0, b: 0 };
   const layout = { scene: box, annotations, uirevision: revision, hovermode: "closest", margin };
   return { data: [surface, ...marks(scene, locate).map(inSpace)], layout };
 }

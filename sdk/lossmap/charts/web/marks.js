@@ -95,7 +95,7 @@ export function regionEdge([across, up], { label, edge: [x, y] }) {
 }
 
 export function regionLabel(axes, { label, label_at: places }) {
-  const [x, y] = axes.map((axis, k) => axis.straighten(axis.drawn(places[k])));
+  const [x, y] = axes.map((axis, k) => axis.position(places[k]));
   const look = { font: { size: 10, color: "white" }, bgcolor: "rgba(27,34,48,0.7)", borderpad: 0 };
   return { text: label, x, y, ...look, showarrow: false };
 }

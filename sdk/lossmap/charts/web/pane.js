@@ -107,7 +107,7 @@ export class Pane {
       true,
     );
     const onPoint = ({ points: [{ x, y }] }) => {
-      const index = this.#scene.axes.map((axis, k) => axis.nearest(axis.straighten([x, y][k])));
+      const index = this.#scene.axes.map((axis, k) => axis.nearest([x, y][k]));
       if (!this.#isFlat) (isFinger ? onTouch : onMove)(index);
     };
     this.chart.on("plotly_hover", onPoint);

@@ -194,7 +194,7 @@ export class Viewer {
     const { axes, frame } = this.#scene;
     if (this.#cursor) return axes.map((axis, k) => axis.positions[this.#cursor.index[k]]);
     const best = frame.sheets?.[0].best ?? frame.minima[0];
-    return axes.map((axis, k) => (best ? axis.straighten(axis.drawn(best.places[k])) : axis.range[0]));
+    return axes.map((axis, k) => (best ? axis.position(best.places[k]) : axis.range[0]));
   }
 
   #reset() {
