@@ -11,6 +11,8 @@ from lossmap_kernels.solvers.choice import rounding_at
 from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.triangles import eliminate
 
+_MANY_ROWS = 10_000
+"""With fewer it is cheap to look beyond a true minimum, in case the search missed a way out."""
 _SUSPECTS = 3
 _ONWARDS = (2, 4, 8)
 _BACK = (2, 4, 8, 30, 100, 1e3, 1e4, 1e6, 1e9)
@@ -27,7 +29,8 @@ def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | No
     if objective.is_quadratic(free) or not objective.kind.smooth:
         return None
     with_residual = objective.triangles(point[:, None], free)
-    if objective.is_convex(free) and _is_at_rest(with_residual, point[list(free)]):
+    may_trust_rest = objective.is_convex(free) or len(objective.rows) > _MANY_ROWS
+    if may_trust_rest and _is_at_rest(with_residual, point[list(free)]):
         return None
     triangle = np.nan_to_num(with_residual[0, :-1, :-1])
     loss, noise = (part[0] for part in rounding_at(objective, point[:, None], free))

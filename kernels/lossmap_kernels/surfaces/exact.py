@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from math import prod
 
 from lossmap_kernels.arrays import Array, DeviceArray
-from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.surfaces.shortcut import Shortcut
 from lossmap_kernels.tiles import Method, mesh
@@ -15,8 +14,8 @@ class CellByCell(Method):
     objective: Objective
 
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
-        xp, scores = get_backend(self.objective.backend).xp, self.objective.scores(mesh(axes))
-        return {name: xp.asarray(layer.reshape(*map(len, axes))) for name, layer in scores.items()}
+        scores = self.objective.scores(mesh(axes))
+        return {name: layer.reshape(*map(len, axes)) for name, layer in scores.items()}
 
 
 def direct_method(objective: Objective, shape: tuple[int, ...], dtype: str) -> Method:

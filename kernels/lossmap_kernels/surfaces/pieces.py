@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
-from lossmap_kernels.backends import get_backend
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.condensed import Condensed
@@ -124,9 +123,9 @@ class Pieces(Method):
 
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         with one_blas_thread():
-            layers = {"loss": get_backend(self.objective.backend).xp.asarray(self._losses(axes))}
+            layers = {"loss": self._losses(axes)}
         if self.accuracy:
-            layers["accuracy"] = self.accuracy.evaluate(axes)["loss"]
+            layers["accuracy"] = losses_on(self.accuracy, axes, self.objective.backend)
             layers["accuracy"][~np.isfinite(layers["loss"])] = np.nan
         return layers
 

@@ -6,13 +6,14 @@ from math import prod
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
-from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends import get_backend, memory_of
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.certificate import TOLERANCES
 from lossmap_kernels.objective.penalised import Penalised, Penalty
 from lossmap_kernels.solvers.profile import profile_seconds
 from lossmap_kernels.surfaces.division import divide, is_worth_a_look
 from lossmap_kernels.surfaces.exact import CellByCell, direct_method, linear_method
+from lossmap_kernels.surfaces.knots import KnotWork
 from lossmap_kernels.surfaces.pieces import Pieces
 from lossmap_kernels.surfaces.prospects import Prospect
 from lossmap_kernels.tiles import Method, mesh
@@ -25,7 +26,6 @@ _NOTICEABLE = 1e-3
 class WithPenalty(Method):
     data: Method
     penalty: Penalty
-    backend: str
 
     def __post_init__(self) -> None:
         self.is_exact = self.data.is_exact
@@ -38,9 +38,12 @@ class WithPenalty(Method):
     def kernel_seconds(self) -> float:
         return self.data.kernel_seconds
 
+    def build(self, work: KnotWork) -> None:
+        self.data.build(work)
+
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         layers, added = self.data.evaluate(axes), self.penalty.losses(mesh(axes))
-        layers["loss"] = layers["loss"] + get_backend(self.backend).xp.asarray(added.reshape(*map(len, axes)))
+        layers["loss"] = layers["loss"] + memory_of(layers["loss"]).xp.asarray(added.reshape(*map(len, axes)))
         return layers
 
     def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
@@ -65,7 +68,7 @@ class Planner:
         shape, cells, profiled = self.shape, prod(self.shape), objective.everything[len(self.shape) :]
         if isinstance(objective, Penalised) and not profiled:
             data = self._method(objective.data, may_certify)
-            return WithPenalty(shape, data.seconds + 2e-8 * cells, data, objective.penalty, objective.backend)
+            return WithPenalty(shape, data.seconds + 2e-8 * cells, data, objective.penalty)
         if profiled and not objective.is_solvable(profiled):
             return CellByCell(shape, profile_seconds(objective, shape), objective)
         if not (objective.is_exact or profiled):  # Its certificate is of single points.

@@ -9,6 +9,7 @@ from math import e, isfinite, pi
 import numpy as np
 
 from lossmap_kernels.errors import LimitError
+from lossmap_kernels.forks import fork_safe_lock
 from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant, parameter, rewrite
 from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
 from lossmap_kernels.symbolic.slips import function_hint
@@ -17,6 +18,9 @@ from lossmap_kernels.symbolic.tokens import Token, is_plain_name, tokenise
 
 CONSTANTS = {"pi": constant(pi), "π": constant(pi)}
 """What these names mean where they are neither a column nor a parameter."""
+
+_parsing = fork_safe_lock()
+"""Python 3.11 counts a tree's depth in state that its threads share."""
 
 _EULER = constant(e)
 _QUALIFIED = {"pi": constant(pi), "e": _EULER}
@@ -112,7 +116,8 @@ class _Parser:
 
     def _tree(self) -> ast.expr:
         try:
-            return ast.parse("(" + "\n".join(map(_line, self.tokens)) + ")", mode="eval").body
+            with _parsing:
+                return ast.parse("(" + "\n".join(map(_line, self.tokens)) + ")", mode="eval").body
         except SyntaxError as error:
             token = self.tokens[min(error.lineno or 1, len(self.tokens)) - 1]
             raise token.error(f"the formula is incomplete or misplaces {token.text!r}") from None

@@ -17,7 +17,8 @@ from lossmap.engine.minima import add_basins, list_minima
 from lossmap.engine.model import Problem, Sources
 from lossmap.engine.paths import follow
 from lossmap.engine.placing import is_better, place_grid, search_for_optimum
-from lossmap.engine.plan import Plan, make_plan, make_planners, passes
+from lossmap.engine.plan import Plan, make_plan
+from lossmap.engine.surface import make_surface
 from lossmap.engine.workspace import working_bytes
 from lossmap.landscape import Landscape
 from lossmap.schema.request import Request
@@ -26,8 +27,6 @@ from lossmap_kernels.backends.rehearsal import LATER, rehearse
 from lossmap_kernels.objective import Parts
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.minima import find_minima
-from lossmap_kernels.solvers.nearby import condensed_across, may_condense, points_across
-from lossmap_kernels.solvers.profile import find_starts
 from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.surfaces.basins import BasinSweep
 from lossmap_kernels.surfaces.confirmation import confirm_lowest
@@ -113,7 +112,8 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     """The surface and the runs of descent, and the minima that they lead to."""
     problem, stages, request = plan.problem, plan.stages, plan.problem.model.request
     grid, scales, searched = place_grid(plan.problem_of("search"), searched)
-    surface = _surface(plan, plan.moved(grid, "surface"), None if searched is None else searched.points[:, 0])
+    optimum = None if searched is None else searched.points[:, 0]
+    surface = make_surface(plan, plan.moved(grid, "surface"), optimum, execution)
     grid = surface.grid
     seconds_left = surface.prepare(execution, stages["surface"])
     task = TileTask(surface, surface.tiling(execution.workers), keep=request.surface)
@@ -122,16 +122,15 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     if wants_hollows and not request.surface and prod(grid.shape) <= _HELD_CELLS:
         task, name = replace(task, keep=True), f"{name}-held"
     summary, arrays = run_sweep(name, task, execution, seconds_left)
-    confirm_lowest(surface, summary, arrays)
+    confirm_lowest(surface, summary, arrays, execution)
     loss, kept = arrays.get("loss"), arrays if request.surface else {}
     land = first_landscape(problem, grid, scales, surface.name, summary, kept)
     argmin = as_point(land.argmin)
 
     for stage, run in plan.runs.items():
-        path, notes = follow(problem, plan.moved(grid, stage), argmin, run, stage)
+        path, notes = follow(problem, plan.moved(grid, stage), argmin, run, stage, execution, stages[stage])
         land.descent.append(path)
         land.notes += notes
-        execution.advance(stages[stage])
     if "polish" not in stages:
         return land, grid, None
     prior, hollows = problem.prior(grid.free), _hollows(surface, loss) if wants_hollows else []
@@ -143,22 +142,6 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     name = _stage(f"minima-{_digest([starts.ravel()])}", problem, grid)
     polish = partial(find_minima, grid, prior, starts, hollows)
     return land, grid, kept_fit(execution, name, stages["polish"], polish)
-
-
-def _surface(plan: Plan, grid: Grid, optimum: Array | None) -> Surface:
-    """With the rows condensed for this grid, and the methods that suit it now that its axes are known."""
-    problem, methods, count = plan.problem, plan.methods, passes(plan.problem, plan.runs)
-    parts, train = problem.parts, grid.objective
-    is_placed = any(values is None for values in problem.ranges)
-    if may_condense(train, count):
-        points = points_across(train, grid.axes, optimum)
-        train = condensed_across(train, points, count)
-        if grid.profiled or is_placed:  # A slice of a given grid is planned already.
-            parts = Parts(train, parts.test and condensed_across(parts.test, points, prod(grid.shape)))
-    if parts is not problem.parts or is_placed:
-        methods = tuple(map(Planner.method, make_planners(problem, grid.axes), parts.by_prefix.values()))
-    starts = find_starts(train, grid.axes, optimum) if optimum is not None and plan.refits_by_steps else None
-    return Surface(Grid(train, grid.axes, starts), parts, problem.model.request.dtype, methods)
 
 
 def _hollows(surface: Surface, loss: Array | None) -> list[list[int]]:

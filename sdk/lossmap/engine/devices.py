@@ -4,16 +4,15 @@ from dataclasses import replace
 
 from lossmap.engine.model import Problem
 from lossmap.engine.plan import Plan, make_plan
-from lossmap_kernels import backends
-from lossmap_kernels.backends import get_backend, probe
+from lossmap_kernels.backends import get_backend, is_started, probe
 from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.models.formula.compiling import compile_seconds, has_repaid
 from lossmap_kernels.surfaces.planner import Planner
 
 _START_SECONDS = 2
 """A guess at importing CuPy, opening the card and trying it."""
-_KERNELS = {"search": 3, "polish": 2}
-"""How many a stage compiles, where that is more than one."""
+_KERNELS = {"search": 7, "polish": 5, "descent": 3, "basins": 4}
+"""How many a stage compiles, with those of its solver's steps, where that is more than one."""
 
 
 def host_backend() -> str:
@@ -25,7 +24,7 @@ def plan_on(problem: Problem, backend: str, planners: list[Planner] | None = Non
     if backend != "auto" or problem.model.device:
         return make_plan(problem, backend, planners)
     on_host = make_plan(problem, host_backend(), planners)
-    if not ("cuda" in backends._probed or has_repaid("card", on_host.row_seconds, _START_SECONDS)):
+    if not (is_started("cuda") or has_repaid("card", on_host.row_seconds, _START_SECONDS)):
         return on_host
     on_card = make_plan(problem, "auto", on_host.planners)
     return _quicker_by_stage(on_host, on_card) if get_backend().name == "cuda" else on_card
@@ -34,7 +33,7 @@ def plan_on(problem: Problem, backend: str, planners: list[Planner] | None = Non
 def _quicker_by_stage(on_host: Plan, on_card: Plan) -> Plan:
     card, parts, summary = get_backend(), on_host.problem.parts, on_host.problem.summary
     tables = (part.rows for part in parts.by_prefix.values())
-    upload = card.rates.upload * (sum(8 * len(rows) * (1 + len(rows.inputs)) for rows in tables))
+    upload = card.upload_seconds(sum(8 * len(rows) * (1 + len(rows.inputs)) for rows in tables))
     gains = {stage: seconds - on_card.stages[stage] for stage, seconds in on_host.stages.items()}
     total = sum(max(gain, 0) for gain in gains.values())
     if total <= upload:

@@ -21,13 +21,14 @@ from lossmap_kernels.solvers.minima import CANDIDATES
 from lossmap_kernels.solvers.nearby import may_condense
 from lossmap_kernels.solvers.search import PASSES, search_seconds
 from lossmap_kernels.surfaces.planner import Planner
+from lossmap_kernels.surfaces.surrogate import likely_seconds
 from lossmap_kernels.tiles import MIN_SECONDS, Method
 
 _BEFORE_CONVERGING = 0.4
 """The share of its steps that a run with a tolerance is expected to take."""
 
 _CONDENSED_ROWS = 250
-_CONDENSING_SECONDS, _SEARCH_SECONDS = 4e-8, 6e-7
+_CONDENSING_SECONDS, _SEARCH_SECONDS = 8e-8, 1e-6
 """For each real row: to condense it, and what a search does with it besides."""
 
 _LAYERS_ALLOWED = 4
@@ -47,8 +48,9 @@ class Plan:
     refits_by_steps: bool
     """Whether there are profiled parameters that cannot be solved for at once."""
     own_bytes: int
+    shortcut: str | None
     shrinkage: float
-    """How many times fewer the rows of its fits are expected to be, once they are condensed."""
+    """The one that its fits are expected to take, and how many times fewer rows that is worth."""
     elsewhere: Mapping[str, Problem] = field(default_factory=dict)
     """For the stages that run on another back end than the surface."""
 
@@ -63,7 +65,7 @@ class Plan:
 
     @property
     def row_seconds(self) -> float:
-        """Of the work that a faster back end would cut. It does not count on fits being condensed."""
+        """Of the work that a faster back end would cut. It does not count on a shortcut for fits."""
         train, stages = self.problem.parts.train, dict(self.stages)
         surface = stages.pop("surface") * sum(method.kernel_seconds for method in self.methods)
         surface /= sum(method.seconds for method in self.methods) or 1
@@ -73,8 +75,7 @@ class Plan:
     @property
     def method(self) -> str:
         """The surface's. Where that waits for a search, it is the likely one."""
-        is_condensed = self.shrinkage > 1 and _surface_waits(self.problem)
-        return "condensed" if is_condensed else self.methods[0].name
+        return self.shortcut if self.shortcut and _surface_waits(self.problem) else self.methods[0].name
 
     def estimate(self, settings: Settings) -> Estimate:
         problem, request = self.problem, self.problem.model.request
@@ -126,22 +127,39 @@ def make_plan(problem: Problem, backend: str, planners: list[Planner] | None = N
     profiled = real.everything[len(problem.shape) :]
     refits_by_steps = bool(profiled) and not real.is_solvable(profiled)
 
-    # Where fits should be condensed, a sample of the rows stands in for what will be left of them.
+    # Where fits should take a shortcut, a sample of the rows stands in for what will be left of them.
     expected, surface = parts, sum(method.seconds for method in methods)
-    if condenses := may_condense(real, passes(problem, runs)) and real.is_condensable:
+    shortcut, preparing = _likely_shortcut(problem, real, passes(problem, runs))
+    if shortcut:
         expected = parts.map(lambda part: part.over(scattered(len(part.rows), _CONDENSED_ROWS * real.calls)))
         if _surface_waits(problem):
             surface = len(methods) * planners[0].method(expected.train).seconds
 
     stages, own_bytes = model.own_costs(parts)
-    stages["surface"] = _shared(surface, backend) + condenses * _CONDENSING_SECONDS * len(real.rows)
+    stages["surface"] = _shared(surface + preparing, backend)
     if expected.test and profiled:
         stages["surface"] += _shared(expected.test.step_seconds((), prod(problem.shape)), backend)
     stages |= _fitting_costs(problem, expected.train, backend, runs, refits_by_steps)
-    if condenses and "search" in stages:
+    if shortcut and "search" in stages:
         stages["search"] += _SEARCH_SECONDS * len(real.rows)
     shrinkage, problem = len(real.rows) / len(expected.train.rows), replace(problem, parts=parts)
-    return Plan(problem, planners, methods, runs, stages, refits_by_steps, own_bytes, shrinkage)
+    return Plan(problem, planners, methods, runs, stages, refits_by_steps, own_bytes, shortcut, shrinkage)
+
+
+def _likely_shortcut(problem: Problem, train: Objective, count: float) -> tuple[str | None, float]:
+    """The one that its fits should take, and the seconds of making it."""
+    if may_condense(train, count) and train.is_condensable:
+        return "condensed", _CONDENSING_SECONDS * len(train.rows)
+    is_tight = all(values is None for values in problem.ranges) and refits_every_cell(train, problem.shape)
+    if is_tight and (seconds := likely_seconds(train, count)):
+        return "interpolated", seconds
+    return None, 0
+
+
+def refits_every_cell(train: Objective, shape: tuple[int, ...]) -> bool:
+    """Whether a profile passes over the rows for each cell, and not once for a whole line of them."""
+    swept, profiled = train.everything[: len(shape)], train.everything[len(shape) :]
+    return bool(profiled) and not (train.is_solvable(profiled) and train.linear_subset(swept, profiled))
 
 
 def _shared(seconds: float, backend: str) -> float:

@@ -16,7 +16,7 @@ from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.models.formula.compiling import COMPILE_SECONDS
 from lossmap_kernels.models.formula.objective import FormulaObjective
 from lossmap_kernels.models.formula.settling import Verdicts
-from lossmap_kernels.objective import Bounds, Free
+from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.symbolic.anatomy import leaves
 from lossmap_kernels.symbolic.calculus import jacobian
@@ -118,6 +118,9 @@ class DesignObjective(FormulaObjective):
         with one_blas_thread():
             ranges = np.hstack([[middle @ block, half @ np.abs(block)] for block in self._blocks()])
         return np.where(np.abs(ranges[0]) > ranges[1], ranges[0] > 0, -1)
+
+    def workplace(self, free: Free, wants_matrices: bool = False) -> str:
+        return Objective.workplace(self, free)
 
     def choose_backend(self, numpy_seconds: float, stages: int) -> str:
         """The products run on the host, so a GPU would only add copies."""

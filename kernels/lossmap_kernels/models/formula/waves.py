@@ -16,7 +16,8 @@ from lossmap_kernels.threads import once
 
 _PEAKS = 12
 _PADDING = 4
-_MOST_CYCLES = 1 << 19
+_MOST_CYCLES = (1 << 19) - 2
+"""One more would double the bins."""
 
 
 class Frequency(NamedTuple):

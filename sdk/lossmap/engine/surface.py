@@ -1,0 +1,46 @@
+"""Making the sweep of a grid whose axes are known, with the shortcuts that suit it."""
+
+from math import prod
+
+from lossmap.engine.plan import Plan, make_planners, passes, refits_every_cell
+from lossmap_kernels.arrays import Array
+from lossmap_kernels.objective import Parts
+from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.nearby import condensed_across, may_condense, points_across
+from lossmap_kernels.solvers.profile import find_starts
+from lossmap_kernels.surfaces.knots import KnotWork
+from lossmap_kernels.surfaces.planner import Planner
+from lossmap_kernels.surfaces.surface import Surface
+from lossmap_kernels.surfaces.surrogate import interpolated, may_interpolate, outline
+from lossmap_kernels.sweep import Execution
+
+
+def make_surface(plan: Plan, grid: Grid, optimum: Array | None, execution: Execution) -> Surface:
+    problem, methods, count = plan.problem, plan.methods, passes(plan.problem, plan.runs)
+    parts, train = problem.parts, grid.objective
+    is_placed = any(values is None for values in problem.ranges)
+    if optimum is not None and (quick := _interpolated(plan, grid, optimum, execution)):
+        parts, train = quick, quick.train
+    elif may_condense(train, count):
+        points = points_across(train, grid.axes, optimum)
+        train = condensed_across(train, points, count)
+        if grid.profiled or is_placed:  # A slice of a given grid is planned already.
+            parts = Parts(train, parts.test and condensed_across(parts.test, points, prod(grid.shape)))
+    if parts is not problem.parts or is_placed:
+        methods = tuple(map(Planner.method, make_planners(problem, grid.axes), parts.by_prefix.values()))
+    starts = find_starts(train, grid.axes, optimum) if optimum is not None and plan.refits_by_steps else None
+    return Surface(Grid(train, grid.axes, starts), parts, problem.model.request.dtype, methods)
+
+
+def _interpolated(plan: Plan, grid: Grid, optimum: Array, execution: Execution) -> Parts | None:
+    """For a profile of rows that did not condense around the optimum."""
+    (train, test), count = plan.problem.parts, passes(plan.problem, plan.runs)
+    is_condensed = grid.objective.is_certified(optimum[:, None])
+    if is_condensed or not (refits_every_cell(train, grid.shape) and may_interpolate(train, count)):
+        return None
+    points = outline(train, grid.axes, optimum)
+    if (quick := interpolated(train, points, grid.profiled, count, KnotWork(execution, "knots"))) is None:
+        return None
+    if test and may_interpolate(test, cells := prod(grid.shape)):
+        test = interpolated(test, points, grid.profiled, cells, KnotWork(execution, "test_knots")) or test
+    return Parts(quick, test)
