@@ -56,6 +56,8 @@ FILES = {
     ),
     "a setting one cell short": ("Operator;Ann\nid;t;V\n" + rows("a{k};{x};{y}\n"), "t", "V"),
     "a setting above units": ("Operator,Ann\nt,v\ns,mV\n--,--\n" + COMMAS, "t", "v"),
+    "a setting above names like units": ("Operator:,Ann\nV,A\n--,--\n" + COMMAS, "V", "A"),
+    "a setting above doubled tabs": ("Site\t\tOslo\nt\t\tv\n" + rows("{x}\t\t{y}\n"), "t", "v"),
     "a date above no header": ("Date:,2024-01-01\n" + COMMAS, "x", "y"),
     "a comment above labels": ("# made today\n" + rows("a{k} {x} {y}\n"), "x2", "y"),
     "units for names and units": ("t,V,A\ns,mV,mA\n" + rows("{x},{y},1\n"), "t", "V"),
@@ -107,6 +109,30 @@ def test_a_first_row_with_words_for_gaps_is_a_row(tmp_path, word, columns, delim
     table = read(tmp_path, "".join(delimiter.join(row) + "\n" for row in [["name", *columns], *cells]))
     assert table.rows == 4
     assert numbers(table, ["y"], missing="drop") == {"y": [3, 4, 5]}
+
+
+@pytest.mark.parametrize(
+    ("details", "header", "label"),
+    [
+        ("Operator,Ann\n", "name,y", "{}"),
+        ("Operator,Ann\nInstrument,X7\n", "fruit,y", "{}"),
+        ("Site,Oslo\n", "name,y", "{}"),
+        ("Site,Oslo\n", "Fruit,y", "{}"),
+        ("Site:,Oslo\n", "fruit,y", "{}"),
+        ("Plate,left\n", "well,y", "{}1"),
+    ],
+)
+@pytest.mark.parametrize("values", [["pending", "3", "4"], ["2", "3", "4"]])
+def test_details_above_two_columns_with_labels_are_not_the_header(tmp_path, details, header, label, values):
+    body = "".join(f"{label.format(name)},{value}\n" for name, value in zip("abc", values, strict=True))
+    table = read(tmp_path, f"{details}{header}\n{body}")
+    assert (table.names, table.rows) == (tuple(header.split(",")), 3)
+
+
+@pytest.mark.parametrize(("head", "name"), [("Operator,Ann\nwho,y\n", "who"), ("Operator,y\n", "Operator")])
+def test_a_table_of_labels_alone(tmp_path, head, name):
+    table = read(tmp_path, head + "Ann,pass\nBob,fail\nAnn,fail\nBob,pass\n")
+    assert (table.names, table.rows) == ((name, "y"), 4)
 
 
 def test_a_first_row_with_a_gap_is_kept_where_there_is_no_header(tmp_path):

@@ -139,3 +139,18 @@ def test_an_option_that_cannot_hold_is_refused(tmp_path, book, options, message)
 def test_options_are_for_files():
     with pytest.raises(InputError, match=r"read\.header: .* not a file"):
         lossmap.compute(CLEAN, read={"header": None})
+
+
+def test_predictions_bands_and_test_rows_take_options(tmp_path):
+    train, test, options = tmp_path / "train.txt", tmp_path / "test.txt", {"delimiter": ":", "decimal": ","}
+    train.write_text("x:y\n0:1\n1:3,5\n2:4,5\n3:7\n")
+    test.write_text("x:y\n1,500:4\n4:9\n")
+    rows = {"x": [0, 1, 2, 3], "y": [1, 3.5, 4.5, 7]}
+    for data in (train, rows):
+        grid = {"a": (0, 2, 3), "b": (1, 3, 3)}
+        land = lossmap.compute(data, "a + b*x", test_data=test, read=options, grid=grid, polish=True)
+        assert land.test_loss[1, 1] == pytest.approx(0, abs=1e-20)
+    np.testing.assert_allclose(land.predict(test, {"a": 1, "b": 2}, read=options), [4, 9])
+    np.testing.assert_array_equal(land.band(test, read=options), land.band({"x": [1.5, 4]}))
+    with pytest.raises(InputError, match=r"read\.delimiter: .* not a file"):
+        land.predict(rows, read=options)

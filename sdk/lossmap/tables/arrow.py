@@ -77,7 +77,7 @@ def _numbers(array: pa.ChunkedArray) -> Array:
 
 def _strings(array: pa.ChunkedArray, mark: Mark) -> Column:
     # One bad cell turns a whole CSV column into text. Its other chunks need not be read word by word.
-    claim_memory(2 * array.nbytes + 24 * len(array))
+    claim_memory(2 * array.get_total_buffer_size() + 24 * len(array))
     numbers, rest, start = None, [], 0
     for chunk in array.cast(pa.large_binary()).chunks:
         plain = _plain_numbers(chunk) if mark in (".", "only .") and array.num_chunks > 1 else None

@@ -18,10 +18,8 @@ TABS = "\t\t"
 _DIGIT, _NUMERAL = re.compile(r"\d"), re.compile(r"[-+.]?\d")
 
 
-def split_rows(
-    lines: Iterable[str], delimiter: str, number: int = 1, *, complete: bool = True
-) -> Iterator[tuple[int, Row]]:
-    """Each row with the number of its first line. Lines that are not `complete` may end inside quotes."""
+def split_rows(lines: Iterable[str], delimiter: str, number: int = 1) -> Iterator[tuple[int, Row]]:
+    """Each row with the number of its first line."""
     ended, first = False, number
 
     def prepared() -> Iterator[str]:
@@ -39,7 +37,7 @@ def split_rows(
     unclosed = "opens a quote that is never closed. Close it, or remove it."
     try:
         for row in reader:
-            if ended and complete:  # Only inside quotes does the reader ask for a line past its row.
+            if ended:  # Only inside quotes does the reader ask for a line past its row.
                 raise InputError(f"data: line {number} {unclosed}")
             yield number, [cell.strip() for cell in row]
             number = first + reader.line_num
@@ -53,7 +51,7 @@ class _Trial:
     def __init__(self, lines: list[str], delimiter: str) -> None:
         rows: list[Row] = [[]]
         with suppress(InputError):  # The wrong delimiter may open a quote, or leave a huge cell.
-            rows += (row for _, row in split_rows(lines, delimiter, complete=False))
+            rows += (row for _, row in split_rows(lines, delimiter))
         numeric = [row for row in rows if any(map(_DIGIT.search, row))] or rows
         lower = numeric[len(numeric) // 2 :][-20:]
         self.delimiter, self.width = delimiter, mode(sorted(map(len, lower), reverse=True))
@@ -74,7 +72,7 @@ def find_delimiter(head: list[str], decimal: str | None) -> str:
         return SPACES
     best = max(trials, key=lambda trial: (trial.digits, len(trial.even)))
     if best.delimiter == "\t" and re.search(r"\S *\t *\t+ *\S", text):
-        best = max(best, _Trial(lines, TABS), key=lambda trial: len(trial.even))
+        best = max(_Trial(lines, TABS), best, key=lambda trial: len(trial.even))
     if best.delimiter in ";|" or best.has_header:
         return best.delimiter
     # Tabs may only help spaces to align the columns, and the commas in `1,5 2,5` part nothing.

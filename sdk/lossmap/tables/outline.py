@@ -1,7 +1,7 @@
 """Where the table is in a sheet or a text file: its header and its first row.
 
 The lower rows show which columns hold numbers or dates, and the values start at the first line that is like
-them. Of the last lines of words above it, the header is the lowest that names every column and is not units.
+them. Of the last lines of words above it, the header is the one that names most columns and is not units.
 """
 
 import re
@@ -14,7 +14,7 @@ from lossmap.schema.reading import Header
 from lossmap.tables import vocabulary
 from lossmap.tables.spelling import is_number, is_value
 from lossmap.tables.table import NO_ROWS
-from lossmap.tables.vocabulary import RULE, Row, is_row, kind_of, trimmed
+from lossmap.tables.vocabulary import RULE, Row, is_detail, is_labelled, is_row, kind_of, recurs, trimmed
 from lossmap_kernels.errors import InputError
 
 SAMPLE_ROWS = 1000
@@ -47,14 +47,9 @@ class _Columns:
         self.delimiter, self.spaced, self.has_labels = delimiter, delimiter == " ", "word" in self.kinds
         self.quoted = next(text for _, row, text in sample if row is self.rows[0]).startswith('"')
         pairs = (map(",".join, pairwise(row)) for row in self.rows if len(row) > 1)
-        self.may_be_parted_numbers = delimiter == "," and all(any(map(is_number, row)) for row in pairs)
-        """Whether a comma in every row may be a decimal or thousands comma."""
-
-    def begin_with_row_names(self) -> bool:
-        labels = [row[0] for row in self.rows]
-        if self.kinds[0] == "number" and not self.quoted:
-            return self.delimiter != "," and vocabulary.counts_up(labels)
-        return len(set(labels)) == len(labels) and (self.quoted or not self.may_be_parted_numbers)
+        self.may_be_decimals = delimiter == "," and all(any(map(is_number, row)) for row in pairs)
+        may_be_named = self.quoted or (self.width > 2 and not self.may_be_decimals)
+        self.has_row_names = may_be_named and vocabulary.have_row_names(self.rows, self.quoted)
 
 
 class _Line:
@@ -64,32 +59,34 @@ class _Line:
         self.number, self.cells, self.text, width = number, cells, text, columns.width
         pairs = [(cells[place], columns.kinds[place]) for place in columns.numeric if place < len(cells)]
         self.values = [cell for cell, kind in pairs if kind_of(cell) in (kind, "number")]
-        self.words = sum(kind_of(cell) != "gap" for cell, _ in pairs) - len(self.values)
+        self.words = [cell for cell, kind in pairs if kind_of(cell) not in (kind, "number", "gap")]
+        self.names = _names(cells or [""], text, columns)
+        self.is_rule = bool(RULE.fullmatch("".join(cells)))
+        self.is_units = vocabulary.is_units(self.names[:width])
+        self.is_sentence = columns.spaced and len(self.names) != width and bool(self.words)
 
-        names = _names(cells or [""], text, columns)
-        is_short = len(names) == width - 1 and not text.startswith("#") and (width > 2 or columns.quoted)
-        self.lacks_corner = is_short and columns.begin_with_row_names()  # As R writes it.
-        self.names = ["", *names] if self.lacks_corner else names
-        self.names_all = len(set(self.names[:width])) == width and all(self.names[1:width])
-        self.is_rule, self.is_units = bool(RULE.fullmatch("".join(cells))), vocabulary.is_units(names[:width])
-
-        # A setting is like `Samples:,100`. A title fills only the first cell, unless spaces part it.
         is_setting = kind_of(*cells[1:2]) in _NUMERIC and cells[0].endswith((":", "="))
-        is_sentence = columns.spaced and len(names) != width and self.values and self.words
-        is_title = is_sentence or not (width == 1 or self.values or any(cells[1:]))
+        is_title = self.is_sentence if self.values else width > 1 and not any(cells[1:])
         self.is_remark = is_setting or self.is_rule or not is_row(cells, width)
         self.is_in_table = not (self.is_remark or is_title)
         self.is_clean = 2 * len(self.values) > len(columns.numeric) and not (self.words or self.is_remark)
+        # Several words explain the names, unless they are one word for a gap beside a row's label.
+        has_gaps = len(set(self.words) if columns.has_labels else self.words) < 2
+        self.may_be_row = self.is_in_table and bool(self.values or (has_gaps and not self.is_units))
+        named = {name for name in self.names[:width] if kind_of(name) != "gap"}
+        self.rank = len(named), not is_detail(self.names), not self.is_units
 
 
 def _names(row: Row, text: str, columns: _Columns) -> Row:
-    """A line's cells, or else its words in whichever way gives one for each column."""
-    cells, text = [row[0].lstrip("#").strip(), *row[1:]], text.lstrip("#").strip()
-    if any(cells[1:]) and not columns.spaced:
-        return cells
+    """A line's cells, or else whatever parting of it gives a name for each column."""
+    cells, bare = [row[0].lstrip("#").strip(), *row[1:]], text.lstrip("#").strip()
     cells = cells[1:] if columns.spaced and row[0].endswith("#") and len(cells) > 1 else cells
-    words = re.split(r"(?<!\s)\s++(?![(\[])", text)  # `time (s)` is one name.
-    partings = (cells, re.split(r"\s{2,}|\t", text), words[1:] if words[0].endswith(":") else words)
+    partings = [cells]
+    if columns.spaced or not any(cells[1:]):
+        words = re.split(r"(?<!\s)\s++(?![(\[])", bare)  # `time (s)` is one name.
+        partings += [re.split(r"\s{2,}|\t", bare), words[1:] if words[0].endswith(":") else words]
+    if columns.has_row_names and not text.startswith("#"):
+        partings.append(["", *cells])  # As R writes it.
     return next((names for names in partings if len(names) == columns.width), cells)
 
 
@@ -104,38 +101,54 @@ def find_outline(sample: Sample, header: Header, delimiter: str = "") -> Outline
         lines.append(_Line(number, cells, text, columns))
         if lines[-1].is_clean and number != header:
             break
-    found = lines[0] if is_stated else _find_header(lines, columns) if header else None
-    return _below(found, lines, columns) if found else _without_header(lines, columns, stated=not header)
+    if found := lines[0] if is_stated else header and _find_header(lines, columns):
+        return _below(found, lines[lines.index(found) + 1 :], columns)
+    head = next((line for line in lines if line.may_be_row and not line.is_sentence), lines[-1])
+    if header and vocabulary.stands_out(head.values, columns.rows[:20]):
+        raise InputError(
+            f"data: line {head.number} ({', '.join(head.cells[:4])}) could be a header or a row of values. "
+            f"Set read.header to {head.number} or to null."
+        )
+    return Outline([""] * max(columns.width, len(trimmed(head.cells))), head.number)
 
 
 def _find_header(lines: list[_Line], columns: _Columns) -> _Line | None:
-    if not columns.numeric:  # With only text to go by, it is the first full line.
-        return next((line for line in lines if line.is_in_table and len(line.cells) >= columns.width), None)
-    upwards = [line for line in reversed(lines[:-1]) if not line.is_rule]
+    if not columns.numeric:  # With only text to go by, it is the first full line that is no detail.
+        full = [line for line in lines if line.is_in_table and len(line.cells) >= columns.width]
+        while len(full) > 2 and is_detail(full[0].cells) and not recurs(full[1].cells, columns.rows):
+            del full[0]
+        return full[0] if full else None
+    if not (block := _last_words([line for line in reversed(lines[:-1]) if not line.is_rule], columns)):
+        return None
+    best = max(line.rank for line in block)
+    lowest, *higher = equals = [line for line in block if line.rank == best]
+    if lowest.is_units:  # Names such as V and A look like units too.
+        return equals[-1]
+    if lowest is not block[0] or lowest.is_remark or columns.spaced:
+        return lowest
+    # The last line may yet be a bad row, or unknown units. But two cells above it may be like "Site,Oslo".
+    if columns.width > 2 or lines[-2].is_rule or lowest.values:
+        return [lowest, *takewhile(lambda line: ", " not in line.text, higher)][-1]
+    unlike = (line for line in equals if not (columns.has_labels and is_labelled(line.cells, columns.rows)))
+    return next(unlike, equals[-1])
+
+
+def _last_words(upwards: list[_Line], columns: _Columns) -> list[_Line]:
+    """From below: the last line of words in the table and those just above it, or else any loose names."""
     for place, line in enumerate(upwards):
-        is_set_off = columns.spaced and len(line.names) != columns.width and not any(upwards[0].cells)
-        if line.is_in_table and vocabulary.are_names(line.values, line.words) and not is_set_off:
-            return _best(line, upwards[place + 1 :], columns, is_ruled=lines[-2].is_rule)
-    block = takewhile(lambda line: _is_loose_header(line, columns), upwards)
-    return min(block, key=lambda line: line.is_units, default=None)
-
-
-def _best(last: _Line, upwards: list[_Line], columns: _Columns, is_ruled: bool) -> _Line:
-    """The header, among the last line of words and those just above it that are no shorter."""
-    length = len(trimmed(last.cells[: columns.width]))
-    wide = takewhile(lambda line: line.is_in_table and len(line.cells) >= length, upwards)
-    block = [last, *takewhile(lambda line: vocabulary.may_be_names(line.cells[: columns.width]), wide)]
-    full = [line for line in block if line.names_all] or [last]
-    lowest, *higher = [line for line in full if not line.is_units] or full[-1:]
-    # The last may yet be a bad row, or unknown units. But two cells above it may be like "Author,Ann".
-    is_doubtful = columns.width > 2 or columns.has_labels or is_ruled or last.values
-    not_prose = takewhile(lambda line: not (columns.spaced or re.search(", |:[,;\t]", line.text)), higher)
-    return [lowest, *not_prose][-1] if lowest is last and is_doubtful else lowest
+        is_set_off = line.is_sentence and not any(upwards[0].cells)
+        if line.is_in_table and vocabulary.are_names(line.values, len(line.words)) and not is_set_off:
+            above = takewhile(lambda line: line.is_in_table, upwards[place + 1 :])
+            return [
+                line,
+                *takewhile(lambda line: vocabulary.may_be_names(line.cells[: columns.width]), above),
+            ]
+    return list(takewhile(lambda line: _is_loose_header(line, columns), upwards))
 
 
 def _is_loose_header(line: _Line, columns: _Columns) -> bool:
     """Names in a comment, or not parted as the values are, or alone above what may be decimal commas."""
-    if len(line.cells) == 1 and columns.width == 2 and not line.is_remark and columns.may_be_parted_numbers:
+    if len(line.cells) == 1 and columns.width == 2 and not line.is_remark and columns.may_be_decimals:
         return True
     if len(trimmed(line.names)) != columns.width or vocabulary.is_prose(line.names):
         return False
@@ -146,33 +159,16 @@ def _is_loose_header(line: _Line, columns: _Columns) -> bool:
 
 
 def _below(header: _Line, lines: list[_Line], columns: _Columns) -> Outline:
-    names, width, start, remarks = header.names, columns.width, header.number + 1, []
+    names, width = header.names, columns.width
     if len(names) < width or (columns.spaced and len(names) > width):
         raise InputError(
             f"data: line {header.number} looks like a header of {len(names)} name(s), but the rows below "
             f"have {width} values. Put quotes around any name or value with the separator in it, such as a "
             "space or a decimal comma, or set read.header, read.delimiter or read.decimal."
         )
-    if header.lacks_corner and not columns.quoted:
+    skipped = list(takewhile(lambda line: not line.may_be_row, lines))
+    unknown = [line.number for line in skipped if not (line.is_remark or line.is_units)]
+    remarks = [f"Line {number} has no values, and is left out as a part of the header." for number in unknown]
+    if names[1:] == header.cells and not columns.quoted:
         remarks.append("The header is one name short, so the first column is taken for the rows' names.")
-    for line in lines[lines.index(header) + 1 : -1]:
-        if not line.is_remark and (line.values or not line.is_units):
-            # Several words explain the names, unless they are one word for a gap beside a row's label.
-            if line.values or line.words < 2 or (columns.has_labels and not line.names_all):
-                break
-            remarks.append(f"Line {line.number} has no values, and is left out as a part of the header.")
-        start = line.number + 1
-    return Outline(names[: max(width, len(trimmed(names)))], start, remarks)
-
-
-def _without_header(lines: list[_Line], columns: _Columns, stated: bool) -> Outline:
-    """Lines of words are skipped, unless they are `stated` to be no header and may be labelled rows."""
-    words_are_rows = stated and columns.has_labels
-    rows = (line for line in lines if line.is_in_table and (line.values or not line.words or words_are_rows))
-    head = next(rows, lines[-1])
-    if not stated and vocabulary.stands_out(head.values, columns.rows[:20]):
-        raise InputError(
-            f"data: line {head.number} ({', '.join(head.cells[:4])}) could be a header or a row of values. "
-            f"Set read.header to {head.number} or to null."
-        )
-    return Outline([""] * max(columns.width, len(trimmed(head.cells))), head.number)
+    return Outline(names[: max(width, len(trimmed(names)))], [header, *skipped][-1].number + 1, remarks)

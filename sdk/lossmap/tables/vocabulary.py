@@ -2,6 +2,7 @@
 
 import re
 from itertools import pairwise
+from operator import eq
 
 from lossmap.tables.spelling import MISSING, is_value
 
@@ -18,6 +19,7 @@ _UNIT = re.compile(
 _GAP = re.compile(r"[-–—.*]+|n\.?d\.?|N\.?D\.?|n\.a\.?|[<>] ?(?:[\d.,]+|[A-Z]{2,3})|#\S+[!?]|[Nn]one|missing")
 _DATE = re.compile(r"\d+[-/:]\d.*|\d+\.\d+\.\d+.*|\d+[- ][A-Za-z]{3}[- ]\d+.*")
 RULE = re.compile(r"#*[-=_*+:~ ]{2,}")
+_KEYS = {"operator", "author", "user", "title", "project", "experiment", "instrument", "device", "comment"}
 _NAME = re.compile(r"(?:of )?[^\s,;:]*[^\s,;:.!?](?: [(\[].*[)\]])?")  # "# of rooms" is no comment.
 
 
@@ -68,6 +70,26 @@ def are_names(values: Row, words: int) -> bool:
 def counts_up(cells: Row) -> bool:
     digits = all(cell.isdecimal() and len(cell) < 19 for cell in cells)
     return digits and all(int(after) - int(before) == 1 for before, after in pairwise(cells))
+
+
+def have_row_names(rows: list[Row], quoted: bool) -> bool:
+    names = [row[0] for row in rows]
+    return counts_up(names) if kind_of(*names) == "number" and not quoted else len(set(names)) == len(names)
+
+
+def is_detail(cells: Row) -> bool:
+    key, *rest = list(filter(None, cells)) or [""]
+    return key.endswith((":", "=")) or (len(rest) == 1 and key.lower() in _KEYS)
+
+
+def recurs(cells: Row, rows: list[Row]) -> bool:
+    return any(any(map(eq, cells, row)) for row in rows if row is not cells)
+
+
+def is_labelled(cells: Row, rows: list[Row]) -> bool:
+    """Whether a line of words begins as the rows do, like `ann,absent` and unlike `name,y` or `well,y`."""
+    own, *others = ((row[0][:1].isupper(), any(map(str.isdigit, row[0]))) for row in (cells, *rows))
+    return own in others and cells[0].lower() not in ("name", "id", "label", "sample", "group", "class")
 
 
 def stands_out(head: Row, rest: list[Row]) -> bool:
