@@ -35,10 +35,10 @@ _SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts allow-downloads"}
 
 
 class FormatQuery(BaseModel, extra="forbid"):
-    format: Format = Field("json", description="Takes the place of the `Accept` header.")
+    format: Format | None = Field(None, description="Takes the place of the `Accept` header.")
 
     def choose(self, accept: str) -> Format:
-        return self.format if "format" in self.model_fields_set else _negotiate(accept)
+        return self.format or _negotiate(accept)
 
 
 @lru_cache(maxsize=64)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, address
 from lossmap_kernels.backends.base import Backend, CompilingBackend, Kernel
 from lossmap_kernels.backends.cpu.loops import ARGUMENTS, copies_of, render
 from lossmap_kernels.backends.cpu.target import Target, host_target
@@ -31,8 +31,8 @@ class _CpuKernel(HostKernel):
         sums = np.zeros((len(self.program.sums), outers, inners))
         scratch = np.empty(self.scratch_bytes, np.uint8)
         if sums.size:
-            points = outer.ctypes.data, outers, inner.ctypes.data, inners
-            self.function(*self.addresses, *points, start, stop, sums.ctypes.data, scratch.ctypes.data)
+            points = address(outer), outers, address(inner), inners
+            self.function(*self.addresses, *points, start, stop, address(sums), address(scratch))
         return sums
 
 
