@@ -13,7 +13,7 @@ COMPILE_SECONDS = 0.025
 """About what one kernel takes to compile on the host, and what every further 50 nodes of a formula add."""
 
 _TINY_SECONDS = 3e-4
-_SOON, _LONG, _PATIENCE = 0.2, 0.5, 8
+_SOON, _LONG, _PATIENCE = 0.05, 0.5, 8
 """As multiples of compiling: NumPy's time before a rehearsal, for one request during it, and for all."""
 
 
