@@ -2,12 +2,19 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from lossmap_kernels.backends.cuda.source import render
+from lossmap_kernels.backends.fusion import MOST_FUSED
+from lossmap_kernels.backends.fusion.packing import packing_of
+from lossmap_kernels.backends.fusion.source import as_cuda
+from lossmap_kernels.backends.fusion.steps import listed
 from lossmap_kernels.backends.program import program
 from lossmap_kernels.models.formula.factoring import gram_sums
 from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns
+from lossmap_kernels.objective.systems import System
+from lossmap_kernels.solvers.marquardt import Box, Marquardt
 from lossmap_kernels.symbolic.graph import ONE, column
 from lossmap_kernels.symbolic.losses import LOSSES, row_loss
 from tests.kernels.graphs import graph
@@ -56,3 +63,16 @@ def test_compiles_without_spills(kernel, architecture):
     assert cubin.startswith(b"\x7fELF")
     spills = re.findall(r"(\d+) bytes spill", report)
     assert spills and set(spills) == {"0"}, report
+
+
+@pytest.mark.parametrize("size", [4, MOST_FUSED])
+def test_a_refits_step_compiles_and_a_small_one_stays_in_registers(size):
+    from lossmap_kernels.backends.cuda.compiler import compile_cubin
+
+    column = np.ones((size, 1))
+    rules = Marquardt(System, Box(-column, column, column > 0), column, 1e-12, 0.0, 1e-3, 0.0)
+    runs = rules.begin(column, np.ones(1), column, np.eye(size)[:, :, None])
+    listing = listed(packing_of(rules, []), "propose", [packing_of(runs, [])])[0]
+    cubin, report = compile_cubin(as_cuda(listing), "sm_90")
+    assert cubin.startswith(b"\x7fELF")
+    assert size == MOST_FUSED or set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, report

@@ -8,6 +8,7 @@ import pytest
 from lossmap_kernels.backends import explain_auto, get_backend, probe
 from lossmap_kernels.backends.comparison import SURFACES
 from lossmap_kernels.backends.cuda import launch, rates
+from lossmap_kernels.backends.fusion import machines
 from lossmap_kernels.errors import LimitError, UnavailableError
 from lossmap_kernels.threads import cancellable
 
@@ -50,6 +51,12 @@ def test_auto_passes_over_a_card_that_is_wrong_in_one_kind_of_kernel(card, monke
     monkeypatch.setattr(launch, "render", lambda program: render(program).replace(right, wrong))
     assert get_backend().name == "cpu"
     assert case in probe("cuda") and "differs from numpy" in probe("cuda")
+
+
+def test_auto_passes_over_a_card_that_is_wrong_in_a_solvers_step(card, monkeypatch):
+    render = machines.as_cuda
+    monkeypatch.setattr(machines, "as_cuda", lambda listing: render(listing).replace("sqrt", "cbrt"))
+    assert get_backend().name == "cpu" and "a solver's step" in probe("cuda")
 
 
 def test_auto_passes_over_a_card_whose_cublas_fails(card, monkeypatch):

@@ -7,7 +7,6 @@ import pytest
 
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.fusion import (
-    FLOATS,
     among,
     curves_more_than,
     fused,
@@ -18,6 +17,9 @@ from lossmap_kernels.backends.fusion import (
     repeat,
 )
 
+pytestmark = pytest.mark.quick
+
+FLOATS = "numpy"
 AWKWARD = np.array([0.0, 1, -1, 0.3, -2.5, 1e-310, 1e308, np.inf, -np.inf, np.nan])
 
 
@@ -55,17 +57,20 @@ class Rules(NamedTuple):
 RULES = Rules(1.5, np.array([[-1.0], [0.5]]))
 
 
-@pytest.fixture(
-    params=[FLOATS, "cpu", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.quick])],
-)
-def place(request):
-    with np.errstate(all="ignore"), get_backend(request.param.replace(FLOATS, "numpy")).session():
-        yield request.param
+@pytest.fixture
+def place(backend):
+    """`numpy` would compare NumPy with itself, so it stands for Python's floats."""
+    with np.errstate(all="ignore"), get_backend(backend).session():
+        yield backend
+
+
+def fused_in(place, rules=RULES):
+    return fused(rules, get_backend(place), is_alone=place == FLOATS)
 
 
 def both(place, method, *arrays):
     """Floats take the runs one at a time."""
-    runs, call = arrays[0].shape[-1], getattr(fused(RULES, place), method)
+    runs, call = arrays[0].shape[-1], getattr(fused_in(place), method)
     spans = [slice(k, k + 1) for k in range(runs)] if place == FLOATS else [slice(None)]
     parts = [on_host(call(*(array[..., span] for array in arrays))) for span in spans]
     found = Pair(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
@@ -95,7 +100,7 @@ def test_a_loop_ends_for_each_run_when_that_is_done_or_its_turns_are_up(place):
 
 def test_a_state_goes_from_step_to_step_and_to_the_host_and_back(place):
     runs = 1 if place == FLOATS else 3
-    rules, first = fused(RULES, place), Pair(np.arange(2.0 * runs).reshape(2, runs), np.ones(runs, bool))
+    rules, first = fused_in(place), Pair(np.arange(2.0 * runs).reshape(2, runs), np.ones(runs, bool))
     state, values = iterate(rules.grow, packed_for(rules, first), 3, None)
     np.testing.assert_array_equal(values, [1.5**k * first.values for k in (1, 2, 3)])
     last = on_host(state if place == FLOATS else only(state, np.array([runs - 1])))
@@ -108,4 +113,4 @@ def test_a_branch_on_a_runs_values_is_refused_and_not_guessed():
             return values if values > 0 else -values
 
     with pytest.raises(TypeError, match="cannot branch"):
-        fused(Branching(), FLOATS).step(np.ones(1))
+        fused_in(FLOATS, Branching()).step(np.ones(1))

@@ -241,3 +241,17 @@ def test_a_run_tells_its_progress_and_resumes_to_the_same_path(backend, model, a
         resumed = kept_descent(grid, settings, np.ones(2), second := Keeping(first.states[kept]), 6)
         assert all(map(np.array_equal, resumed, whole))
         assert len(second.states) == len(first.states) - kept - 1 and sum(second.told) == pytest.approx(6)
+
+
+def test_a_run_on_a_profile_is_the_same_whatever_the_origin_of_time():
+    days = np.linspace(-20, 20, 81)
+    y, paths = 2 * np.sin(0.6 * days + 1) + 0.1 * np.cos(7 * days), []
+    for origin in (0, 2_459_000):
+        fields = {"grid": {"w": (0.55, 0.65, 5)}, "profile": ["a", "p"]}
+        data, settings = (
+            {"x": days + origin, "y": y},
+            {"learning_rate": 1e-3, "steps": 8, "start": {"w": 0.58}},
+        )
+        paths.append(run("a*sin(w*x + p)", data, fields, **settings)[1].path)
+    assert abs(paths[0][-1, 0] - 0.6) < 1e-3
+    np.testing.assert_allclose(paths[1], paths[0], rtol=1e-7)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.base import Backend, Kernel
+from lossmap_kernels.backends.fusion import fused, repeat
 from lossmap_kernels.backends.numpy import NumpyBackend
 from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.errors import UnavailableError
@@ -88,16 +90,35 @@ def _lowest(backend: Backend) -> Array:
     return np.array([int(layer.argmin()), float(layer.max())])
 
 
+class _Stepper(NamedTuple):
+    """With a small solve and a loop, as a refit has."""
+
+    damping: float
+
+    def step(self, values: Array) -> Array:
+        def turn(values: Array) -> tuple[Array, Array]:
+            matrices = values.T[:, :, None] * values.T[:, None] + self.damping * np.eye(len(values))
+            solved = np.sqrt(np.linalg.solve(matrices, values.T[:, :, None])[:, :, 0].T)
+            return solved[0] > 0, np.where(values < 2, solved, np.nan)
+
+        return repeat(turn, 3, values)[0]
+
+
+def _step(backend: Backend) -> Array:
+    return backend.to_host(fused(_Stepper(0.5), backend).step(points((0, 1, 2), 70)))
+
+
 def _each_function() -> tuple[Node, ...]:
     arguments = _A * _X, _B * _Y, _X
     return tuple(apply(name, *arguments[: OPERATORS[name].arity]) for name in FUNCTIONS)
 
 
 def short_cases() -> Iterator[Case]:
-    """Three kernels, a matrix product and a reduction."""
+    """Four kernels, a matrix product and a reduction."""
     for dtype, surface in SURFACES.items():
         yield Case(f"wide, hoisted, {dtype}", partial(_sums, surface), dtype)
     yield Case("a fit's sums", partial(_sums, FIT))
+    yield Case("a solver's step", _step)
     yield Case("matrix product, float64", partial(_product, "float64"))
     yield Case("lowest cell", _lowest)
 

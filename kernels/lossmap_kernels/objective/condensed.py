@@ -132,6 +132,10 @@ class Condensed(Wrapper):
             return self
         return replace(self, backend=backend, real=self.real.on(backend), few=self.few.on(backend))
 
+    @property
+    def shortcut(self) -> str:
+        return self.few.shortcut
+
     # All else is the real rows'.
 
     @property

@@ -129,7 +129,7 @@ class Penalised(Wrapper):
         if isinstance(points, np.ndarray):
             return _Addition(self.penalty, free)
         if free not in self._on_device:
-            self._on_device[free] = fused(_Addition(self.penalty, free), memory_of(points).name)
+            self._on_device[free] = fused(_Addition(self.penalty, free), memory_of(points))
         return self._on_device[free]
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:

@@ -174,6 +174,11 @@ class Objective(ABC, Once):
         return None
 
     @property
+    def shortcut(self) -> str:
+        """The method that it is reported as, unless it `is_exact`."""
+        return "condensed"
+
+    @property
     def constraints(self) -> int:
         """How many measurements of parameters the loss holds, besides the rows."""
         return 0

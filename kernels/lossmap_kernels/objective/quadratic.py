@@ -45,8 +45,8 @@ class Quadratic(Wrapper):
     def thinned(self, rows: int) -> Any:
         return self
 
-    def sketch(self, rows: int) -> Objective:
-        return self
+    # Its one basin is found at once, so it needs none of the source's help in a search.
+    prior, sketch, as_squares = Objective.prior, Objective.sketch, Objective.as_squares
 
     def normal_seconds(self, free: Free, points: int) -> float:
         return 2e-4 + points * (2e-7 + 2e-8 * len(free) ** 2)

@@ -32,6 +32,10 @@ class Wrapper(Objective):
         return self.inner.unpenalised
 
     @property
+    def shortcut(self) -> str:
+        return self.inner.shortcut
+
+    @property
     def constraints(self) -> int:
         return self.inner.constraints
 

@@ -43,15 +43,15 @@ def _gain(gradient: Array, matrices: Array) -> Array:
 
 def newton_gain(objective: Objective, points: Array, free: Free) -> tuple[Array, Array]:
     """What a Newton step from each point would gain, and the gain below which rounding rules."""
-    if objective.has_closed_form and objective.is_solvable(free):
-        basis = objective.closed_form.basis[:, list(free)]
-        floor = System(2 * (basis.T @ basis)[None]).rounding_floor(points[list(free)])
-        return objective.newton(points, free)[1], floor
+    if objective.has_closed_form and free == objective.everything and objective.limits is None:
+        squares = objective.closed_form
+        if (gain := squares.gains(points)) is not None:
+            return gain, System(2 * squares.basis.T.dot(squares.basis)[None]).rounding_floor(points)
     is_worth_fusing = points.shape[1] >= _MANY_POINTS and objective.moving <= MOST_FUSED
     backend = get_backend(objective.workplace(free, wants_matrices=True) if is_worth_fusing else "numpy")
     with backend.session():
         _, gradient, hessians = objective.normal(sent := backend.xp.asarray(points), free, exact=True)
-        surveyor = fused(_Surveyor(objective.bounds, free), backend.name)
+        surveyor = fused(_Surveyor(objective.bounds, free), backend)
         gain, floor, is_flat = on_host(surveyor.look(sent, gradient, hessians.T))
     if is_flat.any():  # Ask Gauss-Newton.
         gain[is_flat] = objective.newton(points[:, is_flat], free)[1]

@@ -1,4 +1,4 @@
-"""One run of an optimiser on the surface, with its path kept."""
+"""One run of an optimiser on the surface: its defaults, its cost, and how it ended."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,19 +9,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lossmap_kernels.arrays import Array, nudged
-from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.solvers.chord import Chord
-from lossmap_kernels.solvers.convergence import first_converged, has_converged
+from lossmap_kernels.solvers.convergence import has_converged
 from lossmap_kernels.solvers.curvature import stable_rate, steepest_curvature
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.refit import refit
-from lossmap_kernels.solvers.stepping import Place
-from lossmap_kernels.solvers.walkers import Walkers, workplace
+from lossmap_kernels.solvers.trail import Trail
+from lossmap_kernels.solvers.walkers import walking_backend
 
 DEFAULT_TOLERANCE = 1e-9
-MAX_PATH_POINTS = 2000
 
 _DEFAULT_STEPS = 200
 _SLIGHT_ROWS = 2e7
@@ -29,10 +27,8 @@ _SLIGHT_ROWS = 2e7
 _ROWS_A_CALL = 10_000
 """What the Python around a pass is worth."""
 
-_STRETCH = 256
 _STRETCH_ROWS = 2e9
-"""The most steps between two reports of progress, and about the most rows that they may pass over."""
-_LEAST_STRETCH = 8
+"""About the most that a run passes over between two reports of progress."""
 _LAUNCHES = 2
 """Of a step on a GPU, besides the pass over the rows."""
 
@@ -51,12 +47,9 @@ def step_seconds(objective: Objective, axes: int, settings: RunSettings, points:
     seconds = objective.step_seconds(objective.everything[:axes], points)
     if settings.batch_size:
         return 5e-5 + seconds
-    backend = get_backend(objective.backend)
-    if workplace(objective, axes, settings, points == 1) == "cuda":  # Nothing waits, but each launch counts.
-        seconds += (
-            _LAUNCHES * backend.seconds_per_launch
-            + points * (objective.moving + 2) * backend.seconds_per_cell
-        )
+    if (place := walking_backend(objective, axes, settings, is_alone=points == 1)).xp is not np:
+        fetching = points * (objective.moving + 2) * place.seconds_per_cell
+        seconds += _LAUNCHES * place.seconds_per_launch + fetching
     if profiled and not objective.reads_rows and objective.is_solvable(profiled):
         seconds += 2e-5 + seconds
     elif profiled and objective.is_solvable(profiled):
@@ -101,7 +94,7 @@ def default_start(grid: Grid, argmin: Array) -> Array:
         points = grid.points_at(cells)
         if grid.profiled:
             points = refit(grid.objective, points, grid.profiled).points
-        loss, gradient = grid.objective.slopes(points, grid.swept)
+        loss, gradient = grid.slopes(points)
         usable = np.isfinite(loss + (gradient * gradient).sum(axis=0))
         moves = usable & (np.abs(gradient).T @ grid.spans > 1e-6 * np.abs(loss))  # Not on a plateau.
         if moves.any():
@@ -109,102 +102,38 @@ def default_start(grid: Grid, argmin: Array) -> Array:
     return lowest
 
 
-class Run:
-    """Its path is rows of step, loss and point. A long one is thinned to every 2ᵏ-th step."""
-
-    def __init__(self, grid: Grid, settings: RunSettings) -> None:
-        self.grid, self.settings, self.walkers = grid, settings, Walkers(grid, settings, is_alone=True)
-        self.stride, self.is_finite, self.has_converged = 1, True, False
-
-    def begin(self, start: Array) -> None:
-        self.kept = self.last = _as_rows(self.walkers.begin(start[:, None]))
-        self.is_finite = bool(np.isfinite(self.last[0, 1]))
-
-    def state(self) -> dict[str, Array]:
-        flags = np.array([self.stride, self.is_finite, self.has_converged])
-        return self.walkers.state() | {"kept": self.kept, "last": self.last, "flags": flags}
-
-    def resume(self, state: Mapping[str, Array]) -> None:
-        self.walkers.resume(state)
-        self.kept, self.last = state["kept"], state["last"]
-        self.stride, self.is_finite, self.has_converged = state["flags"].tolist()
-
-    @property
-    def step(self) -> int:
-        return int(self.last[0, 0])
-
-    @property
-    def goes_on(self) -> bool:
-        return self.is_finite and not self.has_converged and self.step < self.settings.steps
-
-    def are_converged(self, points: Array, loss: Array, _: Array | None = None) -> Array:
-        return has_converged(self.grid.objective, points, loss, self.settings.tolerance or DEFAULT_TOLERANCE)
-
-    def take_stretch(self) -> None:
-        rows = self._next_rows()
-        if not np.isfinite(rows).all():
-            self.is_finite, rows = False, rows[: np.isfinite(rows).all(axis=1).argmin()]
-        elif self.settings.tolerance:
-            end = self._first_converged(rows)
-            self.has_converged, rows = end < len(rows), rows[: end + 1]
-        self.last = rows[-1:] if len(rows) else self.last
-        self.kept = np.concatenate([self.kept, rows[rows[:, 0] % self.stride == 0]])
-        while len(self.kept) >= MAX_PATH_POINTS:
-            self.kept, self.stride = self.kept[::2], 2 * self.stride
-
-    def _next_rows(self) -> Array:
-        """One for each step of a stretch, or a few more where that saves asking again."""
-        if self.walkers.is_in_closed_form:
-            length, least_tries = 1, _STRETCH
-        else:
-            length = max(16, min(self.step, 64)) if self.settings.tolerance else _STRETCH
-            affordable = int(_STRETCH_ROWS / _rows_a_step(self.grid.objective, len(self.grid.axes)))
-            length = min(length, max(affordable, _LEAST_STRETCH))
-            least_tries = 1 if self.walkers.backend.xp is np else _LEAST_STRETCH
-        rows, goal = self.last, min(self.step + length, self.settings.steps)
-        while (missing := goal - int(rows[-1, 0])) > 0:
-            rows = np.concatenate([rows, _as_rows(self.walkers.advance(max(missing, least_tries)))])
-        steps = rows[:, 0]
-        return rows[1:][(steps[1:] > steps[:-1]) & (steps[1:] <= self.settings.steps)]
-
-    def _first_converged(self, rows: Array) -> int:
-        if self.walkers.is_in_closed_form:  # All cost no more than one.
-            return int(np.append(self.are_converged(rows[:, 2:].T, rows[:, 1]), True).argmax())
-        return int(first_converged(rows[:, 2:, None], rows[:, 1:2], self.are_converged)[0])
-
-    def path(self) -> Path:
-        rows = self.kept if self.kept[-1, 0] == self.step else np.concatenate([self.kept, self.last])
-        path = Path(rows[:, 2:].T, rows[:, 1], rows[:, 0].astype(np.int64), "max_steps")
-        if self.is_finite and not (self.settings.tolerance and self.step):  # Or else it has been tested.
-            self.has_converged = self.are_converged(path.points[:, -1:], path.loss[-1:])[0]
-        if self.has_converged:
-            return path._replace(status="converged")
-        has_diverged = not self.is_finite or _blew_up(self.grid, self.settings, path)
-        return path._replace(status="diverged") if has_diverged else path
-
-
-def _as_rows(places: Place) -> Array:
-    return np.concatenate([places.step, places.loss, places.points[:, :, 0]], axis=1)
-
-
 def descend(
     grid: Grid,
     settings: RunSettings,
     start: Array,
     state: Mapping[str, Array] | None = None,
-    watch: Callable[[Run], None] = lambda run: None,
+    watch: Callable[[Trail], None] = lambda trail: None,
 ) -> Path:
-    """`watch` sees the run after each stretch. From a `Run.state` it goes on just as it would have."""
-    run = Run(grid, settings)
-    with run.walkers.backend.session():
+    """`watch` is called after each stretch. From a `Trail.state` the run goes on just as it would have."""
+    trail = Trail(grid, settings, _STRETCH_ROWS / _rows_a_step(grid.objective, len(grid.axes)))
+    with trail.walkers.backend.session():
         if state:
-            run.resume(state)
+            trail.resume(state)
         else:
-            run.begin(start)
-        while run.goes_on:
-            run.take_stretch()
-            watch(run)
-    return run.path()
+            trail.begin(start)
+        while trail.goes_on:
+            trail.take_stretch()
+            watch(trail)
+    rows = trail.rows()
+    path = Path(rows[:, 2:].T, rows[:, 1], rows[:, 0].astype(np.int64), "max_steps")
+    if trail.has_converged or (trail.is_finite and _ends_converged(grid, settings, path)):
+        return path._replace(status="converged")
+    return (
+        path if trail.is_finite and not _blew_up(grid, settings, path) else path._replace(status="diverged")
+    )
+
+
+def _ends_converged(grid: Grid, settings: RunSettings, path: Path) -> bool:
+    """Of a run that did not stop early. With a tolerance, each of its steps has been found wanting."""
+    if settings.tolerance and path.step[-1]:
+        return False
+    tolerance = settings.tolerance or DEFAULT_TOLERANCE
+    return bool(has_converged(grid.objective, path.points[:, -1:], path.loss[-1:], tolerance)[0])
 
 
 def _blew_up(grid: Grid, settings: RunSettings, path: Path) -> bool:

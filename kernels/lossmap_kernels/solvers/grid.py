@@ -1,17 +1,18 @@
 """An objective with values along some of its parameters, which are the axes. The rest are profiled."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective.protocol import Frame
 from lossmap_kernels.solvers.profile import Starts, refit_cells, refit_nearby
+from lossmap_kernels.threads import Once, once
 
 
 @dataclass(frozen=True)
-class Grid:
+class Grid(Once):
     objective: Objective
     axes: list[Array]
     starts: Starts | None = None
@@ -29,16 +30,16 @@ class Grid:
     def profiled(self) -> Free:
         return self.objective.everything[len(self.axes) :]
 
-    @cached_property
+    @once
     def bounds(self) -> Bounds:
         return self.objective.bounds.within(self.axes)
 
-    @cached_property
+    @once
     def free(self) -> Free:
         """All but the axes that have a single value."""
         return self.bounds.free
 
-    @cached_property
+    @once
     def spans(self) -> Array:
         """Each axis's length or, for one with a single value, a length in keeping with that."""
         low, high = Bounds.none(len(self.axes)).within(self.axes)
@@ -68,3 +69,17 @@ class Grid:
         if starts and starts.chord and starts.sheet and starts.sheet.holds(cells):
             return refit_cells(self.objective, starts, cells).points
         return refit_nearby(self.objective, None, points, self.profiled).points
+
+    @once
+    def _frame(self) -> Frame:
+        return self.objective.recentred(tuple(self.objective.bounds.unbounded(self.profiled)))
+
+    def slopes(self, points: Array) -> tuple[Array, Array]:
+        """The loss and its gradient along the axes, at points whose profiled parameters are at their best.
+
+        There the plain gradient is the profile's own, in any frame. In the refit's, a far origin does not
+        magnify what error the refit has left.
+        """
+        if len(points) == len(self.axes):
+            return self.objective.slopes(points, self.objective.everything)
+        return self._frame.objective.slopes(self._frame.inward(points), self.swept)

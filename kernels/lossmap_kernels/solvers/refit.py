@@ -43,7 +43,7 @@ def rounding_noise(loss: Array | float, floor: Array | float) -> Any:
     return 1e-14 * np.abs(loss) + np.sqrt(floor * np.abs(loss)) + floor
 
 
-def workplace(objective: Objective, free: Free) -> Backend:
+def refitting_backend(objective: Objective, free: Free) -> Backend:
     """Where a refit keeps its state."""
     return get_backend(objective.workplace(free, wants_matrices=True) if len(free) <= MOST_FUSED else "numpy")
 
@@ -63,13 +63,15 @@ class _Projection:
         if self._linear:
             points[self._rows] = 0
             _, gradient, system = self._objective.system(points, self._linear)
-            self._newton = self._newton or fused(Newton(system.form), self._backend.name)
+            self._newton = self._newton or fused(Newton(system.form), self._backend)
             points[self._rows] = self._newton.step(gradient, system.matrices.T)
 
 
 def solve_linear(objective: Objective, points: Array, linear: Free) -> None:
     """Move the linear parameters of the points to their least-squares values."""
-    backend = workplace(objective, linear)
+    if not linear:
+        return
+    backend = refitting_backend(objective, linear)
     with backend.session():
         _Projection(objective, linear, backend)(solved := backend.xp.asarray(points))
         points[:] = backend.to_host(solved)
@@ -103,7 +105,7 @@ def refit(
     objective, inward, outward = objective.recentred(unbounded)
     points, rows = inward(points), list(free)
     points[rows] = np.clip(points[rows], bounds.low[rows, None], bounds.high[rows, None])
-    backend = workplace(objective, free)
+    backend = refitting_backend(objective, free)
     with backend.session():
         refits = _Refits(objective, points, free, linear, backend)
         fit = refits.run(_box(objective, free, bounds), tolerance, iterations, is_warm)
@@ -133,7 +135,7 @@ class _Refits:
     ) -> None:
         self.objective, self.free, self.linear, self.backend = objective, free, linear, backend
         self.project, self.rows = _Projection(objective, linear, backend), backend.xp.asarray(free)
-        self.numbers, self.points = np.arange(points.shape[1]), backend.xp.array(points)
+        self.numbers, self.points = np.arange(points.shape[1]), backend.xp.array(points, order="C")
         self.fit = Fit(points, np.empty(len(self.numbers)), np.empty(len(self.numbers), bool))
 
     def run(self, box: Box | None, tolerance: float, iterations: int, is_warm: bool) -> Fit:
@@ -141,7 +143,7 @@ class _Refits:
         damped = np.array([k not in self.linear for k in self.free], float)[:, None]
         dampings = (1e-11, 1e-6) if is_warm else (1e-3, 0.0)  # Boldness ends with the first step that fails.
         rules = Marquardt(form, box, damped, float(tolerance), float(self.objective.rounding), *dampings)
-        rules, checks = fused(rules, self.backend.name), _checks(self.backend, is_warm)
+        rules, checks = fused(rules, self.backend), _checks(self.backend, is_warm)
         runs, due = rules.begin(*first), next(checks)
         for iteration in range(iterations):
             check_cancelled()

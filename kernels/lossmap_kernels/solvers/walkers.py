@@ -7,16 +7,8 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
-from lossmap_kernels.backends.fusion import (
-    FLOATS,
-    MOST_FUSED,
-    fused,
-    history,
-    iterate,
-    on_host,
-    only,
-    packed_for,
-)
+from lossmap_kernels.backends.base import Backend
+from lossmap_kernels.backends.fusion import MOST_FUSED, fused, history, iterate, on_host, only, packed_for
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
@@ -27,18 +19,15 @@ _LONGEST_STEP = 0.1
 """A backtracking step crosses at most this share of an axis, so it follows the surface that is drawn."""
 
 
-def workplace(objective: Objective, axes: int, settings: RunSettings, is_alone: bool) -> str:
-    """Where the state is kept: a back end's name, or `FLOATS`."""
+def walking_backend(objective: Objective, axes: int, settings: RunSettings, is_alone: bool) -> Backend:
+    """Where the state is kept."""
     if objective.moving > MOST_FUSED:
-        return "numpy"
+        return get_backend("numpy")
     if _is_in_closed_form(objective, axes, settings):
-        return FLOATS if is_alone else get_backend(objective.backend).name
+        return get_backend("numpy" if is_alone else objective.backend)
     name = objective.workplace(objective.everything[:axes])
-    if name == "cuda":  # Refits and batches are made up on the host.
-        if axes == objective.moving and not _has_batches(objective, settings):
-            return name
-        name = "numpy"
-    return FLOATS if is_alone else name
+    needs_host = axes < objective.moving or _has_batches(objective, settings)  # To refit, or to draw rows.
+    return get_backend("numpy" if name == "cuda" and needs_host else name)
 
 
 def _is_in_closed_form(objective: Objective, axes: int, settings: RunSettings) -> bool:
@@ -59,9 +48,9 @@ class Walkers:
         is_bounded = len(self.objective.bounds.unbounded(self.axes)) < len(self.axes)
         self._bounds = self.objective.bounds if is_bounded else None
         rate, reach = settings.rule.rate and float(settings.rule.rate), _LONGEST_STEP * grid.spans[:, None]
-        place = workplace(self.objective, len(self.axes), settings, is_alone)
-        self.backend = get_backend("numpy" if place == FLOATS else place)
-        self._rules = fused(Stepping(settings.rule, rate, reach, self._bounds, closed_form), place)
+        self.backend = walking_backend(self.objective, len(self.axes), settings, is_alone)
+        rules = Stepping(settings.rule, rate, reach, self._bounds, closed_form)
+        self._rules = fused(rules, self.backend, is_alone and self.objective.moving <= MOST_FUSED)
 
     def begin(self, points: Array) -> Place:
         """Like `advance`, for the start alone."""
@@ -95,11 +84,11 @@ class Walkers:
         self._walk, self._batches = packed_for(self._rules, walk), self._batches_from(int(place.step[0]) + 1)
 
     def _observe(self, points: DeviceArray) -> tuple[DeviceArray, ...]:
-        """With the profiled parameters at their best, the plain gradient is the profile's own."""
         check_cancelled()
+        if self._has_batches:
+            return points, *next(self._batches).slopes(points, self.axes)
         points = self.grid.refitted(points) if len(self.axes) < len(points) else points
-        objective = next(self._batches) if self._has_batches else self.objective
-        return points, *objective.slopes(points, self.axes)
+        return points, *self.grid.slopes(points)
 
     def _batches_from(self, step: int) -> Iterator[Objective]:
         def every() -> Iterator[Objective]:

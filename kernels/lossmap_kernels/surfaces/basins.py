@@ -12,7 +12,7 @@ from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.stepping import Place
-from lossmap_kernels.solvers.walkers import Walkers, workplace
+from lossmap_kernels.solvers.walkers import Walkers, walking_backend
 from lossmap_kernels.tiles import (
     STEADY_WORKERS,
     Tile,
@@ -47,7 +47,7 @@ class BasinSweep:
         """Every step of a tile costs some Python, so tiles are larger here than their time alone suggests."""
         grid, cells = self.grid, prod(self.grid.shape)
         workers = get_backend(self.backend).sharers(workers if grid.is_pointwise else STEADY_WORKERS)
-        place = get_backend(workplace(grid.objective, len(grid.axes), self.settings, is_alone=False))
+        place = walking_backend(grid.objective, len(grid.axes), self.settings, is_alone=False)
         most = min(place.tile_cells // _STRETCH, _MOST_CELLS)
         size = place.runs_per_tile(cells, seconds, workers, most, len(grid.objective.rows))
         size = max(size, min(_LEAST_CELLS, -(-cells // workers)))

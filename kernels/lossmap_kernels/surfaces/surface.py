@@ -11,10 +11,8 @@ from lossmap_kernels.objective import Parts
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.profile import refit_cells
-from lossmap_kernels.solvers.refit import workplace
+from lossmap_kernels.solvers.refit import refitting_backend
 from lossmap_kernels.surfaces.knots import KnotWork
-from lossmap_kernels.surfaces.pieces import Pieces
-from lossmap_kernels.surfaces.planner import WithPenalty
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import once
 from lossmap_kernels.tiles import STEADY_WORKERS, Method, Tile, Tiling, cut, fill_extents, mesh
@@ -41,7 +39,7 @@ class Surface:
     @property
     def name(self) -> str:
         """Of the method for the training rows."""
-        return self.methods[0].name if self.parts.train.is_exact else "condensed"
+        return self.methods[0].name if self.parts.train.is_exact else self.parts.train.shortcut
 
     def is_exact(self, prefix: str) -> bool:
         """Whether one part's losses have every digit."""
@@ -54,9 +52,8 @@ class Surface:
             objective.prepare()
         pace = seconds / (sum(method.seconds for method in self.methods) or 1)
         for prefix, method in zip(self.parts.by_prefix, self.methods, strict=False):
-            if isinstance(pieces := method.data if isinstance(method, WithPenalty) else method, Pieces):
-                pieces.build(work := KnotWork(execution, prefix + "knots", pace))
-                seconds = max(seconds - work.seconds, 0)
+            method.build(work := KnotWork(execution, prefix + "knots", pace))
+            seconds = max(seconds - work.seconds, 0)
         return seconds
 
     def tiling(self, workers: int) -> Tiling:
@@ -65,7 +62,7 @@ class Surface:
             workers = STEADY_WORKERS
         seconds, shape = sum(method.seconds for method in self.methods), self.grid.shape
         if starts and not starts.chord:
-            place = workplace(train, self.grid.profiled)
+            place = refitting_backend(train, self.grid.profiled)
             most, workers = max(1, place.tile_cells // train.refit_values), backend.sharers(workers)
             runs = place.runs_per_tile(prod(shape), seconds, workers, most, len(train.rows))
             return Tiling(shape, fill_extents(shape, runs))

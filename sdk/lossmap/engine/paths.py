@@ -10,9 +10,10 @@ from lossmap.schema.runs import Descent
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.solvers.curvature import stable_rate
-from lossmap_kernels.solvers.descent import Path, Run, default_start, descend, working_rate
+from lossmap_kernels.solvers.descent import Path, default_start, descend, working_rate
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
+from lossmap_kernels.solvers.trail import Trail
 from lossmap_kernels.sweep import Execution
 
 
@@ -22,16 +23,14 @@ def follow(
     argmin: Array,
     run: Descent,
     field: str,
-    execution: Execution | None = None,
-    seconds: float = 0,
+    execution: Execution,
+    seconds: float,
 ) -> tuple[DescentPath, list[Note]]:
     """`seconds` is the run's part of the computation's estimate."""
     roles, count, settings = problem.model.roles, len(grid.axes), run.settings()
     start = np.zeros(count) if len(run.start) == count else default_start(grid, argmin)
     start = np.array([run.start.get(axis.name, at) for axis, at in zip(roles.axes, start, strict=True)])
-    path = kept_descent(
-        grid, settings, grid.points_at(start[:, None])[:, 0], execution or Execution(), seconds
-    )
+    path = kept_descent(grid, settings, grid.points_at(start[:, None])[:, 0], execution, seconds)
     if not np.isfinite(path.loss[0]):
         raise InputError(f"{field}.start: the loss is not finite there. Start where the model is defined.")
     reply = DescentPath(
@@ -54,10 +53,10 @@ def kept_descent(
     identity = repr(settings).encode() + start.tobytes() + grid.spans.tobytes()
     stage, told = f"descent-{sha256(identity).hexdigest()[:12]}", 0.0
 
-    def watch(run: Run) -> None:
+    def watch(trail: Trail) -> None:
         nonlocal told
-        execution.remember(stage, run.state)
-        done = seconds * run.step / settings.steps
+        execution.remember(stage, trail.state)
+        done = seconds * trail.step / settings.steps
         execution.advance(done - told)
         told = done
 

@@ -12,30 +12,28 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.backends import get_backend
+from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.backends.fusion.machines import Cuda, Floats, Machine, Native
 from lossmap_kernels.backends.fusion.packing import packing_of
-from lossmap_kernels.backends.fusion.steps import Fused, Method, Observer, Packed
-from lossmap_kernels.backends.fusion.tracing import Traced, eliminated, looped
+from lossmap_kernels.backends.fusion.stand_ins import Traced, eliminated, looped
+from lossmap_kernels.backends.fusion.steps import Fused, FusedMethod, Observer, Packed
 
 Rules = TypeVar("Rules")
-State = TypeVar("State", bound=tuple[Any, ...])
-
-FLOATS = "floats"
-"""In place of a back end's name: Python's own arithmetic, for a single run."""
+Nest = TypeVar("Nest", bound=tuple[Any, ...])
 
 MOST_FUSED = 10
 """With more parameters a kernel would be long to compile, and NumPy's calls are a small part of the work."""
 
-_MACHINES: dict[str, Callable[[Any], Machine]] = {FLOATS: Floats, "cpu": Native, "cuda": Cuda}
+_MACHINES: dict[str, Callable[[Backend], Machine]] = {"cpu": Native, "cuda": Cuda}
 
 
-def fused(rules: Rules, place: str) -> Rules:
-    """On a back end, or in `FLOATS`. Floats and arrays in the rules may change without a new kernel."""
-    if place == "numpy":
-        return rules
-    machine = _MACHINES[place](get_backend("numpy" if place == FLOATS else place))
-    return cast(Rules, Fused(rules, machine))
+def fused(rules: Rules, backend: Backend, is_alone: bool = False) -> Rules:
+    """Floats and arrays in the rules may change without a new kernel.
+
+    A run that `is_alone` on the host takes Python's own floats, which need no compiler.
+    """
+    machine = Floats if is_alone and backend.xp is np else _MACHINES.get(backend.name)
+    return cast(Rules, Fused(rules, machine(backend))) if machine else rules
 
 
 def _mapped(change: Callable[..., Array], *states: Any) -> Any:
@@ -45,14 +43,14 @@ def _mapped(change: Callable[..., Array], *states: Any) -> Any:
     return tuple(parts) if type(states[0]) is tuple else type(states[0])(*parts)
 
 
-def on_host(state: State) -> State:
+def on_host(state: Nest) -> Nest:
     """In one copy."""
     if not isinstance(packed := cast(Any, state), Packed):
         return state
     return packed.packing.unpacked(packed.machine.to_host(packed.block))
 
 
-def packed_for(rules: Any, state: State) -> State:
+def packed_for(rules: Any, state: Nest) -> Nest:
     """The reverse of `on_host`."""
     if not isinstance(rules, Fused):
         return state
@@ -60,18 +58,18 @@ def packed_for(rules: Any, state: State) -> State:
     packing = packing_of(_mapped(lambda array: array[..., :1], state), [])
     packing_of(state, arrays)
     table = np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays])
-    return cast(State, Packed(rules.machine, packing, rules.machine.block(table)))
+    return cast(Nest, Packed(rules.machine, packing, rules.machine.block(table)))
 
 
-def only(state: State, runs: Array) -> State:
+def only(state: Nest, runs: Array) -> Nest:
     """Some of the runs, by their numbers."""
     if not isinstance(packed := cast(Any, state), Packed):
         return _mapped(lambda array: array.take(runs, -1), state)
     block = packed.block.take(packed.machine.backend.xp.asarray(runs), 1)
-    return cast(State, Packed(packed.machine, packed.packing, block))
+    return cast(Nest, Packed(packed.machine, packed.packing, block))
 
 
-def history(states: Sequence[State]) -> State:
+def history(states: Sequence[Nest]) -> Nest:
     """On the host, with a first dimension for the states."""
     if not isinstance(first := cast(Any, states[0]), Packed):
         return _mapped(lambda *arrays: np.array(arrays), *states)
@@ -80,13 +78,13 @@ def history(states: Sequence[State]) -> State:
 
 
 def iterate(
-    method: Callable[..., State], state: State, times: int, observe: Observer | None
-) -> tuple[State, Any]:
+    method: Callable[..., Nest], state: Nest, times: int, observe: Observer | None
+) -> tuple[Nest, Any]:
     """The state after so many calls, and the `history` of its first field.
 
     Each call takes the last one's result, and what `observe` makes of that state's last field.
     """
-    if isinstance(method, Method):
+    if isinstance(method, FusedMethod):
         return method.iterated(cast(Packed, state), times, observe)
     kept = []
     for _ in range(times):

@@ -13,7 +13,7 @@ from lossmap_kernels.arrays import Array, DeviceArray, address
 from lossmap_kernels.backends.fusion.source import Listing, as_cuda, as_llvm, as_python
 
 Block = Any
-Step = Callable[..., Block]
+StepKernel = Callable[..., Block]
 """From the block of shared values, and one for each input."""
 
 _THREADS = 64
@@ -25,7 +25,7 @@ class Machine(ABC):
     backend: Any
 
     @abstractmethod
-    def load(self, listing: Listing) -> Step: ...
+    def load(self, listing: Listing) -> StepKernel: ...
 
     def block(self, array: DeviceArray) -> Block:
         return self.backend.xp.asarray(array, np.float64, "C")
@@ -45,7 +45,7 @@ class Machine(ABC):
 class Floats(Machine):
     """For a single run, since an operation on Python's floats takes a thirtieth of a call of NumPy."""
 
-    def load(self, listing: Listing) -> Step:
+    def load(self, listing: Listing) -> StepKernel:
         names: dict[str, Any] = {"inf": math.inf, "nan": math.nan, "sqrt": math.sqrt}
         exec(as_python(listing), names)
         return names["step"]
@@ -63,7 +63,7 @@ class Floats(Machine):
 
 
 class Native(Machine):
-    def load(self, listing: Listing) -> Step:
+    def load(self, listing: Listing) -> StepKernel:
         function, rows = self.backend.target.compile(as_llvm(listing), listing.inputs + 3), listing.rows
 
         def step(*blocks: Array) -> Array:
@@ -76,7 +76,7 @@ class Native(Machine):
 
 
 class Cuda(Machine):
-    def load(self, listing: Listing) -> Step:
+    def load(self, listing: Listing) -> StepKernel:
         function, rows = self.backend.load(as_cuda(listing))("step"), listing.rows
 
         def step(*blocks: DeviceArray) -> DeviceArray:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.backends.fusion.tracing import is_flag
+from lossmap_kernels.backends.fusion.stand_ins import is_flag
 
 
 @dataclass(frozen=True, eq=False)
 class Packing:
-    """Equal ones are the same object: make them with `packing_of`."""
+    """Equal ones are the same object: make them with `packing` or `packing_of`."""
 
     kind: Any
     """`float` or `bool` for an array, or else the class of a nest, or None for what holds no numbers."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.backends.fusion.tracing import EFFECTS, Value
+from lossmap_kernels.backends.fusion.stand_ins import EFFECTS, Value
 
 
 class Listing(NamedTuple):

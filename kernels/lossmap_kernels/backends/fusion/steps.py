@@ -8,10 +8,10 @@ import numpy as np
 
 from lossmap_kernels.arrays import DeviceArray
 from lossmap_kernels.backends.base import KERNELS_KEPT
-from lossmap_kernels.backends.fusion.machines import Block, Machine, Step
+from lossmap_kernels.backends.fusion.machines import Block, Machine, StepKernel
 from lossmap_kernels.backends.fusion.packing import Packing, packing, packing_of
 from lossmap_kernels.backends.fusion.source import Listing
-from lossmap_kernels.backends.fusion.tracing import Trace, traced
+from lossmap_kernels.backends.fusion.stand_ins import Trace, traced
 from lossmap_kernels.threads import once
 
 Observer = Callable[[DeviceArray], Sequence[DeviceArray]]
@@ -43,18 +43,18 @@ def _unpacked(machine: Machine, packing: Packing, block: Block) -> Any:
     return array.reshape(*packing.content[:-1], array.shape[-1])
 
 
-class _Kernel:
+class _Compilation:
     def __init__(self, machine: Machine, rules: Packing, name: str, inputs: tuple[Any, ...]) -> None:
         self._machine, self._rules, self._name = machine, rules, name
         self._inputs = [each if isinstance(each, Packing) else packing(float, (*each, 1)) for each in inputs]
 
     @once
-    def loaded(self) -> tuple[Step, Packing]:
+    def loaded(self) -> tuple[StepKernel, Packing]:
         listing, result = listed(self._rules, self._name, self._inputs)
         return self._machine.load(listing), result
 
 
-_kernel = lru_cache(KERNELS_KEPT)(_Kernel)
+_compilation = lru_cache(KERNELS_KEPT)(_Compilation)
 
 
 def listed(rules: Packing, name: str, inputs: list[Packing]) -> tuple[Listing, Packing]:
@@ -83,21 +83,21 @@ class Fused:
         numbers = np.concatenate([*arrays, [0.0]], axis=None)  # One more, so that there is a block.
         self._shared = machine.block(machine.backend.to_device(numbers))
 
-    def __getattr__(self, name: str) -> "Method":
-        setattr(self, name, method := Method(self.machine, self._packing, name, self._shared))
+    def __getattr__(self, name: str) -> "FusedMethod":
+        setattr(self, name, method := FusedMethod(self.machine, self._packing, name, self._shared))
         return method
 
 
-class Method:
+class FusedMethod:
     def __init__(self, machine: Machine, rules: Packing, name: str, shared: Block) -> None:
         self._machine, self._shared = machine, shared
-        self._kernel = partial(_kernel, machine, rules, name)
-        self._loaded: dict[tuple[Any, ...], tuple[Step, Packing]] = {}
+        self._compilation = partial(_compilation, machine, rules, name)
+        self._loaded: dict[tuple[Any, ...], tuple[StepKernel, Packing]] = {}
 
-    def _step(self, inputs: tuple[Any, ...]) -> tuple[Step, Packing]:
+    def _step(self, inputs: tuple[Any, ...]) -> tuple[StepKernel, Packing]:
         key = tuple([each.packing if type(each) is Packed else each.shape[:-1] for each in inputs])
         if key not in self._loaded:
-            self._loaded[key] = self._kernel(key).loaded
+            self._loaded[key] = self._compilation(key).loaded
         return self._loaded[key]
 
     def __call__(self, *inputs: Any) -> Any:
@@ -108,14 +108,16 @@ class Method:
     def iterated(self, state: Packed, times: int, observe: Observer | None) -> tuple[Any, Any]:
         """As `iterate`, with all but the kernel itself kept out of the loop."""
         machine, shared, block, blocks = self._machine, self._shared, state.block, []
-        (kept, first), (seen, _) = (field_of(state.packing, state.packing.kind._fields[k]) for k in (0, -1))
+        names = state.packing.kind._fields
+        (kept, first), seen = field_of(state.packing, names[0]), field_of(state.packing, names[-1])[0]
         if observe is None:
             step = self._step((state,))[0]
             blocks = [(block := step(shared, block))[kept] for _ in range(times)]
         else:
-            for _ in range(times):
+            for number in range(times):
                 inputs = observe(machine.array(block[seen]))
-                step = step if blocks else self._step((state, *inputs))[0]
+                if not number:
+                    step = self._step((state, *inputs))[0]
                 block = step(shared, block, *map(machine.block, inputs))
                 blocks.append(block[kept])
         return Packed(machine, state.packing, block), first.unpacked(machine.stacked(blocks))
