@@ -151,14 +151,15 @@ class Execution:
         return np.empty(shape, dtype)
 
     def saved(self, stage: str, tiling: Tiling) -> Mapping[int, Summary]:
-        """The tiles that an earlier attempt finished, and whose cells are still as they were delivered.
-
-        So a caller may change the arrays of a finished sweep: the change is never made twice.
-        """
+        """The tiles that an earlier attempt finished, and whose cells are still as they were delivered."""
         return {}
 
     def record(self, stage: str, number: int, summary: Summary) -> None:
         """A tile's cells are now in the allocated arrays."""
+
+    def amend(self, layer: Array, change: Callable[[], None]) -> None:
+        """The one way to change a finished sweep's array. A job that resumes finds it as it was before."""
+        change()
 
     def recall(self, stage: str) -> Mapping[str, Array] | None:
         """The last state that an earlier attempt kept of a stage that goes by steps, and has no tiles."""

@@ -2,9 +2,11 @@
 
 import io
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any, TypeVar
 from uuid import uuid4
 
@@ -24,6 +26,8 @@ _JSON_CELLS = 1 << 16
 _NPZ_BYTES = 1 << 20
 _ARRAY = "$array"
 """In `meta`, an object with this one key stands for the array that it names."""
+_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, TokenError, SyntaxError)
+_UNREADABLE = (*_DAMAGED, OSError, KeyError, ValueError, TypeError, AttributeError)
 
 
 def json_bytes(value: Any) -> bytes:
@@ -140,7 +144,7 @@ def read_npz(source: Source, validate: Callable[[Any], Loaded]) -> Loaded:
             meta = orjson.loads(arrays["meta"].item())
             if (version := meta.pop("format_version")) <= FORMAT_VERSION:
                 return validate(_lower(meta, arrays))
-    except (OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError, AttributeError, EOFError) as error:
+    except _UNREADABLE as error:
         raise InputError(f"file: {source} cannot be opened as a saved landscape ({error}).") from error
     raise InputError(
         f"file: {source} has format version {version}, and this lossmap reads up to {FORMAT_VERSION}. "

@@ -3,8 +3,8 @@
 import shutil
 
 
-def cut(path):
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+def cut(path, size=None):
+    path.write_bytes(path.read_bytes()[: size or path.stat().st_size // 2])
 
 
 def zeroed(path, start=0):
@@ -25,6 +25,13 @@ def emptied(path):
 
 def removed(path):
     path.unlink()
+
+
+def replaced(path):
+    """By another file, of zeros."""
+    size = path.stat().st_size
+    path.unlink()
+    path.write_bytes(bytes(size))
 
 
 def folder_removed(path):

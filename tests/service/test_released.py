@@ -1,8 +1,9 @@
 """What an earlier release wrote opens whole. tests/released holds it, and must never be written again."""
 
+import io
 import json
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,16 @@ def test_a_saved_landscape(name):
     land = lossmap.load(RELEASED / f"{name}.npz")
     assert_holds(json.loads(land.to_json()), JOBS[name]["result"])
     np.testing.assert_allclose(land.predict({"t": ROWS, "x": ROWS}), predictions(name), rtol=1e-12)
+
+
+def test_a_saved_landscape_with_one_bit_altered_is_refused_or_unchanged():
+    content = (RELEASED / "basins.npz").read_bytes()
+    whole, random = lossmap.load(io.BytesIO(content)).to_json(), np.random.default_rng(0)
+    for place in range(-400, 130):  # The archive's directory, and its first headers.
+        altered = bytearray(content)
+        altered[place] ^= 1 << int(random.integers(8))
+        with suppress(lossmap.InputError):
+            assert lossmap.load(io.BytesIO(altered)).to_json() == whole
 
 
 @pytest.mark.parametrize("kind", ["dataset", "checkpoint"])

@@ -45,7 +45,7 @@ LAYER_HARMS = {
     "intact": lambda path: None,
     "header altered": partial(damage.altered, at=20),
     "removed": damage.removed,
-    "cut": damage.cut,
+    "cut": partial(damage.cut, size=HEADER + 100),
     "emptied": damage.emptied,
     "zeroed": partial(damage.zeroed, start=HEADER),
     "one bit altered": partial(damage.altered, at=HEADER + 6),
@@ -53,6 +53,7 @@ LAYER_HARMS = {
 TRAINING = {"optimizer": "adam", "epochs": 20, "batch_size": 16}
 STEPS = {
     "training": wave(2, rows=100, model={**NETWORK, "train": TRAINING}, grid=PLANE, backend="numpy"),
+    "descent": line(descent=[{"optimizer": "adam", "steps": 3000, "batch_size": 3}], backend="numpy"),
 }
 
 
@@ -105,7 +106,7 @@ def test_a_sweep_resumes_to_the_right_cells_whatever_befell_its_file(crash, name
 
 
 def test_only_tiles_whose_cells_are_intact_are_restored(crash):
-    assert crash.restored == len(["intact", "header altered"])
+    assert crash.restored == len(["intact", "header altered", "descent"])
 
 
 def test_a_job_whose_data_is_damaged_fails_and_says_so(crash):

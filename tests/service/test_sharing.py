@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.servers import running_server, wait_for
-from tests.service.damage import altered, removed
+from tests.service.damage import altered, removed, replaced
 from tests.service.workloads import (
     NETWORK,
     PLANE,
@@ -32,11 +32,11 @@ ENDLESS = {
     "training": wave(2, model={**NETWORK, "train": {"epochs": 10**7}}, grid=PLANE),
 }
 
-# On a grid that is 601 long, the last tile waits while there is a gate.
+# On a grid that is 601 long, the last tile waits while there is a gate. So does any descent.
 HURRIED = """
 import os, pathlib, time
 from lossmap_kernels.sweep import TileTask
-from lossmap_service.jobs import progress, runner, seats, tiles, turns
+from lossmap_service.jobs import progress, runner, saving, seats, tiles, turns
 seats._LEAST_SECONDS, turns._TURN_SECONDS, runner._RETRY_SECONDS = 0.1, 0.01, 0
 tiles._CHECKED_BYTES_A_SECOND, progress._FIRST_SAVE = 1e18, 0
 run, gate = TileTask.__call__, pathlib.Path(os.environ["LOSSMAP_DATA_DIR"], "gate")
@@ -46,7 +46,14 @@ def tile(task, number):
         time.sleep(0.01)
     return run(task, number)
 
-TileTask.__call__ = tile
+def recalled(execution, stage):
+    while stage.startswith("descent") and gate.exists():
+        gate.with_name("reached").touch()
+        time.sleep(0.01)
+    return recall(execution, stage)
+
+recall = saving.SavingExecution.recall
+TileTask.__call__, saving.SavingExecution.recall = tile, recalled
 """
 
 
@@ -85,13 +92,14 @@ def cramped(tmp_path_factory):
         yield started
 
 
-def test_jobs_get_past_more_long_ones_than_there_are_seats(cramped):
+def test_jobs_get_past_long_ones_that_take_every_seat(cramped):
     request = wave_of(cramped, 0.1, rows=20_000, backend="cpu")
-    with submitted(cramped, *[LEAN] * 4, request, line()) as ids:
+    with submitted(cramped, *[LEAN] * 3, request, line()) as ids:
         *long, middling, tiny = ids
-        assert cramped.ended_job(tiny)["status"] == cramped.ended_job(middling)["status"] == "done"
-        wait_for(lambda: all(cramped.job(id)["progress"] > 0 for id in long))
         assert cramped.metric("lossmap_jobs", status="running") <= 3
+        assert cramped.ended_job(tiny)["status"] == cramped.ended_job(middling)["status"] == "done"
+        wait_for(lambda: statuses(cramped, long) == ["running"] * 3)
+        wait_for(lambda: all(cramped.job(id)["progress"] > 0 for id in long))
         in_turns = result_of(cramped, middling)
     assert in_turns == contents(cramped.http.post("/v1/landscapes?format=npz", json=request))
     wait_for(lambda: cramped.metric("lossmap_memory_held_bytes") == 0)
@@ -117,14 +125,18 @@ def test_saved_states_count_as_stored_and_are_skipped_where_they_do_not_fit(cram
         return sum(path.stat().st_size for path in cramped.data_dir.glob(f"jobs/{id}/*.state"))
 
     with submitted(cramped, training(300, 85)) as (id,):
-        assert cramped.ended_job(id)["status"] == "done"
+        while cramped.job(id)["finished"] is None:
+            assert cramped.metric("lossmap_storage_bytes") <= 60_000_000
+        assert cramped.job(id)["status"] == "done"
     before = cramped.metric("lossmap_storage_bytes")
     with submitted(cramped, training(100, 10**4)) as (id,):
         size = wait_for(partial(stored, id))
         assert cramped.metric("lossmap_storage_bytes") >= before + size
 
 
-@pytest.mark.parametrize("harm", [removed, partial(altered, at=134)], ids=["removed", "altered"])
+@pytest.mark.parametrize(
+    "harm", [removed, replaced, partial(altered, at=134)], ids=["removed", "replaced", "altered"]
+)
 def test_tiles_that_are_damaged_while_their_job_runs_are_computed_again(cramped, harm):
     (gate := cramped.data_dir / "gate").touch()
     with submitted(cramped, line(601, 500)) as (id,):
@@ -134,3 +146,16 @@ def test_tiles_that_are_damaged_while_their_job_runs_are_computed_again(cramped,
         cramped.ended_job(id)
         shape, cells = result_of(cramped, id)[0]["loss"]
     np.testing.assert_allclose(np.frombuffer(cells).reshape(shape), line_loss(601, 500), rtol=1e-12)
+
+
+def test_so_are_those_damaged_after_their_lowest_cell_was_confirmed(cramped):
+    request = wave(120, rows=6000, method="auto", backend="numpy", descent=[{"steps": 3}])
+    (gate := cramped.data_dir / "gate").touch()
+    with submitted(cramped, request) as (id,):
+        wait_for(gate.with_name("reached").exists)
+        altered(next(cramped.data_dir.glob(f"jobs/{id}/*.npy")), at=134)
+        gate.unlink()
+        cramped.ended_job(id)
+        found = result_of(cramped, id)
+    assert found[1]["run"]["method"] == "condensed"
+    assert found == contents(cramped.http.post("/v1/landscapes?format=npz", json=request))

@@ -55,6 +55,7 @@ def test_a_job_saves_its_knots_and_resumes_to_the_same_bits(tmp_path):
         server.kill()
         server.start()
         whole = submit(server, request)
+        server.ended_job(stopped)
         server.ended_job(whole)
         assert server.metric("lossmap_job_tiles_total", source="restored")
         assert result_of(server, stopped) == result_of(server, whole)

@@ -1,16 +1,20 @@
 """Confirming a shortcut's lowest cell on the real rows."""
 
+from functools import partial
+
 import numpy as np
 
 from lossmap_kernels.arrays import Array, nudged, or_worst
 from lossmap_kernels.objective.certificate import TOLERANCES
 from lossmap_kernels.surfaces.surface import Surface
-from lossmap_kernels.sweep import Cell, Summary
+from lossmap_kernels.sweep import Cell, Execution, Summary
 
 _MOST_RIVALS = 64
 
 
-def confirm_lowest(surface: Surface, summary: Summary, arrays: dict[str, Array]) -> None:
+def confirm_lowest(
+    surface: Surface, summary: Summary, arrays: dict[str, Array], execution: Execution
+) -> None:
     """Sum the rows at every cell that the error leaves a chance of being lowest, and put the lowest first.
 
     A surface that is not held has only its best cell to offer.
@@ -28,7 +32,7 @@ def confirm_lowest(surface: Surface, summary: Summary, arrays: dict[str, Array])
             cell["values"][name] = loss
         summary["best"][name] = cells[or_worst(losses).argmin()]
         if layer is not None:
-            _amend(layer, cells, losses)
+            execution.amend(layer, partial(_amend, layer, cells, losses))
     for cell in summary["best"].values():
         cell["values"] |= {name: float(layer[*cell["index"]]) for name, layer in arrays.items()}
 

@@ -11,7 +11,7 @@ from lossmap.formats import stream_npz
 from lossmap.settings import Settings
 from lossmap.tables.column import NUMERIC, Column, Kind
 from lossmap.tables.table import Table, check_size
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, declare_lasting
 from lossmap_kernels.errors import InputError
 
 DESCRIPTION = "lossmap_table"
@@ -69,6 +69,8 @@ def open_table(folder: Path) -> Table:
     """A saved table, memory-mapped and read-only."""
     description = _Description.model_validate_json((folder / "table.json").read_bytes())
     content, offset, columns = np.memmap(folder / "values.bin", mode="r"), 0, []
+    stat = (folder / "values.bin").stat()  # It is never written to again. A replacement is another file.
+    declare_lasting(content, (str(folder), stat.st_ino, stat.st_mtime_ns, stat.st_size))
     for entry in description.columns:
         values: Array = np.ndarray(entry.shape, entry.dtype, content, offset)
         columns.append((entry.name, partial(entry.column, values)))

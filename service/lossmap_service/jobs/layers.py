@@ -2,6 +2,7 @@
 
 import hashlib
 import mmap
+import os
 import zlib
 from collections.abc import Iterable
 from math import prod
@@ -38,15 +39,14 @@ class Layer:
             np.lib.format.write_array_header_1_0(file, header)
             file.flush()
             take_room(path, file.tell() + prod(shape) * kind.itemsize)
-            self._mapping = mmap.mmap(file.fileno(), 0)
+            self._file, self._mapping = os.fstat(file.fileno()), mmap.mmap(file.fileno(), 0)
             self.cells: Array = np.ndarray(shape, kind, self._mapping, file.tell())
         make_durable(path.parent)
 
     def flush(self) -> None:
-        try:
-            make_durable(self.path, self._mapping)
-        except FileNotFoundError:
-            raise LostTilesError from None
+        if not (self.path.exists() and os.path.samestat(self._file, self.path.stat())):
+            raise LostTilesError
+        make_durable(self.path, self._mapping)
 
 
 def tile_checksum(layers: Iterable[Layer], tile: Tile) -> int:

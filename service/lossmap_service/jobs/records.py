@@ -17,7 +17,7 @@ from lossmap.schema.request import Request
 from lossmap.tables import Table, open_table, save_table
 from lossmap.tables.table import NO_DATA
 from lossmap_service.jobs.results import is_plausible_result, open_result
-from lossmap_service.problems import BusyError, DamagedJobError, problem
+from lossmap_service.problems import BusyError, DamagedJobError
 from lossmap_service.settings import ServiceSettings
 from lossmap_service.store.disk import make_durable, size_of
 from lossmap_service.store.folder import Folder
@@ -31,21 +31,6 @@ INSERT INTO jobs
     (id, status, request, estimate, backend, idempotency_key, fingerprint, bytes, memory, created)
     VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?)
 """
-_REQUEUE = """
-UPDATE jobs SET status = 'queued', attempts = max(0, attempts - 1), seconds_run = ?, not_before = ?
-    WHERE id = ? AND status = 'running'
-"""
-
-
-class OpenJob(NamedTuple):
-    """What decides when a job runs."""
-
-    id: str
-    attempts: int
-    """Since it last saved anything new."""
-    memory: int
-    seconds_run: float
-    estimated_seconds: float
 
 
 class Retry(NamedTuple):
@@ -147,25 +132,10 @@ class Records:
             remedy = "Try again when some have ended."
             raise BusyError(f"job: {most:,} jobs are waiting (LOSSMAP_MAX_QUEUED_JOBS). {remedy}")
 
-    def due(self) -> list[OpenJob]:
-        """Oldest first, with those that are running."""
-        fields = "id, attempts, memory, seconds_run, json_extract(estimate, '$.seconds')"
-        due = f"SELECT {fields} FROM jobs WHERE {OPEN} AND not_before <= ? ORDER BY rowid"
-        return [OpenJob(*row) for row in self.folder.query(due, time.time())]
-
-    def start(self, id: str) -> bool:
-        """Mark a job as running, unless it has ended. The attempt counts until it saves new work."""
-        change = "UPDATE jobs SET status = 'running', attempts = attempts + 1, started = coalesce(started, ?)"
-        return bool(self.folder.change(f"{change} WHERE id = ? AND {OPEN}", time.time(), id))
-
     def pin_workers(self, id: str, workers: int) -> int:
         """The number of workers that the job's tiles were first cut for."""
         self.folder.change("UPDATE jobs SET workers = ? WHERE id = ? AND workers IS NULL", workers, id)
         return self.row(id)["workers"]
-
-    def requeue(self, id: str, seconds_run: float, delay: float = 0) -> None:
-        """Put back a job that was stopped through no fault of its own."""
-        self.folder.change(_REQUEUE, seconds_run, time.time() + delay, id)
 
     def finish(self, id: str, result: Manifest) -> None:
         with self.folder.transaction():
@@ -195,9 +165,8 @@ class Records:
                 if path.is_file() and path.name not in result:
                     path.unlink(missing_ok=True)
         self.folder.change("DELETE FROM tiles WHERE job = ?", id)
-        self.folder.change(
-            "UPDATE jobs SET bytes = ?, state_bytes = 0, tidy = 1 WHERE id = ?", size_of(home), id
-        )
+        tidied = "UPDATE jobs SET bytes = ?, state_bytes = 0, tidy = 1 WHERE id = ?"
+        self.folder.change(tidied, size_of(home), id)
         self.folder.keep_reserve()
 
     def delete(self, id: str) -> None:
@@ -205,24 +174,6 @@ class Records:
 
     def ended_before(self, moment: float) -> list[str]:
         return [row["id"] for row in self.folder.query("SELECT id FROM jobs WHERE finished < ?", moment)]
-
-    def recover(self) -> None:
-        """At start: deal with the jobs that were running when the last process died."""
-        for id, attempts in self.folder.query("SELECT id, attempts FROM jobs WHERE status = 'running'"):
-            if attempts >= self.settings.max_job_attempts:
-                detail = (
-                    f"job: the server's process died {attempts} times in a row while running it "
-                    "(LOSSMAP_MAX_JOB_ATTEMPTS), perhaps for lack of memory. Use fewer rows or cells."
-                )
-                self.end(id, "failed", problem(500, "crashed", detail))
-            else:
-                # A suspect waits longer each time. Other jobs get their turn, and a run of deaths from some
-                # other cause does not use up its attempts.
-                delay = 0 if attempts < 2 else 2 ** min(attempts - 1, 6)
-                requeue = "UPDATE jobs SET status = 'queued', not_before = ? WHERE id = ?"
-                self.folder.change(requeue, time.time() + delay, id)
-        for row in self.folder.query(f"SELECT id FROM jobs WHERE NOT tidy AND NOT {OPEN}"):
-            self.tidy(row["id"])
 
 
 def _damaged(id: str, part: str) -> DamagedJobError:

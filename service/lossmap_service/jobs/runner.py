@@ -15,6 +15,7 @@ from lossmap.client.resources import Job
 from lossmap.engine.computation import Computation
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import cancellable
+from lossmap_service.jobs.queue import Queue
 from lossmap_service.jobs.records import Records
 from lossmap_service.jobs.results import save_result
 from lossmap_service.jobs.saving import SavingExecution
@@ -37,13 +38,14 @@ class Runner:
     place: Callable[[], Execution]
 
     def __post_init__(self) -> None:
+        self._queue = Queue(self.records)
         self._seats, self._turns = Seats(self.records.settings.max_running_jobs, self.memory), Turns()
         self._lock = threading.Lock()
         self._threads: WeakSet[threading.Thread] = WeakSet()
         self._wake, self._closing = threading.Event(), threading.Event()
 
     def start(self) -> None:
-        self.records.recover()
+        self._queue.recover()
         self._spawn(self._serve)
 
     def _spawn(self, work: Callable[[], None]) -> None:
@@ -119,14 +121,14 @@ class Runner:
     def _start_next(self) -> bool:
         """Only this thread seats jobs, and a job is claimed under the lock that cancelling takes."""
         with self._lock:
-            if self._closing.is_set() or (job := self._seats.next(self.records.due())) is None:
+            if self._closing.is_set() or (job := self._seats.next(self._queue.due())) is None:
                 return False
         place = self.place()
         with self._lock, ExitStack() as unless_started:
             if self._closing.is_set() or (attempt := self._seats.take(job)) is None:
                 return False
             unless_started.callback(self._seats.leave, job.id)
-            if self.records.start(job.id):
+            if self._queue.start(job.id):
                 self._spawn(partial(self._run, attempt, place))
                 unless_started.pop_all()
         return True
@@ -158,10 +160,10 @@ class Runner:
             with cancellable(attempt.stop), Turn(turns) as turn:
                 self._compute(attempt, place, turn)
         except CancelledError:  # Changes nothing unless it was the server that stopped it.
-            self.records.requeue(attempt.job.id, attempt.seconds_run)
+            self._queue.requeue(attempt.job.id, attempt.seconds_run)
         except UnavailableError as error:
             event("jobs wait", reason=str(error))
-            self.records.requeue(attempt.job.id, attempt.seconds_run, _RETRY_SECONDS)
+            self._queue.requeue(attempt.job.id, attempt.seconds_run, _RETRY_SECONDS)
         except Exception as error:
             self._fail(attempt, error)
 
@@ -176,10 +178,9 @@ class Runner:
         )
         attempt.progress.restart_clock()
         land = computation.run(execution)
-        records.table(
-            id
-        )  # The rows are mapped, so damage since they were opened would have reached the result.
-        records.finish(id, save_result(land, home, execution.flushed_layers()))
+        # The rows are mapped, so damage since they were opened would have reached the result.
+        records.table(id)
+        records.finish(id, save_result(land, home, execution.finished_layers()))
         self.metrics.count_run(land.run)
 
     def _fail(self, attempt: Attempt, error: Exception) -> None:

@@ -1,7 +1,6 @@
 """Saving a job's work as it goes, so that another attempt can go on from there."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -20,6 +19,8 @@ from lossmap_service.metrics import Metrics
 from lossmap_service.store.disk import size_of
 from lossmap_service.store.folder import Folder
 
+_BEYOND_THE_ESTIMATE = "UPDATE jobs SET bytes = ?1 - state_bytes WHERE id = ?2 AND bytes + state_bytes < ?1"
+
 
 @dataclass
 class SavingExecution(Execution):
@@ -35,8 +36,10 @@ class SavingExecution(Execution):
 
     def __post_init__(self) -> None:
         self._job, self._thread = self.home.name, threading.current_thread()
-        self._layers: defaultdict[str, dict[str, Layer]] = defaultdict(dict)
+        self._allocated: dict[str, Layer] = {}
+        self._sweeps: dict[str, SavedTiles] = {}
         self._sweep: SavedTiles | None = None
+        """The one in progress."""
         self._states = States(self.folder, self.home)
         self._tile_saves, self._state_saves = Autosave(), Autosave()
 
@@ -50,16 +53,13 @@ class SavingExecution(Execution):
 
     def allocate(self, stage: str, layer: str, shape: tuple[int, ...], dtype: str) -> Array:
         path = self.home / f"{file_stem(f'{stage} {layer}')}.npy"
-        mapped = self._layers[stage][layer] = Layer(path, shape, dtype)
-        beyond_the_estimate = (
-            "UPDATE jobs SET bytes = ?1 - state_bytes WHERE id = ?2 AND bytes + state_bytes < ?1"
-        )
-        self.folder.change(beyond_the_estimate, size_of(self.home), self._job)
+        mapped = self._allocated[layer] = Layer(path, shape, dtype)
+        self.folder.change(_BEYOND_THE_ESTIMATE, size_of(self.home), self._job)
         return mapped.cells
 
     def saved(self, stage: str, tiling: Tiling) -> Mapping[int, Summary]:
-        layers = [layer for _, layer in sorted(self._layers[stage].items())]
-        self._sweep = SavedTiles(self.folder, self._job, stage, tiling, layers)
+        layers = [self._allocated.pop(name) for name in sorted(self._allocated)]
+        self._sweep = self._sweeps[stage] = SavedTiles(self.folder, self._job, stage, tiling, layers)
         if self._sweep:
             self.progress.restoring()
             self.metrics.tiles.labels("restored").inc(len(self._sweep))
@@ -93,6 +93,10 @@ class SavingExecution(Execution):
             count = sweep.commit(self._note_progress)
         self.metrics.tiles.labels("computed").inc(count)
 
+    def amend(self, layer: Array, change: Callable[[], None]) -> None:
+        (sweep,) = (each for each in self._sweeps.values() if any(own.cells is layer for own in each.layers))
+        sweep.amend(layer, change)
+
     def recall(self, stage: str) -> Mapping[str, Array] | None:
         if (state := self._states.load(stage)) is not None:
             self.progress.restoring()
@@ -120,9 +124,11 @@ class SavingExecution(Execution):
         change = "UPDATE jobs SET progress = max(progress, ?), attempts = attempts * ? WHERE id = ?"
         self.folder.query(change, self.progress.share, not is_headway, self._job)
 
-    def flushed_layers(self) -> list[Layer]:
-        """Every layer, with any changes since its sweep on the disk too."""
-        layers = [layer for by_name in self._layers.values() for layer in by_name.values()]
+    def finished_layers(self) -> list[Layer]:
+        """At the job's end: every layer, checked and on the disk."""
+        for sweep in self._sweeps.values():
+            sweep.check()
+        layers = [layer for sweep in self._sweeps.values() for layer in sweep.layers]
         for layer in layers:
             layer.flush()
         return layers

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from lossmap import UnavailableError
 from lossmap.client.resources import ProblemDocument
 from lossmap_service.jobs.progress import Progress
-from lossmap_service.jobs.records import OpenJob
+from lossmap_service.jobs.queue import OpenJob
 from lossmap_service.memory import Claim, Memory
 
 _LEAST_SECONDS = 1

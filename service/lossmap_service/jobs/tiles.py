@@ -1,11 +1,11 @@
 """The record of a sweep's finished tiles. One counts only while its cells have the recorded checksum."""
 
 import json
-import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.sweep import Summary
 from lossmap_kernels.threads import cores, spread
 from lossmap_kernels.tiles import Tiling
@@ -18,16 +18,17 @@ INSERT INTO tiles SELECT id, ?2, ?3, ?4, ?5 FROM jobs WHERE id = ?1
 ON CONFLICT (job, stage, number) DO UPDATE SET summary = ?4, checksum = ?5 WHERE checksum != ?5
 """
 _CHECKED_BYTES_A_SECOND = 100e6
-"""A sweep that writes faster than this would be slowed by reading its cells again."""
+"""Cells are checked again no faster than this, so that a quick job is not slowed."""
 
 
 class SavedTiles(Mapping[int, Summary]):
     """As a mapping, those of earlier attempts. It reads each when asked: 10¹² cells are millions of tiles."""
 
     def __init__(self, folder: Folder, job: str, stage: str, tiling: Tiling, layers: list[Layer]) -> None:
-        self._folder, self._key, self._tiling, self._layers = folder, (job, stage), tiling, layers
+        self._folder, self._key, self._tiling, self.layers = folder, (job, stage), tiling, layers
         self._earlier = self._intact()
-        self._began = time.monotonic()
+        self._checked = time.monotonic()
+        self._amended: dict[int, int] = {}
         self._finished: list[tuple[str, str, int, str, int]] = []
         self._lock = threading.Lock()
 
@@ -55,31 +56,44 @@ class SavedTiles(Mapping[int, Summary]):
         with self._lock:
             finished, self._finished = self._finished, []
         if finished:
-            for layer in self._layers:
+            for layer in self.layers:
                 layer.flush()
             with self._folder.transaction() as database:
                 note_progress(database.executemany(_ADD, finished).rowcount > 0)
         return len(finished)
 
+    def amend(self, layer: Array, change: Callable[[], None]) -> None:
+        """The records keep the earlier checksums, so the next attempt computes the changed tiles again."""
+        layer.flags.writeable = True
+        change()
+        layer.flags.writeable = False
+        self._amended = self._checksums(range(len(self._tiling)))
+
     def check(self) -> None:
-        """At the end of a sweep: in a long one, the cells have lain on the disk for long."""
-        size = sum(layer.cells.nbytes for layer in self._layers)
-        is_long = 0 < size < _CHECKED_BYTES_A_SECOND * (time.monotonic() - self._began)
-        if is_long and len(self._intact()) < len(self._tiling):
-            raise LostTilesError
+        """Lock a finished sweep's cells, and check them if they have lain on the disk for long."""
+        for layer in self.layers:
+            layer.cells.flags.writeable = False
+        size = sum(layer.cells.nbytes for layer in self.layers)
+        if 0 < size < _CHECKED_BYTES_A_SECOND * (time.monotonic() - self._checked):
+            if self._checksums(range(len(self._tiling))) != (self._amended or self._recorded()):
+                raise LostTilesError
+            self._checked = time.monotonic()
+
+    def _recorded(self) -> dict[int, int]:
+        return {
+            row[0]: row[1] for row in self._folder.query(f"SELECT number, checksum {_OF_SWEEP}", *self._key)
+        }
 
     def _intact(self) -> set[int]:
-        rows = self._folder.query(f"SELECT number, checksum {_OF_SWEEP}", *self._key)
-        if not self._layers:
-            return {row["number"] for row in rows}
-        intact = set()
+        recorded = self._recorded()
+        found = self._checksums(recorded) if self.layers else recorded
+        return {number for number, checksum in found.items() if checksum == recorded[number]}
 
-        def examine(row: sqlite3.Row) -> None:
-            if self._checksum(row["number"]) == row["checksum"]:
-                intact.add(row["number"])
-
-        spread(examine, rows, threads=min(cores(), len(rows)))
-        return intact
+    def _checksums(self, numbers: Collection[int]) -> dict[int, int]:
+        found: dict[int, int] = {}
+        threads = min(cores(), len(numbers))
+        spread(lambda number: found.setdefault(number, self._checksum(number)), numbers, threads=threads)
+        return found
 
     def _checksum(self, number: int) -> int:
-        return tile_checksum(self._layers, self._tiling.tile(number))
+        return tile_checksum(self.layers, self._tiling.tile(number))
