@@ -33,7 +33,7 @@ def test_it_compares_and_times_what_is_here_and_explains_what_is_not(capsys, mon
     assert report()
     said = sections(capsys)
     assert said["cuda"] == "cuda: not available: no driver"
-    assert said["cpu"].startswith("cpu: agrees with numpy in all 17 comparisons")
+    assert said["cpu"].startswith("cpu: agrees with numpy in all 18 comparisons")
     for name in ("cpu", "numpy"):
         assert len(re.findall(r"float\d\d +[\d,]+ million rows", said[name])) == 2
     assert "auto takes cpu.\n" in said
@@ -70,7 +70,7 @@ def test_the_command_fails_only_for_a_wrong_answer(monkeypatch, cpu, status):
 def test_a_card_agrees_in_every_kind_of_kernel(card, capsys):
     assert report()
     said = sections(capsys)["cuda"]
-    assert said.startswith("cuda: agrees with numpy in all 17 comparisons")
+    assert said.startswith("cuda: agrees with numpy in all 18 comparisons")
     assert "sm_90, 132 multiprocessors, 80.0 GiB" in said
 
 

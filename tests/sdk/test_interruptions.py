@@ -85,7 +85,7 @@ def test_ctrl_c_stops_basins_on_every_thread():
     program = """
 import traceback
 def interrupt():
-    descends = lambda frame: any("descent" in each.filename for each in traceback.extract_stack(frame))
+    descends = lambda frame: any("basins" in each.filename for each in traceback.extract_stack(frame))
     while sum(map(descends, sys._current_frames().values())) < 2:
         time.sleep(0.01)
     os.kill(os.getpid(), signal.SIGINT)

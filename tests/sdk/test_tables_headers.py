@@ -101,7 +101,7 @@ def test_the_values_are_found_under_their_names(tmp_path, form, end):
     assert numbers(read(tmp_path, text.replace("\n", end)), [x, y]) == {x: X, y: Y}
 
 
-@pytest.mark.parametrize("word", ["n.d.", "absent", "<0.5", "-", "NA", "#DIV/0!", "not done"])
+@pytest.mark.parametrize("word", ["", "n.d.", "absent", "<0.5", "-", "NA", "#DIV/0!", "not done"])
 @pytest.mark.parametrize("columns", [["y"], ["x", "y"]])
 @pytest.mark.parametrize("delimiter", ",\t")
 def test_a_first_row_with_words_for_gaps_is_a_row(tmp_path, word, columns, delimiter):

@@ -20,19 +20,21 @@ _STEP = 1e-3
 
 def band(land: Landscape, table: Table, predict: Predict, level: float, kind: str) -> tuple[Array, Array]:
     """A probability's is even in its logit, and a mean count's or a density's in its logarithm."""
-    from scipy import special, stats
+    from scipy import special
 
     optimum = _checked(land, level, kind)
     assert optimum.statistics is not None
     target, scatter = LOSSES[land.model.loss].target, optimum.statistics.scatter
     tail = (1 - level) / 2
-    width = stats.norm.isf(tail) if scatter is None else stats.t.isf(tail, optimum.statistics.dof)
+    width = -(special.ndtri(tail) if scatter is None else special.stdtrit(optimum.statistics.dof, tail))
     with np.errstate(all="ignore"):
         centre, variance = predict({}), _variance(optimum, predict)
         if target == "number":
             variance += _noise(land, table, scatter) if kind == "prediction" else 0
             return centre - width * np.sqrt(variance), centre + width * np.sqrt(variance)
         if kind == "prediction":  # Counts about an uncertain mean are negative binomial.
+            from scipy import stats  # It is slow to import.
+
             size = np.minimum(centre**2 / variance, 1e9 * (1 + centre))
             low, high = stats.nbinom.ppf([[tail], [1 - tail]], size, size / (size + centre))
             return np.where(centre == 0, 0, low), np.where(centre == 0, 0, high)

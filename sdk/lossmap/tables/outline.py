@@ -72,7 +72,7 @@ class _Line:
         self.is_clean = 2 * len(self.values) > len(columns.numeric) and not (self.words or self.is_remark)
         # Several words explain the names, unless they are one word for a gap beside a row's label.
         has_gaps = len(set(self.words) if columns.has_labels else self.words) < 2
-        self.may_be_row = self.is_in_table and bool(self.values or (has_gaps and not self.is_units))
+        self.may_be_row = not self.is_remark and bool(self.values or (has_gaps and not self.is_units))
         named = {name for name in self.names[:width] if kind_of(name) != "gap"}
         self.rank = len(named), not is_detail(self.names), not self.is_units
 
@@ -103,7 +103,8 @@ def find_outline(sample: Sample, header: Header, delimiter: str = "") -> Outline
             break
     if found := lines[0] if is_stated else header and _find_header(lines, columns):
         return _below(found, lines[lines.index(found) + 1 :], columns)
-    head = next((line for line in lines if line.may_be_row and not line.is_sentence), lines[-1])
+    rows = (line for line in lines if line.may_be_row and line.is_in_table and not line.is_sentence)
+    head = next(rows, lines[-1])
     if header and vocabulary.stands_out(head.values, columns.rows[:20]):
         raise InputError(
             f"data: line {head.number} ({', '.join(head.cells[:4])}) could be a header or a row of values. "

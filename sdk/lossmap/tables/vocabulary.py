@@ -20,6 +20,7 @@ _GAP = re.compile(r"[-–—.*]+|n\.?d\.?|N\.?D\.?|n\.a\.?|[<>] ?(?:[\d.,]+|[A-Z
 _DATE = re.compile(r"\d+[-/:]\d.*|\d+\.\d+\.\d+.*|\d+[- ][A-Za-z]{3}[- ]\d+.*")
 RULE = re.compile(r"#*[-=_*+:~ ]{2,}")
 _KEYS = {"operator", "author", "user", "title", "project", "experiment", "instrument", "device", "comment"}
+_LABELS = {"name", "id", "label", "sample", "group", "class", "type", "site", "subject", "species", "country"}
 _NAME = re.compile(r"(?:of )?[^\s,;:]*[^\s,;:.!?](?: [(\[].*[)\]])?")  # "# of rooms" is no comment.
 
 
@@ -89,7 +90,7 @@ def recurs(cells: Row, rows: list[Row]) -> bool:
 def is_labelled(cells: Row, rows: list[Row]) -> bool:
     """Whether a line of words begins as the rows do, like `ann,absent` and unlike `name,y` or `well,y`."""
     own, *others = ((row[0][:1].isupper(), any(map(str.isdigit, row[0]))) for row in (cells, *rows))
-    return own in others and cells[0].lower() not in ("name", "id", "label", "sample", "group", "class")
+    return own in others and cells[0].lower() not in _LABELS
 
 
 def stands_out(head: Row, rest: list[Row]) -> bool:

@@ -1,12 +1,12 @@
 """All that PyTorch computes for a landscape. Arrays go in and come out, so it can live in another process."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+from cachetools import FIFOCache
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
@@ -28,7 +28,7 @@ class Evaluator:
         self._workload, self._tick = workload, tick
         self._tensors, self._device = workload.outline.tensor_map(), choose_device(workload.backend)
         self._plane: _Plane | None = None
-        self._measured: OrderedDict[bytes, Tensors] = OrderedDict()
+        self._measured: FIFOCache[bytes, Tensors] = FIFOCache(TILE_CELLS)
 
     @contextmanager
     def _working(self, gradients: bool = False) -> Iterator[None]:
@@ -66,8 +66,6 @@ class Evaluator:
                 # The test rows come next, and need the same statistics.
                 if (key := point.tobytes()) not in self._measured:
                     self._measured[key] = self._statistics(self._plane.still | moving, portion.sizing)
-                    if len(self._measured) > TILE_CELLS:
-                        self._measured.popitem(last=False)
                 found.append(_scores(self._plane.passes, moving | self._measured[key], portion))
             return np.column_stack(found)
 
