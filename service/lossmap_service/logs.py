@@ -14,6 +14,11 @@ def event(message: str, error: BaseException | None = None, **fields: Any) -> No
     log.log(logging.ERROR if error else logging.INFO, message, exc_info=error, extra={"fields": fields})
 
 
+def warn(message: str, **fields: Any) -> None:
+    """Log something that the operator should look into."""
+    log.warning(message, extra={"fields": fields})
+
+
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {

@@ -40,7 +40,7 @@ class Runner:
     def __post_init__(self) -> None:
         self._queue = Queue(self.records)
         self._seats, self._turns = Seats(self.records.settings.max_running_jobs, self.memory), Turns()
-        self._lock = threading.Lock()
+        self._lock, self._tidying = threading.Lock(), threading.Lock()
         self._threads: WeakSet[threading.Thread] = WeakSet()
         self._wake, self._closing = threading.Event(), threading.Event()
 
@@ -95,7 +95,7 @@ class Runner:
             if attempt := self._seats.taken.get(id):
                 attempt.stop.set()  # Its thread tidies up, once it has stopped writing.
                 return
-        self.records.tidy(id)
+        self._tidy(id)
 
     def require_done(self, id: str) -> None:
         job = self.get(id)
@@ -149,8 +149,12 @@ class Runner:
     def _leave(self, id: str) -> None:
         with self._lock:
             self._seats.leave(id)
-        self.records.tidy(id)
         self.wake()
+        self._tidy(id)
+
+    def _tidy(self, id: str) -> None:
+        with self._tidying:  # A job may be deleted while its own thread is still tidying it.
+            self.records.tidy(id)
 
     def _settle(self, attempt: Attempt, place: Execution) -> None:
         """Make the attempt, and record how it ended."""

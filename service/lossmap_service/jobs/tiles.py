@@ -80,9 +80,8 @@ class SavedTiles(Mapping[int, Summary]):
             self._checked = time.monotonic()
 
     def _recorded(self) -> dict[int, int]:
-        return {
-            row[0]: row[1] for row in self._folder.query(f"SELECT number, checksum {_OF_SWEEP}", *self._key)
-        }
+        rows = self._folder.query(f"SELECT number, checksum {_OF_SWEEP}", *self._key)
+        return {row["number"]: row["checksum"] for row in rows}
 
     def _intact(self) -> set[int]:
         recorded = self._recorded()

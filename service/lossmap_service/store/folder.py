@@ -19,7 +19,7 @@ from typing import Any
 import filelock
 
 from lossmap import LimitError, LossmapError
-from lossmap_service.logs import event
+from lossmap_service.logs import warn
 from lossmap_service.store.database import connect, stored_format
 from lossmap_service.store.disk import make_durable, size_of
 from lossmap_service.store.schema import MIGRATIONS, RECORDED_HOMES, SHELVES, USED_BYTES
@@ -55,9 +55,8 @@ class Folder:
             ) from None
 
     def _homes(self) -> list[Path]:
-        return [
-            home for shelf in SHELVES for home in self.path.glob(f"{shelf}/*") if _ID.fullmatch(home.name)
-        ]
+        found = (home for shelf in SHELVES for home in self.path.glob(f"{shelf}/*"))
+        return [home for home in found if _ID.fullmatch(home.name)]
 
     def _open_database(self) -> sqlite3.Connection:
         path = self.path / "lossmap.sqlite"
@@ -78,7 +77,7 @@ class Folder:
         recorded = {self.path / name for (name,) in self.query(RECORDED_HOMES)}
         strays = {home: size_of(home) for home in self._homes() if home not in recorded}
         for home, size in strays.items():
-            event("a folder has no record, and is kept and counted", folder=str(home), bytes=size)
+            warn("the database has no record of a folder, which is kept", folder=str(home), bytes=size)
         return strays
 
     def close(self) -> None:

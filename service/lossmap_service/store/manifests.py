@@ -10,7 +10,7 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from lossmap import CancelledError, LimitError, UnavailableError
-from lossmap_service.logs import event
+from lossmap_service.logs import warn
 from lossmap_service.store.disk import checksum_of, make_durable
 from lossmap_service.store.folder import Folder
 
@@ -80,7 +80,7 @@ class Manifests:
                 raise
             verdict = False
         if not verdict:
-            event("stored files are damaged", folder=str(home))
+            warn("stored files are damaged", folder=str(home))
         return verdict
 
     def _verify(self, home: Path, is_plausible: Callable[[], bool]) -> bool:

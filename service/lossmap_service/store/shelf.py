@@ -28,6 +28,7 @@ _PUT = """
 INSERT INTO uploads VALUES (?1, ?2, ?3, ?4, ?5)
 ON CONFLICT (kind, id) DO UPDATE SET summary = ?3, bytes = ?4, renewed = ?5
 """
+_RENEW = "UPDATE uploads SET renewed = ? WHERE kind = ? AND id = ?"
 _NEEDED_BY = """
 SELECT id FROM needs JOIN jobs ON id = job WHERE kind = ? AND upload = ? AND status IN ('queued', 'running')
 """
@@ -69,9 +70,7 @@ class Shelf(Generic[Summary]):
     def add(self, arrival: Arrival) -> Summary:
         """Store an upload, unless a sound copy is here already."""
         folder, id = self.folder, arrival.id
-        is_known = folder.change(
-            "UPDATE uploads SET renewed = ? WHERE kind = ? AND id = ?", time.time(), self.kind, id
-        )
+        is_known = folder.change(_RENEW, time.time(), self.kind, id)
         if is_known and self.holds(id):
             return self._record(id)
         if not is_known:
@@ -95,9 +94,8 @@ class Shelf(Generic[Summary]):
         if growth > 0:
             self.folder.check_room(growth)
         with self.folder.placing(draft, home) as database:
-            database.execute(
-                _PUT, (self.kind, summary.id, summary.model_dump_json(), summary.bytes, time.time())
-            )
+            record = self.kind, summary.id, summary.model_dump_json(), summary.bytes, time.time()
+            database.execute(_PUT, record)
             self.manifests.record(home, manifest)
         return summary
 

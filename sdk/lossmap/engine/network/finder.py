@@ -175,15 +175,12 @@ class PlaneFinder:
     def _eigenpairs(self, hessian: Hessian, execution: Execution, advance: Advance) -> Eigenpairs:
         if (state := execution.recall("hessian")) is not None:
             advance("hessian", 1)
-            return Eigenpairs(
-                state["values"], state["vectors"], float(state["residual"]), bool(state["converged"])
-            )
-        pairs = extreme_eigenpairs(
-            hessian, self._count, self._wishes.directions.seed, partial(advance, "hessian")
-        )
-        execution.remember(
-            "hessian", lambda: {name: np.asarray(part) for name, part in vars(pairs).items()}, now=True
-        )
+            residual, converged = float(state["residual"]), bool(state["converged"])
+            return Eigenpairs(state["values"], state["vectors"], residual, converged)
+        seed = self._wishes.directions.seed
+        pairs = extreme_eigenpairs(hessian, self._count, seed, partial(advance, "hessian"))
+        found = {name: np.asarray(part) for name, part in vars(pairs).items()}
+        execution.remember("hessian", lambda: found, now=True)
         return pairs
 
     def _points(self, own: Array | None, plane: Subspace, parts: Parts) -> list[Projection]:
