@@ -1,6 +1,8 @@
 """Profiles over parameters that do not enter linearly: every cell is refitted, all cells at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -49,8 +51,13 @@ def profile_seconds(objective: Objective, shape: tuple[int, ...]) -> float:
     return (2 if objective.is_convex(profiled) else 4) * objective.normal_seconds(profiled, cells)
 
 
-def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Starts:
-    """With the solutions on a lattice, unless a threshold makes them jump from row to row."""
+def find_starts(
+    objective: Objective, axes: list[Array], optimum: Array, kept: Callable[[Callable[[], Fit]], Fit]
+) -> Starts:
+    """With the solutions on a lattice, unless a threshold makes them jump from row to row.
+
+    `kept` runs the longest part, and may have its result from before.
+    """
     starts = _searched_starts(objective, axes, optimum)
     if starts.thresholds or not sheet_repays(tuple(map(len, axes))):
         return starts
@@ -61,9 +68,8 @@ def find_starts(objective: Objective, axes: list[Array], optimum: Array) -> Star
         at_corners, on_lattice = np.split(fit.points, [corners.shape[1]], axis=1)
         if fit.converged.all() and all(chord.suits(objective, point) for point in at_corners.T):
             return replace(starts, sheet=Sheet.through(objective, lattice, on_lattice), chord=chord)
-    return replace(
-        starts, sheet=Sheet.through(objective, lattice, _thoroughly(objective, starts, cells).points)
-    )
+    fit = kept(partial(_thoroughly, objective, starts, cells))
+    return replace(starts, sheet=Sheet.through(objective, lattice, fit.points))
 
 
 def _searched_starts(objective: Objective, axes: list[Array], optimum: Array) -> Starts:

@@ -12,13 +12,13 @@ from lossmap.engine.checks import pose
 from lossmap.engine.devices import host_backend, plan_on
 from lossmap.engine.explanation import explain
 from lossmap.engine.findings import as_point, first_landscape
-from lossmap.engine.milestones import kept_fit
+from lossmap.engine.milestones import kept_fit, progressing
 from lossmap.engine.minima import add_basins, list_minima
 from lossmap.engine.model import Problem, Sources
 from lossmap.engine.paths import follow
 from lossmap.engine.placing import is_better, place_grid, search_for_optimum
 from lossmap.engine.plan import Plan, make_plan
-from lossmap.engine.surface import make_surface
+from lossmap.engine.sweeping import make_surface
 from lossmap.engine.workspace import working_bytes
 from lossmap.landscape import Landscape
 from lossmap.schema.request import Request
@@ -37,6 +37,8 @@ from lossmap_kernels.sweep import Execution, TileTask, run_sweep
 from lossmap_kernels.threads import cores
 
 _MOST_MOVES = 2
+_STARTING = 0.15
+"""The share of a profile's time that goes to finding where its refits start."""
 _HELD_CELLS = 1 << 20
 """A surface this small is held to find its hollows, even if it is not returned."""
 
@@ -113,12 +115,13 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     problem, stages, request = plan.problem, plan.stages, plan.problem.model.request
     grid, scales, searched = place_grid(plan.problem_of("search"), searched)
     optimum = None if searched is None else searched.points[:, 0]
-    surface = make_surface(plan, plan.moved(grid, "surface"), optimum, execution)
+    name, starting = _stage("surface", problem, grid), _STARTING * stages["surface"] * plan.refits_by_steps
+    with progressing(execution, starting):
+        surface = make_surface(plan, plan.moved(grid, "surface"), optimum, execution, name)
     grid = surface.grid
-    seconds_left = surface.prepare(execution, stages["surface"])
+    seconds_left = surface.prepare(execution, stages["surface"] - starting)
     task = TileTask(surface, surface.tiling(execution.workers), keep=request.surface)
     wants_hollows = "polish" in stages and not grid.objective.is_convex(grid.free)
-    name = _stage("surface", problem, grid)
     if wants_hollows and not request.surface and prod(grid.shape) <= _HELD_CELLS:
         task, name = replace(task, keep=True), f"{name}-held"
     summary, arrays = run_sweep(name, task, execution, seconds_left)

@@ -18,7 +18,7 @@ def kept_fit(execution: Execution, stage: str, seconds: float, find: Callable[[]
         execution.advance(seconds)
         return Fit(*(state[name].copy() for name in Fit._fields))
     began = time.monotonic()
-    with _progressing(execution, seconds):
+    with progressing(execution, seconds):
         fit = find()
     if time.monotonic() - began > _TICK_SECONDS:
         execution.remember(stage, fit._asdict, now=True)
@@ -26,8 +26,12 @@ def kept_fit(execution: Execution, stage: str, seconds: float, find: Callable[[]
 
 
 @contextmanager
-def _progressing(execution: Execution, seconds: float) -> Iterator[None]:
+def progressing(execution: Execution, seconds: float) -> Iterator[None]:
     """At the estimated pace, and ever slower, so that the end is not reached before the work's."""
+    if seconds <= _TICK_SECONDS:
+        yield
+        execution.advance(seconds)
+        return
     left, done = seconds, threading.Event()
 
     def tick() -> None:
@@ -37,12 +41,10 @@ def _progressing(execution: Execution, seconds: float) -> Iterator[None]:
             left -= step
 
     ticker = threading.Thread(target=tick, name="lossmap-progress", daemon=True)
-    if seconds > _TICK_SECONDS:
-        ticker.start()
+    ticker.start()
     try:
         yield
     finally:
         done.set()
-        if ticker.is_alive():
-            ticker.join()
+        ticker.join()
     execution.advance(left)

@@ -1,7 +1,9 @@
 """Making the sweep of a grid whose axes are known, with the shortcuts that suit it."""
 
+from functools import partial
 from math import prod
 
+from lossmap.engine.milestones import kept_fit
 from lossmap.engine.plan import Plan, make_planners, passes, refits_every_cell
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Parts
@@ -15,7 +17,7 @@ from lossmap_kernels.surfaces.surrogate import interpolated, may_interpolate, ou
 from lossmap_kernels.sweep import Execution
 
 
-def make_surface(plan: Plan, grid: Grid, optimum: Array | None, execution: Execution) -> Surface:
+def make_surface(plan: Plan, grid: Grid, optimum: Array | None, execution: Execution, stage: str) -> Surface:
     problem, methods, count = plan.problem, plan.methods, passes(plan.problem, plan.runs)
     parts, train = problem.parts, grid.objective
     is_placed = any(values is None for values in problem.ranges)
@@ -28,7 +30,9 @@ def make_surface(plan: Plan, grid: Grid, optimum: Array | None, execution: Execu
             parts = Parts(train, parts.test and condensed_across(parts.test, points, prod(grid.shape)))
     if parts is not problem.parts or is_placed:
         methods = tuple(map(Planner.method, make_planners(problem, grid.axes), parts.by_prefix.values()))
-    starts = find_starts(train, grid.axes, optimum) if optimum is not None and plan.refits_by_steps else None
+    starts = None
+    if optimum is not None and plan.refits_by_steps:
+        starts = find_starts(train, grid.axes, optimum, partial(kept_fit, execution, f"{stage}-lattice", 0))
     return Surface(Grid(train, grid.axes, starts), parts, problem.model.request.dtype, methods)
 
 
@@ -39,8 +43,13 @@ def _interpolated(plan: Plan, grid: Grid, optimum: Array, execution: Execution) 
     if is_condensed or not (refits_every_cell(train, grid.shape) and may_interpolate(train, count)):
         return None
     points = outline(train, grid.axes, optimum)
-    if (quick := interpolated(train, points, grid.profiled, count, KnotWork(execution, "knots"))) is None:
+    if (
+        quick := interpolated(train, points, grid.profiled, count, KnotWork(execution, "knots", pace=0))
+    ) is None:
         return None
     if test and may_interpolate(test, cells := prod(grid.shape)):
-        test = interpolated(test, points, grid.profiled, cells, KnotWork(execution, "test_knots")) or test
+        test = (
+            interpolated(test, points, grid.profiled, cells, KnotWork(execution, "test_knots", pace=0))
+            or test
+        )
     return Parts(quick, test)
