@@ -9,7 +9,8 @@ from lossmap_kernels.objective.certificate import TOLERANCES
 from lossmap_kernels.surfaces.surface import Surface
 from lossmap_kernels.sweep import Cell, Execution, Summary
 
-_MOST_RIVALS = 64
+_RIVALS, _MOST_ROWS = (8, 64), 1 << 20
+"""How many of the lowest cells are summed, as the rows of them all allow. Only a level floor has more."""
 
 
 def confirm_lowest(
@@ -25,30 +26,31 @@ def confirm_lowest(
         if (name := prefix + "loss") not in summary["best"] or surface.is_exact(prefix):
             continue
         best, layer = summary["best"][name], arrays.get(name)
-        cells = [best] if layer is None else _rivals(best, name, arrays)
+        most = int(np.clip(_MOST_ROWS // len(objective.rows), *_RIVALS))
+        cells = [best] if layer is None else _rivals(best, name, arrays, most)
         losses = objective.by_rows().losses(np.column_stack([_point(surface, cell) for cell in cells]))
         losses = losses.astype(surface.dtype)
         for cell, loss in zip(cells, losses.tolist(), strict=True):
             cell["values"][name] = loss
         summary["best"][name] = cells[or_worst(losses).argmin()]
         if layer is not None:
-            execution.amend(layer, partial(_amend, layer, cells, losses))
+            execution.amend(layer, partial(_amend, layer, cells, losses, is_level=len(cells) == most))
     for cell in summary["best"].values():
         cell["values"] |= {name: float(layer[*cell["index"]]) for name, layer in arrays.items()}
 
 
-def _amend(layer: Array, cells: list[Cell], losses: Array) -> None:
+def _amend(layer: Array, cells: list[Cell], losses: Array, is_level: bool) -> None:
     for cell, loss in zip(cells, losses, strict=True):
         layer[*cell["index"]] = loss
-    if len(cells) == _MOST_RIVALS:  # On a level floor, none of the rest may lie below.
+    if is_level:  # None of the rest may lie below.
         np.maximum(layer, losses.min(), out=layer)
 
 
-def _rivals(best: Cell, name: str, arrays: dict[str, Array]) -> list[Cell]:
+def _rivals(best: Cell, name: str, arrays: dict[str, Array], most: int) -> list[Cell]:
     """In the order of the grid."""
     flat = arrays[name].reshape(-1)
     near = np.flatnonzero(flat <= nudged(best["values"][name], 4 * TOLERANCES["float64"]))
-    near = np.sort(near[np.argsort(flat[near], kind="stable")[:_MOST_RIVALS]])
+    near = np.sort(near[np.argsort(flat[near], kind="stable")[:most]])
     indices = np.column_stack(np.unravel_index(near, arrays[name].shape)).tolist()
     return [
         Cell(index=at, values={key: float(layer[*at]) for key, layer in arrays.items()}) for at in indices
