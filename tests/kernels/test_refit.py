@@ -45,3 +45,12 @@ def test_each_start_ends_at_the_minimum_within_the_bounds(backend, seed, is_warm
 def test_no_points_give_no_fits(backend):
     fit = refit(objective(MODEL, {"x": X, "y": X}, "abc", backend), np.empty((3, 0)), (0, 1, 2))
     assert [part.shape for part in fit] == [(3, 0), (0,), (0,)]
+
+
+@pytest.mark.parametrize("rows", [77, 200])
+def test_an_exact_fit_arrives_at_once_though_its_linear_parameters_are_a_few_roundings_off(backend, rows):
+    x = np.linspace(0, 10, rows)
+    wave = objective("a*sin(w*x + p) + c", {"x": x, "y": 2 * np.sin(3 * x + 0.5) + 1}, "awpc", backend)
+    with np.errstate(all="ignore"):
+        for free in ((2, 3), (0, 2, 3)):
+            assert refit(wave, np.array([[2, 3, 0.5, 1]]).T, free, iterations=2).converged

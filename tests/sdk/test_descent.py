@@ -255,3 +255,11 @@ def test_a_run_on_a_profile_is_the_same_whatever_the_origin_of_time():
         paths.append(run("a*sin(w*x + p)", data, fields, **settings)[1].path)
     assert abs(paths[0][-1, 0] - 0.6) < 1e-3
     np.testing.assert_allclose(paths[1], paths[0], rtol=1e-7)
+
+
+def test_a_bound_holds_a_run_alike_whether_or_not_the_model_is_linear():
+    fields = {"bounds": {"b": (0, 4.5)}, "grid": {"a": (-5, 5, 3), "b": (0, 4.5, 3)}}
+    settings = {"optimizer": "adam", "learning_rate": 1, "steps": 12, "start": {"a": -5, "b": 4.5}}
+    linear, bent = (run(model, FIVE, fields, **settings)[1].path for model in ("a + b*x", "a + max(b, -9)*x"))
+    assert linear[1, 1] == 4.5 > linear[:, 1].min()
+    np.testing.assert_allclose(linear, bent, rtol=1e-9)

@@ -1,5 +1,7 @@
 """What stays on the GPU within a request and between two, counted on the emulator."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -28,7 +30,8 @@ def stored(data, folder):
 
 
 def wave(data, backend="cuda", **fields):
-    return lossmap.compute(data, WAVE, grid=GRID, method="direct", descent=[], backend=backend, **fields)
+    fields = {"grid": GRID, "method": "direct", "descent": [], **fields}
+    return lossmap.compute(data, WAVE, backend=backend, **fields)
 
 
 def uploaded(card, work):
@@ -98,6 +101,19 @@ class TestOnACard:
                 data["x"].flags.writeable = True
                 data["x"][1234] += 1
                 data["x"].flags.writeable = False
+
+    def test_a_request_leaves_none_of_its_rows_behind(self, card):
+        import cupy
+
+        data, pool = columns(4000), cupy.get_default_memory_pool()
+        get_backend("cuda")
+        gc.disable()
+        try:
+            before = pool.used_bytes()
+            wave(data, descent=[{"steps": 2}], basins={"steps": 2})
+            assert pool.used_bytes() - before < data["x"].nbytes
+        finally:
+            gc.enable()
 
     def test_kept_columns_are_bounded_and_give_way_to_any_work(self, card, tmp_path):
         import cupy

@@ -11,6 +11,9 @@ from lossmap_kernels.arrays import EPSILON, Array
 from lossmap_kernels.threads import once
 
 _LEAST_DAMPING = 1e-14
+_ROUNDING = 16 * EPSILON
+SOLVING_ERROR = _LEAST_DAMPING / _ROUNDING
+"""By how many roundings a step falls short, for each parameter in it."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class System:
 
     def rounding_floor(self, points: Array) -> Array:
         """The loss that rounding the parameters alone can add: no smaller gain means anything."""
-        return (16 * EPSILON) ** 2 * np.einsum("km,km->m", np.abs(self.diagonal), points * points)
+        return _ROUNDING**2 * np.einsum("km,km->m", np.abs(self.diagonal), points * points)
 
     def step(self, gradient: Array, damping: Array | float = 0, held: Array | None = None) -> Array:
         """The step that minimises the quadratic model, with `damping` on the diagonal. `held` stay put."""

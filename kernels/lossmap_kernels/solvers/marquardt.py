@@ -7,7 +7,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.fusion import among, repeat
-from lossmap_kernels.objective.systems import System
+from lossmap_kernels.objective.systems import SOLVING_ERROR, System
 
 _MOST_BLOCKS = 6
 """How often a step is solved again, with the parameters that it took past a bound held there."""
@@ -69,6 +69,12 @@ class Marquardt(NamedTuple):
     damping_after_failure: float
     """The least, once a step has failed for the first time."""
 
+    @property
+    def _coarseness(self) -> Array:
+        """The error of each parameter, in roundings. No step can mend what solving for one leaves."""
+        solved = 1 - self.damped
+        return self.damped + solved * solved.sum(axis=0) * SOLVING_ERROR
+
     def begin(self, at: Array, loss: Array, gradient: Array, matrices: Array) -> Runs:
         zeros, is_usable = np.zeros_like(loss), self._is_usable(loss, gradient, matrices)
         no = zeros > 0
@@ -82,7 +88,7 @@ class Marquardt(NamedTuple):
         # As in MINPACK, a parameter keeps its largest scale, so it cannot run off as its effect fades.
         scales = np.maximum(runs.scales, system.diagonal)
         trial, promised = self._step(at, runs.gradient, system, runs.damping * scales * self.damped)
-        size, floor = np.abs(loss), system.rounding_floor(at) + self.rounding
+        size, floor = np.abs(loss), system.rounding_floor(at * self._coarseness) + self.rounding
         enough = self.tolerance * size + floor
         is_small = np.abs(promised) <= enough
         # Damping alone may have made the step small, or be about to.

@@ -114,10 +114,10 @@ def refit(
 
 
 def _box(objective: Objective, free: Free, bounds: Bounds) -> Box | None:
-    rows, kinked = list(free), np.array([k in objective.kinked for k in free])[:, None]
-    if len(bounds.unbounded(free)) == len(free) and not kinked.any():
+    rows, kinked = list(free), set(objective.kinked)
+    if len(bounds.unbounded(free)) == len(free) and kinked.isdisjoint(free):
         return None
-    return Box(bounds.low[rows, None], bounds.high[rows, None], kinked)
+    return Box(bounds.low[rows, None], bounds.high[rows, None], np.array([[k in kinked] for k in free]))
 
 
 def _checks(backend: Backend, is_warm: bool) -> Iterator[int]:

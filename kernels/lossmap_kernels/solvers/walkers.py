@@ -38,6 +38,18 @@ def _has_batches(objective: Objective, settings: RunSettings) -> bool:
     return bool(settings.batch_size and settings.batch_size < len(objective.rows))
 
 
+def _batches(objective: Objective, settings: RunSettings, first: int) -> Iterator[Objective]:
+    """From some step on, counted from 0."""
+
+    def every() -> Iterator[Objective]:
+        shuffle = np.random.default_rng(settings.seed).permutation
+        for _ in count():
+            check_cancelled()
+            yield from objective.epoch(settings.batch_size or 0, shuffle)
+
+    return islice(every(), first, None)
+
+
 class Walkers:
     def __init__(self, grid: Grid, settings: RunSettings, is_alone: bool = False) -> None:
         """The last digits of a run that `is_alone` may differ from those of one among others."""
@@ -55,7 +67,7 @@ class Walkers:
     def begin(self, points: Array) -> Place:
         """Like `advance`, for the start alone."""
         points = points if self._bounds is None else np.clip(points.T, *self._bounds).T
-        self._batches = self._batches_from(0)
+        self._batches = _batches(self.objective, self.settings, 0)
         sent = points if self.is_in_closed_form else self.backend.xp.asarray(points)
         self._walk = self._rules.begin(*self._observe(sent))
         return self._with_losses(history([self._walk.place]))
@@ -81,7 +93,8 @@ class Walkers:
         """In place of `begin`."""
         place = Place(*(state[name] for name in Place._fields))
         walk = Walk(place, state["gradient"], state["rates"], tuple(state["memory"]), state["trial"])
-        self._walk, self._batches = packed_for(self._rules, walk), self._batches_from(int(place.step[0]) + 1)
+        self._walk = packed_for(self._rules, walk)
+        self._batches = _batches(self.objective, self.settings, int(place.step[0]) + 1)
 
     def _observe(self, points: DeviceArray) -> tuple[DeviceArray, ...]:
         check_cancelled()
@@ -89,15 +102,6 @@ class Walkers:
             return points, *next(self._batches).slopes(points, self.axes)
         points = self.grid.refitted(points) if len(self.axes) < len(points) else points
         return points, *self.grid.slopes(points)
-
-    def _batches_from(self, step: int) -> Iterator[Objective]:
-        def every() -> Iterator[Objective]:
-            shuffle = np.random.default_rng(self.settings.seed).permutation
-            for _ in count():
-                check_cancelled()
-                yield from self.objective.epoch(self.settings.batch_size or 0, shuffle)
-
-        return islice(every(), step, None)
 
     def _with_losses(self, places: Place) -> Place:
         """Over all the rows, where the steps saw only batches. One call serves all the steps."""
