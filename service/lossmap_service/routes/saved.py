@@ -17,7 +17,7 @@ from lossmap.schema.request import Request
 from lossmap_service.bodies import read_upload
 from lossmap_service.exchange import Exchange
 from lossmap_service.lanes import Steps
-from lossmap_service.openapi import LANDSCAPE_FORMATS, UPLOAD_BODY, problems
+from lossmap_service.openapi import LANDSCAPE_FORMATS, UPLOAD_BODY, problems, request_reply
 from lossmap_service.replies import FormatQuery, json_reply, landscape_reply
 
 router = APIRouter(prefix="/v1", responses=problems(401, 403, 422))
@@ -90,7 +90,7 @@ def _array_names(meta: Any) -> Iterator[str]:
             yield from _array_names(part)
 
 
-@router.get("/jobs/{id}/request", tags=["Jobs"], response_model=Request, responses=problems(404))
+@router.get("/jobs/{id}/request", tags=["Jobs"], responses=request_reply(Request) | problems(404))
 def get_job_request(http: HttpRequest, id: str) -> Response:
     """The fields that a job was given, but for `data`."""
     request = Exchange.of(http).service.jobs.records.request(id)

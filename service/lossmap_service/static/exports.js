@@ -5,6 +5,7 @@ import { button, byId, element } from "./charts/dom.js";
 import { csvText } from "./csv.js";
 import { storedKey } from "./key.js";
 import { showError } from "./messages.js";
+import { MOST_CELLS } from "./parameters.js";
 import { curlText, pythonText } from "./snippets.js";
 import { runAside, say } from "./status.js";
 import { compute } from "./work.js";
@@ -14,9 +15,8 @@ const buttons = new Map();
 async function makeFile({ source, request, reply }, format, signal) {
   const fetch = (as) => (request ? compute(request, as, signal) : source.fetch(as, signal));
   if (format !== "csv") return fetch(format);
-  // The reply to a chart may hold only the cells that are drawn.
-  const { loss, run } = reply.landscape;
-  const landscape = loss?.flat(Infinity).length === run.cells ? reply.landscape : await fetch("json");
+  // The reply to a large chart holds only the cells that are drawn.
+  const landscape = reply.landscape.loss ? reply.landscape : await fetch("json");
   return new Blob([csvText(landscape)], { type: "text/csv" });
 }
 
@@ -27,7 +27,7 @@ async function download(result, name) {
     const href = URL.createObjectURL(blob);
     element("a", { href, download: `landscape.${format}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    say(`Saved landscape.${format}`);
+    say(`Downloaded landscape.${format}`);
   } catch (error) {
     say(`No ${name} file was made`);
     if (error !== "cancelled") showError(error);
@@ -47,7 +47,7 @@ async function copy(text, what) {
   }
 }
 
-/** `settled()` resolves to the `{source, request, reply}` of the controls as they are, or null if there is none. */
+/** `settled()` resolves to the `{source, request, reply}` of the controls as they are, or to null. */
 export function addExports(settled) {
   function add(bar, name, action) {
     const onclick = async () => {
@@ -73,7 +73,7 @@ export function addExports(settled) {
 
 function isOffered(name, { source, request, reply }) {
   if (name === "link") return !source.identity.saved;
-  if (name === "CSV") return reply.landscape.loss !== null;
+  if (name === "CSV") return reply.chart.surfaces.length > 0 && reply.landscape.run.cells <= MOST_CELLS;
   return request !== undefined || !["curl", "Python"].includes(name);
 }
 

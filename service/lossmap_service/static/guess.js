@@ -1,7 +1,7 @@
 // What a new file's columns are for, going by their names and ranges.
 
 const ERROR_WORD =
-  /^(sig|sigmas?|σ|±|errs?|errors?|errorbars?|sd|se|sem|std|stde?v|stddev|stderr|dev|deviations?|unc|uncert\w*)$/;
+  /^(sig|sigmas?|σ|±|errs?|error(s|bars?)?|s[de]m?|std(e?v|dev|err)?|dev|deviation|unc(ert.*)?)$/;
 const ERROR_AFFIX = /^(?:d|δ|∆|e|s|u|σ|delta|err|sig|sigma)(.+)$|^(.+?)(?:err|error|sd|std|sig|sigma|unc)$/;
 const TARGET_NAME = /^(y|target|label|response|outcome)$/;
 const COUNTER_NAME = /^(id|index|idx|row|no|nr|unnamed\d*)$/;

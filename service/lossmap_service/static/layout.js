@@ -6,6 +6,7 @@ import { makeToolbar } from "./toolbar.js";
 /** Show the parts for this kind of source; for "none", only those that open another. */
 export function showPartsFor(kind) {
   for (const part of document.querySelectorAll("[data-for]")) part.hidden = !part.dataset.for.includes(kind);
+  document.body.dataset.kind = kind;
   byId("board").hidden = kind === "none";
 }
 
@@ -18,7 +19,7 @@ function gatherOnPhones() {
   phone.onchange = () => {
     if (!phone.matches) return homes.forEach((home, k) => home.after(parts[k]));
     byId("sliders").append(byId("rate-field"), byId("strength-field"));
-    return byId("notes").after(byId("descent"));
+    return byId("fit").after(byId("descent"));
   };
   phone.onchange();
 }

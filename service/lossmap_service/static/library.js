@@ -58,20 +58,15 @@ function entry(field, id, { title, details }) {
   return item;
 }
 
-/** Add a page of the server's list. `field` is what an address calls one of its items. */
-async function extend(list, field, words, offset = 0) {
-  const found = await get(`${field}s?limit=${PAGE + 1}&offset=${offset}`);
-  const listed = found.slice(0, PAGE).filter(({ id }) => !isOwnJob(id));
+/** Show the newest of the server's list. `field` is what an address calls one of its items. */
+async function fillList(list, field, words, most = PAGE) {
+  const found = await get(`${field}s?limit=${most + 1}`);
+  const listed = found.slice(0, most).filter(({ id }) => !isOwnJob(id));
   const items = await Promise.all(listed.map(async (each) => entry(field, each.id, await words(each))));
-  if (!offset) list.replaceChildren();
-  list.append(...items);
-  if (found.length <= PAGE) return;
-  const onclick = reporting(async () => {
-    more.remove();
-    await extend(list, field, words, list.children.length + (field === "job" ? PAGE - listed.length : 0));
-  });
-  const more = element("li", {}, button("Show older ones", onclick, { className: "link" }));
-  list.append(more);
+  const more = reporting(() => fillList(list, field, words, 4 * most));
+  if (found.length > most)
+    items.push(element("li", {}, button("Show older ones", more, { className: "link" })));
+  list.replaceChildren(...items);
 }
 
 /** `onOpen(settings)` hears of a choice, and `onDelete(key)` of a source that is gone. */
@@ -80,8 +75,8 @@ export function addLibrary(given) {
   byId("browse").onclick = reporting(() => {
     dialog.showModal();
     return Promise.all([
-      extend(byId("uploads"), "dataset", uploadWords),
-      extend(byId("jobs"), "job", jobWords),
+      fillList(byId("uploads"), "dataset", uploadWords),
+      fillList(byId("jobs"), "job", jobWords),
     ]);
   });
 }

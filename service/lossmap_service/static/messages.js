@@ -38,14 +38,14 @@ export function showNotes(notes) {
     byId(ABOUT_DATA.includes(code) ? "data-messages" : "notes").append(message("note", inPageWords(text)));
 }
 
-/** `offers` come after the error's own. */
+/** `offers` come before the error's own. */
 export function showError(error, offers = []) {
   for (const earlier of document.querySelectorAll(".messages .error")) earlier.remove();
   watcher.disconnect();
   banner.hidden = false;
   const { text, field } = reworded(error);
   const input = error.input ?? (Object.hasOwn(PARTS, field) ? byId(PARTS[field]) : null);
-  const all = [...(error.offers ?? []), ...remedies(error), ...offers];
+  const all = [...offers, ...remedies(error), ...(error.offers ?? [])];
   if (!input?.closest(".controls") || input.closest("[data-for][hidden]")) {
     banner.append(message("error", text, all));
     return;

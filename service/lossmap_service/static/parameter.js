@@ -95,7 +95,7 @@ export class Parameter {
   #arrange() {
     this.range.hidden = this.scale.hidden = this.start.hidden = !this.isAxis;
     this.value.hidden = this.isAxis;
-    this.value.placeholder = this.is("fixed") ? "value" : "first guess";
+    this.value.placeholder = this.is("fixed") ? "value" : "guess";
   }
 
   /** An entry of the request's `grid`. */

@@ -6,7 +6,7 @@ import { numberIn, refuse } from "./fields.js";
 import { Parameter } from "./parameter.js";
 
 const MOST_MEMBERS = 6;
-const MOST_CELLS = 4e6;
+export const MOST_CELLS = 4e6;
 
 const known = new Map(); // Every name seen so far, so that a typing slip in the formula loses no settings.
 let settings;
@@ -105,7 +105,7 @@ export function parameterFields() {
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => Object.keys(value).length));
 }
 
-/** Show the ranges that the server chose, and keep the best values and the start, which a zoom must not move. */
+/** Show the ranges that the server chose. Keep the best values, and the start, which no zoom may move. */
 export function adoptReply({ landscape, chart }) {
   for (const [name, value] of Object.entries(chart.best.params))
     if (known.has(name)) known.get(name).best = Number(value.toPrecision(6));

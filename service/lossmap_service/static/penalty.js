@@ -18,7 +18,7 @@ export function showPenalty() {
 kind.onchange = showPenalty;
 terms.oninput = () => (kind.value = "own");
 
-/** The request's `penalty`. Ridge and lasso are written out over the `free` parameters, but for an intercept. */
+/** The request's `penalty`. Ridge and lasso are written out over the `free` names, but for an intercept. */
 export function penaltyFields(free) {
   if (!kind.value) return {};
   const weights = free.filter((name) => name !== "intercept").map(quoted);

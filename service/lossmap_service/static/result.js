@@ -28,17 +28,16 @@ export class Result {
     }
   }
 
-  /** Run `task(signal)` in place of any other. If it fails, the user also gets the `offers`. */
-  attempt(doing, task, offers = []) {
-    const retry = ["Try again", () => this.attempt(doing, task, offers)];
+  /** Run `task(signal)` in place of any other. */
+  attempt(doing, task) {
     this.#latest = runLead(doing, task).then(
       () => true,
-      (error) => this.#fail(error, error.isPassing ? [retry, ...offers] : offers),
+      (error) => this.#fail(error, () => this.attempt(doing, task)),
     );
     return this.#latest;
   }
 
-  #fail(error, offers) {
+  #fail(error, retry) {
     if (error === "replaced") return false;
     this.#board.abandon();
     setStale(true);
@@ -46,7 +45,7 @@ export class Result {
     clearMessages();
     say(error === "cancelled" ? "Cancelled" : "Not updated");
     if (error === "cancelled") return false;
-    showError(error, offers);
+    showError(error, error.isPassing ? [["Try again", retry]] : []);
     if (!(error instanceof ShownError)) reportError(error);
     return false;
   }

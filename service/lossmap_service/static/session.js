@@ -5,6 +5,7 @@ import { gather } from "./fields.js";
 import { showSource } from "./files.js";
 import { showPartsFor } from "./layout.js";
 import { showMenu } from "./menu.js";
+import { doubtStart } from "./parameters.js";
 import { recall, remember } from "./recent.js";
 import { setControls } from "./request.js";
 import { fileSource, findSource } from "./source.js";
@@ -48,21 +49,27 @@ export class Session {
   }
 
   openFile(file, read) {
-    const before = this.source;
-    const task = async (signal) => {
-      this.#uploading = signal;
-      const source = await fileSource(file, read, signal).finally(() => {
-        if (this.#uploading === signal) this.#uploading = null;
-      });
+    this.#board.expect();
+    this.#result.attempt("Reading the file…", async (signal) => {
+      const source = await this.#upload(file, read, signal);
       signal.throwIfAborted();
-      offers.length = 0; // From here on, a failure is of the new file's request.
       const settings = this.#settingsFor(source);
       pushAddress(new URLSearchParams(source.identity));
       await this.#begin(source, settings, file, signal);
-    };
-    const offers = before ? [[`Go on with ${before.name}`, () => this.update()]] : [];
-    this.#board.expect();
-    this.#result.attempt("Reading the file…", task, offers);
+    });
+  }
+
+  async #upload(file, read, signal) {
+    this.#uploading = signal;
+    try {
+      return await fileSource(file, read, signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (this.source) error.offers = [[`Go on with ${this.source.name}`, () => this.update()]];
+      throw error;
+    } finally {
+      if (this.#uploading === signal) this.#uploading = null;
+    }
   }
 
   /** A corrected file keeps the formula and the ranges, and one that was open before gets its own back. */
@@ -86,6 +93,7 @@ export class Session {
     const settings = new URLSearchParams({ ...usual, ...Object.fromEntries(given) });
     this.#show(source, file);
     if (source.kind !== "finished") setControls(source, settings);
+    if (file && given.get("dataset") !== source.identity.dataset) doubtStart(); // It was found on other rows.
     const view = [...settings].filter(([key]) => key.startsWith(VIEW));
     this.#board.view = Object.fromEntries(view.map(([key, text]) => [key.slice(VIEW.length), text]));
     this.#isOwn = given.has("formula") || !source.identity.example || [...given.keys()].length > 1;

@@ -32,7 +32,9 @@ export async function runAside(doing, task, controller = new AbortController()) 
     say(doing);
     progress.removeAttribute("value");
     work.hidden = false;
+    if (controller !== lead) return;
     again.hidden = true;
+    board.classList.add("waiting");
   }, 350);
   try {
     return await task(controller.signal);
@@ -55,6 +57,7 @@ export async function runLead(doing, task) {
     if (lead === controller) {
       lead = null;
       board.ariaBusy = false;
+      board.classList.remove("waiting");
     }
   }
 }

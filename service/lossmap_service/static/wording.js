@@ -1,4 +1,4 @@
-// The server's errors and notes in the page's words: its fields by their labels, and no advice that it cannot take.
+// The server's errors and notes in the page's words, with its fields called by their labels.
 
 import { Refusal } from "./api.js";
 
@@ -26,10 +26,11 @@ const PHRASES = [
   [/Leave out the rate, so that gd backtracks/, "Try gd with the automatic rate"],
   [/set missing to 'drop' to leave such rows out/, "set Missing values to “Drop the row”"],
   [/(read\.header to \d+ or to) null/, "$1 none"],
-  [/read\.\w+(?=[^.]*\.( |$))(?![^.]* read\.)[^.]*/, `$& ${READING}`],
+  [/read\.\w+(?!.* read\.)[^.]*/, `$& ${READING}`], // At the end of the last sentence that names an option.
   [/read\.(header|delimiter|decimal|encoding|sheet)/g, (_, option) => OPTIONS[option]],
   [/ at column (\d+)/g, " at character $1"],
   [/Put each in grid or fixed/, "Put each on the grid or a slider, or fix it"],
+  [/its left side names the target, .* Columns: none\..*/, "write the right side alone, without the = or ~."],
   [/Remove basins/, "Leave the basins unmapped"],
   [/They are null, and the argmin is the best of the rest/, "They are left blank"],
   [/Profile instead to allow for it/, "To allow for it, choose Refitted in place of Fixed"],
@@ -53,9 +54,12 @@ const GONE = {
   job: "The job is no longer on the server.",
 };
 
-/** Only these are sure to be no name, which keeps its case. */
-const OPENING_WORD =
-  /^(the|there|it|its|this|that|these|they|an|no|only|column|line|log axis|axis|unknown|give|write|under|other|input|string|job|too|several) (?!is |has )|^(it|there|this|that|the) |^a (line|later|name|group's|chart) /;
+/** A message that opens otherwise may open with a name, which keeps its case. */
+const OPENINGS = [
+  /^(the|there|it|its|this|that|these|they) /,
+  /^(an|no|only|other|too|several|unknown|give|write|under|column|line|axis|input|job) (?!is |has )/,
+  /^a (line|later|name|group's|chart) /,
+];
 
 export const inPageWords = (text) => PHRASES.reduce((words, phrase) => words.replace(...phrase), text);
 
@@ -66,6 +70,8 @@ export function reworded(error) {
   if (error.code === "not_found" && field in GONE) return { field, text: GONE[field] };
   const words = inPageWords(error.message.slice(prefix.length));
   const subject = field === "read" ? OPTIONS[part] : field === "derived" || field === "bounds" ? part : null;
-  const sentence = OPENING_WORD.test(words) ? words[0].toUpperCase() + words.slice(1) : words;
+  const sentence = OPENINGS.some((opening) => opening.test(words))
+    ? words[0].toUpperCase() + words.slice(1)
+    : words;
   return { field, text: subject ? `${subject}: ${words}` : sentence };
 }

@@ -60,6 +60,12 @@ def visit(page, example="line", **settings):
     return result
 
 
+def leave(page):
+    """Close the work in hand, which is quicker than drawing any other."""
+    follow(page, {"example": "none"})
+    page.locator("#board").wait_for(state="hidden")
+
+
 def table_file(columns, name="rows.csv"):
     text = io.StringIO()
     csv.writer(text).writerows([columns, *zip(*map(list, columns.values()), strict=True)])

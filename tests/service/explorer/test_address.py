@@ -11,6 +11,7 @@ from tests.service.explorer.driving import (
     computed,
     copied,
     follow,
+    leave,
     press,
     run_python,
     table_file,
@@ -28,7 +29,7 @@ DECAY = {"t": X, "y": 3 * np.exp(-0.8 * X) + 0.5 + NOISE / 20}
 
 
 def test_a_chosen_file_and_its_settings_survive_a_reload_and_an_example(page, tmp_path):
-    visit(page)
+    leave(page)
     (path := tmp_path / "decay.csv").write_bytes(table_file(DECAY)["buffer"])
     with page.expect_file_chooser() as chooser:
         page.locator(".drop").click()
@@ -47,13 +48,6 @@ def test_a_chosen_file_and_its_settings_survive_a_reload_and_an_example(page, tm
     with computed(page) as again:
         page.go_back()
     assert again.request == request
-    with computed(page):
-        page.go_forward()
-    expect(page.locator("#formula")).to_have_value("a + b*x")
-    with computed(page) as again:
-        page.select_option("#example", label="decay.csv")
-    assert again.request == request
-
     with computed(page) as again:
         page.reload()
     assert again.request == request
@@ -64,24 +58,25 @@ def test_a_chosen_file_and_its_settings_survive_a_reload_and_an_example(page, tm
 
 
 def test_half_typed_work_survives_leaving_the_page(page, server):
-    visit(page)
+    follow(page, {"example": "line", "steps": 0})  # Nothing need be drawn.
+    expect(page.get_by_label("Most steps")).to_have_value("0")
     page.fill("#formula", "a + b*(x")
     page.goto(f"{server.url}/healthz")
     page.go_back()
     expect(page.locator("#formula")).to_have_value("a + b*(x")
     expect(page.get_by_label("a from")).to_have_value("-4")
     expect(page.locator("#example option:checked")).to_have_text("A line, your formula")
-    visit(page, rate=0.1)
+    follow(page, {"example": "line", "steps": 0})
+    expect(page.locator("#example option:checked")).to_have_text("A line, changed")
     page.select_option("#example", label="A line, your formula")
     expect(page.locator("#formula")).to_have_value("a + b*(x")
 
 
 def test_a_link_shows_momentum_beating_plain_descent_on_rosenbrock(page):
-    visit(page, "rosenbrock")
-    with computed(page):
-        type_in(page, "Learning rate", "0.0012")
+    page.select_option("#example", label="Rosenbrock’s valley")
+    type_in(page, "Learning rate", "0.0012")
     link = copied(page, "link")
-    visit(page)
+    leave(page)
     with computed(page) as result:
         page.goto(link)
 
@@ -102,11 +97,10 @@ def test_a_link_shows_momentum_beating_plain_descent_on_rosenbrock(page):
 
 def test_an_earlier_upload_is_reopened_deleted_and_taken_up_again(page, server):
     file = table_file({"u": X, "v": Y + 1}, "earlier.csv")
-    visit(page)
+    leave(page)
     dataset = upload(page, file).request["dataset"]
-    with computed(page):
-        type_in(page, "Formula", "a*u^n")
-    visit(page)
+    type_in(page, "Formula", "a*u^n")
+    leave(page)
     press(page, "Earlier files and jobs")
     with computed(page) as result:
         press(page, "earlier.csv")

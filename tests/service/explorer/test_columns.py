@@ -10,6 +10,7 @@ from tests.service.explorer.driving import (
     Y,
     computed,
     held,
+    leave,
     press,
     run_python,
     table_file,
@@ -52,7 +53,7 @@ def test_columns_get_their_roles_by_name(tab, names, expected):
 
 
 def test_chi_squared_takes_the_errors_and_asks_where_there_are_none(page, server):
-    visit(page)
+    leave(page)
     upload(page, table_file({"Time": X, "Signal": Y, "Error": X / 10}))
     with computed(page) as result:
         page.select_option("#loss", label="χ²")
@@ -117,7 +118,7 @@ def test_a_refused_file_is_read_again_with_options_that_a_link_keeps(page, tmp_p
         with computed(page) as result:
             type_in(page, "Header line", typed)
         assert result.land["run"]["rows"] == rows
-    visit(page)
+    leave(page)
     with computed(page):
         page.go_back()
     expect(page.get_by_label("Header line")).to_have_value("none")

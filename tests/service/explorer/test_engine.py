@@ -43,8 +43,9 @@ def test_the_slider_of_a_ridge_penalty_and_a_bound_move_the_optimum(page, server
     ridge = np.linalg.solve(DESIGN.T @ DESIGN / 13 + np.eye(2), DESIGN.T @ Y / 13)
     assert list(result.land["optimum"]["params"].values()) == pytest.approx(ridge)
 
-    with computed(page):
-        page.select_option("#penalty", "")
+    page.get_by_label("b at most").fill("1e")
+    page.select_option("#penalty", "")
+    expect(page.locator("#bounds-messages")).to_contain_text("A bound of b is not a number")
     with computed(page) as result:
         type_in(page, "b at most", "0.2")
     assert result.land["optimum"]["params"] == pytest.approx({"a": np.mean(Y - 0.2 * X), "b": 0.2})

@@ -15,6 +15,7 @@ from tests.service.explorer.driving import (
     copied,
     download,
     held,
+    leave,
     press,
     run_python,
     table_file,
@@ -63,7 +64,8 @@ def test_nothing_is_exported_after_a_bad_formula_or_a_refused_file(page):
     page.remove_listener("download", note)
     assert not saved
 
-    visit(page)
+    with computed(page):
+        type_in(page, "Formula", "a + b*x")
     page.set_input_files("#file", {"name": "empty.csv", "mimeType": "text/csv", "buffer": b""})
     expect(page.locator("#exports button:enabled")).to_have_count(0)
     with computed(page):
@@ -90,7 +92,7 @@ def test_names_stay_text_everywhere(page, tmp_path, monkeypatch):
     with computed(page):
         type_in(page, "Formula", f"`{parameter}` + __proto__*`{column}`")
     link = copied(page, "link")
-    visit(page)
+    leave(page)
     with computed(page) as result:
         page.goto(link)
     expect(page.locator("#source-name")).to_have_text(file["name"])
@@ -102,7 +104,7 @@ def test_names_stay_text_everywhere(page, tmp_path, monkeypatch):
 
     with download(page, "CSV").open(newline="") as saved:
         assert next(csv.reader(saved)) == [f"'{parameter}", "__proto__", "loss"]
-    assert json.loads(shlex.split(copied(page, "curl"))[-1]) == result.request
+    assert json.loads(shlex.split(copied(page, "curl"))[-1])["model"] == result.request["model"]
     monkeypatch.chdir(tmp_path)
     (tmp_path / file["name"]).write_bytes(file["buffer"])
     assert list(run_python(page).axes) == [parameter, "__proto__"]

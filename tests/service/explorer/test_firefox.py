@@ -1,11 +1,7 @@
 """A newcomer's first minute, in Firefox."""
 
-import pytest
-
 from tests.firefox import firefox_tab
 from tests.service.explorer.driving import LAPTOP, X, Y, table_file
-
-pytestmark = pytest.mark.references
 
 
 def test_a_file_is_fitted_and_survives_a_reload(server, tmp_path):

@@ -12,11 +12,11 @@ from tests.service.explorer.driving import (
     computed,
     copied,
     download,
+    leave,
     press,
     shown_range,
     type_in,
     upload,
-    visit,
     visit_table,
 )
 
@@ -62,7 +62,7 @@ def test_a_networks_job_is_opened_from_the_list_and_left_on_the_server(page, ser
     expect(page.locator("#fit .legend")).to_contain_text("This cell")
     result = server.http.get(f"/v1/jobs/{id}/result").json()
     np.testing.assert_array_equal(np.load(download(page, "npz"))["loss"], result["loss"])
-    visit(page)
+    leave(page)
     assert server.http.delete(f"/v1/jobs/{id}").is_success
 
 

@@ -9,6 +9,7 @@ from tests.service.explorer.driving import (
     Y,
     computed,
     follow,
+    leave,
     press,
     table_file,
     type_in,
@@ -79,10 +80,10 @@ def test_a_missing_value_comes_with_its_remedy(page):
 
 
 def test_a_server_that_does_not_answer_can_be_tried_again(page):
-    visit(page)
+    leave(page)
     page.route("**/v1/datasets", lambda route: route.abort(), times=1)
     page.set_input_files("#file", table_file({"x": X, "late": Y}))
-    assert in_sight(page, "error").startswith("The server does not answer")
+    expect(page.locator("#result-messages")).to_contain_text("The server does not answer")
     with computed(page) as result:
         press(page, "Try again")
     assert result.request["target"] == "late"

@@ -5,6 +5,7 @@ import pytest
 
 from tests.browsers import chart_point, drag
 from tests.service.explorer.driving import (
+    X,
     computed,
     download,
     held,
@@ -14,6 +15,7 @@ from tests.service.explorer.driving import (
     shown_range,
     type_in,
     visit,
+    visit_table,
 )
 
 pytestmark = pytest.mark.references
@@ -71,6 +73,18 @@ def test_hovering_draws_the_network_of_the_cell_and_stores_nothing(page, server)
     hidden = np.tanh(np.outer(curve["x"], w["0.weight"]) + w["0.bias"])
     np.testing.assert_allclose(curve["y"], hidden @ w["1.weight"][0] + w["1.bias"], atol=1e-12)
     assert stored() == before
+
+
+def test_two_columns_give_a_boundary_for_classes_and_else_predicted_by_observed(page, server):
+    table = {"x": X, "u": np.resize([0.0, 2, 1, 3, 1], 13), "y": np.resize([0, 1, 1, 0], 13)}
+    visit_table(page, server, table, formula="a*x + b*u")
+    (fit,), columns = named_traces(page, "fit", "best"), np.c_[X, table["u"]]
+    np.testing.assert_allclose(fit["y"], columns @ np.linalg.lstsq(columns, fit["x"])[0])
+
+    land = visit_table(page, server, table, formula="sigmoid(a*x + b*u)", loss="log_loss").land
+    (fit,), best = named_traces(page, "fit", "best"), land["optimum"]["params"]
+    logits = np.add.outer(best["b"] * np.array(fit["y"]), best["a"] * np.array(fit["x"]))
+    np.testing.assert_allclose(fit["z"], 1 / (1 + np.exp(-logits)))
 
 
 def test_zooming_recomputes_the_visible_range(page):
