@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pydantic_core
+from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
@@ -122,8 +123,8 @@ async def _read_form(request: Request, chunks: Chunks, names: tuple[str, ...], t
     parser = MultiPartParser(request.headers, chunks, max_files=8, max_fields=8, max_part_size=text_limit)
     try:
         form = await parser.parse()
-    except MultiPartException as error:
-        raise InputError(f"body: this is not a usable multipart form. {error.message}") from None
+    except (MultiPartException, FormParserError) as error:
+        raise InputError(f"body: this is not a usable multipart form. {error}") from None
     Exchange.of(request).files += [part for _, part in form.multi_items() if isinstance(part, UploadFile)]
     for name in form:
         if name not in names or len(form.getlist(name)) > 1:

@@ -81,6 +81,11 @@ def request_body(model: type[BaseModel]) -> dict[str, Any]:
     )
 
 
+def request_reply(model: type[BaseModel]) -> Responses:
+    """For a route that gives a request back. As a `response_model`, it would replace the request's schema."""
+    return {200: {"content": {"application/json": {"schema": _reference(model)}}}}
+
+
 def build_schema(app: FastAPI) -> dict[str, Any]:
     schema = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
     _, ours = models_json_schema(

@@ -30,6 +30,9 @@ PICTURES = ("png", "html", "chart")
 _PIECE = 1 << 20
 _DRAWING_BYTES = {"png": 16 << 20, "html": 48 << 20, "chart": 16 << 20}
 """Beside one copy of the surface. A page has Plotly in it."""
+_CHART_CELLS = 1001**2
+"""A chart is thinned, so the surfaces of a larger grid do not come with it."""
+_SURFACES = ("loss", "test_loss", "accuracy", "test_accuracy", "profiled", "basins")
 # The page shows the user's names. It may run its script, but not as the server's origin.
 _SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts allow-downloads"}
 
@@ -43,12 +46,11 @@ class FormatQuery(BaseModel, extra="forbid"):
 
 @lru_cache(maxsize=64)
 def _negotiate(accept: str) -> Format:
-    """JSON for a wildcard, and for a header that is malformed or offers no known type."""
-    formats = {
-        media_type: format for format, media_type in reversed(MEDIA_TYPES.items())
-    }  # The last wins ties.
+    """The first of equals. JSON for a wildcard, and for a header that is malformed or has no known type."""
+    accept, formats = accept.lower(), {media_type: format for format, media_type in MEDIA_TYPES.items()}
+    preferred = sorted(formats, key=lambda media_type: len(accept.partition(media_type)[0]))
     try:
-        return formats.get(best_match(formats, accept.lower()), "json")
+        return formats.get(best_match(preferred[::-1], accept), "json")
     except MimeTypeParseException:
         return "json"
 
@@ -58,28 +60,23 @@ def json_reply(content: Any) -> Response:
 
 
 def landscape_reply(land: Landscape, format: Format, data: Table | None) -> Response:
-    if format in PICTURES:
-        check_cancelled()
-        claim_memory(
-            _DRAWING_BYTES[format] + (0 if land.loss is None else land.loss.nbytes),
-            "format",
-            "Ask for json or npz",
-        )
-    if format in ("png", "html"):
-        from lossmap.plots import html_text, png_bytes  # Only these two formats cost matplotlib.
-
-        return _reply(
-            [png_bytes(land, data=data) if format == "png" else html_text(land, data).encode()], format
-        )
-    chunks = land.npz_chunks() if format == "npz" else land.json_chunks()
+    if format not in PICTURES:
+        return _reply(land.npz_chunks() if format == "npz" else land.json_chunks(), format)
+    check_cancelled()
+    surface = 0 if land.loss is None else land.loss.nbytes
+    claim_memory(_DRAWING_BYTES[format] + surface, "format", "Ask for json or npz")
     if format == "chart":
-        chunks = chain([b'{"chart":', explorer_json(land, data), b',"landscape":'], chunks, [b"}"])
-    return _reply(chunks, format)
+        beside = land if land.run.cells <= _CHART_CELLS else land.model_copy(update=dict.fromkeys(_SURFACES))
+        opening = [b'{"chart":', explorer_json(land, data), b',"landscape":']
+        return _reply(chain(opening, beside.json_chunks(), [b"}"]), format)
+    from lossmap.plots import html_text, png_bytes  # Only these two formats cost matplotlib.
+
+    picture = png_bytes(land, data=data) if format == "png" else html_text(land, data).encode()
+    return _reply([picture], format)
 
 
 def _reply(chunks: Iterable[bytes | memoryview], format: Format) -> Response:
-    """A large one is encoded while it is sent. So it is never held whole, stops when its caller leaves, and
-    keeps its claim until the last piece."""
+    """A large one is encoded while it is sent: it is never held whole, and stops when its caller leaves."""
     pieces, headers = _even(chunks), _SANDBOX if format == "html" else None
     first = next(pieces)
     if len(first) < _PIECE:

@@ -47,6 +47,9 @@ def test_a_pasted_curl_call_needs_no_content_type(server):
         ("", "application/x-npz", "application/x-npz", b"PK"),
         ("", "*/*, application/x-npz", "application/x-npz", b"PK"),
         ("", "application/x-npz;q=0.2, application/json", "application/json", b"{"),
+        ("", "application/x-npz, application/json", "application/x-npz", b"PK"),
+        ("", "application/json, application/x-npz", "application/json", b"{"),
+        ("", "image/png;q=0, nonsense", "application/json", b"{"),
         ("", "text/plain;q=what", "application/json", b"{"),
         ("?format=json", "image/png", "application/json", b"{"),
         ("", "image/png", "image/png", b"\x89PNG"),
@@ -58,6 +61,11 @@ def test_the_format_comes_from_the_query_or_else_from_accept(server, query, acce
     assert reply.headers["content-type"].startswith(expected)
     assert reply.content.startswith(start)
     assert ("content-security-policy" in reply.headers) == (expected == "text/html")
+
+
+def test_the_chart_of_a_large_grid_comes_without_its_surfaces(server):
+    small, large = (post(server, line(1001, num), "?format=chart").json()["landscape"] for num in (2, 1002))
+    assert (len(small["loss"]), large["loss"], large["run"]["cells"]) == (1001, None, 1001 * 1002)
 
 
 def test_a_file_may_come_along_and_is_not_stored(server):
@@ -104,6 +112,8 @@ def test_bad_input_names_its_field_and_cause(server, body, status, words):
 def test_every_other_error_is_a_problem_document_too(server):
     assert refusal(post(server, line(), "?format=gif"), 422).startswith("format: ")
     assert refusal(post(server, line(), "?fromat=npz"), 422).startswith("fromat: unknown")
+    form = {"content": b"--other\r\n", "headers": {"Content-Type": "multipart/form-data; boundary=b"}}
+    assert re.search(r"multipart form\. \w", refusal(server.http.post("/v1/datasets", **form), 422))
     assert "/docs" in refusal(server.http.get("/v1/nothing"), 404)
     assert "/docs" in refusal(wrong := server.http.get("/v1/landscapes"), 405)
     assert wrong.headers["allow"] == "POST"
