@@ -6,7 +6,6 @@ from scipy.optimize import least_squares
 from sklearn.linear_model import LogisticRegression
 
 from lossmap import compute
-from lossmap_kernels.models.formula.objective import FormulaObjective
 from lossmap_kernels.solvers import nearby
 from lossmap_kernels.sweep import Execution
 from tests.sdk.alike import assert_alike
@@ -28,19 +27,6 @@ def decay(rows=20_000, noise=0.1):
 def fitted(residuals, start):
     found = least_squares(residuals, start, xtol=1e-15, ftol=1e-15, gtol=1e-15)
     return found.x, np.mean(found.fun**2)
-
-
-@pytest.fixture
-def rows_summed(monkeypatch):
-    """Rows times points, for each call of the primitive but those of a slice."""
-    counts, sums = [], FormulaObjective.sums
-
-    def counted(self, terms, points):
-        counts.append(len(self.rows) * points.shape[1])
-        return sums(self, terms, points)
-
-    monkeypatch.setattr(FormulaObjective, "sums", counted)
-    return counts
 
 
 @pytest.mark.parametrize("noise", [0.1, 1e-5])

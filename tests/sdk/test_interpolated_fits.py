@@ -35,7 +35,9 @@ def test_a_polynomial_and_its_derivatives_are_numpys():
     places = random.uniform(-1, 1, (2, 9))
     found = Polynomial(box, series)(np.array([1.5 + places[0] / 2, 4 * places[1] - 4]), [(), (1,), (1, 0)])
     by_second = chebyshev.chebder(series, axis=1) / 4
-    expected = [chebyshev.chebval2d(*places, each) for each in (series, by_second, 2 * chebyshev.chebder(by_second))]
+    expected = [
+        chebyshev.chebval2d(*places, each) for each in (series, by_second, 2 * chebyshev.chebder(by_second))
+    ]
     np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
@@ -49,12 +51,18 @@ def test_two_columns_with_no_grid():
         fit = least_squares(
             lambda rest, held=held: two(**held, **dict(zip(others, rest, strict=True))) - DATA["y"],
             [land.optimum.params[name] for name in others],
-            xtol=1e-15, ftol=1e-15, gtol=1e-15,
+            xtol=1e-15,
+            ftol=1e-15,
+            gtol=1e-15,
         )
         assert land.loss[i, j] == pytest.approx(np.mean(fit.fun**2), rel=1e-10)
         np.testing.assert_allclose([land.profiled[name][i, j] for name in others], fit.x, rtol=1e-7)
     (path,) = land.descent
-    assert path.loss[0] > path.loss[-1] == pytest.approx(np.mean((two(**path.params) - DATA["y"]) ** 2), rel=1e-10)
+    assert (
+        path.loss[0]
+        > path.loss[-1]
+        == pytest.approx(np.mean((two(**path.params) - DATA["y"]) ** 2), rel=1e-10)
+    )
     direct = compute(DATA, TWO, intervals=True, method="direct", **around("a", "b"))
     for name, ends in land.optimum.intervals.items():
         assert ends == pytest.approx(direct.optimum.intervals[name], abs=1e-4 * land.optimum.stderr[name])
@@ -87,17 +95,23 @@ def test_a_peak_in_timestamps():
     assert_alike(data, "h*exp(-((x - m)/w)^2) + c", "interpolated", **around("h", "m"))
 
 
-def test_a_period_in_julian_dates():
+def test_a_period_in_julian_dates(rows_summed):
     data = {"x": 2459000 + 40 * X, "y": np.sin(2 * np.pi * 40 * X / 3.7) + 12 + NOISE}
-    land = compute(data, "a*sin(2*pi*x/P + p) + c", **around("a", "P"))
+    land = compute(data, "a*sin(2*pi*x/P + p) + c", **around("a", "P") | {"descent": [{"steps": 300}]})
+    assert len(land.descent[0].loss) > 100
+    assert rows_summed.count(ROWS) < 100
     assert land.run.method == "interpolated"
     for i, j in [(0, 0), (24, 3), (11, 17)]:
         angles = 2 * np.pi * (data["x"] - 2459200) / land.axes["P"][j]
         phases = np.linalg.lstsq(np.c_[np.sin(angles), np.cos(angles)], data["y"] - 12)[0]
         fit = least_squares(
-            lambda rest, i=i, angles=angles: land.axes["a"][i] * np.sin(angles + rest[0]) + rest[1] - data["y"],
+            lambda rest, i=i, angles=angles: (
+                land.axes["a"][i] * np.sin(angles + rest[0]) + rest[1] - data["y"]
+            ),
             [np.arctan2(*phases[::-1]), 12],
-            xtol=1e-15, ftol=1e-15, gtol=1e-15,
+            xtol=1e-15,
+            ftol=1e-15,
+            gtol=1e-15,
         )
         assert land.loss[i, j] == pytest.approx(np.mean(fit.fun**2), rel=1e-9)
 
@@ -113,6 +127,7 @@ def test_a_period_in_julian_dates():
 )
 def test_what_cannot_be_certified_is_summed(model, grid):
     land, direct = (
-        compute(DATA, model, grid=grid, profile="rest", descent=[], method=method) for method in ("auto", "direct")
+        compute(DATA, model, grid=grid, profile="rest", descent=[], method=method)
+        for method in ("auto", "direct")
     )
     np.testing.assert_allclose(land.loss, direct.loss, rtol=1e-9)

@@ -66,7 +66,9 @@ class Grid(Once):
     def refitted(self, points: Array) -> Array:
         """With the profiled parameters at their best, from values that were so a short way off."""
         starts, cells = self.starts, points[: len(self.axes)]
-        if starts and starts.chord and starts.sheet and starts.sheet.holds(cells):
+        is_on_chord = starts and starts.chord and starts.sheet and starts.sheet.holds(cells)
+        has_far_origin = self._frame.objective is not self.objective  # The values before are then no guide.
+        if starts and (is_on_chord or has_far_origin):
             return refit_cells(self.objective, starts, cells).points
         return refit_nearby(self.objective, None, points, self.profiled).points
 
