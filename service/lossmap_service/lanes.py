@@ -7,6 +7,7 @@ from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Literal, TypeVar
 
 from starlette.requests import ClientDisconnect
@@ -49,12 +50,11 @@ class _Visit:
 
 @dataclass
 class _Queue:
-    """A lane's places. Work that overstays a quicker lane is running already, so it may overfill them."""
+    """A lane's places, and those who wait for one."""
 
     places: int
-    stay: float | None
-    """Seconds for which work may keep a place, whatever its estimate was."""
-    following: "_Queue | None" = None
+    stay: float
+    """Seconds of the machine for which work may keep a place, whatever its estimate was."""
     running: set[_Visit] = field(default_factory=set)
     waiting: deque[_Visit] = field(default_factory=deque)
 
@@ -84,13 +84,10 @@ class Lanes:
 
     def __init__(self, most: int, longest: float = 30) -> None:
         # Small requests are mostly Python, where threads only fight for the GIL. Large ones use every core.
-        overdue = _Queue(places=0, stay=None)
-        large = _Queue(places=2, stay=longest, following=overdue)
-        medium = _Queue(places=4, stay=2, following=large)
-        small = _Queue(places=2, stay=0.05, following=medium)
-        self._queues = {"small": small, "medium": medium, "large": large, "overdue": overdue}
+        self._queues = {"small": _Queue(2, 0.03), "medium": _Queue(4, 1.5), "large": _Queue(2, longest)}
+        self._overdue = self._queues["overdue"] = _Queue(0, inf)
         self._most = most
-        self._pool = ThreadPoolExecutor(len(self._queues) * most + 8, "lane")  # It starts them as needed.
+        self._pool = ThreadPoolExecutor(most + 256, "lane")  # Started as needed. The places bound them.
         self._at_work: set[Future[Any]] = set()
 
     @property
@@ -135,9 +132,10 @@ class Lanes:
             if visit.reason:
                 raise CancelledError
             work = self._start(steps, lane, visit)
-            while not (await asyncio.wait([work], timeout=queue.stay))[0]:
-                queue = self._move_on(visit, queue)
-            return work.result()
+            if not await self._ends_within(queue.stay, work):
+                self._give_place_up(visit, queue)
+                queue = self._overdue
+            return await work
         finally:
             queue.leave(visit)
 
@@ -147,14 +145,21 @@ class Lanes:
         work.add_done_callback(self._at_work.discard)
         return asyncio.wrap_future(work)
 
-    def _move_on(self, visit: _Visit, queue: _Queue) -> _Queue:
-        """Work that has overstayed gives its place up, and counts in the next lane from now on."""
-        assert queue.following is not None
-        if len(queue.following) >= self._most:
+    async def _ends_within(self, seconds: float, work: asyncio.Future[Any]) -> bool:
+        """Time that is shared counts for less. Or a busy lane would take in more, and so get busier."""
+        used = 0.0
+        while used < 1:
+            if (await asyncio.wait([work], timeout=seconds))[0]:
+                return True
+            used += 1 / sum(len(queue.running) for queue in self._queues.values())
+        return False
+
+    def _give_place_up(self, visit: _Visit, queue: _Queue) -> None:
+        """The work goes on among the overdue, unless they are too many."""
+        if len(self._overdue) >= self._most:
             visit.cancel(self._busy())
         queue.leave(visit)
-        queue.following.running.add(visit)
-        return queue.following
+        self._overdue.running.add(visit)
 
     def _busy(self) -> BusyError:
         cause = f"{self._most:,} like it are waiting (LOSSMAP_MAX_QUEUED_REQUESTS)"

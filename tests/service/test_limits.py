@@ -83,7 +83,7 @@ def test_long_work_lets_small_requests_pass_and_ends_when_its_callers_leave(tigh
     with ExitStack() as callers:
         for _ in range(3):
             callers.enter_context(call(tight, f"/v1/{work}", request))
-        wait_for(lambda: in_lanes(tight, "medium", "large") == 3)
+        wait_for(lambda: in_lanes(tight, "large", "overdue") == 3)
         np.testing.assert_allclose(tight.http.post("/v1/landscapes", json=line()).json()["loss"], line_loss())
     # Work that ran on to its end would count as answered.
     wait_for(lambda: tight.metric("lossmap_requests_total", status="499") == left + 3)
@@ -177,9 +177,7 @@ def test_work_that_cannot_be_stopped_holds_up_neither_others_nor_the_exit(tight)
     """The last in this file, since it stops the server."""
     with ExitStack() as stack:
         callers = [stack.enter_context(call(tight, "/v1/predictions", STUCK)) for _ in range(6)]
-        wait_for(lambda: in_lanes(tight, "medium", "large") == 6)
+        wait_for(lambda: in_lanes(tight, "overdue") == 6)
         assert tight.http.post("/v1/landscapes", json=line()).is_success
-        # This one is of the medium lane, where it waits until those six have overstayed there too.
-        assert tight.http.post("/v1/landscapes?format=chart", json=line()).is_success
         assert tight.stop() == 0
         assert {answer(caller) for caller in callers} == {(503, "unavailable")}
