@@ -47,6 +47,13 @@ FILES = {
     ),
     "commented names and units": ("#YY  WSPD GST\n#yr  m/s  m/s\n" + rows("2024 {x} {y}\n"), "WSPD", "GST"),
     "comments, units and a rule": ("# A run\n# t v\n# s mV\n# -----\n" + SPACES, "t", "v"),
+    "a title above commented names": ("Second run\n# n t v\n" + rows("{k} {x} {y}\n"), "t", "v"),
+    "commented names above a gap": (
+        "# t,v,w\n" + rows("{x},{y},1\n").replace(",1\n", ",n.d.\n", 1),
+        "t",
+        "v",
+    ),
+    "a sentence above names like units": ("Made by the lab\nV A\n" + SPACES, "V", "A"),
     "a comment and a blank line": ("# t v\n\n" + SPACES, "x", "y"),
     "settings above times": ("Interval,10\n\nclock,x,y\n" + rows("10:{k:02},{x},{y}\n"), "x", "y"),
     "settings of the table's width": (
@@ -133,6 +140,11 @@ def test_details_above_two_columns_with_labels_are_not_the_header(tmp_path, deta
 def test_a_table_of_labels_alone(tmp_path, head, name):
     table = read(tmp_path, head + "Ann,pass\nBob,fail\nAnn,fail\nBob,pass\n")
     assert (table.names, table.rows) == ((name, "y"), 4)
+
+
+@pytest.mark.parametrize("text", ["sex,y\nm,A\nf,B\nf,A\n", "sex,y\nm,\nf,2\nf,3\n"])
+def test_a_first_row_whose_labels_look_like_units_is_a_row(tmp_path, text):
+    assert read(tmp_path, text).column("sex").labels == ("f", "m")
 
 
 def test_a_first_row_with_a_gap_is_kept_where_there_is_no_header(tmp_path):

@@ -6,7 +6,7 @@ them. Of the last lines of words above it, the header is the one that names most
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise, takewhile, zip_longest
+from itertools import dropwhile, pairwise, takewhile, zip_longest
 from statistics import mode
 from typing import NamedTuple
 
@@ -14,7 +14,17 @@ from lossmap.schema.reading import Header
 from lossmap.tables import vocabulary
 from lossmap.tables.spelling import is_number, is_value
 from lossmap.tables.table import NO_ROWS
-from lossmap.tables.vocabulary import RULE, Row, is_detail, is_labelled, is_row, kind_of, recurs, trimmed
+from lossmap.tables.vocabulary import (
+    RULE,
+    Row,
+    is_detail,
+    is_labelled,
+    is_row,
+    kind_of,
+    may_be_names,
+    recurs,
+    trimmed,
+)
 from lossmap_kernels.errors import InputError
 
 SAMPLE_ROWS = 1000
@@ -72,9 +82,11 @@ class _Line:
         self.is_clean = 2 * len(self.values) > len(columns.numeric) and not (self.words or self.is_remark)
         # Several words explain the names, unless they are one word for a gap beside a row's label.
         has_gaps = len(set(self.words) if columns.has_labels else self.words) < 2
-        self.may_be_row = not self.is_remark and bool(self.values or (has_gaps and not self.is_units))
+        is_units_row = self.is_units and self.words  # A label such as `m` is no unit.
+        self.may_be_row = not self.is_remark and bool(self.values or (has_gaps and not is_units_row))
         named = {name for name in self.names[:width] if kind_of(name) != "gap"}
-        self.rank = len(named), not is_detail(self.names), not self.is_units
+        self.rank = not self.is_sentence, len(named), not is_detail(self.names), not self.is_units
+        """As a header: the greater, the likelier."""
 
 
 def _names(row: Row, text: str, columns: _Columns) -> Row:
@@ -101,7 +113,8 @@ def find_outline(sample: Sample, header: Header, delimiter: str = "") -> Outline
         lines.append(_Line(number, cells, text, columns))
         if lines[-1].is_clean and number != header:
             break
-    if found := lines[0] if is_stated else header and _find_header(lines, columns):
+    found = lines[0] if is_stated else _find_header(lines, columns) if header else None
+    if found:
         return _below(found, lines[lines.index(found) + 1 :], columns)
     rows = (line for line in lines if line.may_be_row and line.is_in_table and not line.is_sentence)
     head = next(rows, lines[-1])
@@ -116,7 +129,8 @@ def find_outline(sample: Sample, header: Header, delimiter: str = "") -> Outline
 def _find_header(lines: list[_Line], columns: _Columns) -> _Line | None:
     if not columns.numeric:  # With only text to go by, it is the first full line that is no detail.
         full = [line for line in lines if line.is_in_table and len(line.cells) >= columns.width]
-        while len(full) > 2 and is_detail(full[0].cells) and not recurs(full[1].cells, columns.rows):
+        rows = [line.cells for line in full]
+        while len(full) > 2 and is_detail(full[0].cells) and not recurs(full[1].cells, rows):
             del full[0]
         return full[0] if full else None
     if not (block := _last_words([line for line in reversed(lines[:-1]) if not line.is_rule], columns)):
@@ -136,15 +150,15 @@ def _find_header(lines: list[_Line], columns: _Columns) -> _Line | None:
 
 def _last_words(upwards: list[_Line], columns: _Columns) -> list[_Line]:
     """From below: the last line of words in the table and those just above it, or else any loose names."""
+    above_rows = dropwhile(lambda line: line.is_in_table and line.values, upwards)
+    loose = list(takewhile(lambda line: _is_loose_header(line, columns), above_rows))
     for place, line in enumerate(upwards):
-        is_set_off = line.is_sentence and not any(upwards[0].cells)
-        if line.is_in_table and vocabulary.are_names(line.values, len(line.words)) and not is_set_off:
+        is_beaten = loose and line is not loose[0] and len(line.cells) != columns.width
+        is_title = is_beaten or (line.is_sentence and not any(upwards[0].cells))
+        if line.is_in_table and vocabulary.are_names(line.values, len(line.words)) and not is_title:
             above = takewhile(lambda line: line.is_in_table, upwards[place + 1 :])
-            return [
-                line,
-                *takewhile(lambda line: vocabulary.may_be_names(line.cells[: columns.width]), above),
-            ]
-    return list(takewhile(lambda line: _is_loose_header(line, columns), upwards))
+            return [line, *takewhile(lambda line: may_be_names(line.cells[: columns.width]), above)]
+    return loose
 
 
 def _is_loose_header(line: _Line, columns: _Columns) -> bool:
