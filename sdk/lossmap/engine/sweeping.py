@@ -8,7 +8,7 @@ from lossmap.engine.plan import Plan, make_planners, passes, refits_every_cell
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Parts
 from lossmap_kernels.solvers.grid import Grid
-from lossmap_kernels.solvers.nearby import condensed_across, may_condense, points_across
+from lossmap_kernels.solvers.nearby import condensed_across, condensed_around, may_condense, points_across
 from lossmap_kernels.solvers.profile import find_starts
 from lossmap_kernels.surfaces.knots import KnotWork
 from lossmap_kernels.surfaces.planner import Planner
@@ -37,10 +37,12 @@ def make_surface(plan: Plan, grid: Grid, optimum: Array | None, execution: Execu
 
 
 def _interpolated(plan: Plan, grid: Grid, optimum: Array, execution: Execution) -> Parts | None:
-    """For a profile of rows that did not condense around the optimum."""
+    """For a profile of rows that do not condense around the optimum."""
     (train, test), count = plan.problem.parts, passes(plan.problem, plan.runs)
-    is_condensed = grid.objective.is_certified(optimum[:, None])
-    if is_condensed or not (refits_every_cell(train, grid.shape) and may_interpolate(train, count)):
+    if not (refits_every_cell(train, grid.shape) and may_interpolate(train, count)):
+        return None
+    at_optimum = optimum[:, None]
+    if train.is_condensable and condensed_around(grid.objective, at_optimum, count).is_certified(at_optimum):
         return None
     points = outline(train, grid.axes, optimum)
     if (
