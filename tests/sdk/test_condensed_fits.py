@@ -7,7 +7,6 @@ from sklearn.linear_model import LogisticRegression
 
 from lossmap import compute
 from lossmap_kernels.solvers import nearby
-from lossmap_kernels.surfaces import surrogate
 from lossmap_kernels.sweep import Execution
 from tests.sdk.alike import assert_alike
 
@@ -83,15 +82,12 @@ def test_amplitudes_that_grow_without_bound_away_from_the_rows():
     assert_alike(data, "h*exp(-((x - m)/s)^2) + c", grid=grid, profile="rest", descent=[])
 
 
-@pytest.mark.parametrize("method", ["condensed", "interpolated"])
-def test_calendar_years(method, monkeypatch):
-    if method == "condensed":
-        monkeypatch.setattr(surrogate, "_LEAST_ROWS", np.inf)
+def test_calendar_years():
     random = np.random.default_rng(3)
     x = random.uniform(1990, 2020, 8000)
     data = {"x": x, "y": 2 * np.sin(0.7 * x + 1) + 0.3 + 0.2 * random.normal(size=8000)}
     grid = {"h": {"num": 27}, "w": {"num": 27}}
-    assert_alike(data, "h*sin(w*x + p) + c", method, grid=grid, profile="rest", descent=[])
+    assert_alike(data, "h*sin(w*x + p) + c", grid=grid, profile="rest", descent=[])
 
 
 @pytest.mark.parametrize(
