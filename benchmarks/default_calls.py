@@ -1,8 +1,9 @@
 """The call that people make, with no grid and no guess, beside one plain fit."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,41 @@ import lossmap
 from benchmarks.timing import Row, medians, seconds_of
 
 
+class Curve(NamedTuple):
+    formula: str
+    function: Callable
+    truth: tuple[float, ...]
+    start: tuple[float, ...]
+    """Of `curve_fit`: 20% off the answer, but for a period, which it has to be given."""
+    span: tuple[float, float] = (0, 10)
+    noise: float = 0.1
+
+
+def _stretched(columns, a, b, d, c):
+    x, _ = columns
+    return a * np.exp(-((b * x) ** d)) + c
+
+
+def _two_columns(columns, a, b, c, d):
+    x, z = columns
+    return a * np.exp(-b * x) + c * np.tanh(d * z)
+
+
+def _period(columns, a, period, p, c):
+    x, _ = columns
+    return a * np.sin(2 * np.pi * (x - 2_459_500) / period + p) + c
+
+
+STRETCHED = Curve("a*exp(-(b*x)^d) + c", _stretched, (3, 0.4, 1.5, 0.5), (3.6, 0.48, 1.8, 0.6))
+TWO_COLUMNS = Curve("a*exp(-b*x) + c*tanh(d*z)", _two_columns, (2, 0.5, 1, 1.5), (2.4, 0.6, 1.2, 1.8))
+PERIOD = Curve(
+    "a*sin(2*pi*x/P + p) + c", _period, (0.3, 3.7, 1, 12), (0.36, 3.7, 1.2, 14.4), (2_459_000, 2_460_000), 1
+)
+
+
 def measure() -> Iterator[Row]:
-    yield from (stretched(rows) for rows in (100_000, 1_000_000))
+    yield from (curve(STRETCHED, rows) for rows in (100_000, 1_000_000))
+    yield from (curve(each, 1_000_000) for each in (TWO_COLUMNS, PERIOD))
     yield logistic()
 
 
@@ -22,24 +56,21 @@ def _early_calls(data_of, model, **fields):
     return statistics.median(map(seconds_of, calls)), first
 
 
-def stretched(rows: int) -> Row:
-    """`curve_fit` starts 20% off the answer."""
+def curve(of: Curve, rows: int) -> Row:
     from scipy.optimize import curve_fit
-
-    truth = np.array([3, 0.4, 1.5, 0.5])
-
-    def model(x, a, b, d, c):
-        return a * np.exp(-((b * x) ** d)) + c
 
     def data_of(seed):
         random = np.random.default_rng(seed)
-        x = random.uniform(0, 10, rows)
-        return {"x": x, "y": model(x, *truth) + random.normal(0, 0.1, rows)}
+        columns = {"x": random.uniform(*of.span, rows), "z": random.normal(size=rows)}
+        return columns | {"y": of.function(columns.values(), *of.truth) + random.normal(0, of.noise, rows)}
 
-    seconds, land = _early_calls(data_of, "a*exp(-(b*x)^d) + c")
-    fit = partial(curve_fit, model, *data_of(0).values(), 1.2 * truth)
-    np.testing.assert_allclose([land.optimum.params[name] for name in "abdc"], fit()[0], rtol=1e-6)
-    words = f"no grid, `a*exp(-(b*x)^d) + c`, {rows:,} rows: the search, 10,201 refits and the errors"
+    seconds, land = _early_calls(data_of, of.formula)
+    *inputs, y = data_of(0).values()
+    fit = partial(curve_fit, of.function, np.array(inputs), y, of.start)
+    best = fit()[0]
+    loss = np.mean((of.function(inputs, *best) - y) ** 2)
+    np.testing.assert_allclose(land.optimum.loss, loss, rtol=1e-7)
+    words = f"no grid, `{of.formula}`, {rows:,} rows"
     return Row(words, seconds, "25 of `curve_fit`", 25 * medians(fit)[0], 1, method=f"`{land.run.method}`")
 
 

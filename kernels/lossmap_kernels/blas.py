@@ -1,21 +1,28 @@
 """Keeping BLAS to one thread while lossmap's own threads have the cores."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from lossmap_kernels.forks import fork_safe_lock
 
-_lock, _limit = fork_safe_lock(), ExitStack()
+_lock = fork_safe_lock()
 _users = 0
+_before: list[int] = []
 
 
 @cache
-def _libraries() -> Any:
+def _libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(counts: list[int]) -> None:
+    """Not by `limit`, which describes every library first, and takes a twentieth of a small request."""
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
 
 
 @contextmanager
@@ -27,7 +34,8 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_libraries().limit(limits=1))
+            _before[:] = [library.get_num_threads() for library in _libraries()]
+            _set_threads([1] * len(_before))
         _users += 1
     try:
         yield
@@ -35,4 +43,4 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                _limit.close()
+                _set_threads(_before)

@@ -52,15 +52,18 @@ def check_cancelled() -> None:
             raise CancelledError("the computation was cancelled")
 
 
-@contextmanager
-def holding(lock: "threading.Lock | threading.RLock") -> Iterator[None]:
+class holding:
     """Like `with lock`, for one that may be held for long: the wait can be cancelled."""
-    while not lock.acquire(timeout=0.05):
-        check_cancelled()
-    try:
-        yield
-    finally:
-        lock.release()
+
+    def __init__(self, lock: "threading.Lock | threading.RLock") -> None:
+        self._lock = lock
+
+    def __enter__(self) -> None:
+        while not self._lock.acquire(timeout=0.05):
+            check_cancelled()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
 
 
 @cache

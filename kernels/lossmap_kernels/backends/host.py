@@ -18,6 +18,9 @@ _POINT_STEP = 64
 
 
 class HostKernel(ABC):
+    least_share = MIN_SECONDS
+    """The least work that repays handing it to another thread."""
+
     def __init__(self, program: Program, rows: int, seconds_per_work: float) -> None:
         self.program, self.rows = program, rows
         self._seconds_per_point = program.costs[program.full] * min(rows, ROW_CHUNK) * seconds_per_work
@@ -28,10 +31,10 @@ class HostKernel(ABC):
 
     def __call__(self, outer: Array, inner: Array) -> Array:
         seconds = self._seconds_per_point * outer.shape[1] * inner.shape[1]
-        if seconds < MIN_SECONDS and self.rows <= ROW_CHUNK:
+        if seconds < self.least_share and self.rows <= ROW_CHUNK:
             return self.piece(outer, inner, 0, self.rows)
         starts = range(0, self.rows, ROW_CHUNK)
-        threads = min(1 + idle_threads(), int(seconds * len(starts) / MIN_SECONDS))
+        threads = min(1 + idle_threads(), int(seconds * len(starts) / self.least_share))
         cuts = ceil(max(seconds / MAX_SECONDS, threads / len(starts), 1))
         if cuts == len(starts) == 1:
             return self.piece(outer, inner, 0, self.rows)

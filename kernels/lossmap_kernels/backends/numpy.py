@@ -51,6 +51,8 @@ def _schedule(program: Program) -> _Schedule:
 
 
 class _NumpyKernel(HostKernel):
+    least_share = 1e-3  # Threads pass the GIL back and forth at every operation.
+
     def __init__(self, program: Program, columns: Sequence[Array], scalars: Array) -> None:
         super().__init__(program, len(columns[0]), NumpyBackend.seconds_per_work)
         self.schedule = _schedule(program)

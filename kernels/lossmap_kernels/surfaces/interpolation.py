@@ -11,7 +11,8 @@ from lossmap_kernels.objective.certificate import Ellipses, Enclosure, exponenti
 from lossmap_kernels.threads import Once, once
 
 _ELLIPSES = Ellipses([1.35, 1.5, 1.7, 2, 2.4, 3, 4, 6, 12, 40, 1e5], rectangles=7)
-_MOST_NODES = 110
+_LEAST_NODES, _MOST_NODES = 4, 110
+"""Three hold a quadratic exactly, but some axis needs a term to spare, which shows the rounding."""
 _LARGEST_TABLE = 1 << 17
 _LEBESGUE = 4
 """Interpolating at so many points enlarges an error at most this much."""
@@ -85,21 +86,31 @@ def with_nodes(objective: Objective, axes: list[Array], error: float) -> list[Sp
     """As many along each axis as certainly keep the loss within the error, if that is fewer than it has."""
     spans = [Span(values) for values in axes]
     tried = [k for k, span in enumerate(spans) if span.has_room]
+    # An interpolant errs by twice a cut series, and condensed rows can stray twice as far as the real ones.
+    share = error / (4 * max(len(tried), 1) * _LEBESGUE ** (len(tried) - 1))
+    quadratic = [k for k in tried if not spans[k].log_sign and objective.linear_subset([k])]
+    spans = _certified(objective, spans, [k for k in tried if k not in quadratic], share)
+    if not any(span.nodes for span in spans):  # So nothing has shown that the loss is finite throughout.
+        return _certified(objective, spans, quadratic, share)
+    return [Span(span.values, 3) if k in quadratic else span for k, span in enumerate(spans)]
+
+
+def _certified(objective: Objective, spans: list[Span], tried: list[int], error: float) -> list[Span]:
+    """With nodes along those of some axes whose series can be kept within the error by few enough."""
     if not tried:
         return spans
     around = _ELLIPSES.around(*np.array([spans[k].ends for k in tried]).T)
-    parameters = [Enclosure(values[0], values[-1]) for values in axes]
+    parameters = [Enclosure(span.values[0], span.values[-1]) for span in spans]
     for place, k in enumerate(tried):  # In each case, one axis leaves the real line.
         moved = exponential(around, spans[k].log_sign) if spans[k].log_sign else around
         is_own = np.arange(len(tried)) == place
-        pairs = (moved.low, axes[k][0]), (moved.high, axes[k][-1]), (moved.height, 0)
+        pairs = (moved.low, parameters[k].low), (moved.high, parameters[k].high), (moved.height, 0)
         parameters[k] = Enclosure(*(np.where(is_own, *pair).ravel() for pair in pairs))
-    heights = objective.heights(parameters).reshape(around.low.shape)
-    # An interpolant errs by twice a cut series, and condensed rows can stray twice as far as the real ones.
-    counts = _ELLIPSES.terms(heights, error / (4 * len(tried) * _LEBESGUE ** (len(tried) - 1)))
-    for k, count in zip(tried, np.maximum(counts, 4).tolist(), strict=True):
-        if count <= min(_MOST_NODES, 0.8 * len(axes[k])):
-            spans[k] = Span(axes[k], int(count))
+    counts = _ELLIPSES.terms(objective.heights(parameters).reshape(around.low.shape), error)
+    spans = list(spans)
+    for k, count in zip(tried, np.maximum(counts, _LEAST_NODES).tolist(), strict=True):
+        if count <= min(_MOST_NODES, 0.8 * len(spans[k].values)):
+            spans[k] = Span(spans[k].values, int(count))
     return spans
 
 
@@ -112,7 +123,11 @@ class Interpolant:
                 self.series, np.linalg.inv(span.basis(span.knots)) if span.nodes else None
             )
         # The last terms hold nothing but the rounding of the losses, however that came about.
-        lasts = max(np.abs(self.series.take(-1, k)).max() for k, span in enumerate(spans) if span.nodes)
+        lasts = max(
+            np.abs(self.series.take(-1, k)).max()
+            for k, span in enumerate(spans)
+            if span.nodes >= _LEAST_NODES
+        )
         noise = lasts * sqrt(prod(span.nodes / 2 for span in spans if span.nodes))
         self.rounding = float(4 * noise + ROUNDING * np.abs(losses).max())
 

@@ -16,7 +16,7 @@ from lossmap_kernels.objective.series import Polynomial, Series
 from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.solvers.sheet import lattice_of
 from lossmap_kernels.surfaces.exact import exact_method
-from lossmap_kernels.surfaces.interpolation import Interpolant, Span, with_nodes
+from lossmap_kernels.surfaces.interpolation import Interpolant, with_nodes
 from lossmap_kernels.surfaces.knots import KnotWork
 from lossmap_kernels.tiles import mesh
 
@@ -27,8 +27,6 @@ _MOST_PARAMETERS = 7
 _MOST_KNOTS = 1 << 18
 _VALUES = 31
 """An axis of so many takes at most 24 nodes."""
-_LINEAR_NODES = 4
-"""One more than a quadratic needs, so that its last term shows the rounding."""
 _ERROR = 1e-13
 """As a share of the loss."""
 _GRADIENT_TOLERANCE = 1e-6
@@ -78,12 +76,8 @@ def interpolated(
 
     linear = within.linear_subset([*profiled, *within.everything[: -len(profiled)]])
     spans = with_nodes(within, list(np.linspace(box.low, box.high, _VALUES).T), _ERROR * loss)
-    spans = [Span(span.values, _LINEAR_NODES) if k in linear else span for k, span in enumerate(spans)]
     shape = tuple(span.nodes for span in spans)
-    if (
-        not 0 < prod(shape) <= _MOST_KNOTS
-        or prod(shape) / _LINEAR_NODES ** len(linear) > passes / _LEAST_GAIN
-    ):
+    if not 0 < prod(shape) <= _MOST_KNOTS or prod(np.delete(shape, linear)) > passes / _LEAST_GAIN:
         return None
 
     method = exact_method(within.only("loss"), shape, "float64")

@@ -111,8 +111,8 @@ def poor_fit(land: Landscape, problem: Problem, grid: Grid) -> Iterator[Note]:
 def lower_elsewhere(land: Landscape, grid: Grid) -> Minimum | None:
     """The lowest point known beyond the grid and within the bounds, if the best inside is a side valley."""
     best = land.optimum or land.argmin
-    if not grid.is_inside(as_point(best)):
-        return None  # It is no valley, and has a note of its own.
+    if not (land.descent or land.minima) or not grid.is_inside(as_point(best)):
+        return None  # On an edge it is no valley, and has a note of its own.
     runs = [path for path in land.descent if path.status != "diverged"]
     known = [*(Minimum(params=path.params, loss=path.loss[-1]) for path in runs), *(land.minima or ())]
     level = nudged(best.loss, -1e-6) - grid.objective.negligible

@@ -12,6 +12,9 @@ from lossmap_kernels.backends.host import HostKernel
 from lossmap_kernels.backends.program import Program
 from lossmap_kernels.threads import check_cancelled, cores
 
+_SECONDS_PER_WORK = {512: 1.3e-11, 256: 4.2e-11, 128: 8e-11}
+"""By the vectors' bits. Narrow ones also come with fewer registers. The last is a guess."""
+
 
 class _CpuKernel(HostKernel):
     def __init__(
@@ -44,7 +47,7 @@ class CpuBackend(CompilingBackend[tuple[Callable[..., None], int]]):
         super().__init__()
         self.target = target
         self.device = f"{cores()} {target.cpu} cores with {target.bits}-bit vectors"
-        self.seconds_per_work = 1.3e-11 * 512 / target.bits
+        self.seconds_per_work = _SECONDS_PER_WORK[target.bits]
 
     def compile(self, program: Program) -> tuple[Callable[..., None], int]:
         text, scratch_bytes = render(program, self.target)
