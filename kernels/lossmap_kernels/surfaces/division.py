@@ -16,7 +16,7 @@ LOOK_SECONDS = 1.5e-3
 """About what the prospects of one box take to work out, for each 25 operations."""
 
 _MOST_LOOKS = 100
-_AT_RISK, _AT_RISK_IF_PROMISING, _OF_SAVINGS = 0.005, 0.2, 0.25
+_AT_RISK, _AT_RISK_IF_PROMISING, _OF_SAVINGS = 0.005, 0.12, 0.15
 """Looking may take these shares of the time that it might save, and of what it has saved so far."""
 _MOST_KNOTS = 1 << 19
 _FEW_CELLS = 40

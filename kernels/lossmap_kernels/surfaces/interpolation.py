@@ -14,6 +14,8 @@ _ELLIPSES = Ellipses([1.35, 1.5, 1.7, 2, 2.4, 3, 4, 6, 12, 40, 1e5], rectangles=
 _LEAST_NODES, _MOST_NODES = 4, 110
 """Three hold a quadratic exactly, but some axis needs a term to spare, which shows the rounding."""
 _LARGEST_TABLE = 1 << 17
+_CACHED_VALUES = 8192
+"""The polynomials at so many still lie in a core's cache."""
 _LEBESGUE = 4
 """Interpolating at so many points enlarges an error at most this much."""
 
@@ -132,6 +134,10 @@ class Interpolant:
         self.rounding = float(4 * noise + ROUNDING * np.abs(losses).max())
 
     def __call__(self, axes: list[Array]) -> Array:
+        for k, values in enumerate(axes):
+            if len(values) > _CACHED_VALUES:
+                parts = np.array_split(values, -(-len(values) // _CACHED_VALUES))
+                return np.concatenate([self([*axes[:k], part, *axes[k + 1 :]]) for part in parts], axis=k)
         pairs, table = list(zip(self.spans, axes, strict=True)), self.series
         for k, (span, values) in enumerate(pairs):
             if not span.nodes:

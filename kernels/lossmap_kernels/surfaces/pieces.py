@@ -19,8 +19,8 @@ from lossmap_kernels.surfaces.knots import KnotWork, losses_on
 from lossmap_kernels.threads import check_cancelled
 from lossmap_kernels.tiles import Method, cells_per_tile, fill_extents
 
-_LONGEST_SIDES = (8192, 640)
-"""Of a tile with one long axis, and with more. It works out the polynomials for each value along them."""
+_LONGEST_SIDE = 640
+"""Of a tile with several long axes. It takes the polynomials for each value along them."""
 
 
 class Way(NamedTuple):
@@ -52,7 +52,7 @@ class Way(NamedTuple):
 class _Piece:
     def __init__(self, objective: Objective, way: Way, dtype: str, tolerance: float, work: KnotWork) -> None:
         self.spans, self.is_exact, self.interpolant = way.spans, way.is_exact, None
-        self.objective = summed = objective.condensed(way.condensation) if way.condensation else objective
+        self.objective = summed = _condensed(objective, way.condensation)
         self.offset, self.floor, identity = 0.0, 0.0, b""
         if isinstance(summed, Condensed):
             self.offset, self.floor, summed = summed.offset, summed.floor, summed.few
@@ -83,6 +83,13 @@ class _Piece:
         return losses
 
 
+def _condensed(objective: Objective, plan: Condensation | None) -> Objective:
+    """Clumped rows may not come to as few as planned, and a weighted row costs more than a plain one."""
+    condensed = objective.condensed(plan) if plan else objective
+    is_no_gain = isinstance(condensed, Condensed) and len(condensed.few.rows) > 0.8 * len(objective.rows)
+    return objective if is_no_gain else condensed
+
+
 def _box_at(places: list[Array]) -> tuple[Array | slice, ...]:
     """As slices wherever the axes are in order, which is ten times as fast."""
     if all(at[-1] - at[0] == len(at) - 1 for at in places):
@@ -106,7 +113,11 @@ class Pieces(Method):
 
     @property
     def name(self) -> str:
-        return "condensed" if any(way.condensation for way in self.ways) else "interpolated"
+        """Until it is built, by the plan."""
+        built = [isinstance(piece.objective, Condensed) for piece in self._pieces]
+        if any(built or (way.condensation for way in self.ways)):
+            return "condensed"
+        return "interpolated" if any(way.interpolates for way in self.ways) else "direct"
 
     @property
     def kernel_seconds(self) -> float:
@@ -143,7 +154,8 @@ class Pieces(Method):
     def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
         seconds -= sum(way.preparing + way.summing * way.interpolates for way in self.ways)
         cells = cells_per_tile(prod(self.shape), seconds, workers, most)
-        longest = _LONGEST_SIDES[prod(self.shape) > 16 * max(self.shape)]
-        if self.accuracy and longest == _LONGEST_SIDES[1]:  # A squarer tile settles more of the rows.
-            longest = min(longest, max(64, isqrt(cells)))
+        if prod(self.shape) <= 16 * max(self.shape):
+            return fill_extents(self.shape, cells)
+        # A squarer tile settles more of an accuracy's rows.
+        longest = min(_LONGEST_SIDE, max(64, isqrt(cells))) if self.accuracy else _LONGEST_SIDE
         return fill_extents([-(-size // -(-size // longest)) for size in self.shape], cells)

@@ -91,7 +91,7 @@ class Planner:
             return None
         loss, tolerance, accuracy = objective.only("loss"), TOLERANCES[self.dtype], None
         if self._prospect is None:
-            self._prospect = Prospect(loss.on("numpy"), [*map(np.unique, self.axes)], tolerance)
+            self._prospect = Prospect(loss.on("numpy"), [*map(_distinct, self.axes)], tolerance)
         with np.errstate(all="ignore"):
             ways = divide(loss, self._prospect, self.dtype)
         if "accuracy" in objective.score_names:
@@ -100,3 +100,8 @@ class Planner:
         if all(way.is_exact for way in ways) or seconds > exact.seconds:
             return None
         return Pieces(self.shape, seconds, loss, ways, self.dtype, tolerance, accuracy, exact.seconds)
+
+
+def _distinct(values: Array) -> Array:
+    """Ascending. An axis nearly always is already, and a long one takes milliseconds to sort."""
+    return values if (values[1:] > values[:-1]).all() else np.unique(values)
