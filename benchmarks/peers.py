@@ -31,7 +31,7 @@ def _functions(xp: Any, special: Any, **own: Any) -> dict[str, Any]:
     }
     named = {"erf": special.erf, "sigmoid": special.expit, "max": lambda a, b: xp.maximum(a, b + zero)}
     # Spelt out, since JAX's own softplus is several times slower.
-    return shared | named | {"softplus": lambda z: xp.maximum(z, zero) + xp.log1p(xp.exp(-xp.abs(z)))} | own
+    return shared | named | {"softplus": lambda z: xp.maximum(z, 0.0) + xp.log1p(xp.exp(-xp.abs(z)))} | own
 
 
 def with_jax(work: Workload) -> dict[str, Timed]:

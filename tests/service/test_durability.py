@@ -82,6 +82,16 @@ def test_a_job_that_kills_the_process_fails_after_a_few_tries_and_takes_no_other
         assert "died 2 times" in server.job(deadly)["error"]["detail"]
 
 
+def test_jobs_that_share_the_machine_are_not_all_blamed_for_its_death(tmp_path):
+    with running_server(tmp_path, DEADLY_JOBS, LOSSMAP_MAX_JOB_ATTEMPTS=1) as server:
+        jobs = [submit(server, line(13, 13)), submit(server, line(13, 2))]
+        wait_for(lambda: server.metric("lossmap_jobs", status="running") == 2)
+        server.kill()
+        server.prelude = ""
+        server.start()
+        assert [server.ended_job(id)["status"] for id in jobs] == ["done", "done"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="sets a limit on a running process")
 def test_a_disk_without_room_fails_the_work_and_damages_nothing(tmp_path):
     with running_server(tmp_path) as server:

@@ -44,8 +44,11 @@ class Queue:
 
     def recover(self) -> None:
         """At start: deal with the jobs that were running when the last process died."""
-        for id, attempts in self._folder.query("SELECT id, attempts FROM jobs WHERE status = 'running'"):
-            if attempts >= self._records.settings.max_job_attempts:
+        running = self._folder.query("SELECT id, attempts FROM jobs WHERE status = 'running'")
+        # Beside others, a job may have saved nothing only because it was waiting for its turn.
+        most = self._records.settings.max_job_attempts * (1 if len(running) == 1 else 2)
+        for id, attempts in running:
+            if attempts >= most:
                 detail = (
                     f"job: the server's process died {attempts} times in a row while running it "
                     "(LOSSMAP_MAX_JOB_ATTEMPTS), perhaps for lack of memory. Use fewer rows or cells."
