@@ -90,6 +90,15 @@ def test_logistic_in_two_features(monkeypatch):
     assert_alike(data, "logistic", "interpolated", **around("w_x", "w_z"))
 
 
+def test_on_each_back_end(backend):
+    fields = around("a", "b") | {"descent": [{"steps": 5}], "guess": {"a": 2, "b": 0.5, "c": 1, "d": 1.5}}
+    fields["grid"] = {"a": (1.995, 2.005, 17), "b": (0.498, 0.502, 17)}
+    land = compute(DATA, TWO, backend=backend, **fields)
+    assert (land.run.method, land.run.backend) == ("interpolated", backend)
+    direct = compute(DATA, TWO, backend="cpu", method="direct", **fields)
+    np.testing.assert_allclose(land.loss, direct.loss, rtol=1e-9)
+
+
 def test_a_peak_in_timestamps():
     data = {"x": 1.7e9 + 3600 * X, "y": 2 * np.exp(-((X - 4) ** 2)) + 1 + 0.05 * NOISE}
     assert_alike(data, "h*exp(-((x - m)/w)^2) + c", "interpolated", **around("h", "m"))

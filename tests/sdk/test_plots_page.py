@@ -293,9 +293,9 @@ def test_a_large_surface_in_three_dimensions_is_thinned_read_truly_and_reset(pag
     show(page, lossmap.compute(objective="a^2 + log(-b)^2", grid=grid, descent=[]), frozen=True)
     press(page, "3-D")
     chart = page.locator("#landscape .chart")
-    assert chart.evaluate(
-        "chart => Object.values(chart._fullLayout.scene._scene.traces)[0].surface.shape"
-    ) == [251, 251]
+    scene = "document.querySelector('#landscape .chart')._fullLayout.scene?._scene"
+    drawn = page.wait_for_function(f"() => Object.values({scene}?.traces ?? {{}})[0]?.surface?.shape")
+    assert drawn.json_value() == [251, 251]
     box, title = chart.bounding_box(), page.get_by_text("Height: objective").bounding_box()
     assert box["x"] <= title["x"] and box["y"] <= title["y"]
     chart.evaluate(
@@ -308,7 +308,7 @@ def test_a_large_surface_in_three_dimensions_is_thinned_read_truly_and_reset(pag
     assert [a, b] == pytest.approx(page.evaluate("heard.at(-1)"), rel=0.02, abs=0.02) and -9 < b < -0.11
     assert loss == pytest.approx(a**2 + np.log(-b) ** 2, rel=1e-3)
 
-    eye = "document.querySelector('#landscape .chart')._fullLayout.scene._scene.getCamera().eye"
+    eye = f"{scene}.getCamera().eye"
     first = page.evaluate(eye)
     page.mouse.down()
     page.mouse.move(x + 90, y)

@@ -66,7 +66,7 @@ class Computation:
     def run(self, execution: Execution) -> Landscape:
         started, plan = time.perf_counter(), self._plan
         with np.errstate(all="ignore"):
-            given = plan.problem_of(next(iter(plan.stages)))
+            given = plan.problem_of(next(iter(plan.stages)))  # A model's own stages come first.
             problem = given.model.lay_out(given, execution)
             land = _run(plan if problem is given else plan_on(problem, self.backend), execution)
         land.run.seconds = time.perf_counter() - started
@@ -94,10 +94,8 @@ def _run(plan: Plan, execution: Execution) -> Landscape:
         land, grid, minima = _survey(plan, searched, execution)
 
     if request.basins:
-        sweep, seconds = (
-            BasinSweep(plan.moved(grid, "basins"), request.basins.settings()),
-            plan.stages["basins"],
-        )
+        sweep = BasinSweep(plan.moved(grid, "basins"), request.basins.settings())
+        seconds = plan.stages["basins"]
         task = TileTask(sweep, sweep.tiling(seconds, execution.workers))
         layers = run_sweep(_stage("basins", problem, grid), task, execution, seconds)[1]
         add_basins(land, problem, grid, minima, layers)

@@ -6,7 +6,7 @@ from math import prod
 from lossmap.engine.milestones import kept_fit
 from lossmap.engine.plan import Plan, make_planners, passes, refits_every_cell
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.objective import Parts
+from lossmap_kernels.objective import Objective, Parts
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.nearby import condensed_across, condensed_around, may_condense, points_across
 from lossmap_kernels.solvers.profile import find_starts
@@ -45,13 +45,12 @@ def _interpolated(plan: Plan, grid: Grid, optimum: Array, execution: Execution) 
     if train.is_condensable and condensed_around(grid.objective, at_optimum, count).is_certified(at_optimum):
         return None
     points = outline(train, grid.axes, optimum)
-    if (
-        quick := interpolated(train, points, grid.profiled, count, KnotWork(execution, "knots", pace=0))
-    ) is None:
+
+    def around_outline(objective: Objective, stage: str, uses: float) -> Objective | None:
+        return interpolated(objective, points, grid.profiled, uses, KnotWork(execution, stage, pace=0))
+
+    if (quick := around_outline(train, "knots", count)) is None:
         return None
     if test and may_interpolate(test, cells := prod(grid.shape)):
-        test = (
-            interpolated(test, points, grid.profiled, cells, KnotWork(execution, "test_knots", pace=0))
-            or test
-        )
+        test = around_outline(test, "test_knots", cells) or test
     return Parts(quick, test)
