@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import isfinite
-from typing import Protocol, TypedDict
+from typing import NamedTuple, Protocol, TypedDict
 
 import numpy as np
 
@@ -174,31 +174,40 @@ class Execution:
             self.watcher(seconds)
 
 
-def run_sweep(
-    name: str, task: TileTask, execution: Execution, seconds: float
-) -> tuple[Summary, dict[str, Array]]:
+class Swept(NamedTuple):
+    summary: Summary
+    arrays: dict[str, Array]
+    tiles: list[tuple[Tile, Summary]]
+    """Those of the arrays, in no order."""
+
+
+def run_sweep(name: str, task: TileTask, execution: Execution, seconds: float) -> Swept:
     """Evaluate a whole grid. `seconds` is this sweep's part of the computation's estimate."""
     task = _as_begun(name, task, execution)
     tiling = task.tiling
     stage = f"{name}-{'x'.join(map(str, tiling.extents))}"
     arrays = {key: execution.allocate(stage, key, tiling.shape, dtype) for key, dtype in task.kept.items()}
-    total, lock = Summary(backend="", best={}, counts={}), threading.Lock()
-    saved = execution.saved(stage, tiling)
-    for summary in saved.values():
-        _merge(total, summary)
-    execution.advance(seconds * len(saved) / len(tiling))
+    swept, lock = Swept(Summary(backend="", best={}, counts={}), arrays, []), threading.Lock()
+
+    def count(number: int, summary: Summary) -> None:
+        _merge(swept.summary, summary)
+        if arrays:
+            swept.tiles.append((tiling.tile(number), summary))
 
     def deliver(number: int, summary: Summary, layers: dict[str, Array]) -> None:
-        tile = tiling.tile(number)
         for key, layer in layers.items():
-            arrays[key][tile] = layer
+            arrays[key][tiling.tile(number)] = layer
         with lock:
-            _merge(total, summary)
+            count(number, summary)
             execution.advance(seconds / len(tiling))
         execution.record(stage, number, summary)
 
+    saved = execution.saved(stage, tiling)
+    for number, summary in saved.items():
+        count(number, summary)
+    execution.advance(seconds * len(saved) / len(tiling))
     execution.map(task, (number for number in range(len(tiling)) if number not in saved), deliver)
-    return total, arrays
+    return swept
 
 
 def _as_begun(name: str, task: TileTask, execution: Execution) -> TileTask:

@@ -51,4 +51,4 @@ def surface(text, data, axes, backend, loss="mse", dtype="float64", fixed=None, 
 
 def sweep(of, tiling=None, execution=None):
     execution = execution or Execution()
-    return run_sweep("test", TileTask(of, tiling or of.tiling(execution.workers)), execution, 1)
+    return run_sweep("test", TileTask(of, tiling or of.tiling(execution.workers)), execution, 1)[:2]

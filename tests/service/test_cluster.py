@@ -78,7 +78,7 @@ def test_the_data_reaches_each_worker_once_and_is_sent_again_if_all_of_them_die(
     arrivals = [int(pid) for pid in (tmp_path / "arrivals").read_text().split()]
     assert sorted(pid for pid in arrivals if pid != os.getpid()) == sorted(first)
 
-    _, arrays = run_sweep("test", task, Killing(cluster), 1)
+    arrays = run_sweep("test", task, Killing(cluster), 1).arrays
     np.testing.assert_array_equal(arrays["loss"], np.arange(200))
     cluster.wait_for_workers(2)
     wait_for(lambda: not held(cluster))

@@ -1,6 +1,7 @@
 """A loss over a box of the grid, from its values at Chebyshev points."""
 
 from dataclasses import dataclass
+from functools import reduce
 from math import prod, sqrt
 
 import numpy as np
@@ -16,6 +17,8 @@ _LEAST_NODES, _MOST_NODES = 4, 110
 _LARGEST_TABLE = 1 << 17
 _CACHED_VALUES = 8192
 """The polynomials at so many still lie in a core's cache."""
+_CELLS_TO_A_TERM = 400
+"""With so many, finding the singular vectors of a series takes less time than they save."""
 _LEBESGUE = 4
 """Interpolating at so many points enlarges an error at most this much."""
 
@@ -72,6 +75,8 @@ class Span(Once):
         """At some of its own values. The tiles share one table, unless that would be large."""
         if len(self.values) * self.nodes > _LARGEST_TABLE:
             return self.basis(values)
+        if np.array_equal(values, self.values):
+            return self._whole_basis
         return self._whole_basis.take(self.places(values), 1)
 
     def places(self, values: Array) -> Array:
@@ -120,6 +125,7 @@ class Interpolant:
     def __init__(self, spans: list[Span], losses: Array) -> None:
         """From the losses at the knots. Those are rounded, so the series is solved for where they lie."""
         self.spans, self.series = spans, losses
+        self._mixing: Array | None = None
         for span in spans:
             self.series = _along_first(
                 self.series, np.linalg.inv(span.basis(span.knots)) if span.nodes else None
@@ -133,6 +139,22 @@ class Interpolant:
         noise = lasts * sqrt(prod(span.nodes / 2 for span in spans if span.nodes))
         self.rounding = float(4 * noise + ROUNDING * np.abs(losses).max())
 
+    def shorten(self, allowed: float) -> float:
+        """Keep only a few mixtures of the last axis's polynomials. Returns the most that a loss changes.
+
+        The product along that axis is nearly all the work of a large box.
+        """
+        flat, cells = self.series.reshape(-1, self.series.shape[-1]), prod(len(s.values) for s in self.spans)
+        if not self.spans[-1].nodes or cells < _CELLS_TO_A_TERM * flat.size or not np.isfinite(flat).all():
+            return 0
+        _, sizes, directions = np.linalg.svd(flat, full_matrices=False)
+        mixing = directions[: max(1, np.count_nonzero(sizes * sqrt(flat.size) > allowed))]
+        shorter = flat @ mixing.T
+        if len(mixing) > 0.7 * flat.shape[1] or (change := np.abs(flat - shorter @ mixing).sum()) > allowed:
+            return 0
+        self.series, self._mixing = shorter.reshape(*self.series.shape[:-1], -1), mixing
+        return float(change)
+
     def __call__(self, axes: list[Array]) -> Array:
         for k, values in enumerate(axes):
             if len(values) > _CACHED_VALUES:
@@ -142,9 +164,10 @@ class Interpolant:
         for k, (span, values) in enumerate(pairs):
             if not span.nodes:
                 table = table.take(span.places(values), k)
-        for span, values in pairs:
-            table = _along_first(table, span.basis_among(values) if span.nodes else None)
-        return table
+        bases = [span.basis_among(values) if span.nodes else None for span, values in pairs]
+        if self._mixing is not None:
+            bases[-1] = self._mixing @ bases[-1]
+        return reduce(_along_first, bases, table)
 
 
 def _along_first(table: Array, matrix: Array | None) -> Array:

@@ -53,6 +53,5 @@ class KnotWork:
         task = TileTask(_KnotSweep(method, axes, backend), Tiling(method.shape, extents))
         digest = sha256(np.concatenate([method.shape, *axes]).tobytes() + identity).hexdigest()[:12]
         self.seconds += self.pace * method.seconds
-        return run_sweep(f"{self.name}-{digest}", task, self.execution, self.pace * method.seconds)[1][
-            "knots"
-        ]
+        swept = run_sweep(f"{self.name}-{digest}", task, self.execution, self.pace * method.seconds)
+        return swept.arrays["knots"]

@@ -19,7 +19,7 @@ from lossmap_kernels.surfaces.knots import KnotWork, losses_on
 from lossmap_kernels.threads import check_cancelled
 from lossmap_kernels.tiles import Method, cells_per_tile, fill_extents
 
-_LONGEST_SIDE = 640
+_LONGEST_SIDE = 4096
 """Of a tile with several long axes. It takes the polynomials for each value along them."""
 
 
@@ -62,7 +62,8 @@ class _Piece:
         if way.interpolates:
             losses = work.losses(self.method, knots, objective.backend, identity)
             self.interpolant = Interpolant(way.spans, losses + self.offset)
-            self.floor = np.maximum(self.floor, (way.error + self.interpolant.rounding) / tolerance)
+            error = way.error + self.interpolant.rounding + self.interpolant.shorten(way.error / 4)
+            self.floor = np.maximum(self.floor, error / tolerance)
 
     def holds(self, axes: list[Array]) -> list[Array]:
         pairs = zip(self.spans, axes, strict=True)
@@ -157,5 +158,5 @@ class Pieces(Method):
         if prod(self.shape) <= 16 * max(self.shape):
             return fill_extents(self.shape, cells)
         # A squarer tile settles more of an accuracy's rows.
-        longest = min(_LONGEST_SIDE, max(64, isqrt(cells))) if self.accuracy else _LONGEST_SIDE
+        longest = max(64, isqrt(cells)) if self.accuracy else _LONGEST_SIDE
         return fill_extents([-(-size // -(-size // longest)) for size in self.shape], cells)

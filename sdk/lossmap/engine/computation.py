@@ -97,7 +97,7 @@ def _run(plan: Plan, execution: Execution) -> Landscape:
         sweep = BasinSweep(plan.moved(grid, "basins"), request.basins.settings())
         seconds = plan.stages["basins"]
         task = TileTask(sweep, sweep.tiling(seconds, execution.workers))
-        layers = run_sweep(_stage("basins", problem, grid), task, execution, seconds)[1]
+        layers = run_sweep(_stage("basins", problem, grid), task, execution, seconds).arrays
         add_basins(land, problem, grid, minima, layers)
     elif minima:
         land.minima = list_minima(problem, grid, minima)[0]
@@ -122,10 +122,10 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     wants_hollows = "polish" in stages and not grid.objective.is_convex(grid.free)
     if wants_hollows and not request.surface and prod(grid.shape) <= _HELD_CELLS:
         task, name = replace(task, keep=True), f"{name}-held"
-    summary, arrays = run_sweep(name, task, execution, seconds_left)
-    confirm_lowest(surface, summary, arrays, execution)
-    loss, kept = arrays.get("loss"), arrays if request.surface else {}
-    land = first_landscape(problem, grid, scales, surface.name, summary, kept)
+    swept = run_sweep(name, task, execution, seconds_left)
+    confirm_lowest(surface, swept, execution)
+    loss, kept = swept.arrays.get("loss"), swept.arrays if request.surface else {}
+    land = first_landscape(problem, grid, scales, surface.name, swept.summary, kept)
     argmin = as_point(land.argmin)
 
     for stage, run in plan.runs.items():
@@ -157,7 +157,7 @@ def _hollows(surface: Surface, loss: Array | None) -> list[list[int]]:
     method = Planner(coarse.shape, coarse.axes, surface.dtype).method(surface.parts.train)
     sweep = Surface(coarse, Parts(surface.parts.train), surface.dtype, (method,))
     sweep.prepare(Execution(), 0)
-    arrays = run_sweep("hollows", TileTask(sweep, sweep.tiling(cores())), Execution(), 0)[1]
+    arrays = run_sweep("hollows", TileTask(sweep, sweep.tiling(cores())), Execution(), 0).arrays
     return [[stride * at for at in index] for index in find_hollows(arrays["loss"])]
 
 
