@@ -45,9 +45,17 @@ def watched_page(browser, home, width=1400, height=860, **options):
     assert not faults, faults
 
 
+# A chart whose card has changed its size follows in the next frame, which a busy machine may put off.
+_SETTLED_AREA = """() => {
+    const chart = document.querySelector("#landscape .chart");
+    const fits = chart.layout.width === chart.clientWidth && chart.layout.height === chart.clientHeight;
+    return fits && chart.querySelector(".nsewdrag").getBoundingClientRect().toJSON();
+}"""
+
+
 def chart_point(page, across, up):
     """The pixel at those shares of the landscape's plotting area."""
-    box = page.locator("#landscape .nsewdrag").bounding_box()
+    box = page.wait_for_function(_SETTLED_AREA).json_value()
     return box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"]
 
 

@@ -294,7 +294,9 @@ def test_a_large_surface_in_three_dimensions_is_thinned_read_truly_and_reset(pag
     press(page, "3-D")
     chart = page.locator("#landscape .chart")
     scene = "document.querySelector('#landscape .chart')._fullLayout.scene?._scene"
-    drawn = page.wait_for_function(f"() => Object.values({scene}?.traces ?? {{}})[0]?.surface?.shape")
+    # The traces are keyed by random ids, so they come in any order.
+    surface = f"Object.values({scene}?.traces ?? {{}}).find((trace) => trace.surface)?.surface"
+    drawn = page.wait_for_function(f"() => {surface}?.shape")
     assert drawn.json_value() == [251, 251]
     box, title = chart.bounding_box(), page.get_by_text("Height: objective").bounding_box()
     assert box["x"] <= title["x"] and box["y"] <= title["y"]

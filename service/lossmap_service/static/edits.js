@@ -29,7 +29,10 @@ export class Edits {
       onEdit(target);
       return this.now();
     });
-    listen("keydown", ({ key, target }) => key === "Enter" && target.type === "text" && this.now());
+    listen("keydown", ({ key, target }) => {
+      const isUnderWay = isBusy() && !this.#isWaiting; // A pause has begun it, and it need not start again.
+      if (key === "Enter" && target.type === "text" && !isUnderWay) this.now();
+    });
     byId("controls").addEventListener("submit", (event) => event.preventDefault());
   }
 

@@ -8,7 +8,7 @@ import { reworded } from "./wording.js";
 import { isOwnJob } from "./work.js";
 
 const PAGE = 20;
-const [dialog, complaint] = ["library", "library-error"].map(byId);
+const [dialog, complaint, uploads, jobs] = ["library", "library-error", "uploads", "jobs"].map(byId);
 let listeners;
 
 const when = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
@@ -72,11 +72,11 @@ async function fillList(list, field, words, most = PAGE) {
 /** `onOpen(settings)` hears of a choice, and `onDelete(key)` of a source that is gone. */
 export function addLibrary(given) {
   listeners = given;
-  byId("browse").onclick = reporting(() => {
+  byId("browse").onclick = reporting(async () => {
+    // Until both lists have come, an entry could be stale, or move as it is clicked.
+    uploads.hidden = jobs.hidden = true;
     dialog.showModal();
-    return Promise.all([
-      fillList(byId("uploads"), "dataset", uploadWords),
-      fillList(byId("jobs"), "job", jobWords),
-    ]);
+    await Promise.all([fillList(uploads, "dataset", uploadWords), fillList(jobs, "job", jobWords)]);
+    uploads.hidden = jobs.hidden = false;
   });
 }

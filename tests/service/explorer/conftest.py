@@ -1,7 +1,7 @@
 import pytest
 
 from tests.browsers import running_browser, watched_page
-from tests.service.explorer.driving import LAPTOP, computed
+from tests.service.explorer.driving import LAPTOP, computed, settle
 
 
 @pytest.fixture(scope="package")
@@ -23,6 +23,7 @@ def tab(browser, server):
 @pytest.fixture
 def page(tab):
     """It shows whatever the last test left, but remembers none of it."""
+    settle(tab)  # Or a reply to the last test would pass for this one's.
     tab.set_viewport_size(LAPTOP)
     tab.mouse.move(0, 0)
     tab.evaluate("localStorage.clear()")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import contextmanager
 from urllib.parse import urlencode
 
 import numpy as np
@@ -14,32 +15,39 @@ NOISE = np.resize([0.2, -0.1, -0.15], 13)
 Y = 2 + 0.5 * X + NOISE
 
 
-class computed:
-    """Wait for the landscape that the block asks for to be drawn, and keep its request and reply."""
+class Shown:
+    """The last chart to arrive. A pause in typing may have asked for an earlier one."""
 
-    def __init__(self, page):
-        self.page, self.waiting = page, page.expect_response(self.is_chart)
-
-    @staticmethod
-    def is_chart(reply):
-        return reply.url.endswith("?format=chart") and reply.ok
-
-    def __enter__(self):
-        self.event = self.waiting.__enter__()
-        return self
-
-    def __exit__(self, *failure):
-        self.waiting.__exit__(*failure)
-        if failure[0] is None:
-            settle(self.page)
+    reply = None
 
     @property
     def request(self):
-        return self.event.value.request.post_data_json
+        return self.reply.request.post_data_json
 
     @property
     def land(self):
-        return self.event.value.json()["landscape"]
+        return self.reply.json()["landscape"]
+
+
+@contextmanager
+def computed(page):
+    """Wait for the landscape that the block asks for to be drawn, and keep its request and reply."""
+    shown = Shown()
+
+    def is_chart(reply):
+        return reply.url.endswith("?format=chart") and reply.ok
+
+    def keep(reply):
+        if is_chart(reply):
+            shown.reply = reply
+
+    page.on("response", keep)
+    try:
+        with page.expect_response(is_chart):
+            yield shown
+        settle(page)
+    finally:
+        page.remove_listener("response", keep)
 
 
 def settle(page):

@@ -1,5 +1,8 @@
 """Work survives a reload, Back, a look at an example and being sent as a link."""
 
+import re
+from urllib.parse import quote
+
 import numpy as np
 import pytest
 
@@ -61,6 +64,7 @@ def test_half_typed_work_survives_leaving_the_page(page, server):
     follow(page, {"example": "line", "steps": 0})  # Nothing need be drawn.
     expect(page.get_by_label("Most steps")).to_have_value("0")
     page.fill("#formula", "a + b*(x")
+    expect(page).to_have_url(re.compile(re.escape(quote("(x"))))
     page.goto(f"{server.url}/healthz")
     page.go_back()
     expect(page.locator("#formula")).to_have_value("a + b*(x")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.servers import wait_for
 from tests.service.explorer.driving import (
     X,
     Y,
@@ -50,7 +51,7 @@ def test_an_export_waits_for_the_formula_that_was_just_typed(page):
         press(page, "Python")
         computing.wait()
     assert saved.value.path().read_text().startswith("a,slope,loss")
-    assert "a + slope*x" in page.evaluate("navigator.clipboard.readText()")
+    wait_for(lambda: "a + slope*x" in page.evaluate("navigator.clipboard.readText()"))
 
 
 def test_nothing_is_exported_after_a_bad_formula_or_a_refused_file(page):
@@ -75,13 +76,14 @@ def test_nothing_is_exported_after_a_bad_formula_or_a_refused_file(page):
 
 def test_neither_another_download_nor_an_edit_loses_a_download(page):
     visit(page, a__points=9, b__points=9, optimizers="")
-    with held(page, "**/v1/landscapes?format=png") as drawing:
+    saving = page.expect_download(lambda file: file.suggested_filename.endswith(".png"))
+    with saving as saved, held(page, "**/v1/landscapes?format=png") as drawing:
         press(page, "PNG")
         drawing.wait()
         assert np.load(download(page, "npz"))["loss"].shape == (9, 9)
         with computed(page):
             type_in(page, "a points", "5")
-    with Image.open(page.wait_for_event("download").path()) as picture:
+    with Image.open(saved.value.path()) as picture:
         assert picture.format == "PNG"
 
 

@@ -89,7 +89,8 @@ def test_the_page_asks_for_the_key_and_works_through_jobs(browser, tmp_path):
         watched_page(browser, locked.url, **clipboard) as page,
     ):
         page.goto(locked.url)
-        page.press("#key", "Escape")
+        page.locator("#key").wait_for()
+        page.keyboard.press("Escape")
         press(page, "Try again")
         type_in(page, "Key", "barley")
         expect(page.get_by_text("The server refused that key.")).to_be_visible()

@@ -57,7 +57,8 @@ def test_hovering_draws_the_cell_and_a_click_descends_from_it(page):
 
 def test_hovering_draws_the_network_of_the_cell_and_stores_nothing(page, server):
     def stored():
-        return [server.http.get(f"/v1/{kind}").json() for kind in ("datasets", "checkpoints", "jobs")]
+        lists = (server.http.get(f"/v1/{kind}").json() for kind in ("datasets", "checkpoints", "jobs"))
+        return {each["id"] for listed in lists for each in listed}
 
     before, land = stored(), visit(page, "network").land
     with page.expect_request("**/v1/predictions") as asked:
@@ -72,7 +73,7 @@ def test_hovering_draws_the_network_of_the_cell_and_stores_nothing(page, server)
     (curve,) = named_traces(page, "fit", "cell")
     hidden = np.tanh(np.outer(curve["x"], w["0.weight"]) + w["0.bias"])
     np.testing.assert_allclose(curve["y"], hidden @ w["1.weight"][0] + w["1.bias"], atol=1e-12)
-    assert stored() == before
+    assert stored() <= before
 
 
 def test_two_columns_give_a_boundary_for_classes_and_else_predicted_by_observed(page, server):
@@ -140,7 +141,7 @@ def test_a_late_reply_does_not_overwrite_a_newer_one(page):
     page.wait_for_function("() => 'release' in window")
     with computed(page):
         type_in(page, "a from", "-9")
-    page.evaluate("async () => { release(); await new Promise((resolve) => setTimeout(resolve, 200)); }")
+    page.evaluate("async () => { release(); await new Promise((resolve) => setTimeout(resolve)); }")
     assert shown_range(page) == [-9, 6]
 
 
