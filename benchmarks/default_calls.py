@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
+from inspect import signature
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,10 @@ class Curve(NamedTuple):
     """Of `curve_fit`: 20% off the answer, but for a period, which it has to be given."""
     span: tuple[float, float] = (0, 10)
     noise: float = 0.1
+
+    @property
+    def names(self) -> list[str]:
+        return list(signature(self.function).parameters)[1:]
 
 
 def _stretched(columns, a, b, d, c):
@@ -68,6 +73,8 @@ def curve(of: Curve, rows: int) -> Row:
     *inputs, y = data_of(0).values()
     fit = partial(curve_fit, of.function, np.array(inputs), y, of.start)
     best = fit()[0]
+    if of is not PERIOD:  # Its phase is measured from another origin.
+        np.testing.assert_allclose([*map(land.optimum.params.get, of.names)], best, rtol=1e-5)
     loss = np.mean((of.function(inputs, *best) - y) ** 2)
     np.testing.assert_allclose(land.optimum.loss, loss, rtol=1e-7)
     words = f"no grid, `{of.formula}`, {rows:,} rows"
@@ -94,4 +101,6 @@ def logistic(features: int = 100, rows: int = 10_000) -> Row:
         found = [land.optimum.params[f"w_x{k}"] for k in range(features)]
         np.testing.assert_allclose(found, fit().coef_[0], atol=1e-6)
     words = f"no grid, `logistic`, {features} features, {rows:,} rows"
-    return Row(words, seconds, "50 of scikit-learn", 50 * min(medians(*fits)), 1)
+    return Row(
+        words, seconds, "50 of scikit-learn", 50 * min(medians(*fits)), 1, method=f"`{land.run.method}`"
+    )

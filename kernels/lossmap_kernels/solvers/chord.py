@@ -37,24 +37,33 @@ class Chord:
         sizes, directions = np.linalg.eigh(np.nan_to_num(hessian * scales * scales[:, None], posinf=0))
         return cls(free, (directions / np.sqrt(sizes)).T * scales) if sizes[0] > 1e-10 else None
 
-    def suits(self, objective: Objective, point: Array) -> bool:
-        hessian = objective.normal(point[:, None], self.free)[2][0]
-        ratios = np.linalg.eigvalsh(np.nan_to_num(self.root @ hessian @ self.root.T, posinf=0))
-        return bool(ratios[0] > 1 / _LIKENESS and ratios[-1] < _LIKENESS)
+    def suits(self, objective: Objective, points: Array) -> bool:
+        hessians = objective.normal(points, self.free)[2]
+        ratios = np.linalg.eigvalsh(np.nan_to_num(self.root @ hessians @ self.root.T, posinf=0))
+        return bool(ratios.min() > 1 / _LIKENESS and ratios.max() < _LIKENESS)
+
+    def step(self, objective: Objective, points: Array) -> tuple[Array, Array, Array]:
+        """The loss, where a step leads, and the most that the loss lies above its minimum."""
+        with one_blas_thread():
+            loss, gradient = objective.slopes(points, self.free)
+            moved, whitened = points.copy(), self.root @ gradient
+            moved[list(self.free)] -= self.root.T @ whitened
+        return loss, moved, _LIKENESS / 2 * dots(whitened, whitened)
+
+    def excess(self, errors: Array) -> float:
+        """The most that a gradient with entries of these sizes can leave a loss above its minimum."""
+        return float(_LIKENESS / 2 * (np.linalg.norm(self.root, axis=0) @ errors[list(self.free)]) ** 2)
 
     def refit(self, objective: Objective, points: Array, tolerance: float = 1e-12) -> Fit:
         """A run whose gains do not shrink fast is left unconverged."""
         fit = Fit(points.copy(), np.full(points.shape[1], np.nan), np.zeros(points.shape[1], bool))
         going, before = np.arange(points.shape[1]), np.full(points.shape[1], np.inf)
-        with one_blas_thread():
-            while len(going):
-                check_cancelled()
-                fit.loss[going], gradient = objective.slopes(fit.points[:, going], self.free)
-                half_step = self.root @ gradient
-                gain = dots(half_step, half_step) / 2
-                fit.converged[going] = _LIKENESS * gain <= tolerance * np.abs(fit.loss[going])
-                steps = fit.converged[going] | (gain < 0.5 * before)
-                fit.points[np.ix_(self.free, going[steps])] -= self.root.T @ half_step[:, steps]
-                goes_on = steps & ~fit.converged[going]
-                going, before = going[goes_on], gain[goes_on]
+        while len(going):
+            check_cancelled()
+            fit.loss[going], moved, excess = self.step(objective, fit.points[:, going])
+            fit.converged[going] = excess <= tolerance * np.abs(fit.loss[going])
+            steps = fit.converged[going] | (excess < 0.5 * before)
+            fit.points[:, going[steps]] = moved[:, steps]
+            goes_on = steps & ~fit.converged[going]
+            going, before = going[goes_on], excess[goes_on]
         return fit

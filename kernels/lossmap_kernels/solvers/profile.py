@@ -25,6 +25,7 @@ _RANKS = [0, 1, 2, 3, 5, 8, 12, 18, 26, 36, 48, 64, 84, 108, 136, 168]
 """The draws to refit, by their loss. The very best alone would often crowd into one basin."""
 _ROWS = 1000
 _GAPS = np.array([-16, -8, -5, -3, -2, -1, 0, 1, 2, 4, 7, 15])
+_NO_FITS = Fit.at(np.empty((0, 0)), 0)
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ class Starts:
     """Where the refit of any cell starts, whatever tile it falls in."""
 
     optimum: Array
-    gaps: Fit
+    thresholds: Free = ()
+    gaps: Fit = _NO_FITS
     """The best fits with a profiled threshold between other rows nearby, where no derivative leads."""
-    thresholds: Free
     anchors: list[Array] | None = None
     solutions: Array | None = None
     """Where a wider search beat that start somewhere: a coarse grid, and the best values found on it."""
@@ -66,7 +67,7 @@ def find_starts(
     if chord := Chord.at(objective, optimum, objective.everything[len(axes) :]):
         fit = chord.refit(objective, _carried(objective, starts.optimum, np.hstack([corners, cells])), 1e-18)
         at_corners, on_lattice = np.split(fit.points, [corners.shape[1]], axis=1)
-        if fit.converged.all() and all(chord.suits(objective, point) for point in at_corners.T):
+        if fit.converged.all() and chord.suits(objective, at_corners):
             return replace(starts, sheet=Sheet.through(objective, lattice, on_lattice), chord=chord)
     fit = kept(partial(_thoroughly, objective, starts, cells))
     return replace(starts, sheet=Sheet.through(objective, lattice, fit.points))
@@ -76,7 +77,7 @@ def _searched_starts(objective: Objective, axes: list[Array], optimum: Array) ->
     """Search widely on a coarse grid, to learn whether starting from the optimum is enough."""
     count, profiled, sample = len(axes), objective.everything[len(axes) :], objective.sketch(_ROWS)
     prior = objective.prior(profiled, objective.bounds, {k: optimum[k] for k in profiled})
-    starts = Starts(optimum[:, None], _neighbouring_gaps(objective, prior, optimum), prior.thresholds)
+    starts = Starts(optimum[:, None], prior.thresholds, _neighbouring_gaps(objective, prior, optimum))
     anchors = lattice_of(axes, max(2, int(_ANCHORS ** (1 / count))))
     cells, random = mesh(anchors), np.random.default_rng(0)
     usual, places = _carried(objective, starts.optimum, cells), np.arange(cells.shape[1])

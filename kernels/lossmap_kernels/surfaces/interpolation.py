@@ -1,7 +1,7 @@
 """A loss over a box of the grid, from its values at Chebyshev points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from math import prod, sqrt
 
 import numpy as np
@@ -19,7 +19,7 @@ _CACHED_VALUES = 8192
 """The polynomials at so many still lie in a core's cache."""
 _CELLS_TO_A_TERM = 400
 """With so many, finding the singular vectors of a series takes less time than they save."""
-_LEBESGUE = 4
+LEBESGUE = 4
 """Interpolating at so many points enlarges an error at most this much."""
 
 ROUNDING = 32 * EPSILON
@@ -94,7 +94,7 @@ def with_nodes(objective: Objective, axes: list[Array], error: float) -> list[Sp
     spans = [Span(values) for values in axes]
     tried = [k for k, span in enumerate(spans) if span.has_room]
     # An interpolant errs by twice a cut series, and condensed rows can stray twice as far as the real ones.
-    share = error / (4 * max(len(tried), 1) * _LEBESGUE ** (len(tried) - 1))
+    share = error / (4 * max(len(tried), 1) * LEBESGUE ** (len(tried) - 1))
     quadratic = [k for k in tried if not spans[k].log_sign and objective.linear_subset([k])]
     spans = _certified(objective, spans, [k for k in tried if k not in quadratic], share)
     if not any(span.nodes for span in spans):  # So nothing has shown that the loss is finite throughout.
@@ -121,15 +121,17 @@ def _certified(objective: Objective, spans: list[Span], tried: list[int], error:
     return spans
 
 
+def series_through(spans: list[Span], table: Array) -> Array:
+    """From values at the knots. Those are rounded, so the series is solved for where they lie."""
+    return in_turn(table, [np.linalg.inv(span.basis(span.knots)) if span.nodes else None for span in spans])
+
+
 class Interpolant:
+    """A loss throughout a box, from that at its knots."""
+
     def __init__(self, spans: list[Span], losses: Array) -> None:
-        """From the losses at the knots. Those are rounded, so the series is solved for where they lie."""
-        self.spans, self.series = spans, losses
+        self.spans, self.series = spans, series_through(spans, losses)
         self._mixing: Array | None = None
-        for span in spans:
-            self.series = _along_first(
-                self.series, np.linalg.inv(span.basis(span.knots)) if span.nodes else None
-            )
         # The last terms hold nothing but the rounding of the losses, however that came about.
         lasts = max(
             np.abs(self.series.take(-1, k)).max()
@@ -167,10 +169,14 @@ class Interpolant:
         bases = [span.basis_among(values) if span.nodes else None for span, values in pairs]
         if self._mixing is not None:
             bases[-1] = self._mixing @ bases[-1]
-        return reduce(_along_first, bases, table)
+        return in_turn(table, bases)
 
 
-def _along_first(table: Array, matrix: Array | None) -> Array:
-    """Multiply along the first dimension, and move that to the end, so that all take their turn."""
-    flat = table.reshape(len(table), -1).T
-    return (np.ascontiguousarray(flat) if matrix is None else flat @ matrix).reshape(*table.shape[1:], -1)
+def in_turn(table: Array, matrices: Sequence[Array | None]) -> Array:
+    """Multiply along the first dimension by each, and move it to the end, so that all take their turn."""
+    for matrix in matrices:
+        flat = table.reshape(len(table), -1).T
+        table = (np.ascontiguousarray(flat) if matrix is None else flat @ matrix).reshape(
+            *table.shape[1:], -1
+        )
+    return table

@@ -15,7 +15,9 @@ from lossmap_kernels.surfaces.division import divide, is_worth_a_look
 from lossmap_kernels.surfaces.exact import CellByCell, direct_method, linear_method
 from lossmap_kernels.surfaces.knots import KnotWork
 from lossmap_kernels.surfaces.pieces import Pieces
+from lossmap_kernels.surfaces.polynomial_profile import polynomial_seconds
 from lossmap_kernels.surfaces.prospects import Prospect
+from lossmap_kernels.surfaces.refitting import Refitting
 from lossmap_kernels.tiles import Method, mesh
 
 _NOTICEABLE = 1e-3
@@ -70,7 +72,9 @@ class Planner:
             data = self._method(objective.data, may_certify)
             return WithPenalty(shape, data.seconds + 2e-8 * cells, data, objective.penalty)
         if profiled and not objective.is_solvable(profiled):
-            return CellByCell(shape, profile_seconds(objective, shape), objective)
+            if not self.is_direct and (seconds := polynomial_seconds(objective, shape)):
+                return Refitting(shape, seconds, objective, may_interpolate=True)
+            return Refitting(shape, profile_seconds(objective, shape), objective)
         if not (objective.is_exact or profiled):  # Its certificate is of single points.
             return CellByCell(shape, objective.step_seconds((), cells), objective)
         method = self._exact(objective)

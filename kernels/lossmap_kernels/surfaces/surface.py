@@ -1,7 +1,6 @@
 """The sweep of a loss over a grid, with the test loss and the accuracies where they apply."""
 
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 
@@ -10,12 +9,11 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective import Parts
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.solvers.grid import Grid
-from lossmap_kernels.solvers.profile import refit_cells
-from lossmap_kernels.solvers.refit import refitting_backend
 from lossmap_kernels.surfaces.knots import KnotWork
+from lossmap_kernels.surfaces.refitting import Refitting
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import once
-from lossmap_kernels.tiles import STEADY_WORKERS, Method, Tile, Tiling, cut, fill_extents, mesh
+from lossmap_kernels.tiles import STEADY_WORKERS, Method, Tile, Tiling, cut, mesh
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Surface:
     def layers(self) -> dict[str, str]:
         layers = dict.fromkeys(self.parts.score_names, self.dtype)
         layers |= {f"profiled_{k}": "float64" for k in range(len(self.grid.profiled))}
-        return layers | ({"unconverged": "bool"} if self.grid.starts else {})
+        return layers | ({"unconverged": "bool"} if isinstance(self.methods[0], Refitting) else {})
 
     @property
     def name(self) -> str:
@@ -57,17 +55,11 @@ class Surface:
         return seconds
 
     def tiling(self, workers: int) -> Tiling:
-        train, starts, backend = self.parts.train, self.grid.starts, get_backend(self.backend)
         if not (self.grid.is_pointwise and all(method.is_exact for method in self.methods)):
             workers = STEADY_WORKERS
-        seconds, shape = sum(method.seconds for method in self.methods), self.grid.shape
-        if starts and not starts.chord:
-            place = refitting_backend(train, self.grid.profiled)
-            most, workers = max(1, place.tile_cells // train.refit_values), backend.sharers(workers)
-            runs = place.runs_per_tile(prod(shape), seconds, workers, most, len(train.rows))
-            return Tiling(shape, fill_extents(shape, runs))
+        backend, seconds = get_backend(self.backend), sum(method.seconds for method in self.methods)
         most = max(1, backend.tile_cells // len(self.layers))
-        return Tiling(shape, self.methods[0].extents(seconds, backend.sharers(workers), most))
+        return Tiling(self.grid.shape, self.methods[0].extents(seconds, backend.sharers(workers), most))
 
     def evaluate(self, tile: Tile) -> dict[str, DeviceArray]:
         axes = cut(self.grid.axes, tile)
@@ -83,19 +75,16 @@ class Surface:
         }
 
     def _profile(self, axes: list[Array]) -> dict[str, DeviceArray]:
-        backend, train, cells = get_backend(self.backend), self.parts.train, mesh(axes)
-        if self.grid.starts:
-            points, loss, converged = refit_cells(train, self.grid.starts, cells)
-            layers = {"loss": loss, "unconverged": ~converged & np.isfinite(loss)}
-        else:
-            solved = self.methods[0].evaluate(axes).values()
-            loss, *fitted = (backend.to_host(each).ravel() for each in solved)
-            points = train.complete(cells, np.array(fitted))
-            loss = loss if train.is_exact else train.losses(points)  # The certificate is of single points.
-            layers = {"loss": loss}
+        to_host, train, method = get_backend(self.backend).to_host, self.parts.train, self.methods[0]
+        layers = {name: to_host(layer).ravel() for name, layer in method.evaluate(axes).items()}
+        names = [f"profiled_{k}" for k in range(len(self.grid.profiled))]
+        points = train.complete(mesh(axes), np.array([layers[name] for name in names]))
+        if not (train.is_exact or isinstance(method, Refitting)):  # The certificate is of single points.
+            layers["loss"] = train.losses(points)
+        loss = layers["loss"]
         undefined = ~(np.isfinite(loss) & np.isfinite(points).all(axis=0))
         points[len(axes) :, undefined] = loss[undefined] = np.nan
-        layers |= {f"profiled_{k}": row for k, row in enumerate(points[len(axes) :])}
+        layers |= dict(zip(names, points[len(axes) :], strict=True))
         for prefix, objective in self.parts.by_prefix.items():
             if prefix + "loss" not in layers:
                 layers |= {prefix + name: layer for name, layer in objective.scores(points).items()}

@@ -9,9 +9,11 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Objective, Parts
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.nearby import condensed_across, condensed_around, may_condense, points_across
-from lossmap_kernels.solvers.profile import find_starts
+from lossmap_kernels.solvers.profile import find_starts, profile_seconds
 from lossmap_kernels.surfaces.knots import KnotWork
 from lossmap_kernels.surfaces.planner import Planner
+from lossmap_kernels.surfaces.polynomial_profile import polynomial_profile
+from lossmap_kernels.surfaces.refitting import Refitting
 from lossmap_kernels.surfaces.surface import Surface
 from lossmap_kernels.surfaces.surrogate import interpolated, may_interpolate, outline
 from lossmap_kernels.sweep import Execution
@@ -31,8 +33,15 @@ def make_surface(plan: Plan, grid: Grid, optimum: Array | None, execution: Execu
     if parts is not problem.parts or is_placed:
         methods = tuple(map(Planner.method, make_planners(problem, grid.axes), parts.by_prefix.values()))
     starts = None
-    if optimum is not None and plan.refits_by_steps:
-        starts = find_starts(train, grid.axes, optimum, partial(kept_fit, execution, f"{stage}-lattice", 0))
+    if isinstance(refitting := methods[0], Refitting):
+        assert optimum is not None
+        if refitting.may_interpolate and (method := polynomial_profile(train, grid.axes, optimum)):
+            starts, methods = method.starts, (method,)
+        else:
+            starts = find_starts(
+                train, grid.axes, optimum, partial(kept_fit, execution, f"{stage}-lattice", 0)
+            )
+            methods = (Refitting(grid.shape, profile_seconds(train, grid.shape), train, starts),)
     return Surface(Grid(train, grid.axes, starts), parts, problem.model.request.dtype, methods)
 
 
