@@ -20,7 +20,7 @@ KINKED = "abs(x - a)*exp(-b*x)"
 
 @pytest.fixture(autouse=True)
 def afresh(monkeypatch):
-    monkeypatch.setattr(compiling, "_gains", {})
+    monkeypatch.setattr(compiling, "_totals", {})
     best_layout.cache_clear()
     yield
     best_layout.cache_clear()

@@ -238,8 +238,8 @@ class Grouped(Objective):
         """Never, since it could leave a group with too few."""
         return self
 
-    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        return self.pooled.choose_backend(numpy_seconds, stages)
+    def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
+        return self.pooled.choose_backend(numpy_seconds, kernels)
 
     @property
     def calls(self) -> int:

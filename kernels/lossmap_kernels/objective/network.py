@@ -109,5 +109,5 @@ class OnPlane(Objective):
     def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method | None:
         return self.network.plane_method(self.plane, shape)
 
-    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        return self.network.choose_backend(numpy_seconds, stages)
+    def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
+        return self.network.choose_backend(numpy_seconds, kernels)

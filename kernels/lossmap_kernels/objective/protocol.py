@@ -316,7 +316,7 @@ class Objective(ABC, Once):
         """A way to score a grid that is faster than listing its cells as points."""
         return None
 
-    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
+    def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
         """Where `auto` should run stages that would take NumPy so long in all. It may be `LATER`."""
         return "numpy"
 

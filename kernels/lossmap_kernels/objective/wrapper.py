@@ -73,5 +73,5 @@ class Wrapper(Objective):
     def condensation(self, region: Region) -> Condensation | None:
         return self.inner.condensation(region)
 
-    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        return self.inner.choose_backend(numpy_seconds, stages)
+    def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
+        return self.inner.choose_backend(numpy_seconds, kernels)

@@ -17,7 +17,7 @@ from lossmap.engine.minima import add_basins, list_minima
 from lossmap.engine.model import Problem, Sources
 from lossmap.engine.paths import follow
 from lossmap.engine.placing import is_better, place_grid, search_for_optimum
-from lossmap.engine.plan import Plan, make_plan
+from lossmap.engine.plan import Plan, kernels_of, kind_of_stage, make_plan
 from lossmap.engine.sweeping import make_surface
 from lossmap.engine.workspace import working_bytes
 from lossmap.landscape import Landscape
@@ -55,7 +55,8 @@ class Computation:
         plan, self.backend = None, "numpy" if sources.function else backend or asked
         if backend is None and self.backend == "auto":
             plan = make_plan(problem, "numpy")
-            self.backend = problem.parts.train.choose_backend(plan.row_seconds, len(plan.stages))
+            kernels = sum(map(kernels_of, {*map(kind_of_stage, plan.stages)}))
+            self.backend = problem.parts.train.choose_backend(plan.row_seconds, kernels)
         self._rehearses = self.backend == LATER
         self.backend = "numpy" if self._rehearses else self.backend
         if plan is None or self.backend != "numpy":

@@ -3,16 +3,14 @@
 from dataclasses import replace
 
 from lossmap.engine.model import Problem
-from lossmap.engine.plan import Plan, make_plan
+from lossmap.engine.plan import Plan, kernels_of, kind_of_stage, make_plan
 from lossmap_kernels.backends import get_backend, is_started, probe
 from lossmap_kernels.backends.base import Backend
-from lossmap_kernels.models.formula.compiling import compile_seconds, has_repaid
+from lossmap_kernels.models.formula.compiling import compile_seconds, total_gain
 from lossmap_kernels.surfaces.planner import Planner
 
 _START_SECONDS = 2
 """A guess at importing CuPy, opening the card and trying it."""
-_KERNELS = {"search": 7, "polish": 5, "descent": 3, "basins": 4}
-"""How many a stage compiles, with those of its solver's steps, where that is more than one."""
 
 
 def host_backend() -> str:
@@ -24,7 +22,7 @@ def plan_on(problem: Problem, backend: str, planners: list[Planner] | None = Non
     if backend != "auto" or problem.model.device:
         return make_plan(problem, backend, planners)
     on_host = make_plan(problem, host_backend(), planners)
-    if not (is_started("cuda") or has_repaid("card", on_host.row_seconds, _START_SECONDS)):
+    if not (is_started("cuda") or total_gain("card", on_host.row_seconds) >= _START_SECONDS):
         return on_host
     on_card = make_plan(problem, "auto", on_host.planners)
     return _quicker_by_stage(on_host, on_card) if get_backend().name == "cuda" else on_card
@@ -40,10 +38,9 @@ def _quicker_by_stage(on_host: Plan, on_card: Plan) -> Plan:
         return on_host
 
     def goes_to_card(stage: str) -> bool:
-        kind = stage.partition("[")[0]
-        kernels, gain = _KERNELS.get(kind, 1), gains[stage] * (1 - upload / total)
-        cost = compile_seconds(parts.train.operations, kernels, card.compile_seconds)
-        return gain > 0 and has_repaid((summary.formula, summary.loss, kind), gain, cost)
+        kind, gain = kind_of_stage(stage), gains[stage] * (1 - upload / total)
+        cost = compile_seconds(parts.train.operations, kernels_of(stage), card.compile_seconds)
+        return gain > 0 and total_gain((summary.formula, summary.loss, kind), gain) >= cost
 
     plans = {stage: on_card if goes_to_card(stage) else on_host for stage in gains}
     stages = {stage: plan.stages[stage] for stage, plan in plans.items()}

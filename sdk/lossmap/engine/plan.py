@@ -31,6 +31,8 @@ _CONDENSED_ROWS = 250
 _CONDENSING_SECONDS, _SEARCH_SECONDS = 8e-8, 1e-6
 """For each real row: to condense it, and what a search does with it besides."""
 
+_KERNELS = {"search": 7, "polish": 5, "descent": 3, "basins": 4}
+
 _LAYERS_ALLOWED = 4
 """A result may hold this many values for each cell that the limit on cells allows."""
 
@@ -91,6 +93,15 @@ class Plan:
         size = surfaces + 8 * sum(problem.shape) + self.own_bytes
         seconds = sum(self.stages.values())
         return Estimate(cells=cells, method=self.method, bytes=size, seconds=seconds)
+
+
+def kind_of_stage(stage: str) -> str:
+    return stage.partition("[")[0]
+
+
+def kernels_of(stage: str) -> int:
+    """How many it compiles, with those of its solver's steps."""
+    return _KERNELS.get(kind_of_stage(stage), 1)
 
 
 def _surface_waits(problem: Problem) -> bool:

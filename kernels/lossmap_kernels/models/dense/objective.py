@@ -115,7 +115,7 @@ class DenseObjective(Trainable):
     def plane_method(self, plane: Subspace, shape: tuple[int, ...]) -> Method:
         return DensePlane(shape, 0, self, self.network, self.loss, plane)
 
-    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
+    def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
         return "auto"  # Nothing is compiled for a CPU, so there is no wait to repay.
 
     def pass_seconds(self, rows: int, times: float) -> float:

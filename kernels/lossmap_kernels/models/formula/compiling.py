@@ -1,10 +1,11 @@
 """Whether a request repays compiling its kernels, and whether it should wait for them."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from typing import Literal
 
 from cachetools import LRUCache
 
+from lossmap_kernels.backends import is_started
 from lossmap_kernels.backends.rehearsal import LATER, end_rehearsals, is_rehearsing
 from lossmap_kernels.forks import fork_safe_lock
 from lossmap_kernels.symbolic.graph import Node, walk
@@ -13,19 +14,13 @@ COMPILE_SECONDS = 0.025
 """About what one kernel takes to compile on the host, and what every further 50 nodes of a formula add."""
 
 _TINY_SECONDS = 3e-4
-_SOON, _LONG, _PATIENCE = 0.05, 0.5, 8
+_CALLS = 4
+"""How many people make with one formula. Only the first counts while the compiler has yet to be loaded."""
+_SOON, _LONG, _PATIENCE = 0.03, 0.08, 4
 """As multiples of compiling: NumPy's time before a rehearsal, for one request during it, and for all."""
 
-
-@dataclass
-class _Record:
-    spent: float = 0
-    is_rehearsed: bool = False
-    is_compiled: bool = False
-
-
-_records: LRUCache[Node, _Record] = LRUCache(1024)
-_gains: LRUCache[Hashable, float] = LRUCache(1024)
+_totals: LRUCache[Hashable, float] = LRUCache(2048)
+_stages: LRUCache[Node, Literal["rehearsed", "compiled"]] = LRUCache(1024)
 _lock = fork_safe_lock()
 
 
@@ -34,32 +29,32 @@ def compile_seconds(operations: int, kernels: int, each: float = 0) -> float:
     return kernels * (each or COMPILE_SECONDS) * max(operations > 0, operations / 50)
 
 
-def has_repaid(what: Hashable, gain: float, cost: float) -> bool:
-    """Whether something that costs once would by now have gained more than that, in this process."""
+def total_gain(what: Hashable, gain: float) -> float:
+    """What something that costs once would by now have gained in this process, this much included."""
     with _lock:
-        _gains[what] = _gains.get(what, 0) + gain
-        return _gains[what] >= cost
+        _totals[what] = total = _totals.get(what, 0) + gain
+    return total
 
 
 def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
-    """A request waits for the compiler if that alone repays it. Else a rehearsal follows it.
+    """A request waits for the compiler if a few like it repay that. Else a rehearsal follows it.
 
-    Only a request that would take NumPy a good part of the compile does not stay there while that goes on.
+    One that comes before the rehearsal has ended is from a loop, so it waits too unless it is very small.
     """
     if numpy_seconds <= _TINY_SECONDS:
         return "numpy"
     cost = compile_seconds(len(walk([formula])), kernels)
+    share, spent = numpy_seconds / cost, total_gain(formula, numpy_seconds) / cost
+    repays = share * (_CALLS if is_started("cpu") else 1) > 1 or spent > _PATIENCE
     with _lock:
-        record = _records.setdefault(formula, _Record())
-        record.spent += numpy_seconds
-        is_due = record.is_rehearsed and (numpy_seconds > _LONG * cost or not is_rehearsing())
-        takes_over = is_due and not record.is_compiled
-        record.is_compiled |= is_due or numpy_seconds > cost or record.spent > _PATIENCE * cost
-        if not record.is_compiled:
-            if record.is_rehearsed or record.spent <= _SOON * cost or is_rehearsing():
+        stage = _stages.get(formula)
+        is_due = stage == "rehearsed" and (share > _LONG or not is_rehearsing())
+        if not (stage == "compiled" or is_due or repays):
+            if stage or spent <= _SOON or is_rehearsing():
                 return "numpy"
-            record.is_rehearsed = True
+            _stages[formula] = "rehearsed"
             return LATER
-    if takes_over:
+        _stages[formula] = "compiled"
+    if stage == "rehearsed":
         end_rehearsals()  # Or both would compile the same kernels.
     return "auto"

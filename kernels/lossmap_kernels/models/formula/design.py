@@ -177,7 +177,7 @@ class DesignObjective(FormulaObjective):
     def workplace(self, free: Free, wants_matrices: bool = False) -> str:
         return Objective.workplace(self, free)
 
-    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
+    def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
         """The products run on the host, so a GPU would only add copies."""
         compiles = numpy_seconds > 8 * COMPILE_SECONDS and isinstance(probe("cpu"), Backend)
         return "cpu" if compiles else "numpy"

@@ -229,8 +229,10 @@ class FormulaObjective(Certified):
         seconds, layout = best_layout(self.loss.scored, shape, len(self.rows), self.backend, dtype)
         return Direct(shape, seconds, self, self.loss.scored, dtype, layout)
 
-    def choose_backend(self, numpy_seconds: float, stages: int) -> str:
-        return backend_for(self.loss.term, numpy_seconds, stages) if self.moving <= MOST_COMPILED else "numpy"
+    def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
+        return (
+            backend_for(self.loss.term, numpy_seconds, kernels) if self.moving <= MOST_COMPILED else "numpy"
+        )
 
     def _seconds(self, sums: Program, points: int, more_rows: int = 0) -> float:
         return get_backend(self.backend).seconds(sums, len(self.rows) + more_rows, 1, points)
