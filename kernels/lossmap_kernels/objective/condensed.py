@@ -12,7 +12,8 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective.bounds import Bounds, Free
-from lossmap_kernels.objective.protocol import Condensation, Frame, Objective, as_scores
+from lossmap_kernels.objective.condensation import Condensation
+from lossmap_kernels.objective.protocol import Frame, Objective, as_scores
 from lossmap_kernels.objective.wrapper import Wrapper
 
 _Arrays = Sequence[Array]

@@ -11,8 +11,9 @@ import numpy as np
 from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.certificate import Enclosure
+from lossmap_kernels.objective.condensation import Condensation, Demand
 from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Condensation, Objective, Region, as_scores
+from lossmap_kernels.objective.protocol import Objective, as_scores
 from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.objective.systems import Arrow, System
 from lossmap_kernels.threads import check_cancelled, once
@@ -201,26 +202,26 @@ class Grouped(Objective):
         values = [*parameters, *map(Enclosure.at, self.fixed)]
         return np.asarray(sum(part.heights([values[k] for k in places]) for part, places, _ in self.groups))
 
-    def condensation(self, region: Region) -> Condensation | None:
+    def condensation(self, demand: Demand) -> Condensation | None:
         """For fits alone. A slice is interpolated."""
-        if region.free != self.everything:
+        if demand.free != self.everything:
             return None
-        low, high, near = self.values(np.column_stack([*region.box, region.near])).T
+        low, high, near = self.values(np.column_stack([*demand.box, demand.near])).T
         uses, parts = np.bincount(self.places.ravel()), []
         for part, places, rows in self.groups:
             slots = np.flatnonzero(places < self.moving)
-            curvatures = region.curvatures[places[slots]] / uses[places[slots]]
-            loss, box = region.loss * len(rows) / len(self.rows), Bounds(low[places], high[places])
+            curvatures = demand.curvatures[places[slots]] / uses[places[slots]]
+            loss, box = demand.loss * len(rows) / len(self.rows), Bounds(low[places], high[places])
             parts.append(
                 part.condensation(
-                    Region(box, near[places], loss, region.tolerance, (*slots.tolist(),), curvatures)
+                    Demand(box, near[places], loss, demand.tolerance, (*slots.tolist(),), curvatures)
                 )
             )
         left = sum(
             len(group.rows) if plan is None else plan.rows
             for group, plan in zip(self.groups, parts, strict=True)
         )
-        return _ByGroup(region, left, 0, sum(plan.seconds for plan in parts if plan), parts)
+        return _ByGroup(demand, left, 0, sum(plan.seconds for plan in parts if plan), parts)
 
     def condensed(self, condensation: Condensation) -> Objective:
         assert isinstance(condensation, _ByGroup)

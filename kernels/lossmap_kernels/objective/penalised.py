@@ -12,8 +12,9 @@ from lossmap_kernels.arrays import Array, DeviceArray, dots
 from lossmap_kernels.backends import memory_of
 from lossmap_kernels.backends.fusion import MOST_FUSED, fused
 from lossmap_kernels.objective.bounds import Bounds, Free, without
+from lossmap_kernels.objective.condensation import Condensation
 from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Condensation, Frame, Objective
+from lossmap_kernels.objective.protocol import Frame, Objective
 from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.objective.systems import System, roots, with_slope
 from lossmap_kernels.objective.wrapper import Wrapper

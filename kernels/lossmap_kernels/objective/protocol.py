@@ -17,6 +17,7 @@ from lossmap_kernels.arrays import EPSILON, Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.certificate import Enclosure
+from lossmap_kernels.objective.condensation import Condensation, Demand
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.rows import Rows
 from lossmap_kernels.objective.squares import Squares
@@ -125,10 +126,7 @@ class Objective(ABC, Once):
         That is Gauss-Newton's model of it. For a squared loss that is linear in `free` it is exact.
         Points that are a tile's part of `among` in all are treated alike whatever the tile's size.
         """
-        _, gradient, hessians = self.normal(points, free, exact=True)
-        table = np.zeros((len(hessians), len(free) + 1, len(free) + 1))
-        table[:, :-1, :-1] = roots(hessians / 2)
-        return with_slope(upper_factor(table), gradient)
+        return triangles_of(*self.normal(points, free, exact=True)[1:])
 
     def newton(self, points: Array, free: Free) -> tuple[Array, Array]:
         """The Gauss-Newton step and what it should gain, accurate however ill-conditioned the problem."""
@@ -299,8 +297,8 @@ class Objective(ABC, Once):
         """The most that |Im loss| reaches, for complex parameters; infinity unless the loss is analytic."""
         return np.array(np.inf)
 
-    def condensation(self, region: Region) -> Condensation | None:
-        """What condensing the rows for a region would come to. It costs little to ask."""
+    def condensation(self, demand: Demand) -> Condensation | None:
+        """What condensing the rows for a demand would come to. It costs little to ask."""
         return None
 
     def condensed(self, condensation: Condensation) -> Objective:
@@ -346,32 +344,6 @@ class Objective(ABC, Once):
         return self.normal_seconds(free, points)
 
 
-class Region(NamedTuple):
-    """Where a loss is wanted, and how well."""
-
-    box: Bounds
-    near: Array
-    """The lowest point that is known in it."""
-    loss: float
-    """About the loss there."""
-    tolerance: float
-    free: Free = ()
-    """The parameters that the gradient is wanted in."""
-    curvatures: Array = np.empty(0)
-    """About the second derivative in each of those."""
-
-
-@dataclass(frozen=True)
-class Condensation:
-    """A model's plan for condensing its rows, with what to expect of it."""
-
-    region: Region
-    rows: float
-    floor: float
-    """A loss that is nearer zero will need the real rows."""
-    seconds: float
-
-
 class Frame(NamedTuple):
     """An objective in other coordinates, with the maps of points to and from them."""
 
@@ -384,6 +356,13 @@ class Frame(NamedTuple):
         inner = np.broadcast_to(self.inward(points), (len(points), values.shape[-1])).copy()
         inner[list(which)] = values
         return self.outward(inner)
+
+
+def triangles_of(gradient: Array, hessians: Array) -> Array:
+    """Those whose quadratic models have these derivatives, and no constant."""
+    table = np.zeros((len(hessians), len(gradient) + 1, len(gradient) + 1))
+    table[:, :-1, :-1] = roots(hessians / 2)
+    return with_slope(upper_factor(table), gradient)
 
 
 def as_scores(means: DeviceArray) -> dict[str, DeviceArray]:

@@ -13,7 +13,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.objective.bounds import Bounds, Free, without
 from lossmap_kernels.objective.certificate import polynomials
-from lossmap_kernels.objective.protocol import Frame, Objective
+from lossmap_kernels.objective.protocol import Frame, Objective, triangles_of
 from lossmap_kernels.objective.systems import upward
 
 _BLOCK = 1 << 16
@@ -96,9 +96,10 @@ class Series(Objective):
         """Only in linear parameters is the Hessian Gauss-Newton's matrix."""
         if not self._solves(free):
             return np.full((points.shape[1], len(free) + 1, len(free) + 1), np.nan)
-        triangles = super().triangles(points, free)
+        loss, gradient, hessians = self.normal(points, free, exact=True)
+        triangles = triangles_of(gradient, hessians)
         explained = (triangles[:, :-1, -1] ** 2).sum(axis=1)
-        triangles[:, -1, -1] = np.sqrt(np.maximum(self._at(points, free, [()])[0] - explained, 0))
+        triangles[:, -1, -1] = np.sqrt(np.maximum(loss - explained, 0))
         return triangles
 
     def recentred(self, free: Free) -> Frame:

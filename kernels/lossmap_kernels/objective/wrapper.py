@@ -7,8 +7,9 @@ from typing import Any
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective.bounds import Bounds, Free
+from lossmap_kernels.objective.condensation import Condensation, Demand
 from lossmap_kernels.objective.prior import Guess, Prior
-from lossmap_kernels.objective.protocol import Condensation, Objective, Region
+from lossmap_kernels.objective.protocol import Objective
 
 
 @dataclass(eq=False)
@@ -70,8 +71,8 @@ class Wrapper(Objective):
     def sketch(self, rows: int) -> Objective:
         return self.around(self.inner.sketch(rows))
 
-    def condensation(self, region: Region) -> Condensation | None:
-        return self.inner.condensation(region)
+    def condensation(self, demand: Demand) -> Condensation | None:
+        return self.inner.condensation(demand)
 
     def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
         return self.inner.choose_backend(numpy_seconds, kernels)

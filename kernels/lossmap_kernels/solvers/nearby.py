@@ -7,7 +7,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array, or_worst
 from lossmap_kernels.objective import Bounds, Objective
 from lossmap_kernels.objective.certificate import TOLERANCES
-from lossmap_kernels.objective.protocol import Region
+from lossmap_kernels.objective.condensation import Demand
 from lossmap_kernels.objective.systems import System
 from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.solvers.sheet import lattice_of
@@ -87,7 +87,7 @@ def _condensed_for(objective: Objective, points: Array, room: float) -> Objectiv
     inverse = -system.steps(np.eye(len(free))[:, :, None], 1e-9 * system.diagonal)[:, :, 0]
     reach = np.nan_to_num(np.sqrt(abs(loss) * inverse.diagonal()), posinf=0)
     box = _box(objective, points, room * reach, keeps_signs=room < _AMPLE)
-    plan = objective.condensation(Region(box, near, loss, TOLERANCES["float64"], free, system.diagonal[:, 0]))
+    plan = objective.condensation(Demand(box, near, loss, TOLERANCES["float64"], free, system.diagonal[:, 0]))
     rows, is_exact = len(objective.rows), abs(loss) < 1e12 * objective.rounding
     if plan is None or plan.rows > min(rows / 2.5, max(_FEW_ENOUGH, rows / (3 if room == _TIGHT else 100))):
         return None

@@ -5,7 +5,7 @@ from math import prod
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.objective import Objective
-from lossmap_kernels.surfaces.shortcut import Shortcut
+from lossmap_kernels.surfaces.linear import LinearMethod
 from lossmap_kernels.tiles import Method, mesh
 
 
@@ -23,7 +23,9 @@ def direct_method(objective: Objective, shape: tuple[int, ...], dtype: str) -> M
     return own or CellByCell(shape, objective.step_seconds((), prod(shape)), objective)
 
 
-def linear_method(objective: Objective, shape: tuple[int, ...], is_direct: bool = False) -> Shortcut | None:
+def linear_method(
+    objective: Objective, shape: tuple[int, ...], is_direct: bool = False
+) -> LinearMethod | None:
     """If any profiled parameters enter linearly, and there are some or some axes do."""
     profiled = objective.everything[len(shape) :]
     longest_first = sorted(range(0 if is_direct else len(shape)), key=lambda k: -shape[k])
@@ -31,7 +33,9 @@ def linear_method(objective: Objective, shape: tuple[int, ...], is_direct: bool 
     if not (linear or profiled):
         return None
     points = prod(size for k, size in enumerate(shape) if k not in linear)
-    return Shortcut(shape, objective.factor_seconds(profiled + linear, points), objective, linear, is_direct)
+    return LinearMethod(
+        shape, objective.factor_seconds(profiled + linear, points), objective, linear, is_direct
+    )
 
 
 def exact_method(objective: Objective, shape: tuple[int, ...], dtype: str) -> Method:

@@ -11,8 +11,8 @@ import numpy as np
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.objective import Objective
+from lossmap_kernels.objective.condensation import Condensation
 from lossmap_kernels.objective.condensed import Condensed
-from lossmap_kernels.objective.protocol import Condensation
 from lossmap_kernels.surfaces.exact import exact_method
 from lossmap_kernels.surfaces.interpolation import Interpolant, Span
 from lossmap_kernels.surfaces.knots import KnotWork, losses_on

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, or_worst
 from lossmap_kernels.objective import Bounds, Objective
-from lossmap_kernels.objective.protocol import Condensation, Region
+from lossmap_kernels.objective.condensation import Condensation, Demand
 from lossmap_kernels.objective.rows import scattered
 from lossmap_kernels.surfaces.interpolation import ROUNDING, Span, with_nodes
 from lossmap_kernels.threads import once
@@ -78,5 +78,5 @@ class Prospect:
         points, losses = self._pilot
         lowest = losses.argmin()
         return self.objective.condensation(
-            Region(self.box, points[:, lowest], losses[lowest], self.tolerance)
+            Demand(self.box, points[:, lowest], losses[lowest], self.tolerance)
         )

@@ -77,7 +77,7 @@ class Plan:
     @property
     def method(self) -> str:
         """The surface's. Where that waits for a search, it is the likely one."""
-        return self.shortcut if self.shortcut and _surface_waits(self.problem) else self.methods[0].name
+        return self.shortcut if self.shortcut and surface_waits(self.problem) else self.methods[0].name
 
     def estimate(self, settings: Settings) -> Estimate:
         problem, request = self.problem, self.problem.model.request
@@ -104,7 +104,7 @@ def kernels_of(stage: str) -> int:
     return _KERNELS.get(kind_of_stage(stage), 1)
 
 
-def _surface_waits(problem: Problem) -> bool:
+def surface_waits(problem: Problem) -> bool:
     """Whether nothing can be certified before there are ranges, or values of the profiled parameters."""
     return bool(problem.model.roles.profiled) or any(values is None for values in problem.ranges)
 
@@ -143,7 +143,7 @@ def make_plan(problem: Problem, backend: str, planners: list[Planner] | None = N
     shortcut, preparing = _likely_shortcut(problem, real, passes(problem, runs))
     if shortcut:
         expected = parts.map(lambda part: part.over(scattered(len(part.rows), _CONDENSED_ROWS * real.calls)))
-        if _surface_waits(problem):
+        if surface_waits(problem):
             surface = len(methods) * planners[0].method(expected.train).seconds
 
     stages, own_bytes = model.own_costs(parts)

@@ -4,7 +4,7 @@ from functools import partial
 from math import prod
 
 from lossmap.engine.milestones import kept_fit
-from lossmap.engine.plan import Plan, make_planners, passes, refits_every_cell
+from lossmap.engine.plan import Plan, make_planners, passes, refits_every_cell, surface_waits
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Objective, Parts
 from lossmap_kernels.solvers.grid import Grid
@@ -20,46 +20,50 @@ from lossmap_kernels.sweep import Execution
 
 
 def make_surface(plan: Plan, grid: Grid, optimum: Array | None, execution: Execution, stage: str) -> Surface:
-    problem, methods, count = plan.problem, plan.methods, passes(plan.problem, plan.runs)
-    parts, train = problem.parts, grid.objective
-    is_placed = any(values is None for values in problem.ranges)
-    if optimum is not None and (quick := _interpolated(plan, grid, optimum, execution)):
-        parts, train = quick, quick.train
-    elif may_condense(train, count):
-        points = points_across(train, grid.axes, optimum)
-        train = condensed_across(train, points, count)
-        if grid.profiled or is_placed:  # A slice of a given grid is planned already.
-            parts = Parts(train, parts.test and condensed_across(parts.test, points, prod(grid.shape)))
-    if parts is not problem.parts or is_placed:
+    problem, methods = plan.problem, plan.methods
+    parts = _with_shortcuts(plan, grid, optimum, execution)
+    train, starts = parts.train, None
+    if surface_waits(problem):
         methods = tuple(map(Planner.method, make_planners(problem, grid.axes), parts.by_prefix.values()))
-    starts = None
+    else:  # A slice of a given grid is planned already, and only its runs take the shortcuts.
+        parts = problem.parts
     if isinstance(refitting := methods[0], Refitting):
         assert optimum is not None
         if refitting.may_interpolate and (method := polynomial_profile(train, grid.axes, optimum)):
             starts, methods = method.starts, (method,)
         else:
-            starts = find_starts(
-                train, grid.axes, optimum, partial(kept_fit, execution, f"{stage}-lattice", 0)
-            )
+            kept = partial(kept_fit, execution, f"{stage}-lattice", 0)
+            starts = find_starts(train, grid.axes, optimum, kept)
             methods = (Refitting(grid.shape, profile_seconds(train, grid.shape), train, starts),)
     return Surface(Grid(train, grid.axes, starts), parts, problem.model.request.dtype, methods)
 
 
+def _with_shortcuts(plan: Plan, grid: Grid, optimum: Array | None, execution: Execution) -> Parts:
+    """The rows condensed across the grid, or a series for a profile whose rows do not condense."""
+    train, test, count = grid.objective, plan.problem.parts.test, passes(plan.problem, plan.runs)
+    if optimum is not None and refits_every_cell(train, grid.shape) and may_interpolate(train, count):
+        real, at_optimum = plan.problem.parts.train, optimum[:, None]
+        train = condensed_around(train, at_optimum, count) if real.is_condensable else train
+        is_condensed = real.is_condensable and train.is_certified(at_optimum)
+        if not is_condensed and (quick := _interpolated(plan, grid, optimum, execution)):
+            return quick
+    if not may_condense(train, count):
+        return Parts(train, test)
+    points = points_across(train, grid.axes, optimum)
+    if test and surface_waits(plan.problem):
+        test = condensed_across(test, points, prod(grid.shape))
+    return Parts(condensed_across(train, points, count), test)
+
+
 def _interpolated(plan: Plan, grid: Grid, optimum: Array, execution: Execution) -> Parts | None:
-    """For a profile of rows that do not condense around the optimum."""
-    (train, test), count = plan.problem.parts, passes(plan.problem, plan.runs)
-    if not (refits_every_cell(train, grid.shape) and may_interpolate(train, count)):
-        return None
-    at_optimum = optimum[:, None]
-    if train.is_condensable and condensed_around(grid.objective, at_optimum, count).is_certified(at_optimum):
-        return None
+    (train, test), cells = plan.problem.parts, prod(grid.shape)
     points = outline(train, grid.axes, optimum)
 
     def around_outline(objective: Objective, stage: str, uses: float) -> Objective | None:
         return interpolated(objective, points, grid.profiled, uses, KnotWork(execution, stage, pace=0))
 
-    if (quick := around_outline(train, "knots", count)) is None:
+    if (quick := around_outline(train, "knots", passes(plan.problem, plan.runs))) is None:
         return None
-    if test and may_interpolate(test, cells := prod(grid.shape)):
+    if test and may_interpolate(test, cells):
         test = around_outline(test, "test_knots", cells) or test
     return Parts(quick, test)

@@ -15,7 +15,7 @@ from lossmap_kernels.models.formula.settling import BINS, Binned, Settling, Verd
 from lossmap_kernels.models.formula.strata import Extremes, Strata
 from lossmap_kernels.objective import Objective, Rows
 from lossmap_kernels.objective.certificate import Enclosure
-from lossmap_kernels.objective.protocol import Condensation, Region
+from lossmap_kernels.objective.condensation import Condensation, Demand
 from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, monotone_column, moves_any
 from lossmap_kernels.symbolic.graph import ONE, Node, column
 from lossmap_kernels.symbolic.losses import RowLoss, row_loss, says_one
@@ -123,8 +123,8 @@ class Certified(Objective):
                 return sample._over_weighted(sample._condenser.strata.binned())
         return self.thinned(rows)
 
-    def condensation(self, region: Region) -> Condensation | None:
-        return self._condenser.plan(region) if self._condenser else None
+    def condensation(self, demand: Demand) -> Condensation | None:
+        return self._condenser.plan(demand) if self._condenser else None
 
     def condensed(self, condensation: Condensation) -> Objective:
         assert self._condenser is not None

@@ -19,8 +19,8 @@ from lossmap_kernels.models.formula.strata import Strata
 from lossmap_kernels.models.formula.terms import derivative_terms
 from lossmap_kernels.objective import Objective, Rows
 from lossmap_kernels.objective.certificate import Ellipses, Enclosure
+from lossmap_kernels.objective.condensation import Condensation, Demand
 from lossmap_kernels.objective.condensed import Condensed
-from lossmap_kernels.objective.protocol import Condensation, Region
 from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.symbolic.anatomy import BREAKS, moves_any
 from lossmap_kernels.symbolic.evaluation import enclose
@@ -63,30 +63,30 @@ class Condenser:
         is_smooth = not moves_any(self.loss.model, BREAKS) and max(-low, high) < 300 * (high - low)
         return is_smooth or len(self.strata) * len(sample) * rows_each < len(self.strata.rows.x) / 4
 
-    def plan(self, region: Region) -> Condensation:
-        panels, real = cut_panels(self.strata.column, partial(self._judge, region)), len(self.strata.rows.x)
+    def plan(self, demand: Demand) -> Condensation:
+        panels, real = cut_panels(self.strata.column, partial(self._judge, demand)), len(self.strata.rows.x)
         rows, count = min(real, len(self.strata) * panels.rows), len(panels.is_smooth)
         needs_sorting = panels.rows > 4 * NODES * count or self.strata.column.rows_each < 3 < real / 4096
         seconds = (
             6e-4 + 1e-4 * len(self.strata) * count + real * (7e-8 + 3e-10 * count + 1e-7 * needs_sorting)
         )
-        floor = self._floor(region, panels, 10 * EPSILON * self.strata.spread, region.loss)
-        return _Plan(region, rows, floor, seconds, panels)
+        floor = self._floor(demand, panels, 10 * EPSILON * self.strata.spread, demand.loss)
+        return _Plan(demand, rows, floor, seconds, panels)
 
-    def _judge(self, region: Region, low: Array, high: Array) -> tuple[Array, Array]:
+    def _judge(self, demand: Demand, low: Array, high: Array) -> tuple[Array, Array]:
         strata, around = self.strata, _ELLIPSES.around(low, high)
         columns = {k: Enclosure(*strata.extremes[k]) for k in strata.few_valued}
         columns |= {0: Enclosure.at(np.reshape(strata.extremes[0], (2, 1, 1, 1))), strata.variable: around}
-        parameters = [*map(Enclosure, *region.box), *map(Enclosure.at, self.fixed)]
+        parameters = [*map(Enclosure, *demand.box), *map(Enclosure.at, self.fixed)]
         value = self.loss.model if self.is_squared else self.loss.term
-        found = enclose([value, *derivative_terms(self.loss, region.free, 1)[1:]], columns, parameters)
+        found = enclose([value, *derivative_terms(self.loss, demand.free, 1)[1:]], columns, parameters)
 
         def at_either_target(values: Array) -> Array:
             return np.broadcast_to(values, (2, *around.low.shape)).max(axis=0)
 
         heights = [at_either_target(each.certain_height) for each in found]
         errors = np.array([_ELLIPSES.errors(each, NODES) for each in heights])
-        shares = (errors / self._aims(region)[:, None]).max(axis=0)
+        shares = (errors / self._aims(demand)[:, None]).max(axis=0)
         # A node is no more exact than a float, which tells where x is a timestamp. No cut helps with that.
         misplaced = np.spacing(np.maximum(-low, high)) / np.maximum(high - low, 1e-300)
         errors[0] += misplaced * _ELLIPSES.slopes(heights[0])
@@ -96,24 +96,24 @@ class Condenser:
         """A loss to measure errors by, even where the fit is exact."""
         return max(abs(loss), 1e-10 * self.total * self.strata.spread**2 * self.is_squared, 1e-300)
 
-    def _aims(self, region: Region) -> Array:
+    def _aims(self, demand: Demand) -> Array:
         """The errors to allow in one row's value and gradient."""
-        loss, share = self._typical(region.loss), _MARGIN * region.tolerance
+        loss, share = self._typical(demand.loss), _MARGIN * demand.tolerance
         value = 10 * share * loss / self.total
         if self.is_squared:
             value = max(share * sqrt(loss / self.total), 2 * EPSILON * self.strata.spread)
-        gradient = 1e-2 * _GRADIENT_TOLERANCE * np.sqrt(loss * region.curvatures) / self.total
+        gradient = 1e-2 * _GRADIENT_TOLERANCE * np.sqrt(loss * demand.curvatures) / self.total
         return np.append(value, gradient + 1e-300)
 
-    def _floor(self, region: Region, panels: Panels, rounding: float, anchor: float) -> float:
+    def _floor(self, demand: Demand, panels: Panels, rounding: float, anchor: float) -> float:
         """The least loss that is within tolerance, where the constant is found at a loss of `anchor`."""
         size, error = panels.bounds[:2]
         if not self.is_squared:
             # The real rows' error and twice that for the few, at the point and again at the anchor.
-            return float(2 * self.total * (3 * error + 16 * EPSILON * size) / region.tolerance)
+            return float(2 * self.total * (3 * error + 16 * EPSILON * size) / demand.tolerance)
         error = sqrt(self.total) * (error + rounding + EPSILON * max(map(abs, self.strata.extremes[0])))
-        floor = _squares_floor(error, anchor, region.tolerance)
-        if region.free and error <= _FORCED * sqrt(self.total) * self.strata.size:
+        floor = _squares_floor(error, anchor, demand.tolerance)
+        if demand.free and error <= _FORCED * sqrt(self.total) * self.strata.size:
             # A fit's anchor is its optimum. It also needs Δχ² to be right, which is the loss over the rows.
             floor = min(floor, max(anchor / 2, _squares_floor(error, anchor, 0.03 / len(self.strata.rows.x))))
         return floor
@@ -121,17 +121,17 @@ class Condenser:
     def condensed(self, real: Objective, over: Callable[[Rows], Objective], plan: Condensation) -> Objective:
         """`over` gives the same model's loss over weighted rows."""
         assert isinstance(plan, _Plan)
-        region, panels = plan.region, plan.panels
+        demand, panels = plan.demand, plan.panels
         rows, rounding = self.strata.condensed(panels.edges, panels.is_smooth, NODES)
-        few, anchor = over(rows), region.near[:, None]
+        few, anchor = over(rows), demand.near[:, None]
         if self.is_squared:
-            anchor = _lowest_point(few.by_rows(), region)
+            anchor = _lowest_point(few.by_rows(), demand)
         loss = float(real.by_rows().losses(anchor)[0])
         offset = loss - float(few.by_rows().losses(anchor)[0])
-        floor = self._floor(region, panels, rounding, loss) if np.isfinite(offset) else np.inf
+        floor = self._floor(demand, panels, rounding, loss) if np.isfinite(offset) else np.inf
         curvatures, errors = np.full(real.moving, np.inf), 3 * self.total * panels.bounds[2:]
-        curvatures[list(region.free)] = (errors / _GRADIENT_TOLERANCE) ** 2 / self._typical(loss)
-        return Condensed.of(real, few, offset, region.box, floor, curvatures)
+        curvatures[list(demand.free)] = (errors / _GRADIENT_TOLERANCE) ** 2 / self._typical(loss)
+        return Condensed.of(real, few, offset, demand.box, floor, curvatures)
 
 
 def _squares_floor(error: float, anchor: float, tolerance: float) -> float:
@@ -139,12 +139,12 @@ def _squares_floor(error: float, anchor: float, tolerance: float) -> float:
     return float(max(np.square(8 * error / tolerance), 2 * at_anchor / tolerance))
 
 
-def _lowest_point(few: Objective, region: Region) -> Array:
+def _lowest_point(few: Objective, demand: Demand) -> Array:
     """The constant is as uncertain as the loss where it is found, so that should be about the least."""
-    best, (low, high) = region.near[:, None], (end[:, None] for end in region.box)
-    if region.free:
-        fitted = refit(few, best, region.free, iterations=15, tolerance=1e-3, is_warm=True).points
-        return fitted if region.box.hold(fitted)[0] else best
+    best, (low, high) = demand.near[:, None], (end[:, None] for end in demand.box)
+    if demand.free:
+        fitted = refit(few, best, demand.free, iterations=15, tolerance=1e-3, is_warm=True).points
+        return fitted if demand.box.hold(fitted)[0] else best
     for shrink in (0.3, 0.06):
         points = np.hstack([best, np.clip(best + shrink * (high - low) * _STEPS[: len(best)], low, high)])
         best = points[:, [or_worst(few.losses(points)).argmin()]]

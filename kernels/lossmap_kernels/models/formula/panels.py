@@ -26,7 +26,9 @@ _MOST_SINGULAR = 32
 """With a pole or a kink in more panels than this, it moves with the parameters and cannot be cornered."""
 
 
-class Column(NamedTuple):
+class Distribution(NamedTuple):
+    """How a column's values lie."""
+
     low: float
     high: float
     sample: Array
@@ -61,7 +63,7 @@ def _in_batches(judge: Judge, lows: Array, highs: Array) -> tuple[Array, Array]:
     return np.concatenate(errors), np.hstack(bounds)
 
 
-def cut_panels(column: Column, judge: Judge) -> Panels:
+def cut_panels(column: Distribution, judge: Judge) -> Panels:
     """Halve whatever fails, until it passes or holds so few rows that they may as well be kept."""
     low, high = np.array([column.low]), np.array([column.high])
     rows = np.array([len(column.sample) * column.rows_each])

@@ -10,7 +10,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.blas import one_blas_thread
-from lossmap_kernels.models.formula.panels import Column
+from lossmap_kernels.models.formula.panels import Distribution
 from lossmap_kernels.models.formula.quadrature import Weighted, gauss_rows
 from lossmap_kernels.objective import Rows
 from lossmap_kernels.objective.rows import scattered
@@ -37,7 +37,7 @@ class Strata:
         self.rows = Weighted(columns[self.variable], columns[0], weights)
         self.total_weight = len(rows) if weights is None else float(weights.sum())
         sample = samples[self.variable]
-        self.column = Column(
+        self.column = Distribution(
             *extremes[self.variable], sample, _distinct(len(sample), len(rows)) / len(sample)
         )
         _, targets, weights = self.rows.of(scattered(len(rows), _SAMPLE))

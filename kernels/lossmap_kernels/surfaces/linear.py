@@ -17,7 +17,7 @@ from lossmap_kernels.triangles import eliminate
 
 
 @dataclass(eq=False)
-class Shortcut(Method):
+class LinearMethod(Method):
     objective: Objective
     linear: Free
     """The axes that enter linearly. Any profiled parameters do too."""
