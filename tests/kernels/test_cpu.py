@@ -34,7 +34,7 @@ def cpu(request):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("name", INLINED)
+@pytest.mark.parametrize("name", [*INLINED, "softplus"])
 def test_inlined_functions_are_right_over_the_whole_range(cpu, name, dtype):
     random, info = np.random.default_rng(0), np.finfo(dtype)
     sizes = np.exp(random.uniform(np.log(info.smallest_subnormal), np.log(info.max), 20_000))
@@ -61,6 +61,7 @@ def test_inlined_functions_are_right_over_the_whole_range(cpu, name, dtype):
     if name in ("exp", "log", "tanh"):  # Their exact values and bounds are the edges of domains.
         edge = np.isin(expected, [0, 1, -1]) & np.isin(np.abs(x), [0, 1, np.inf])
         assert np.array_equal(found[edge], expected[edge])
+    assert name != "tanh" or np.nanmax(np.abs(found)) == 1
 
 
 def test_a_loop_of_divisions_is_right_over_the_whole_range(cpu):
@@ -89,6 +90,17 @@ def test_kernels_are_right_on_every_kind_of_host(cpu, tall):
     )(*points)
     expected = references.predictions(formula, {"x": x, "y": x}, axes).sum(axis=-1)
     np.testing.assert_allclose(found.ravel(), expected.ravel(), rtol=1e-14)
+
+
+@pytest.mark.parametrize("tall", [False, True])
+def test_idle_lanes_never_reach_a_sum(cpu, tall):
+    """The term is infinite at x = 1, which is what idle lanes hold."""
+    sums = program((graph("a/(x - 1)/(a + x)", "a", "x"),), (), (0,), tall)
+    random = np.random.default_rng(0)
+    for rows, points in random.integers(1, [1100, 70], (40, 2)):
+        x, a = random.uniform(2, 3, rows), random.uniform(1, 2, (points, 1))
+        found = cpu.bind(sums, [x], np.zeros(1))(NO_POINTS, a.T)
+        np.testing.assert_allclose(found[0, 0], (a / (x - 1) / (a + x)).sum(axis=1), rtol=1e-14)
 
 
 @pytest.mark.parametrize(("absent", "chosen"), [("cupy", "cpu"), ("cupy llvmlite", "numpy")])

@@ -1,6 +1,5 @@
 """What a back end compiles: some sums, with each node assigned to the outermost loop that can compute it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -58,7 +57,7 @@ class Program:
         """
         parts = []
         for term in self.sums:
-            if term.op == "add" and _is_tail(term.args[1]) and self.level(term.args[1]) == self.full:
+            if term.op == "add" and is_tail(term.args[1]) and self.level(term.args[1]) == self.full:
                 parts += [(term.args[0], False), (term.args[1].args[0], True)]
             else:
                 parts.append((term, False))
@@ -76,16 +75,19 @@ class Program:
     def columns(self) -> list[int]:
         return [node.value for node in self.nodes if node.op == "column"]
 
+    def role(self, parameter: Node) -> tuple[str, int]:
+        """Which points set a parameter that is no scalar, and by which of their lines."""
+        role = "outer" if parameter.value in self.outer else "inner"
+        return role, getattr(self, role).index(parameter.value)
+
+    def at_level(self, *levels: int) -> list[Node]:
+        return [node for node in self.nodes if self.level(node) in levels]
+
     def table(self, level: int) -> list[Node]:
         """The nodes of a level that loops further in read, and that must therefore be stored."""
         wanted = {arg for node in self.nodes if self.level(node) != level for arg in node.args}
         wanted.update(part for part, _ in self.parts)
         return [n for n in self.nodes if self.level(n) == level != self.full and n in wanted]
-
-    def needs(self, roots: Iterable[Node], known: Iterable[Node]) -> list[Node]:
-        """What must be computed, in order, to get the roots from the known nodes."""
-        known = set(known)
-        return [node for node in walk(roots, lambda node: node not in known) if node not in known]
 
     @once
     def costs(self) -> list[float]:
@@ -103,7 +105,7 @@ class Program:
         return sum(cost * size for cost, size in zip(self.costs, sizes, strict=True))
 
 
-def _is_tail(node: Node) -> bool:
+def is_tail(node: Node) -> bool:
     """Whether a node is log1p(exp(−|z|))."""
     for op in ("log1p", "exp", "neg", "abs"):
         if node.op != op:

@@ -6,13 +6,15 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, address
 from lossmap_kernels.backends.base import Backend, CompilingBackend, Kernel
-from lossmap_kernels.backends.cpu.loops import ARGUMENTS, copies_of, render
+from lossmap_kernels.backends.cpu.nest import ARGUMENTS, copies_of
+from lossmap_kernels.backends.cpu.tall import Tall
 from lossmap_kernels.backends.cpu.target import Target, host_target
+from lossmap_kernels.backends.cpu.wide import Wide
 from lossmap_kernels.backends.host import HostKernel
 from lossmap_kernels.backends.program import Program
 from lossmap_kernels.threads import check_cancelled, cores
 
-_SECONDS_PER_WORK = {512: 1.3e-11, 256: 4.2e-11, 128: 8e-11}
+_SECONDS_PER_WORK = {512: 1.3e-11, 256: 3.6e-11, 128: 8e-11}
 """By the vectors' bits. Narrow ones also come with fewer registers. The last is a guess."""
 
 
@@ -22,6 +24,7 @@ class _CpuKernel(HostKernel):
     ) -> None:
         super().__init__(program, len(columns[0]), backend.seconds_per_work)
         self.function, self.scratch_bytes = backend.compiled(program)
+        self._multiple = 1 if program.tall else backend.lanes(program)
         columns = [np.ascontiguousarray(column, np.float64) for column in columns]
         fixed = np.array([column.ctypes.data for column in columns], np.uintp), np.array(scalars, np.float64)
         self.addresses = [array.ctypes.data for array in fixed]
@@ -29,14 +32,24 @@ class _CpuKernel(HostKernel):
 
     def piece(self, outer: Array, inner: Array, start: int, stop: int) -> Array:
         check_cancelled()
-        outer, inner = np.ascontiguousarray(outer, np.float64), np.ascontiguousarray(inner, np.float64)
         outers, inners = outer.shape[1], inner.shape[1]
-        sums = np.zeros((len(self.program.sums), outers, inners))
+        outer, inner = np.ascontiguousarray(outer, np.float64), _padded(inner, self._multiple)
+        sums = np.zeros((len(self.program.sums), outers, inner.shape[1]))
         scratch = np.empty(self.scratch_bytes, np.uint8)
         if sums.size:
-            points = address(outer), outers, address(inner), inners
+            points = address(outer), outers, address(inner), inner.shape[1]
             self.function(*self.addresses, *points, start, stop, address(sums), address(scratch))
-        return sums
+        return np.ascontiguousarray(sums[:, :, :inners])
+
+
+def _padded(points: Array, multiple: int) -> Array:
+    """With the last point repeated. That is quicker than masks in the kernel, to run and to compile."""
+    lines, count = points.shape
+    if not count % multiple:
+        return np.ascontiguousarray(points, np.float64)
+    padded = np.empty((lines, count + -count % multiple))
+    padded[:, :count], padded[:, count:] = points, points[:, -1:]
+    return padded
 
 
 class CpuBackend(CompilingBackend[tuple[Callable[..., None], int]]):
@@ -50,14 +63,14 @@ class CpuBackend(CompilingBackend[tuple[Callable[..., None], int]]):
         self.seconds_per_work = _SECONDS_PER_WORK[target.bits]
 
     def compile(self, program: Program) -> tuple[Callable[..., None], int]:
-        text, scratch_bytes = render(program, self.target)
-        return self.target.compile(text, len(ARGUMENTS)), scratch_bytes
+        nest = (Tall if program.tall else Wide)(program, self.target)
+        return self.target.compile(nest.text(), len(ARGUMENTS)), nest.scratch.size
 
     def bind(self, program: Program, columns: Sequence[Array], scalars: Array) -> Kernel:
         return _CpuKernel(self, program, columns, scalars)
 
     def lanes(self, program: Program) -> int:
-        return copies_of(program) * self.target.bits // (8 * np.dtype(program.dtype).itemsize)
+        return copies_of(program, self.target) * self.target.bits // (8 * np.dtype(program.dtype).itemsize)
 
 
 def start() -> Backend:

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count
 
 import numpy as np
@@ -16,13 +17,16 @@ Value = str | int
 """The name of an LLVM value, or an integer literal."""
 Term = Value | tuple[Value, Value]
 
+_ATTRIBUTES = 'nounwind alignstack(32) "stackrealign" "tune-cpu"="generic"'
+"""Spills are aligned. Tuning for the host would add a pass of scheduling, to no gain."""
+
 _SHORTHAND = re.compile(r"(?<![%\w])(T|B|V|N|D|R)\b")
 _CALL = re.compile(r"call (?:reassoc )?(.+?) @([\w.]+)\((.*)\)")
 
 
 @dataclass
 class Loop:
-    index: str
+    index: Value
     carried: list[str]
     """The values that a turn starts with. Set it to those it ends with, which also outlive the loop."""
 
@@ -41,14 +45,18 @@ class Assembly:
             short: f"<{lanes} x {kind}>"
             for short, kind in (("T", real), ("B", "i1"), ("N", f"i{self.bits}"), ("D", "double"))
         }
-        self._lines, self._block, self._names = ["entry:"], "entry", count()
+        self._lines, self._block, self._names = ["entry:", "%pool = freeze ptr @pool"], "entry", count()
         self._declarations: dict[str, str] = {}
+        self._pool: dict[int, int] = {}
 
     def text(self, arguments: Sequence[str]) -> str:
-        attributes = f'nounwind "min-legal-vector-width"="{self.target.bits}" "prefer-vector-width"="512"'
-        head = f"define void @kernel({', '.join(arguments)}) {attributes} {{"
+        widths = f'"min-legal-vector-width"="{self.target.bits}" "prefer-vector-width"="512"'
+        head = f"define void @kernel({', '.join(arguments)}) {_ATTRIBUTES} {widths} {{"
+        kind = self._types["N"]
+        vectors = ", ".join(f"{kind} {self.integer(bits)}" for bits in self._pool)
+        pool = f"@pool = private constant [{len(self._pool)} x {kind}] [{vectors}]"
         rare = '!0 = !{!"branch_weights", i32 1, i32 100000}'
-        return "\n".join([*self._declarations.values(), head, *self._lines, "ret void", "}", rare])
+        return "\n".join([pool, *self._declarations.values(), head, *self._lines, "ret void", "}", rare])
 
     def do(self, instruction: str) -> None:
         check_cancelled()
@@ -71,6 +79,19 @@ class Assembly:
     def constant(self, value: float) -> str:
         return f"splat ({self.literal(value)})"
 
+    def bits_of(self, value: float) -> int:
+        return int(self.dtype.type(value).view(f"int{self.bits}"))
+
+    def pooled(self, bits: int, kind: str) -> str:
+        """A constant `T` or `N` that is loaded where it is used, unless there are registers to spare.
+
+        LLVM would hoist a function's many coefficients out of the loop, and spill its variables for them.
+        """
+        if self.target.bits == 512:
+            return self.let(f"bitcast N {self.integer(bits)} to {kind}")
+        place = self._pool.setdefault(bits, len(self._pool))
+        return self.let(f"load volatile {kind}, ptr {self.at('%pool', 'N', place)}")
+
     def integer(self, value: int) -> str:
         return f"splat (i{self.bits} {value})"
 
@@ -92,36 +113,33 @@ class Assembly:
             result = self.let(f"insertelement T {result}, R {value}, i64 {lane}")
         return result
 
-    def offset(self, *terms: Term) -> str:
+    def offset(self, *terms: Term) -> Value:
         """A sum of integers, where a pair stands for its product."""
-        total = "0"
-        for term in terms:
-            value = self.let(f"mul i64 {term[0]}, {term[1]}") if isinstance(term, tuple) else term
-            total = self.let(f"add i64 {total}, {value}")
-        return total
+        values = [self._product(*term) if isinstance(term, tuple) else term for term in terms]
+        first, *rest = [value for value in values if value] or [0]
+        return reduce(lambda total, value: self.let(f"add i64 {total}, {value}"), rest, first)
+
+    def _product(self, first: Value, second: Value) -> Value:
+        return self.let(f"mul i64 {first}, {second}") if first else 0
 
     def at(self, pointer: str, kind: str, *terms: Term) -> str:
-        return self.let(f"getelementptr inbounds {kind}, ptr {pointer}, i64 {self.offset(*terms)}")
-
-    def load(self, kind: str, pointer: str, *terms: Term) -> str:
-        return self.let(f"load {kind}, ptr {self.at(pointer, kind, *terms)}")
+        offset = self.offset(*terms)
+        return self.let(f"getelementptr inbounds {kind}, ptr {pointer}, i64 {offset}") if offset else pointer
 
     def left(self, first: Value, end: Value, most: int) -> str:
         return self.let(f"call i64 @llvm.smin.i64(i64 {self.let(f'sub i64 {end}, {first}')}, i64 {most})")
 
     def below(self, first: Value, end: Value) -> str:
         """The mask of the lanes that, counted from `first`, come before `end`."""
-        left = self.let(f"trunc i64 {self.let(f'sub i64 {end}, {first}')} to i32")
-        steps = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
-        return self.let(f"icmp slt <{self.lanes} x i32> <{steps}>, {self.splat(left, 'i32')}")
+        left = self.let(f"sub i64 {end}, {first}")
+        left = left if self.bits == 64 else self.let(f"trunc i64 {left} to i32")
+        steps = ", ".join(f"i{self.bits} {lane}" for lane in range(self.lanes))
+        return self.let(f"icmp slt N <{steps}>, {self.splat(left, f'i{self.bits}')}")
 
-    def load_doubles(self, pointer: str, mask: str, otherwise: float) -> str:
-        operands = f"ptr {pointer}, i32 8, B {mask}, D splat (double {otherwise:.1f})"
+    def load_or_one(self, pointer: str, mask: str) -> str:
+        """Doubles, with 1 in the lanes outside the mask, which sends no function down a rare branch."""
+        operands = f"ptr {pointer}, i32 8, B {mask}, D splat (double 1.0)"
         return self.let(f"call D @llvm.masked.load.v{self.lanes}f64.p0({operands})")
-
-    def store_doubles(self, value: str, pointer: str, mask: str) -> None:
-        operands = f"D {value}, ptr {pointer}, i32 8, B {mask}"
-        self.do(f"call void @llvm.masked.store.v{self.lanes}f64.p0({operands})")
 
     def narrow(self, doubles: str) -> str:
         return doubles if self.bits == 64 else self.let(f"fptrunc D {doubles} to T")
@@ -136,13 +154,17 @@ class Assembly:
     @contextmanager
     def loop(self, start: Value, stop: Value, step: int = 1, carried: Sequence[str] = ()) -> Iterator[Loop]:
         """A loop that runs at least once, and carries some vectors from turn to turn."""
+        if (start, stop) == (0, 1):
+            yield Loop(start, list(carried))
+            return
         label, before = f"loop{next(self._names)}", self._block
         self.do(f"br label %{label}")
         self._enter(label)
         head, names = len(self._lines), [f"%{label}.{place}" for place in range(len(carried))]
         loop = Loop(f"%{label}.index", names)
         yield loop
-        following = self.let(f"add nsw i64 {loop.index}, {step}")
+        # `freeze` hides the count from LLVM's loop passes, which would take a fifth of its time for no gain.
+        following = self.let(f"freeze i64 {self.let(f'add nsw i64 {loop.index}, {step}')}")
         self.do(f"br i1 {self.let(f'icmp slt i64 {following}, {stop}')}, label %{label}, label %{label}.end")
         body, self._lines = self._lines[head:], self._lines[:head]
         self.do(f"{loop.index} = phi i64 [{start}, %{before}], [{following}, %{self._block}]")

@@ -3,64 +3,34 @@
 Each is right to four units in the last place, and passes on infinities and NaN as libm does.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
 from math import erf, exp, factorial, log, pi, sqrt
 
 import numpy as np
 from numpy.polynomial.hermite import hermvander
-from numpy.polynomial.polynomial import polysub
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.backends.cpu.polynomials import economised, polynomial
 from lossmap_kernels.backends.cpu.vectors import Vectors
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255")
 _PI = Fraction("3.14159265358979323846264338327950288419716939937511")
+_BERNOULLI = 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510
 _STEPS = 16
 """AVX-512 picks from this many values in one instruction."""
 
 
-@cache
-def _chebyshev(degree: int, low: float, high: float) -> Array:
-    """The coefficients of a Chebyshev polynomial on an interval."""
-    line = np.array([-(high + low), 2]) / (high - low)
-    if degree < 2:
-        return line if degree else np.ones(1)
-    return polysub(
-        2 * np.convolve(line, _chebyshev(degree - 1, low, high)), _chebyshev(degree - 2, low, high)
-    )
-
-
-@cache
-def _economised(series: tuple[float, ...], low: float, high: float, degree: int) -> list[float]:
-    """A power series cut to a degree, its higher terms folded in through Chebyshev polynomials.
-
-    That comes within a few percent of the best polynomial on the interval.
-    """
-    coefficients = np.array(series)
-    for top in range(len(series) - 1, degree, -1):
-        wave = _chebyshev(top, low, high)
-        coefficients = (coefficients - coefficients[top] / wave[top] * wave)[:top]
-    return coefficients.tolist()
-
-
-def _polynomial(coefficients: Sequence[float], x: Vectors) -> Vectors:
-    value = x.fma(coefficients[-1], coefficients[-2])
-    for coefficient in coefficients[-3::-1]:
-        value = value.fma(x, coefficient)
-    return value
-
-
 def _odd(x: Vectors, term: Callable[[int], float], reach: float, degrees: tuple[int, int]) -> Vectors:
     """x·(1 + Σ term(k)·x²ᵏ) for |x| up to `reach`, to a degree in x² for float64 and one for float32."""
-    series = _economised(tuple(map(term, range(1, 20))), 0, reach**2, degrees[not x.double] - 1)
-    return x * _polynomial([1, *series], x * x)
+    series = economised(tuple(map(term, range(1, 20))), 0, reach**2, degrees[not x.double] - 1)
+    square = x * x
+    return x * polynomial(series, square).fma(square, 1)
 
 
-def _nearest(x: Vectors, factor: float, step: float = 1) -> tuple[Vectors, Vectors]:
-    """x·factor rounded to a multiple of `step`: counted in the low bits of a float, and as a float."""
-    shift = 1.5 * 2.0**x.info.nmant * step
+def _nearest(x: Vectors, factor: float, step: float = 1, bias: int = 0) -> tuple[Vectors, Vectors]:
+    """x·factor rounded to a multiple of `step`: counted from `bias` in a float's low bits, and as a float."""
+    shift = 1.5 * 2.0**x.info.nmant * step + bias
     shifted = x.fma(factor, shift)
     return shifted, shifted - shift
 
@@ -73,39 +43,52 @@ def _reduced(x: Vectors, count: Vectors, period: Fraction, parts: int) -> Vector
     return x
 
 
-@cache
-def _roots_of_two() -> tuple[list[float], list[float]]:
-    """2^(j/16), and the share of each that rounding left out."""
-    heads = [2 ** (j / _STEPS) for j in range(_STEPS)]
-    return heads, [float(2**j / Fraction(head) ** _STEPS - 1) / _STEPS for j, head in enumerate(heads)]
+def _coth(rest: Vectors, term: Vectors) -> Vectors:
+    """r·coth(r/2) − 2 + `term`, for |r| up to ln 2/2. With R = r·coth(r/2), eʳ is (R + r)/(R − r).
+
+    Being even, R takes half the terms that eʳ does.
+    """
+    series = tuple(2 * number / factorial(2 * k) for k, number in enumerate(_BERNOULLI, 1))
+    coefficients, square = economised(series, 0, (log(2) / 2) ** 2, 4 if rest.double else 1), rest * rest
+    return polynomial(coefficients, square).fma(square, term)
 
 
-def _exp_parts(x: Vectors, low: float, high: float, fine: bool) -> tuple[Vectors, Vectors | float, Vectors]:
-    """n, t and u with eˣ = 2^⌊n⌋·t·(1 + u), for x held within bounds. If `fine`, u has all its digits."""
-    x, tabled = x.clip(low, high), x.double and x.can_pick
-    step, degree = (1 / _STEPS, 5 + fine) if tabled else (1, 10 if x.double else 4 + fine)
-    shifted, power = _nearest(x, 1 / log(2), step)
-    rest, reach = _reduced(x, power, _LN2, 2), step * log(2) / 2
-    series = _polynomial(
-        _economised(tuple(1 / factorial(k + 1) for k in range(16)), -reach, reach, degree), rest
-    )
-    if not tabled:
-        return power, 1, rest * series
-    heads, tails = _roots_of_two()
-    return power, shifted.pick(heads), rest.fma(series, shifted.pick(tails)) if fine else rest * series
+def _expm1(rest: Vectors, reach: float) -> Vectors:
+    """In float64, only for a sixteenth of the usual reach."""
+    series = tuple(1 / factorial(k + 1) for k in range(16))
+    return rest * polynomial(economised(series, -reach, reach, 5 if rest.double else 4), rest)
 
 
 def _exp(x: Vectors) -> Vectors:
+    """eˣ = 2ⁿ·eʳ, with x = n·ln 2 + r."""
     reach = 750 if x.double else 105
-    power, root, small = _exp_parts(x, -reach, reach, fine=False)
+    x = x.clip(-reach, reach)
+    if x.can_pick:
+        return _exp_by_table(x)
+    shifted, power = _nearest(x, 1 / log(2), bias=2 * x.bias)
+    rest = _reduced(x, power, _LN2, 2)
+    small = (rest + rest) / _coth(rest, rest.like(2) - rest) if x.double else _expm1(rest, log(2) / 2)
+    half = shifted.bitwise("lshr", 1)  # 2ⁿ in two factors, as n may not fit in an exponent.
+    first, second = half.as_exponent(), shifted.bitwise("sub", half).as_exponent()
+    return small.fma(first, first) * second
+
+
+def _exp_by_table(x: Vectors) -> Vectors:
+    """For AVX-512. In float64, n goes in sixteenths."""
+    step = 1 / _STEPS if x.double else 1
+    shifted, power = _nearest(x, 1 / log(2), step)
+    small = _expm1(_reduced(x, power, _LN2, 2), step * log(2) / 2)
+    root = shifted.pick([2 ** (j / _STEPS) for j in range(_STEPS)]) if x.double else 1
     return small.fma(root, root).scaled(power)
 
 
 def _tanh(x: Vectors) -> Vectors:
-    power, root, small = _exp_parts(x + x, -40, 40, fine=True)
-    scale = x.like(root).scaled(power)
-    rise = scale.fma(small, scale - 1)  # e²ˣ − 1
-    return rise / (rise + 2)
+    """(e²ˣ − 1)/(e²ˣ + 1), in one division. The slope damps what ln 2 loses to rounding."""
+    size = abs(x).clip(None, 20)
+    shifted, power = _nearest(size, 2 / log(2), bias=x.bias)
+    rest, scale = _reduced(size + size, power, _LN2, 1), shifted.as_exponent()
+    both, twice = _coth(rest, rest + 2), rest + rest
+    return ((scale - 1).fma(both, twice) / (scale + 1).fma(both, -twice)).with_sign_of(x)
 
 
 @cache
@@ -115,7 +98,7 @@ def _erf_pieces(step: float, degree: int) -> list[tuple[float, ...]]:
     for centre in step * np.arange(_STEPS):
         slope = 2 / sqrt(pi) * exp(-(centre**2))  # The higher derivatives are this times Hermite polynomials.
         series = tuple(slope * value / factorial(k + 1) for k, value in enumerate(hermvander(-centre, 21)[0]))
-        pieces.append([erf(centre), *_economised(series, -step / 2, step / 2, degree - 1)])
+        pieces.append([erf(centre), *economised(series, -step / 2, step / 2, degree - 1)])
     return list(zip(*pieces, strict=True))
 
 
@@ -164,17 +147,25 @@ def _arctan(x: Vectors) -> Vectors:
 
 def _logarithm(x: Vectors, name: str) -> Vectors:
     """log w = n·ln 2 + 2·artanh(f/(2 + f)), with w = 2ⁿ·(1 + f) and 1 + f within √2 of 1."""
-    whole, info = x + 1 if name == "log1p" else x, x.info
-    integer = np.dtype(f"int{info.bits}")
-    exponent = whole.bitwise("sub", int(info.dtype.type(sqrt(0.5)).view(integer))).bitwise("ashr", info.nmant)
-    fraction = whole.bitwise("sub", exponent.bitwise("shl", info.nmant)) - 1
-    power = exponent.integers_as_reals()
-    if name == "log1p":  # Near zero, x itself has the digits that 1 + x lost.
-        fraction = power.compare("oeq", 0).select(x, fraction)
-    twice = _odd(fraction / fraction.fma(0.5, 1), lambda k: 0.25**k / (2 * k + 1), 0.3432, (7, 3))
+    whole, info, bits_of = x + 1 if name == "log1p" else x, x.info, x.code.bits_of
+    exponent = whole.bitwise("add", bits_of(1) - bits_of(sqrt(0.5))).bitwise("lshr", info.nmant)
+    power = exponent.bitwise("or", bits_of(2.0**info.nmant)) - (2.0**info.nmant + x.bias)
+    shrink = exponent.bitwise("xor", 2 * x.bias + 1).bitwise("sub", 1).as_exponent()  # 2⁻ⁿ
+    fraction = x.fma(shrink, shrink - 1 if name == "log1p" else -1)
+    twice = _twice_artanh(fraction, 0.3432, (7, 3))
     # Zero, negatives, subnormals, infinity and NaN are those that clipping changes, or that equal nothing.
-    unusual = whole.clip(float(info.tiny), float(info.max)).compare("une", whole)
+    unusual = whole.clip(float(info.tiny), float(info.max) / 4).compare("une", whole)
     return power.fma(log(2), twice).unless(unusual, lambda: x.library(name))
+
+
+def log1p_of_fraction(x: Vectors) -> Vectors:
+    """For x from 0 to 1, which needs no reducing."""
+    return _twice_artanh(x, 2 / 3, (10, 4))
+
+
+def _twice_artanh(fraction: Vectors, reach: float, degrees: tuple[int, int]) -> Vectors:
+    """log(1 + f) = 2·artanh(t/2), with t = 2f/(2 + f) within `reach`."""
+    return _odd(fraction / fraction.fma(0.5, 1), lambda k: 0.25**k / (2 * k + 1), reach, degrees)
 
 
 INLINED: dict[str, Callable[[Vectors], Vectors]] = {

@@ -28,7 +28,11 @@ class Vectors:
         return self.code.bits == 64
 
     def like(self, value: Vectors | float) -> Vectors:
-        return value if isinstance(value, Vectors) else self._all(self.code.constant(value))
+        return (
+            value
+            if isinstance(value, Vectors)
+            else self._all(self.code.pooled(self.code.bits_of(value), "T"))
+        )
 
     def _all(self, literal: str) -> Vectors:
         return Vectors(self.code, [literal] * len(self.names))
@@ -69,21 +73,28 @@ class Vectors:
 
     def clip(self, low: float | None, high: float) -> Vectors:
         """NaN passes."""
-        raised = self if low is None else self.compare("olt", low).select(low, self)
-        return raised.compare("ogt", high).select(high, raised)
+        raised = self if low is None else self.compare("olt", floor := self.like(low)).select(floor, self)
+        return raised.compare("ogt", ceiling := self.like(high)).select(ceiling, raised)
 
     def _bits(self) -> Vectors:
         return self._each("bitcast T {} to N")
 
     def bitwise(self, op: str, other: Vectors | int) -> Vectors:
         """An integer instruction on the reals' bits."""
-        bits = other._bits() if isinstance(other, Vectors) else self._all(self.code.integer(other))
+        if isinstance(other, Vectors):
+            bits = other._bits()
+        else:  # A shift is quicker by a literal.
+            bits = self._all(self.code.integer(other) if "sh" in op else self.code.pooled(other, "N"))
         return self._bits()._each(f"{op} N {{}}, {{}}", bits)._each("bitcast N {} to T")
 
-    def integers_as_reals(self) -> Vectors:
-        """The values of bits that are small integers. AVX2 has no instruction to convert 64-bit ones."""
-        shift = 1.5 * 2.0**self.info.nmant
-        return self.bitwise("add", self.like(shift)) - shift
+    @property
+    def bias(self) -> int:
+        """Of the exponent."""
+        return self.info.maxexp - 1
+
+    def as_exponent(self) -> Vectors:
+        """The power of two whose biased exponent is in the lowest bits."""
+        return self.bitwise("shl", self.info.nmant)
 
     @property
     def can_pick(self) -> bool:
@@ -103,18 +114,13 @@ class Vectors:
         return self._each("call T @llvm.x86.avx512.rcp14.pd.512(T {0}, T {0}, i8 -1)")
 
     def scaled(self, power: Vectors) -> Vectors:
-        """Times 2^⌊power⌋, through overflow and the subnormals. Without AVX-512 the power must be whole."""
-        if self.code.target.bits == 512:
-            name = f"llvm.x86.avx512.mask.scalef.{'pd' if self.double else 'ps'}.512"
-            operands = f"T {{0}}, T {{1}}, T {{0}}, i{self.code.lanes} -1, i32 4"
-            return self._each(f"call T @{name}({operands})", power)
-        shift = 1.5 * 2.0**self.info.nmant + self.info.maxexp - 1  # The exponent's bias comes with it.
-        first = power.fma(0.5, shift)  # Two halves, as one may not fit in an exponent.
-        second = power - (first - shift) + shift
-        return self * first.bitwise("shl", self.info.nmant) * second.bitwise("shl", self.info.nmant)
+        """Times 2^⌊power⌋, through overflow and the subnormals."""
+        name = f"llvm.x86.avx512.mask.scalef.{'pd' if self.double else 'ps'}.512"
+        return self._each(f"call T @{name}(T {{0}}, T {{1}}, T {{0}}, i{self.code.lanes} -1, i32 4)", power)
 
-    def library(self, name: str) -> Vectors:
-        return Vectors(self.code, [self.code.library(name, [vector]) for vector in self.names])
+    def library(self, name: str, *others: Vectors) -> Vectors:
+        operands = zip(self.names, *(other.names for other in others), strict=True)
+        return Vectors(self.code, [self.code.library(name, names) for names in operands])
 
     def unless(self, rare: Vectors, instead: Callable[[], Vectors]) -> Vectors:
         """Other values in the rare lanes, computed on a branch that is taken only if there is one."""
