@@ -127,3 +127,12 @@ def test_no_operator_makes_the_uncertain_certain(op):
     for parts in ([np.nan, 0.4, 0.01], [np.nan, np.nan, 0.0], [0.3, 0.4, np.nan], [np.nan, 0.4, np.nan]):
         given = [Enclosure(*map(np.float64, parts)), *[sound] * (arity - 1)]
         assert enclose([apply(op, *map(parameter, range(arity)))], {}, given)[0].certain_height == np.inf
+
+
+def test_softplus_is_certain_far_above_its_poles_if_it_is_to_one_side_of_them():
+    random = np.random.default_rng(1)
+    low, height = random.normal(0, 8, CASES), random.uniform(2, 40, CASES)
+    z = Enclosure(low, low + 3, height)
+    found = enclose([apply("softplus", parameter(0))], {}, [z])[0]
+    assert_holds(found, softplus(points_in(z, random)))
+    assert np.array_equal(found.certain_height == np.inf, (z.nearest == 0) & (height >= 3.1))

@@ -333,6 +333,14 @@ def test_on_every_back_end(backend, monkeypatch):
     assert (land.run.method, land.run.backend) == ("condensed", backend)
 
 
+@pytest.mark.parametrize("noise", [0.1, 1e-5])
+def test_a_large_grid_is_filled_from_a_shortened_series(noise):
+    x = np.linspace(0.1, 3, 11)
+    data = {"x": x, "y": np.log(1 + x) + noise * np.cos(9 * x)}
+    grid = {"a": (0.5, 2, 601), "b": (0.5, 2, 901)}
+    assert check(data, "log(a + b*x)", grid).run.method == "interpolated"
+
+
 def test_equal_cells_give_the_first_as_direct_does():
     data, grid = noisy("cos(a*x)"), {"a": np.arange(-100, 101) / 50, "b": (0.5, 2, 60)}
     assert check(data, "cos(a*x)*tanh(b)", grid).argmin.params["a"] == -1.2

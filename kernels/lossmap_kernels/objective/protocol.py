@@ -314,6 +314,11 @@ class Objective(ABC, Once):
         """A way to score a grid that is faster than listing its cells as points."""
         return None
 
+    @property
+    def has_kernels(self) -> bool:
+        """Whether `choose_backend` has left `numpy` for this model before, and so will again."""
+        return False
+
     def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
         """Where `auto` should run stages that would take NumPy so long in all. It may be `LATER`."""
         return "numpy"

@@ -74,5 +74,9 @@ class Wrapper(Objective):
     def condensation(self, demand: Demand) -> Condensation | None:
         return self.inner.condensation(demand)
 
+    @property
+    def has_kernels(self) -> bool:
+        return self.inner.has_kernels
+
     def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
         return self.inner.choose_backend(numpy_seconds, kernels)

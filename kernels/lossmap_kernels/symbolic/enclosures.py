@@ -180,9 +180,15 @@ def sigmoid(z: Enclosure) -> Enclosure:
 
 
 def softplus(z: Enclosure) -> Enclosure:
-    """|1 + eᶻ| is at least (1 + eˣ)·cos(y/2), and its angle at most y."""
+    """Below its poles at ±iπ, |1 + eᶻ| is at least (1 + eˣ)·cos(y/2), and its angle at most y.
+
+    To either side of them it is 0 or z at any height, but for log(1 + e^∓ᶻ).
+    """
     height = np.where(z.height < 3.1, z.height, np.nan)
-    return Enclosure(np.logaddexp(0, z.low) + np.log(np.cos(height / 2)), np.logaddexp(0, z.high), height)
+    below = Enclosure(np.logaddexp(0, z.low) + np.log(np.cos(height / 2)), np.logaddexp(0, z.high), height)
+    rest, slope = -np.log(-np.expm1(-np.where(z.nearest > 0, z.nearest, np.nan))), z.low > 0
+    aside = Enclosure(slope * z.low - rest, slope * z.high + rest, slope * z.height + rest)
+    return _pick((z.height >= 3.1) | (aside.height < z.height), aside, below)
 
 
 def by_slope(function: Callable[[Any], Any], slope: Rule) -> Rule:

@@ -8,7 +8,6 @@ from math import prod
 
 import numpy as np
 
-from lossmap.engine.checks import pose
 from lossmap.engine.devices import host_backend, plan_on
 from lossmap.engine.explanation import explain
 from lossmap.engine.findings import as_point, first_landscape
@@ -18,6 +17,7 @@ from lossmap.engine.model import Problem, Sources
 from lossmap.engine.paths import follow
 from lossmap.engine.placing import is_better, place_grid, search_for_optimum
 from lossmap.engine.plan import Plan, kernels_of, kind_of_stage, make_plan
+from lossmap.engine.posing import pose
 from lossmap.engine.sweeping import make_surface
 from lossmap.engine.workspace import working_bytes
 from lossmap.landscape import Landscape
@@ -37,6 +37,8 @@ from lossmap_kernels.sweep import Execution, TileTask, run_sweep
 from lossmap_kernels.threads import cores
 
 _MOST_MOVES = 2
+_LARGE_WORK = 1e6
+"""Rows times cells."""
 _STARTING = 0.15
 """The share of a profile's time that goes to finding where its refits start."""
 _HELD_CELLS = 1 << 20
@@ -53,7 +55,7 @@ class Computation:
         problem, settings = pose(request, sources), sources.settings
         asked = settings.backend if request.backend == "auto" else request.backend
         plan, self.backend = None, "numpy" if sources.function else backend or asked
-        if backend is None and self.backend == "auto":
+        if backend is None and self.backend == "auto" and not _is_past_numpy(problem):
             plan = make_plan(problem, "numpy")
             kernels = sum(map(kernels_of, {*map(kind_of_stage, plan.stages)}))
             self.backend = problem.parts.train.choose_backend(plan.row_seconds, kernels)
@@ -78,6 +80,12 @@ class Computation:
     def _on_compiled_code(self) -> None:
         with np.errstate(all="ignore"):
             _run(make_plan(self._plan.problem, host_backend(), self._plan.planners), Execution())
+
+
+def _is_past_numpy(problem: Problem) -> bool:
+    """Whether a plan for NumPy would be wasted, with all that it would certify."""
+    train = problem.parts.train
+    return train.has_kernels and len(train.rows) * prod(problem.shape) > _LARGE_WORK
 
 
 def _run(plan: Plan, execution: Execution) -> Landscape:

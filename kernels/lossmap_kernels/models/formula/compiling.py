@@ -16,8 +16,8 @@ COMPILE_SECONDS = 0.025
 _TINY_SECONDS = 3e-4
 _CALLS = 4
 """How many people make with one formula. Only the first counts while the compiler has yet to be loaded."""
-_SOON, _LONG, _PATIENCE = 0.03, 0.08, 4
-"""As multiples of compiling: NumPy's time before a rehearsal, for one request during it, and for all."""
+_SLIGHT, _PATIENCE = 0.03, 4
+"""As multiples of compiling: NumPy's time that is not worth a rehearsal, and the most that it gets in all."""
 
 _totals: LRUCache[Hashable, float] = LRUCache(2048)
 _stages: LRUCache[Node, Literal["rehearsed", "compiled"]] = LRUCache(1024)
@@ -36,6 +36,11 @@ def total_gain(what: Hashable, gain: float) -> float:
     return total
 
 
+def is_compiled(formula: Node) -> bool:
+    with _lock:
+        return _stages.get(formula) == "compiled"
+
+
 def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
     """A request waits for the compiler if a few like it repay that. Else a rehearsal follows it.
 
@@ -48,9 +53,9 @@ def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
     repays = share * (_CALLS if is_started("cpu") else 1) > 1 or spent > _PATIENCE
     with _lock:
         stage = _stages.get(formula)
-        is_due = stage == "rehearsed" and (share > _LONG or not is_rehearsing())
+        is_due = stage == "rehearsed" and (share > _SLIGHT or not is_rehearsing())
         if not (stage == "compiled" or is_due or repays):
-            if stage or spent <= _SOON or is_rehearsing():
+            if stage or spent <= _SLIGHT or is_rehearsing():
                 return "numpy"
             _stages[formula] = "rehearsed"
             return LATER

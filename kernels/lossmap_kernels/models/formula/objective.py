@@ -15,7 +15,7 @@ from lossmap_kernels.backends.base import NO_POINTS, Kernel
 from lossmap_kernels.backends.fusion import MOST_FUSED
 from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.models.formula.certified import MOST_COMPILED, Certified
-from lossmap_kernels.models.formula.compiling import backend_for
+from lossmap_kernels.models.formula.compiling import backend_for, is_compiled
 from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.direct import Direct, best_layout
 from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
@@ -228,6 +228,10 @@ class FormulaObjective(Certified):
     def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method:
         seconds, layout = best_layout(self.loss.scored, shape, len(self.rows), self.backend, dtype)
         return Direct(shape, seconds, self, self.loss.scored, dtype, layout)
+
+    @property
+    def has_kernels(self) -> bool:
+        return is_compiled(self.loss.term)
 
     def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
         return (
