@@ -31,10 +31,10 @@ def test_a_large_request_compiles_at_once():
 
 def test_a_small_request_leaves_the_next_its_kernels_compiled():
     wait_for_rehearsals()
-    assert backend_of("cos(a*x + b)/7.125", 500) == "numpy"
+    assert backend_of("cos(a*x + b)/7.125", 300) == "numpy"
     wait_for_rehearsals()
     misses = get_backend().kernel_cache()[1]
-    assert backend_of("cos(a*x + b)/7.125", 500) != "numpy"
+    assert backend_of("cos(a*x + b)/7.125", 300) != "numpy"
     assert get_backend().kernel_cache()[1] == misses
 
 
@@ -47,7 +47,7 @@ def test_a_process_can_fork_and_end_during_a_rehearsal():
     script = """
 import os, time, numpy as np, lossmap
 from lossmap_kernels.backends.rehearsal import is_rehearsing
-x = np.linspace(0, 4, 500)
+x = np.linspace(0, 4, 300)
 def ask(k, **more):
     more |= {"grid": {"a": (1, 2, 50), "b": (1, 2, 50)}, "descent": [], "method": "direct"}
     return lossmap.compute({"x": x, "y": x}, f"cos(a*x + b)/{k}", **more)

@@ -146,8 +146,10 @@ class Interpolant:
 
         The product along that axis is nearly all the work of a large box.
         """
-        flat, cells = self.series.reshape(-1, self.series.shape[-1]), prod(len(s.values) for s in self.spans)
-        if not self.spans[-1].nodes or cells < _CELLS_TO_A_TERM * flat.size or not np.isfinite(flat).all():
+        flat = self.series.reshape(-1, self.series.shape[-1])
+        cells = prod(len(span.values) for span in self.spans)
+        may_gain = self.spans[-1].nodes and cells >= _CELLS_TO_A_TERM * max(flat.size, 500)
+        if not (may_gain and np.isfinite(flat).all()):
             return 0
         _, sizes, directions = np.linalg.svd(flat, full_matrices=False)
         mixing = directions[: max(1, np.count_nonzero(sizes * sqrt(flat.size) > allowed))]

@@ -10,7 +10,7 @@ from lossmap_kernels.backends.rehearsal import LATER, end_rehearsals, is_rehears
 from lossmap_kernels.forks import fork_safe_lock
 from lossmap_kernels.symbolic.graph import Node, walk
 
-COMPILE_SECONDS = 0.025
+COMPILE_SECONDS = 0.016
 """About what one kernel takes to compile on the host, and what every further 50 nodes of a formula add."""
 
 _TINY_SECONDS = 3e-4
