@@ -21,8 +21,13 @@ def _libraries() -> list[Any]:
 
 def _set_threads(counts: list[int]) -> None:
     """Not by `limit`, which describes every library first, and takes a twentieth of a small request."""
+    from threadpoolctl import OpenBLASController
+
+    # threadpoolctl ignores every thread but the one that last set OpenBLAS, until that is cleared.
+    OpenBLASController.clear_controlling_thread(force=True)
     for library, count in zip(_libraries(), counts, strict=True):
         library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread()
 
 
 @contextmanager
