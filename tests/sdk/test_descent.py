@@ -89,6 +89,26 @@ def test_a_rate_too_high_diverges_and_is_told_one_that_works(backend, model, ste
         assert f"{2 / np.linalg.eigvalsh([[2, 4], [4, 12]])[-1]:.6g}" in note(land, "diverged")
 
 
+@pytest.mark.parametrize("rate", [1, 3])
+def test_a_run_that_leaps_to_a_plateau_has_overshot_and_not_diverged(rate):
+    t = np.linspace(0, 6, 40)
+    fields = {"grid": {"a": (0.5, 5, 11), "b": (0.1, 5, 11)}, "profile": ["c"]}
+    problem = "a*exp(-b*t) + c", {"t": t, "y": 3 * np.exp(-0.8 * t) + 0.5}, fields
+    land, path = run(*problem, learning_rate=rate, steps=60, start={"a": 4.55, "b": 0.22})
+    assert path.loss[0] < path.loss[-1] <= path.loss[-2] and path.status != "diverged"
+    advised = float(
+        re.search(r"ended above its start. Try a learning rate of (.*)\.", note(land, "overshot"))[1]
+    )
+    land, path = run(*problem, learning_rate=advised, steps=60, start={"a": 4.55, "b": 0.22})
+    assert path.loss[-1] < path.loss[0] and "overshot" not in [each.code for each in land.notes]
+
+
+def test_a_run_that_swings_above_its_start_for_ever_has_diverged():
+    run = {"learning_rate": 3, "start": {"x": 0.1}}
+    land = lossmap.compute(objective="sqrt(1 + x^2)", grid={"x": (-3, 3, 7)}, descent=[run])
+    assert land.descent[0].status == "diverged" and np.abs(land.descent[0].path).max() < 3
+
+
 def test_a_tolerance_stops_at_the_first_step_that_meets_it():
     _, whole = run(learning_rate=0.05, steps=600, start=ORIGIN)
     _, short = run(learning_rate=0.05, steps=600, start=ORIGIN, tolerance=1e-6)
@@ -128,7 +148,7 @@ def test_centring_as_the_note_says_cures_the_crawl():
     [
         ("exp(a + b*x)", "centre and scale the data: write (x - 70)/6.06 for x."),
         ("a*x**b", ", scale the data: write x/70.3 for x."),
-        ("a + b*sqrt(x + 9)", "Rescale the parameters, or use adam."),
+        ("a + b*sqrt(x + 9)", "crawls. Momentum gathers speed"),
     ],
 )
 def test_the_cure_for_a_crawl_never_changes_the_model(model, advice):

@@ -165,7 +165,7 @@ def test_a_network_shows_its_training_in_epochs():
     network = {"kind": "network", "layers": layers, "train": {"optimizer": "adam", "epochs": 12}}
     land = lossmap.compute(DECAY, network | {"directions": "pca"})
     ax = drawn(land)
-    assert "adam, 12 epochs" in legend_of(ax)
+    assert f"adam, loss {land.descent[0].loss[-1]:.4g} after 12 epochs" in legend_of(ax)
     assert subtitle_of(ax).startswith("Slice through 13 weights")
     assert ax.get_xlabel().endswith("of the variance)")
 

@@ -9,8 +9,8 @@ import lossmap
 from lossmap.charts.content import explorer_json
 from lossmap.charts.levels import steps_scale
 from lossmap.charts.regions import regions
+from lossmap.charts.strokes import stroke
 from lossmap.charts.tracks import OPTIMIZER_COLOURS, Track, tracks
-from lossmap.charts.trails import trail
 from lossmap.charts.views import View, cell_params, lowest_view
 from tests.sdk.test_plots import DECAY, MODEL, PLANE, T, drawn, legend_of, profile
 
@@ -28,7 +28,7 @@ def track_of(points=None, loss=None, status="max_steps"):
 
 
 def test_a_step_across_zero_is_drawn_to_the_edge_of_a_log_axis():
-    cut = trail(track_of([(4, 1.1), (2, -0.9), (3, 1.1), (3, 1e300), (np.nan, np.nan)]), BOX)
+    cut = stroke(track_of([(4, 1.1), (2, -0.9), (3, 1.1), (3, 1e300), (np.nan, np.nan)]), BOX)
     expected = [(4, 1.1), (3, 0.1), (np.nan, np.nan), (2.5, 0.1), (3, 1.1), (3, 4), (np.nan, np.nan)]
     np.testing.assert_allclose(np.transpose(cut.places), expected)
     assert (cut.is_step.nonzero()[0].tolist(), cut.has_start, cut.has_end) == ([0, 4], True, False)
@@ -40,7 +40,7 @@ def test_a_trail_is_as_long_as_the_part_of_its_path_that_is_inside(seed):
     shares = (np.arange(4000)[:, None, None] + 0.5) / 4000
     along = points[:-1] + shares * np.diff(points, axis=0)
     inside = np.all((along >= [1, 0.1]) & (along <= [5, 4]), axis=-1).mean(axis=0)
-    length = np.nansum(np.hypot(*np.diff(trail(track_of(points), BOX).places)))
+    length = np.nansum(np.hypot(*np.diff(stroke(track_of(points), BOX).places)))
     assert length == pytest.approx(inside @ np.hypot(*np.diff(points.T)), abs=0.02)
 
 

@@ -105,8 +105,8 @@ assert_allclose(land.loss, expected)
 def test_anything_more_says_what_to_install(run):
     attempts = {
         "lossmap.compute(data)": "pip install .",
-        "land.plot()": "pip install .",
-        "from lossmap.plots import save_plot": "pip install .",
+        "land.plot()": "pip install matplotlib",
+        "from lossmap.plots import save_plot": "pip install matplotlib",
         "land.predict('seven.csv')": "pip install .",
         "client.upload(polars.DataFrame(data))": "pip install .",
         "client.upload({'x': polars.Series([1, 2])})": "pip install .",

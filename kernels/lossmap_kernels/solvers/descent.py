@@ -31,6 +31,7 @@ _STRETCH_ROWS = 2e9
 """About the most that a run passes over between two reports of progress."""
 _LAUNCHES = 2
 """Of a step on a GPU, besides the pass over the rows."""
+_LAST_POINTS = 10
 
 
 class Path(NamedTuple):
@@ -123,9 +124,9 @@ def descend(
     path = Path(rows[:, 2:].T, rows[:, 1], rows[:, 0].astype(np.int64), "max_steps")
     if trail.has_converged or (trail.is_finite and _ends_converged(grid, settings, path)):
         return path._replace(status="converged")
-    return (
-        path if trail.is_finite and not _blew_up(grid, settings, path) else path._replace(status="diverged")
-    )
+    if not trail.is_finite or _blew_up(grid, settings, path):
+        return path._replace(status="diverged")
+    return path
 
 
 def _ends_converged(grid: Grid, settings: RunSettings, path: Path) -> bool:
@@ -136,23 +137,38 @@ def _ends_converged(grid: Grid, settings: RunSettings, path: Path) -> bool:
     return bool(has_converged(grid.objective, path.points[:, -1:], path.loss[-1:], tolerance)[0])
 
 
+def is_plain(settings: RunSettings) -> bool:
+    """Whether it is `gd` on every row, which at a stable rate never rises."""
+    return settings.rule.name == "gd" and not settings.batch_size
+
+
+def has_overshot(settings: RunSettings, path: Path) -> bool:
+    return is_plain(settings) and bool(path.loss[-1] > nudged(path.loss[0], 1e-9))
+
+
 def _blew_up(grid: Grid, settings: RunSettings, path: Path) -> bool:
     """Whether a run that stayed finite is nonetheless on its way out."""
     rule, loss = settings.rule, path.loss
     if rule.rate is None or len(loss) < 2:
         return False
-    if rule.name == "gd" and not settings.batch_size:  # A stable run never rises.
-        limit = stable_rate(grid)
-        if limit is None:
-            return bool(loss[-1] > nudged(loss[0], 1e-9))
-        return bool(rule.rate > limit and loss[-1] > loss[-2])
+    if is_plain(settings):
+        if (limit := stable_rate(grid)) is not None:
+            return bool(rule.rate > limit and loss[-1] > loss[-2])
+        return has_overshot(settings, path) and _still_swings(grid, path)
     # The others jitter, so it takes ending far higher and far off the grid.
     far = np.abs(path.points[:, -1] - path.points[:, 0])[: len(grid.axes)] > 2 * grid.spans
     return bool(loss[-1] > nudged(loss[0], 99) and far.any())
 
 
+def _still_swings(grid: Grid, path: Path) -> bool:
+    """Whether a late step goes far and gains nothing. A run that has leapt to a plateau takes none."""
+    moves = np.abs(np.diff(path.points[: len(grid.axes), -_LAST_POINTS:]))
+    goes_far = (moves > 1e-6 * grid.spans[:, None]).any(axis=0)
+    return bool((goes_far & (np.diff(path.loss[-_LAST_POINTS:]) >= 0)).any())
+
+
 def working_rate(grid: Grid, settings: RunSettings, start: Array) -> float | None:
-    """A round rate, below that of a diverged run, at which a trial run does go downhill."""
+    """A round rate, below that of a run that went wrong, at which a trial run does go downhill."""
     rate = min((settings.rule.rate or 1) / 2, 1 / (steepest_curvature(grid, start) + 1e-300))
     for _ in range(12):
         rate = float(f"{rate:.1g}")

@@ -8,7 +8,7 @@ from lossmap.account.verdict import verdict
 from lossmap.charts import captions
 from lossmap.charts.fit_content import Chart, fit_chart
 from lossmap.charts.levels import steps_scale
-from lossmap.charts.samples import take_sample
+from lossmap.charts.sampling import take_sample
 from lossmap.charts.surface_content import loss_axis, surfaces
 from lossmap.charts.tracks import Track, tracks
 from lossmap.formats import json_bytes

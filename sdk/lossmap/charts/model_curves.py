@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from lossmap.charts.histograms import histogram_edges, is_counted
-from lossmap.charts.samples import Group, Sample
+from lossmap.charts.samples import RowGroup, Sample
 from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array
 
@@ -19,7 +19,7 @@ BandKind = Literal["confidence", "prediction"]
 class ModelCurves:
     sample: Sample
     x: Array
-    pieces: list[tuple[Group, slice]]
+    pieces: list[tuple[RowGroup, slice]]
     """Where each group's curve is in `x`."""
     columns: dict[str, Array]
     """What the model is given."""

@@ -1,18 +1,15 @@
 """The rows that a picture shows, and the model's predictions for them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lossmap.account.words import count
 from lossmap.landscape import Landscape
-from lossmap.schema.network_reply import NetworkResult
-from lossmap.settings import default_settings
-from lossmap.tables import Selection, Table, as_table, find_column, require_column, select
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.errors import listing
 from lossmap_kernels.symbolic.losses import LOSSES
 
 _MOST_BARS = 500
@@ -24,7 +21,7 @@ CATEGORY_COLOURS = (
 
 
 @dataclass(frozen=True)
-class Group:
+class RowGroup:
     """The rows that agree in every column which indexes a parameter or is compared with a text."""
 
     label: str
@@ -42,7 +39,7 @@ class Sample:
     """The target, or the column that a density is of."""
     sigma: Array | None
     weights: Array | None
-    groups: list[Group]
+    groups: list[RowGroup]
     """One with no label, where the model knows of none."""
     membership: Array
     """Each row's place in `groups`."""
@@ -139,93 +136,3 @@ class Sample:
         inputs = {name: values[picks] for name, values in self.inputs.items()}
         observed, membership = self.observed[picks], self.membership[picks]
         return Sample(self.land, inputs, observed, sigma, weights, self.groups, membership)
-
-
-def obstacle_to_fit(land: Landscape, data: Any) -> str | None:
-    """Why the model cannot be drawn over the data, if it cannot."""
-    model = land.model
-    numeric = [name for name in model.columns if name not in model.labels]
-    if model.loss == "objective":
-        return "An objective has no data."
-    if model.family == "function" and land._function is None:
-        return f"The model was the Python function {model.formula}, which a saved landscape does not hold."
-    if model.target is None and model.loss != "nll":
-        return "The loss reads no target to set the model against."
-    if land.network and land.network.outline and not _predicts_targets(land.network):
-        return "The module's outputs cannot be set against its targets."
-    if model.target is None and len(numeric) != 1:
-        return f"A histogram shows a density of one column, and this one reads {listing(numeric)}."
-    return "The data is not kept with a saved landscape. Pass data." if data is None else None
-
-
-def _predicts_targets(network: NetworkResult) -> bool:
-    outline = network.outline
-    if not (outline and outline.target and outline.output is not None) or network.batch_norm == "recomputed":
-        return False
-    return len(outline.output) <= 1 and (outline.loss is None or outline.output == outline.target.shape)
-
-
-def any_sample(land: Landscape, data: Any) -> Sample | None:
-    """For a picture that can do without the fit."""
-    return None if obstacle_to_fit(land, data) else take_sample(land, data)
-
-
-def take_sample(land: Landscape, data: Any, most: int = 2000) -> Sample:
-    """The usable rows of `data`, or a seeded random choice of them when there are too many to see."""
-    if obstacle := obstacle_to_fit(land, data):
-        raise InputError(obstacle)
-    whole = _all_rows(land, as_table(data, default_settings()))
-    if whole.weights is not None and not whole.weights.all():
-        whole = whole.only(np.flatnonzero(whole.weights))
-    if not (rows := len(whole.observed)):
-        raise InputError(
-            f"data: every weight in column {land.model.weights!r} is zero. Give rows that count."
-        )
-    if rows <= most:
-        return whole
-    picks = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-    return replace(whole.only(picks), taken_from=(whole, picks))
-
-
-def _all_rows(land: Landscape, table: Table) -> Sample:
-    model = land.model
-    numeric = [name for name in model.columns if name not in model.labels]
-    observed = model.target or numeric[0]
-    found = {name: require_column(table, name, "data") for name in [*model.columns, observed]}
-    sizes = {
-        field: column
-        for field, name in (("sigma", model.sigma), ("weights", model.weights))
-        if name and (column := find_column(table, name, "data"))
-    }
-    labelled = {name: found[name] for name in model.labels}
-    selection = select(
-        table,
-        [*(found[name] for name in numeric), found[observed], *sizes.values()],
-        missing="drop",
-        label=found[observed] if model.classes else None,
-        categorical=list(labelled.values()),
-    )
-    inputs = {name: selection.columns[found[name]] for name in numeric}
-    sigma, weights = (
-        selection.sizes(field, sizes[field]) if field in sizes else None for field in ("sigma", "weights")
-    )
-    groups, membership = _groups(table, selection, labelled)
-    return Sample(land, inputs, selection.columns[found[observed]], sigma, weights, groups, membership)
-
-
-def _groups(table: Table, selection: Selection, columns: Mapping[str, str]) -> tuple[list[Group], Array]:
-    """`columns` has the table's name for each of the model's."""
-    firsts, membership = selection.groups(columns.values())
-    categories = {name: selection.categories[column] for name, column in columns.items()}
-    kinds = {name: table.column(column).kind for name, column in columns.items()}
-    groups = []
-    for place, row in enumerate(firsts):
-        texts = {name: labels[codes[row]] for name, (labels, codes) in categories.items()}
-        words = (text if kinds[name] == "text" else f"{name} = {text}" for name, text in texts.items())
-        values = {name: _labelled_value(text, kinds[name]) for name, text in texts.items()}
-        groups.append(Group(", ".join(words), CATEGORY_COLOURS[place % len(CATEGORY_COLOURS)], values))
-    return groups, membership
-
-
-def _labelled_value(label: str, kind: str) -> str | bool | float:
-    return label if kind == "text" else label == "True" if kind == "boolean" else float(label)

@@ -25,8 +25,8 @@ from lossmap.charts.levels import (
     lowest_quarter,
 )
 from lossmap.charts.regions import regions
+from lossmap.charts.strokes import stroke
 from lossmap.charts.tracks import Track
-from lossmap.charts.trails import trail
 from lossmap.charts.variants import as_tested, held_at
 from lossmap.charts.views import View, cell_params, lowest_view, spread
 from lossmap.landscape import Landscape
@@ -81,7 +81,7 @@ def _surface(land: Landscape, names: Sequence[str], most: int, paths: Sequence[T
     return {
         "label": " × ".join(names),
         "frame": _frame(views, scale),
-        "trails": [trail(track, views[0]) for track in paths],
+        "strokes": [stroke(track, views[0]) for track in paths],
         "basins": _basins(land, names, most) if land.basins and len(names) == 2 else None,
     }
 

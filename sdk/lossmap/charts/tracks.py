@@ -7,6 +7,7 @@ from itertools import cycle
 import numpy as np
 
 from lossmap.account.words import count
+from lossmap.charts.captions import number
 from lossmap.charts.networks import MODEL_COLOUR, trajectory
 from lossmap.charts.views import spread
 from lossmap.landscape import Landscape
@@ -40,7 +41,11 @@ class Track:
     @property
     def label(self) -> str:
         steps = count(int(self.step[-1]), self.unit)
-        outcomes = {"converged": f"converged in {steps}", "diverged": f"diverged after {steps}"}
+        outcomes = {
+            "converged": f"converged in {steps}",
+            "diverged": f"diverged after {steps}",
+            "max_steps": f"loss {number(self.loss[-1])} after {steps}",
+        }
         return f"{self.name}, {outcomes.get(self.status or '', steps)}"
 
     def at(self, point: int) -> dict[str, float]:

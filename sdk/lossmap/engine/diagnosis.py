@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lossmap.charts.captions import number
 from lossmap.engine.findings import as_point, range_text
 from lossmap.engine.model import Problem
 from lossmap.landscape import Landscape
@@ -68,13 +69,13 @@ def _under_resolved(floor: dict[str, float], coarse: Coarseness) -> Note:
 
 
 def _ill_conditioned(ratio: float, cures: list[str]) -> Note:
-    cure = "Rescale the parameters, or use adam."
+    cure = "Momentum gathers speed along such a valley, and rescaling the parameters may widen it."
     if cures:
         verbs = "centre and scale" if any(each.startswith("(") for each in cures) else "scale"
         cure = f"To cure that, {verbs} the data: write {', '.join(cures)}. "
         cure += "The curve stays the same, but the parameters change their meaning."
     message = (
-        f"The loss curves {ratio:.2g} times more steeply across the valley than along it, so plain gradient "
-        f"descent crawls. {cure}"
+        f"The loss curves {number(ratio, 2)} times more steeply across the valley than along it, so plain "
+        f"gradient descent crawls. {cure}"
     )
     return Note(code="ill_conditioned", message=message)

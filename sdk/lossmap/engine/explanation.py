@@ -1,5 +1,7 @@
 """The last stage: the optimum, how sure it is, and the notes on it."""
 
+from dataclasses import replace
+
 from lossmap.engine import doubts
 from lossmap.engine.account import add_account, add_intervals
 from lossmap.engine.diagnosis import diagnose
@@ -7,9 +9,14 @@ from lossmap.engine.findings import as_point
 from lossmap.engine.model import Problem
 from lossmap.engine.optimum import add_optimum, add_uncertainty
 from lossmap.landscape import Landscape
+from lossmap.schema.reply import Minimum
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.runaway import Runaway, find_runaway
+from lossmap_kernels.solvers.search import search, search_seconds
+
+_MOST_SEARCH_SECONDS = 1
+"""By its estimate. No request's own estimate allows for a search beyond its ranges."""
 
 
 def explain(
@@ -26,12 +33,7 @@ def explain(
         land.notes.append(doubts.no_optimum(problem, runaway))
         land.minima = land.minima and land.minima[: None if land.basins else 1]
     else:
-        lower = doubts.lower_elsewhere(land, grid)
-        is_ruled_out = bool(lower and land.optimum and doubts.rules_out(lower, land.optimum, grid))
-        if minima and not is_ruled_out:
-            _add_certainty(land, problem, grid, minima)
-        if lower:
-            land.notes.append(doubts.lower_outside(land, lower, is_ruled_out))
+        is_ruled_out = _add_certainty(land, problem, grid, minima)
         if wants_derivatives:
             land.notes += diagnose(land, problem, grid)
     if land.optimum:
@@ -41,10 +43,36 @@ def explain(
         land.notes += doubts.not_normalised(land, problem)
 
 
-def _add_certainty(land: Landscape, problem: Problem, grid: Grid, minima: Fit) -> None:
-    prior = problem.prior(grid.free)
-    add_uncertainty(land, problem, grid, prior, minima)
-    land.notes += [*doubts.rivals(land, problem, grid, prior), *doubts.poor_fit(land, problem, grid)]
+def _add_certainty(land: Landscape, problem: Problem, grid: Grid, minima: Fit | None) -> bool:
+    """The errors, and the doubts about them. Returns whether a lower point rules the optimum out."""
+    poor_fit = list(doubts.poor_fit(land, problem, grid)) if minima else []
+    lower = doubts.lower_elsewhere(land, grid)
+    if poor_fit and not lower:
+        lower = _search_beyond(land, problem, grid)
+    is_ruled_out = bool(lower and land.optimum and doubts.rules_out(lower, land.optimum, grid))
+    if minima and not is_ruled_out:
+        prior = problem.prior(grid.free)
+        add_uncertainty(land, problem, grid, prior, minima)
+        land.notes += [*doubts.rivals(land, problem, grid, prior), *poor_fit]
+    if lower:
+        land.notes.append(doubts.lower_outside(land, lower, is_ruled_out))
+    return is_ruled_out
+
+
+def _search_beyond(land: Landscape, problem: Problem, grid: Grid) -> Minimum | None:
+    """A clearly better fit outside the given ranges, which may have caught only a side valley."""
+    assert land.optimum is not None
+    objective, is_ranged = grid.objective, any(problem.ranges[k] is not None for k in grid.swept)
+    if not is_ranged or objective.is_convex(grid.free) or not grid.is_inside(as_point(land.optimum)):
+        return None
+    if search_seconds(objective, grid.free) > _MOST_SEARCH_SECONDS:
+        return None
+    ranges = [None if k in grid.swept else values for k, values in enumerate(problem.ranges)]
+    found = search(objective, replace(problem, ranges=ranges).prior())
+    if found is None or grid.bounds.hold(found.points[:, 0]):
+        return None
+    lowest = Minimum(params=problem.named(found.points[:, 0]), loss=found.loss[0])
+    return lowest if doubts.rules_out(lowest, land.optimum, grid) else None
 
 
 def _runaway(land: Landscape, problem: Problem, grid: Grid) -> Runaway | None:

@@ -10,7 +10,7 @@ from lossmap.schema.runs import Descent
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.solvers.curvature import stable_rate
-from lossmap_kernels.solvers.descent import Path, default_start, descend, working_rate
+from lossmap_kernels.solvers.descent import Path, default_start, descend, has_overshot, is_plain, working_rate
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.trail import Trail
@@ -43,7 +43,8 @@ def follow(
         test_loss=problem.test_losses(path.points),
         profiled=dict(zip(roles.profiled, path.points[count:].copy(), strict=True)) or None,
     )
-    return reply, [_diverged(grid, settings, path.points[:, 0], field)] if path.status == "diverged" else []
+    went_wrong = path.status == "diverged" or has_overshot(settings, path)
+    return reply, [_mishap(grid, settings, path, field)] if went_wrong else []
 
 
 def kept_descent(
@@ -65,15 +66,17 @@ def kept_descent(
     return path
 
 
-def _diverged(grid: Grid, settings: RunSettings, start: Array, field: str) -> Note:
-    rule = settings.rule
-    if rule.rate is None:
-        return Note(
-            code="diverged", message=f"{field} ({rule.name}) went downhill until the loss overflowed."
-        )
-    message = f"{field} ({rule.name}) diverged at a learning rate of {rule.rate:g}."
-    if rule.name == "gd" and not settings.batch_size and (limit := stable_rate(grid)):
+def _mishap(grid: Grid, settings: RunSettings, path: Path, field: str) -> Note:
+    """Of a run that diverged or overshot, with a rate that does neither."""
+    run, rate = f"{field} ({settings.rule.name})", settings.rule.rate
+    if rate is None:
+        return Note(code="diverged", message=f"{run} went downhill until the loss overflowed.")
+    code, end = (
+        ("diverged", ".") if path.status == "diverged" else ("overshot", ", and ended above its start.")
+    )
+    message = f"{run} {code} at a learning rate of {rate:g}{end}"
+    if is_plain(settings) and (limit := stable_rate(grid)):
         message += f" On this problem it is stable below 2/λmax = {limit:.6g}."
-    rate = working_rate(grid, settings, start)
-    advice = f" Try a learning rate of {rate:g}." if rate else " Leave out the rate, so that gd backtracks."
-    return Note(code="diverged", message=message + advice)
+    if lower := working_rate(grid, settings, path.points[:, 0]):
+        return Note(code=code, message=f"{message} Try a learning rate of {lower:g}.")
+    return Note(code=code, message=f"{message} Try gd with no learning rate, so that it finds its own.")

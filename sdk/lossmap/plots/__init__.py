@@ -1,10 +1,12 @@
 """Pictures of a landscape: matplotlib figures, an animation and an interactive page."""
 
-from lossmap_kernels.errors import require
+from importlib.util import find_spec
 
-require("Plotting", "matplotlib", "plotly")
+from lossmap_kernels.errors import NotInstalledError
 
-# ruff: noqa: E402
+if find_spec("matplotlib") is None:
+    raise NotInstalledError("Plotting needs matplotlib. Run `pip install matplotlib`.")
+
 from lossmap.plots.files import SUFFIXES, save_plot
 from lossmap.plots.fit_options import FitOptions
 from lossmap.plots.kinds import KINDS, plot

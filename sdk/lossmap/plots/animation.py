@@ -4,12 +4,14 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 from lossmap.charts.captions import number
-from lossmap.charts.samples import Sample, any_sample
+from lossmap.charts.samples import Sample
+from lossmap.charts.sampling import any_sample
 from lossmap.charts.tracks import Track, tracks
 from lossmap.charts.views import lowest_view
 from lossmap.landscape import Landscape
@@ -24,6 +26,7 @@ from lossmap_kernels.errors import InputError
 from lossmap_kernels.threads import check_cancelled
 
 FRAMES = 40
+_MOST_NAMED = 6
 
 
 def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
@@ -61,11 +64,7 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
         so_far = [track.only(track.step <= max(step, track.step[0])) for track in paths]
         for track in so_far:
             mark_path(ax, track, view, lift)
-        box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "none", "alpha": 0.9}
-        loss = f", loss {number(so_far[0].loss[-1])}" if len(paths) == 1 else ""
-        words = f"{longest.unit} {step:,}{loss}"
-        clock = ax.text(0.97, 0.96, words, transform=ax.transAxes, ha="right", va="top", bbox=box)
-        for artist in [*_path_lines(ax), clock]:
+        for artist in [*sorted(_path_lines(ax), key=Artist.get_zorder), _clock(ax, so_far, step)]:
             ax.draw_artist(artist)
             artist.remove()
         if sample:
@@ -77,10 +76,20 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
     return _encode(frames)
 
 
+def _clock(ax: Any, paths: list[Track], step: int) -> Artist:
+    """The step, and how low each of the first few paths has got."""
+    losses = (f"{track.name}: loss {number(track.loss[-1])}" for track in paths[:_MOST_NAMED])
+    words = "\n".join([f"{paths[0].unit} {step:,}", *losses])
+    box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "none", "alpha": 0.9}
+    clock: Artist = ax.text(0.03, 0.97, words, transform=ax.transAxes, size=9, va="top", bbox=box)
+    return clock
+
+
 def _draw_fits(ax: Any, sample: Sample, paths: list[Track]) -> None:
     """The model where each of the first few paths has got to. One that overflowed stays where it last was."""
     # The first path comes last, since that is the one shown where only one can be.
-    moving = [Candidate(track.name, track.colour, track.at(track.stages(2)[-1])) for track in paths[5::-1]]
+    shown = reversed(paths[:_MOST_NAMED])
+    moving = [Candidate(track.name, track.colour, track.at(track.stages(2)[-1])) for track in shown]
     draw_beside(ax, sample, moving, steady=True)
 
 
@@ -89,9 +98,10 @@ def _path_lines(ax: Any) -> list[Any]:
 
 
 def _encode(frames: list[Array]) -> bytes:
-    # One palette for all frames: no flicker, and only what moves is stored again.
+    # One palette for all frames: no flicker, and only what moves is stored again. The octree keeps a colour
+    # that few pixels have, as a path's is.
     height, width, _ = frames[0].shape
-    strip = Image.fromarray(np.concatenate(frames)).quantize(255, Image.Quantize.MEDIANCUT)
+    strip = Image.fromarray(np.concatenate(frames)).quantize(255, Image.Quantize.FASTOCTREE)
     first, *rest = (strip.crop((0, k * height, width, (k + 1) * height)) for k in range(len(frames)))
     durations = [90] * len(rest) + [2000]
     file = BytesIO()

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lossmap.charts.captions import swept_axes
-from lossmap.charts.samples import CLASS_TARGETS, Sample, any_sample, obstacle_to_fit, take_sample
+from lossmap.charts.samples import CLASS_TARGETS, Sample
+from lossmap.charts.sampling import any_sample, obstacle_to_fit, take_sample
 from lossmap.charts.tracks import tracks
 from lossmap.landscape import Landscape
 from lossmap.plots.curves import draw_curve, draw_steps

@@ -1,5 +1,6 @@
 """A surface from above: filled contours, train beside test, accuracy, the basin map and the corner plot."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,7 @@ from lossmap_kernels.arrays import Array
 
 def draw_contour(ax: Axes, land: Landscape, names: list[str]) -> None:
     view = lowest_view(land, names)
-    levels = contour_levels(view.cells)
-    _loss_bar(ax, _fill(ax, view, levels), levels, loss_name(land))
+    fill_alike([ax], [view], loss_name(land))
     heading(ax, model_line(land), kind_line(land, names))
     legend(ax, _mark_all(ax, view))
 
@@ -54,9 +54,7 @@ def draw_contour(ax: Axes, land: Landscape, names: list[str]) -> None:
 def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: list[str]) -> None:
     assert land.test_argmin is not None
     train, test = lowest_view(land, names), lowest_view(as_tested(land), names)
-    levels = contour_levels(np.stack([train.cells, test.cells]))  # One scale, so that colours compare.
-    _fill(train_ax, train, levels)
-    _loss_bar(test_ax, _fill(test_ax, test, levels), levels, loss_name(test.land))
+    fill_alike([train_ax, test_ax], [train, test], loss_name(test.land))
     legend(train_ax, _mark_all(train_ax, train))
     trained = land.optimum or land.argmin
     there = "" if trained.test_loss is None else f": test loss {number(trained.test_loss)}"
@@ -123,6 +121,14 @@ def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
     panels[0, 1].legend(handles=entries, loc="upper left", **LEGEND).set_in_layout(False)
     subtitle = "Each panel: the lowest loss over the other axes"
     heading(panels[0, 0], model_line(land), f"{kind_line(land)}. {subtitle}", 90)
+
+
+def fill_alike(panels: Sequence[Axes], views: Sequence[View], label: str) -> None:
+    """Filled contours on one scale, so that colours compare. The last panel has the bar."""
+    levels = contour_levels(np.concatenate([view.cells.ravel() for view in views]))
+    for ax, view in zip(panels, views, strict=True):
+        colours = _fill(ax, view, levels)
+    _loss_bar(panels[-1], colours, levels, label)
 
 
 def _fill(ax: Axes, view: View, levels: Array) -> ScalarMappable:

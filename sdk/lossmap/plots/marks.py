@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from lossmap.charts.captions import best_label
 from lossmap.charts.regions import regions
 from lossmap.charts.rulers import straighten
+from lossmap.charts.strokes import stroke
 from lossmap.charts.tracks import Track
-from lossmap.charts.trails import trail
 from lossmap.charts.views import View
 from lossmap.plots.style import INK, halo, legend_text, literal
 from lossmap_kernels.arrays import Array
@@ -33,7 +33,7 @@ def mark_path(ax: Axes, track: Track, view: View, lift: Lift = None) -> Line2D:
 
     On a curve there are only the dots: lines between the steps would be chords across it.
     """
-    before, cut, joined = len(ax.lines), trail(track, view), len(view.names) == 2
+    before, cut, joined = len(ax.lines), stroke(track, view), len(view.names) == 2
     points = coordinates(view, cut.places, cut.loss, lift)
     (line,) = ax.plot(
         *points,

@@ -8,10 +8,11 @@ from typing import Any
 from lossmap.charts.captions import model_line
 from lossmap.charts.content import board_chart
 from lossmap.charts.fit_content import fit_chart
-from lossmap.charts.samples import any_sample
+from lossmap.charts.sampling import any_sample
 from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
 from lossmap.plots.summary import findings_html, picture_html
+from lossmap_kernels.errors import require
 
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data: blob:"
@@ -20,6 +21,7 @@ _POLICY = (
 
 def html_text(land: Landscape, data: Any = None) -> str:
     """A page that needs no server and no network. With data, it holds the rows that it draws."""
+    require("An HTML page", "plotly")
     data = land._data if data is None else data
     sample = any_sample(land, data)
     fit = fit_chart(sample) if sample is not None and sample.has_curve else None

@@ -24,6 +24,8 @@ STEPS = [1, 2, 5, 10]
 ONE_PANEL, TWO_PANELS = (7.2, 6), (11.6, 5.4)
 _KEY, _LETTER = 0.62, 0.063
 """Their widths in a legend, in inches."""
+_BAR = 0.7
+"""What a colour bar takes from the width of its axes."""
 LABEL: dict[str, Any] = {"color": INK, "fontsize": 10}
 TICKS: dict[str, Any] = {"color": RULE, "labelcolor": MUTED, "labelsize": 8.5}
 LEGEND: dict[str, Any] = {
@@ -131,7 +133,8 @@ def _room(ax: Axes) -> float:
     """The axes' width in inches. The layout has not run yet, and will widen their cell by about a twelfth."""
     cell = ax.get_subplotspec()
     share = (cell.get_position(ax.figure) if cell else ax.get_position()).width  # type: ignore[arg-type]
-    return float(1.08 * share * ax.figure.bbox.width / ax.figure.dpi)
+    has_bar = any(each.colorbar for each in ax.collections)
+    return float(1.08 * share * ax.figure.bbox.width / ax.figure.dpi - _BAR * has_bar)
 
 
 def legend_text(ax: Axes, text: str) -> str:

@@ -10,6 +10,8 @@ import { curlText, pythonText } from "./snippets.js";
 import { runAside, say } from "./status.js";
 import { compute } from "./work.js";
 
+const LOOPBACK = /^(localhost|127\.[\d.]+|\[::1\])$/;
+
 const buttons = new Map();
 
 async function makeFile({ source, request, reply }, format, signal) {
@@ -42,6 +44,7 @@ async function copy(text, what) {
     // There is no clipboard on a page that came over plain HTTP from another machine.
     const area = byId("text");
     area.value = text;
+    area.rows = text.includes("\n") ? 14 : 4;
     byId("text-dialog").showModal();
     area.select();
   }
@@ -61,7 +64,8 @@ export function addExports(settled) {
   const url = new URL("v1/landscapes", location.href).href;
   for (const name of ["npz", "CSV", "PNG", "HTML"])
     add("downloads", name, (result) => download(result, name));
-  add("copies", "link", () => copy(currentLink(), "the link"));
+  const reach = LOOPBACK.test(location.hostname) ? ", which works on this computer only" : "";
+  add("copies", "link", () => copy(currentLink(), `the link${reach}`));
   add("copies", "curl", ({ request }) =>
     copy(curlText(request, url, storedKey() !== null), "the request as curl"),
   );

@@ -13,6 +13,7 @@ const PARTS = {
   ...{ split: "split", weights: "weights", derived: "derived", basins: "basins", intervals: "intervals" },
 };
 const ABOUT_DATA = ["rows_dropped", "classes", "data_read"];
+const URGENT = ["diverged", "overshot"];
 
 const banner = byId("result-messages");
 // The banner repeats an error only while that is out of sight.
@@ -33,7 +34,7 @@ export function clearMessages() {
 }
 
 export function showNotes(notes) {
-  const urgentFirst = notes.toSorted((a, b) => (b.code === "diverged") - (a.code === "diverged"));
+  const urgentFirst = notes.toSorted((a, b) => URGENT.includes(b.code) - URGENT.includes(a.code));
   for (const { code, message: text } of urgentFirst)
     byId(ABOUT_DATA.includes(code) ? "data-messages" : "notes").append(message("note", inPageWords(text)));
 }

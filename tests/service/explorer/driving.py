@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from urllib.parse import urlencode
 
 import numpy as np
+import pytest
 
 LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 375, "height": 667}
@@ -130,6 +131,20 @@ def shown_range(page):
 def named_traces(page, card, name):
     script = "(chart, name) => chart.data.filter((trace) => trace.name === name)"
     return page.locator(f"#{card} .chart").first.evaluate(script, name)
+
+
+def cell_curve(page):
+    """The x and y of the hovered cell's curve, read back from its pixels."""
+    script = """(card) => {
+        const { xaxis, yaxis } = card.querySelector(".chart").layout;
+        const [area, overlay] = [".nsewdrag", ".overlay"].map((part) => card.querySelector(part));
+        const boxes = [area, overlay].map((part) => part.getBoundingClientRect().toJSON());
+        return [overlay.querySelector("path").getAttribute("d"), boxes, xaxis.range, yaxis.range];
+    }"""
+    path, (area, overlay), (left, right), (bottom, top) = page.locator("#fit").evaluate(script)
+    assert overlay == pytest.approx(area, abs=0.1)
+    across, down = np.array([point.split(",") for point in path[1:].split("L")], float).T
+    return left + (right - left) * across / area["width"], top + (bottom - top) * down / area["height"]
 
 
 class held:

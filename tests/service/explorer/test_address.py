@@ -80,6 +80,7 @@ def test_a_link_shows_momentum_beating_plain_descent_on_rosenbrock(page):
     page.select_option("#example", label="Rosenbrock’s valley")
     type_in(page, "Learning rate", "0.0012")
     link = copied(page, "link")
+    expect(page.locator("#status")).to_contain_text("works on this computer only")
     leave(page)
     with computed(page) as result:
         page.goto(link)

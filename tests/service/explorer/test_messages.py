@@ -1,9 +1,14 @@
 """Errors and notes: in sight, and in the page's own words."""
 
+import ast
 import re
+from pathlib import Path
 
 import pytest
 
+import lossmap
+import lossmap_kernels
+import lossmap_service
 from tests.service.explorer.driving import (
     X,
     Y,
@@ -69,6 +74,15 @@ def test_a_refusal_is_in_the_words_of_the_page(page, settings, opening):
     follow(page, {"example": "line"} | settings)
     expect(page.locator("#controls .error")).to_contain_text(opening)
     assert in_sight(page, "error").startswith(opening)
+
+
+def test_every_phrase_that_the_page_rewords_is_still_the_servers(tab):
+    phrases = tab.evaluate("async () => Object.keys((await import('./static/wording.js')).PHRASES)")
+    folders = (Path(package.__file__).parent for package in (lossmap, lossmap_kernels, lossmap_service))
+    files = (file for folder in folders for file in folder.rglob("*.py"))
+    nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text("utf-8"))))
+    texts = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    assert [phrase for phrase in phrases if phrase not in texts] == []
 
 
 def test_a_missing_value_comes_with_its_remedy(page):

@@ -6,6 +6,7 @@ import pytest
 from tests.browsers import chart_point, drag
 from tests.service.explorer.driving import (
     X,
+    cell_curve,
     computed,
     download,
     held,
@@ -43,8 +44,8 @@ def test_hovering_draws_the_cell_and_a_click_descends_from_it(page):
     visit(page)
     page.mouse.move(*chart_point(page, 0.8, 0.9))  # a from −4 to 6, b from −1.5 to 5.5
     expect(page.locator("#fit .legend")).to_contain_text("This cell")
-    (curve,) = named_traces(page, "fit", "cell")
-    np.testing.assert_allclose(curve["y"], 4 + 4.8 * np.array(curve["x"]))
+    x, y = cell_curve(page)
+    np.testing.assert_allclose(y, 4 + 4.8 * x)
 
     with computed(page) as result:
         page.mouse.click(*chart_point(page, 0.8, 0.9))
@@ -70,9 +71,9 @@ def test_hovering_draws_the_network_of_the_cell_and_stores_nothing(page, server)
     w = {
         name: centre[name] + alpha * np.array(first[name]) + beta * np.array(second[name]) for name in centre
     }
-    (curve,) = named_traces(page, "fit", "cell")
-    hidden = np.tanh(np.outer(curve["x"], w["0.weight"]) + w["0.bias"])
-    np.testing.assert_allclose(curve["y"], hidden @ w["1.weight"][0] + w["1.bias"], atol=1e-12)
+    x, y = cell_curve(page)
+    hidden = np.tanh(np.outer(x, w["0.weight"]) + w["0.bias"])
+    np.testing.assert_allclose(y, hidden @ w["1.weight"][0] + w["1.bias"], atol=1e-12)
     assert stored() <= before
 
 
@@ -96,13 +97,31 @@ def test_zooming_recomputes_the_visible_range(page):
     assert len(a) == len(b) == 101
     assert (a[0], a[-1], b[0], b[-1]) == pytest.approx((0, 3, 0.6, 2.7), abs=0.06)
     assert float(page.get_by_label("a from").input_value()) == a[0]
-    assert result.request["descent"][0]["start"] == {"a": -3.2, "b": 2.2}
+    assert [page.get_by_label(f"{name} start").input_value() for name in "ab"] == ["-3.2", "2.2"]
 
     with held(page):
         press(page, "Reset zoom")
         press(page, "Zoom out")
     page.wait_for_function("() => document.querySelector('#landscape .chart').layout.xaxis.range[1] > 7")
     assert shown_range(page) == [-9, 11]
+
+
+def test_a_zoom_runs_the_descents_again_only_if_their_paths_could_change(page):
+    runs = visit(page, "rosenbrock", steps=50).land["descent"]
+    with computed(page) as result:
+        press(page, "Zoom in")
+    assert result.request["descent"] == []
+    drawn = [np.c_[path["x"], path["y"]].tolist() for path in named_traces(page, "landscape", "path")]
+    assert drawn == [run["path"] for run in runs]
+    expect(page.locator("#landscape .legend")).to_contain_text(f"gd, loss {runs[0]['loss'][-1]:.4g} after 50")
+    expect(page.locator("#notes")).to_contain_text("crawls")
+
+    with computed(page) as result:
+        drag(page, (0.1, 0.1), (0.3, 0.3))  # The optimum is left out.
+    assert len(result.request["descent"]) == 2
+    with computed(page) as result:
+        press(page, "Reset zoom")  # The paths that were cut come back whole.
+    assert result.land["descent"] == runs
 
 
 def test_a_zoom_while_an_example_loads_is_of_that_example(page):

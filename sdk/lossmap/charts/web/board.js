@@ -6,18 +6,6 @@ import { Viewer } from "./viewer.js";
 
 const CELL_COLOUR = "#0f9d76";
 
-/**
- * The `shown` chart with the paths of a `fresh` one, whose grid has the same ends but may have fewer cells.
- * Null if the new paths change what the best point is.
- */
-export function withPaths(shown, fresh) {
-  const [before, after] = [shown.best, fresh.best];
-  const isAsLow = Math.abs(before.loss - after.loss) <= 1e-6 * Math.abs(before.loss) + 1e-20;
-  if (!isAsLow || before.name !== after.name || before.has_levels !== after.has_levels) return null;
-  const surfaces = shown.surfaces.map((surface, k) => ({ ...surface, trails: fresh.surfaces[k].trails }));
-  return { ...shown, surfaces, tracks: fresh.tracks, steps: fresh.steps };
-}
-
 export class Board {
   #options;
   #viewer;

@@ -1,7 +1,7 @@
 // The figures of a surface: contours, relief, basins, and the curve of a one-axis sweep.
 //
 // Each takes a *scene*: a `frame` from ../surface_content.py, its `axes` and their `ranges`, the `sheet` to
-// draw, the `tracks` and their `trails` up to the step `until`, the `lossName`, and whether it `isNarrow`.
+// draw, the `tracks` and their `strokes` up to the step `until`, the `lossName`, and whether it `isNarrow`.
 
 import { evened, transposed } from "./grid.js";
 import { blanks, diamond, discs, inSpace, network, paths, regionEdge, regionLabel, star } from "./marks.js";

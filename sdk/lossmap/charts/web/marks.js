@@ -15,35 +15,35 @@ function trace(points, locate, look) {
   return { ...columns, type: "scatter", mode: "markers", hoverinfo: "skip", ...look };
 }
 
-/** The paths up to a step. Along a curve they are not joined: lines would be chords across it. */
-export function paths({ axes, tracks, trails, until = Infinity }, locate) {
-  const joined = axes.length === 2;
-  return trails.flatMap((trail, k) => {
-    const { colour, step: steps } = tracks[k];
-    const points = trail.step
-      .map((step, n) => ({
-        step,
-        places: trail.places.map((along) => along[n]),
-        loss: trail.loss[n],
-        isStep: trail.is_step[n],
-      }))
-      .filter(({ step }) => step <= Math.max(until, steps[0]));
-    const dotted = !joined || steps.length <= 60;
-    const mode = [...(joined ? ["lines"] : []), ...(dotted ? ["markers"] : [])].join("+");
-    const marker = {
-      color: colour,
-      size: points.map(({ isStep }) => (isStep ? (joined ? 4.5 : 6) : 0)),
-      opacity: 1,
-      line: { width: 0 },
-    };
-    const hasHead = until < steps.at(-1) ? points.at(-1)?.isStep : trail.has_end;
-    return [
-      trace(joined ? points : [], locate, line({ name: "halo", opacity: 0.75 }, "white", 3.6)),
-      trace(points, locate, { ...line({ name: "path" }, colour, 2.2), mode, marker }),
-      trace(trail.has_start ? points.slice(0, 1) : [], locate, dot("circle", 9, "white", colour, 2)),
-      trace(hasHead ? points.slice(-1) : [], locate, dot("circle", 9, colour, "white")),
-    ];
-  });
+/** The paths up to a step, and over all of them their ends, so that no path hides where another has got to. */
+export function paths({ axes, tracks, strokes, until = Infinity }, locate) {
+  const drawn = strokes.map((stroke, k) => path(stroke, tracks[k], until, axes.length === 2, locate));
+  return [...drawn.flatMap(({ lines }) => lines), ...drawn.flatMap(({ ends }) => ends)];
+}
+
+/** Along a curve the steps are not `joined`: lines would be chords across it. */
+function path(stroke, { colour, step: steps }, until, joined, locate) {
+  const points = stroke.step
+    .map((step, n) => ({
+      step,
+      places: stroke.places.map((along) => along[n]),
+      loss: stroke.loss[n],
+      isStep: stroke.is_step[n],
+    }))
+    .filter(({ step }) => step <= Math.max(until, steps[0]));
+  const mode = !joined ? "markers" : steps.length <= 60 ? "lines+markers" : "lines";
+  const size = points.map(({ isStep }) => (isStep ? (joined ? 4.5 : 6) : 0));
+  const marker = { color: colour, size, opacity: 1, line: { width: 0 } };
+  const hasHead = until < steps.at(-1) ? points.at(-1)?.isStep : stroke.has_end;
+  const lines = [
+    trace(joined ? points : [], locate, line({ name: "halo", opacity: 0.75 }, "white", 3.6)),
+    trace(points, locate, { ...line({ name: "path" }, colour, 2.2), mode, marker }),
+  ];
+  const ends = [
+    trace(stroke.has_start ? points.slice(0, 1) : [], locate, dot("circle", 9, "white", colour, 2)),
+    trace(hasHead ? points.slice(-1) : [], locate, dot("circle", 10, colour, "white")),
+  ];
+  return { lines, ends };
 }
 
 export const star = (point, locate) =>

@@ -54,7 +54,7 @@ export class Pane {
   async advance(until) {
     const scene = { ...this.#scene, until };
     if (!this.#isFlat) return draw(this.chart, this.#figure(scene));
-    if (!this.#isPlaying) draw(this.chart, this.#figure({ ...scene, trails: [] }));
+    if (!this.#isPlaying) draw(this.chart, this.#figure({ ...scene, strokes: [] }));
     this.#isPlaying = true;
     return this.#overlay.trace(flatPaths(scene));
   }

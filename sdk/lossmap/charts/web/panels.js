@@ -2,6 +2,7 @@
 
 import { button, element, fillLegend, styled } from "./dom.js";
 import { bands, fitLegend, ground, leftOver, model } from "./fit-traces.js";
+import { Overlay } from "./overlay.js";
 import { MUTED, clamp, draw, extent, lifter, line, lossAxis, paddedAxis } from "./theme.js";
 import { literal } from "./words.js";
 
@@ -29,9 +30,10 @@ class Panel {
     this.chart = element("div", { className: "chart", role: "img", ariaLabel: title });
     this.legend = styled("ul", "legend");
     card.append(this.header, this.chart, this.legend);
+    card.hidden = true;
   }
 
-  /** A zoom seldom changes these charts visibly, and drawing them again would take a third of its time. */
+  /** A zoom or a hovered cell seldom changes these charts visibly, and drawing them again is slow. */
   draw(data, layout) {
     const visible = (_, value) => (typeof value === "number" ? value.toPrecision(7) : value);
     const sketch = JSON.stringify([data, layout], visible);
@@ -43,6 +45,7 @@ class Panel {
 
 export class FitPanel extends Panel {
   #shown;
+  #overlay = new Overlay(this.chart);
 
   constructor(card, showsResiduals) {
     super(card, "Data and fit");
@@ -53,6 +56,7 @@ export class FitPanel extends Panel {
     };
     this.residuals = button("Residuals", toggle, { className: "toggle", ariaPressed: showsResiduals });
     this.header.append(this.residuals);
+    card.append(this.#overlay.element);
   }
 
   /**
@@ -65,24 +69,36 @@ export class FitPanel extends Panel {
    */
   show(frame, cell) {
     this.#shown = [frame, cell];
+    this.#overlay.trace([]);
     this.card.hidden = !frame;
     if (!frame) return undefined;
     this.caption.textContent = frame.caption;
     this.chart.hidden = this.legend.hidden = !frame.mode;
     this.residuals.hidden = !frame.residuals;
-    const residuals = this.residuals.ariaPressed === "true" && frame.residuals;
-    this.card.classList.toggle("tall", Boolean(residuals));
+    const hasResiduals = this.residuals.ariaPressed === "true" && Boolean(frame.residuals);
+    this.card.classList.toggle("tall", hasResiduals);
     if (!frame.mode) return undefined;
-    const series = cell ? [frame.best, cell] : [frame.best];
-    fillLegend(this.legend, fitLegend(frame, series));
-    const data = [...bands(frame), ...ground(frame), ...series.flatMap((one) => model(frame, one))];
-    const { xaxis, yaxis } = fitAxes(frame, cell);
-    if (!residuals) return this.draw(data, { xaxis, yaxis });
-    const { label, reach } = residuals;
-    const yaxis2 = { ...paddedAxis(label, { low: -reach, high: reach }, 0), domain: [0, 0.25], nticks: 4 };
-    const layout = { xaxis: { ...xaxis, anchor: "y2" }, yaxis: { ...yaxis, domain: [0.31, 1] }, yaxis2 };
-    return this.draw([...data, ...leftOver(frame)], layout);
+    fillLegend(this.legend, fitLegend(frame, cell ? [frame.best, cell] : [frame.best]));
+
+    const moving = cell ? model(frame, cell) : [];
+    const isLine = ({ mode }) => mode === "lines";
+    const data = [
+      ...bands(frame),
+      ...ground(frame),
+      ...model(frame, frame.best),
+      ...moving.filter((trace) => !isLine(trace)),
+      ...(hasResiduals ? leftOver(frame) : []),
+    ];
+    const axes = fitAxes(frame, cell);
+    const drawn = this.draw(data, hasResiduals ? withResiduals(axes, frame.residuals) : axes);
+    this.#overlay.trace(moving.filter(isLine));
+    return drawn;
   }
+}
+
+function withResiduals({ xaxis, yaxis }, { label, reach }) {
+  const yaxis2 = { ...paddedAxis(label, { low: -reach, high: reach }, 0), domain: [0, 0.25], nticks: 4 };
+  return { xaxis: { ...xaxis, anchor: "y2" }, yaxis: { ...yaxis, domain: [0.31, 1] }, yaxis2 };
 }
 
 /** The data sets the limits, which give way to a cell's curve only as far as they must. */

@@ -84,13 +84,14 @@ export function draw(chart, { data, layout }) {
   };
   // No tool bar: one of its buttons would send the chart, data included, to Plotly's servers.
   const config = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: false };
-  if (!chart.layout) new ResizeObserver(() => refit(chart)).observe(chart);
+  if (!chart.layout) new ResizeObserver(() => resize(chart)).observe(chart);
   const size = { width: chart.clientWidth, height: chart.clientHeight };
   return Plotly.react(chart, data, { ...base, ...size, ...layout }, config);
 }
 
-function refit(chart) {
+async function resize(chart) {
   const [width, height] = [chart.clientWidth, chart.clientHeight];
-  if (width && (width !== chart.layout.width || height !== chart.layout.height))
-    Plotly.relayout(chart, { width, height });
+  if (!width || (width === chart.layout.width && height === chart.layout.height)) return;
+  await Plotly.relayout(chart, { width, height });
+  chart.dispatchEvent(new Event("resized"));
 }

@@ -44,18 +44,12 @@ export class Viewer {
       button("Reset", () => this.#reset(), { ariaLabel: "Reset zoom", title: "Reset the view (0)" }),
     ];
     const { pairs, tabs, slider } = this.choices;
-    const tools = styled(
-      "div",
-      "tools",
-      pairs,
-      tabs,
-      this.player.button,
-      group("segments", "Zoom", ...zooms),
-    );
+    this.tools = styled("div", "tools", pairs, tabs, this.player.button, group("segments", "Zoom", ...zooms));
+    this.tools.hidden = slider.hidden = true; // Until there is a result.
     [this.title, this.caption, this.legend] = [element("h2"), styled("p", "caption"), styled("ul", "legend")];
     this.panes = element("div", { className: "panes", onkeydown: (event) => this.#onKey(event) });
     this.panes.addEventListener("focusout", () => this.#cursor?.by === "key" && this.#point(null));
-    const heading = element("header", {}, this.title, tools, this.caption);
+    const heading = element("header", {}, this.title, this.tools, this.caption);
     card.append(heading, this.panes, slider, this.readout.element, this.legend);
   }
 
@@ -66,6 +60,7 @@ export class Viewer {
     this.#onPick = chart.descends ? onPick : null;
     this.card.hidden = !chart.surfaces.length;
     if (this.card.hidden) return;
+    this.tools.hidden = false;
     this.title.textContent = chart.title;
     this.title.classList.toggle("long", chart.title.length > 60);
     this.choices.open(chart.surfaces);
@@ -91,7 +86,7 @@ export class Viewer {
       axes,
       ranges: this.zoom.rangesOf(axes),
       tracks,
-      trails: surface.trails,
+      strokes: surface.strokes,
       lossName,
     };
     this.caption.textContent = frame.caption;

@@ -12,7 +12,7 @@ _HUGE = np.finfo(float).max / 4
 
 
 @dataclass(frozen=True)
-class Trail:
+class Stroke:
     """The steps inside the view, and the points where the path leaves or comes back. NaN lifts the pen."""
 
     places: list[Array]
@@ -26,7 +26,7 @@ class Trail:
     """Whether the first point is the run's start, and the last its end. A diverged run has none."""
 
 
-def trail(track: Track, view: View) -> Trail:
+def stroke(track: Track, view: View) -> Stroke:
     values = np.array([track.params[name] for name in view.names]).clip(-_HUGE, _HUGE)
     low, high = (np.array([[points[end]] for points in view.points]) for end in (0, -1))
     inside = np.all((low <= values) & (values <= high), axis=0)
@@ -45,7 +45,7 @@ def trail(track: Track, view: View) -> Trail:
     *kept, loss = slots[:, used]
     point, slot = np.nonzero(used)
     places = [ruler.place(each) for ruler, each in zip(view.rulers, kept, strict=True)]
-    return Trail(places, loss, step[point], slot == 3, bool(inside[0]), bool(inside[-1]) and not diverged)
+    return Stroke(places, loss, step[point], slot == 3, bool(inside[0]), bool(inside[-1]) and not diverged)
 
 
 def _exits(starts: Array, stops: Array, low: Array, high: Array) -> tuple[Array, Array]:

@@ -1,0 +1,31 @@
+"""Ranges that hold only a side valley, which no run leaves."""
+
+import numpy as np
+import pytest
+from scipy.optimize import least_squares
+
+import lossmap
+from lossmap.account.verdict import verdict
+
+T = np.sort(np.random.default_rng(0).uniform(-3, 3, 60))
+Y = np.sin(3 * T + 0.6) + np.random.default_rng(1).normal(0, 0.3, 60)
+
+
+def fit(model, grid):
+    land = lossmap.compute({"t": T, "y": Y}, model, grid=grid, descent=[], polish=True)
+    return land, {note.code: note.message for note in land.notes}
+
+
+def test_a_poor_fit_within_the_ranges_is_held_against_a_search_beyond_them():
+    land, notes = fit("sin(w*t + p)", {"w": (5, 6, 31), "p": (-2.5, 3.5, 31)})
+    lowest = least_squares(lambda at: np.sin(at[0] * T + at[1]) - Y, [3, 0.6], xtol=1e-12)
+    assert 5 < land.optimum.params["w"] < 6
+    assert verdict(land).point == "Local minimum" and land.optimum.stderr is None
+    assert f"{np.mean(lowest.fun**2):.6g}" in notes["lower_outside"]
+
+
+def test_a_poor_fit_that_nothing_beats_is_still_the_optimum():
+    land, notes = fit("0.2*sin(w*t + p)", {"w": (2, 4, 31), "p": (-2.5, 3.5, 31)})
+    lowest = least_squares(lambda at: 0.2 * np.sin(at[0] * T + at[1]) - Y, [3, 0.6], xtol=1e-12)
+    assert "poor_fit" in notes and verdict(land).point == "Optimum"
+    assert land.optimum.loss == pytest.approx(np.mean(lowest.fun**2))
