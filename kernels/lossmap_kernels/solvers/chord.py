@@ -23,10 +23,15 @@ class Chord:
 
     @staticmethod
     def may_serve(objective: Objective, free: Free) -> bool:
-        """For a smooth loss with one basin and no groups, whose many free parameters have no bounds."""
-        if len(free) <= _MANY or objective.kinked or objective.calls > 1:
+        """For a smooth loss with one basin and no groups, whose free parameters have no bounds."""
+        if not objective.kind.smooth or objective.kinked or objective.calls > 1:
             return False
         return objective.is_convex(free) and len(objective.bounds.unbounded(free)) == len(free)
+
+    @classmethod
+    def repays(cls, objective: Objective, free: Free) -> bool:
+        """At every cell. In a few parameters, a Hessian costs little more than the gradient."""
+        return objective.moving > _MANY and cls.may_serve(objective, free)
 
     @classmethod
     def at(cls, objective: Objective, point: Array, free: Free) -> "Chord | None":

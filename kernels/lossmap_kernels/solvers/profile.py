@@ -47,7 +47,7 @@ def profile_seconds(objective: Objective, shape: tuple[int, ...]) -> float:
     profiled, cells = objective.everything[len(shape) :], prod(shape)
     if not sheet_repays(shape):
         return (5 if objective.is_convex(profiled) else 14) * objective.normal_seconds(profiled, cells)
-    if Chord.may_serve(objective, profiled):
+    if Chord.repays(objective, profiled):
         return 1.5 * objective.step_seconds(profiled, cells)
     return (2 if objective.is_convex(profiled) else 4) * objective.normal_seconds(profiled, cells)
 
@@ -64,7 +64,8 @@ def find_starts(
         return starts
     lattice = sheet_lattice(axes)
     cells, corners = mesh(lattice), mesh([values[[0, -1]] for values in lattice])
-    if chord := Chord.at(objective, optimum, objective.everything[len(axes) :]):
+    profiled = objective.everything[len(axes) :]
+    if Chord.repays(objective, profiled) and (chord := Chord.at(objective, optimum, profiled)):
         fit = chord.refit(objective, _carried(objective, starts.optimum, np.hstack([corners, cells])), 1e-18)
         at_corners, on_lattice = np.split(fit.points, [corners.shape[1]], axis=1)
         if fit.converged.all() and chord.suits(objective, at_corners):

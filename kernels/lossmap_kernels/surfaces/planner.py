@@ -72,9 +72,7 @@ class Planner:
             data = self._method(objective.data, may_certify)
             return WithPenalty(shape, data.seconds + 2e-8 * cells, data, objective.penalty)
         if profiled and not objective.is_solvable(profiled):
-            if not self.is_direct and (seconds := polynomial_seconds(objective, shape)):
-                return Refitting(shape, seconds, objective, may_interpolate=True)
-            return Refitting(shape, profile_seconds(objective, shape), objective)
+            return self._refitting(objective)
         if not (objective.is_exact or profiled):  # Its certificate is of single points.
             return CellByCell(shape, objective.step_seconds((), cells), objective)
         method = self._exact(objective)
@@ -82,6 +80,13 @@ class Planner:
             method = self._in_pieces(objective, method) or method
         method.seconds += cells * get_backend(objective.backend).seconds_per_cell * (1 + len(profiled))
         return method
+
+    def _refitting(self, objective: Objective) -> Method:
+        by_cell = profile_seconds(objective, self.shape)
+        by_knots = None if self.is_direct else polynomial_seconds(objective, self.shape)
+        if by_knots is not None and by_knots < by_cell:
+            return Refitting(self.shape, by_knots, objective, may_interpolate=True)
+        return Refitting(self.shape, by_cell, objective)
 
     def _exact(self, objective: Objective) -> Method:
         linear = linear_method(objective, self.shape, self.is_direct)

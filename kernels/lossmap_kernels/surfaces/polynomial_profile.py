@@ -1,4 +1,4 @@
-"""The profile of a linear predictor in many parameters, from refits at a few knots.
+"""The profile of a linear predictor, from refits at a few knots.
 
 The best parameters at some cells give a polynomial *sheet*. Along it the loss and its gradient are analytic,
 so both are interpolated under the certificate. The gradient bounds how far the sheet lies above the profile.
@@ -30,12 +30,13 @@ _USUAL_NODES, _MOST_NODES = 14, 60
 _LEAST_GAIN = 3
 _ERROR = 1e-12
 """Of interpolating, and again of the gradient's doing so, as a share of the least loss."""
+_FIXED_SECONDS = 0.015
 _ACCURACY_COST = 0.06
 """Of a cell's, as a share of a refit's step."""
 
 
 @runtime_checkable
-class LinearPredictor(Protocol):
+class AlongSheets(Protocol):
     def heights_along(self, directions: Array, reaches: Array, heights: Array) -> tuple[Array, Array]:
         """As `Objective.heights`, of the loss and of each entry of its gradient, at sums of some directions.
 
@@ -81,17 +82,17 @@ class PolynomialProfile(Method):
 
 
 def polynomial_seconds(objective: Objective, shape: tuple[int, ...]) -> float | None:
-    """For estimates: if it should apply, and gain."""
+    """For estimates: if it should apply."""
     profiled, knots = objective.everything[len(shape) :], _USUAL_NODES ** len(shape)
     has_rest = isinstance(objective, Penalised) and objective.penalty.rest is not None
-    is_linear = isinstance(objective.unpenalised or objective, LinearPredictor)
+    is_linear = isinstance(objective.unpenalised or objective, AlongSheets)
     if (
         has_rest
         or not (is_linear and Chord.may_serve(objective, profiled))
         or _LEAST_GAIN * knots > prod(shape)
     ):
         return None
-    return objective.step_seconds(profiled, 2 * knots) + _cell_seconds(objective, shape)
+    return _FIXED_SECONDS + objective.step_seconds(profiled, 2 * knots) + _cell_seconds(objective, shape)
 
 
 def _cell_seconds(objective: Objective, shape: tuple[int, ...]) -> float:
@@ -140,7 +141,7 @@ def _nodes(objective: Objective, chord: Chord, sheet: _PolynomialSheet, error: f
     degrees = np.indices(lines).reshape(len(lines), -1).T
     # In each case one axis leaves the real line. On the ellipse ρ, Tₘ is cosh(m·log ρ + i·m·θ).
     growth = (degrees[:, None, :] * np.log(_ELLIPSES.sizes)[:, None]).reshape(len(degrees), -1)
-    data = cast(LinearPredictor, objective.unpenalised or objective)
+    data = cast(AlongSheets, objective.unpenalised or objective)
     found = data.heights_along(sheet.series.reshape(-1, moving), np.cosh(growth), np.sinh(growth))
     of_loss, of_gradient = found[0], np.sqrt([*map(chord.excess, found[1].T)])
     share = 2 * len(lines) * LEBESGUE ** (len(lines) - 1)

@@ -16,16 +16,15 @@ from lossmap.schema.request import LinearModel, Loss, Request
 from lossmap.tables import Selection
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import about
-from lossmap_kernels.models.formula.design import DesignObjective
+from lossmap_kernels.models.formula.design import form_for
 from lossmap_kernels.models.formula.general import GeneralObjective
 from lossmap_kernels.models.formula.objective import MAX_FUSED, FormulaObjective
 from lossmap_kernels.models.formula.rescaling import absorbs
 from lossmap_kernels.objective import Objective, Rows
 from lossmap_kernels.objective.grouped import Grouped
 from lossmap_kernels.solvers.grid import Grid
-from lossmap_kernels.symbolic.calculus import is_linear
 from lossmap_kernels.symbolic.formula import spell
-from lossmap_kernels.symbolic.graph import column, mask, parameter
+from lossmap_kernels.symbolic.graph import column, parameter
 from lossmap_kernels.symbolic.losses import LossKind
 
 _FEW_FEATURES = 3
@@ -103,15 +102,11 @@ class FormulaModel(WrittenModel):
     def objective(self, rows: Rows, loss: Loss, reference: Array) -> Objective:
         roles, row, kind = self.roles, self.row_loss(rows, loss), self.loss_kind(loss)
         is_direct = self.request.method == "direct"
-        form = GeneralObjective if row.is_general else FormulaObjective
         if self._groups is None:
-            is_wide = (
-                len(reference) > MAX_FUSED and row.residual is None and kind.likelihood and not row.is_general
-            )
-            if is_wide and is_linear(row.predictor, mask(range(len(reference)))):
-                form = DesignObjective
+            form = form_for(row, kind, len(reference))
             fixed = np.array([roles.fixed[name] for name in self._slots[len(reference) :]])
             return form(rows, kind, reference, loss=row, fixed=fixed, is_direct=is_direct)
+        form = GeneralObjective if row.is_general else FormulaObjective
         pooled = form(
             rows, kind, np.zeros(len(self._slots)), loss=row, fixed=np.empty(0), is_direct=is_direct
         )
