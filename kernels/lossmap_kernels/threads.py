@@ -13,7 +13,7 @@ from lossmap_kernels.errors import CancelledError
 from lossmap_kernels.forks import after_fork
 
 Item = TypeVar("Item")
-Value = TypeVar("Value")
+Made = TypeVar("Made")
 
 _stops: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("stops", default=())
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
@@ -146,13 +146,13 @@ _making: "dict[tuple[int, str], threading.RLock]" = {}
 after_fork(_making.clear)
 
 
-class once(Generic[Value]):
+class once(Generic[Made]):
     """Like `cached_property`, whose lock in Python 3.11 would let one request's rows hold up all others."""
 
-    def __init__(self, make: Callable[[Any], Value]) -> None:
+    def __init__(self, make: Callable[[Any], Made]) -> None:
         self.make = make
 
-    def __get__(self, owner: object, _: type | None = None) -> Value:
+    def __get__(self, owner: object, _: type | None = None) -> Made:
         if owner is None:
             return self  # type: ignore[return-value]
         known, name = vars(owner), self.make.__name__

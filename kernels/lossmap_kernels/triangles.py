@@ -1,5 +1,7 @@
 """Triangular factors: for the columns A of a least-squares problem, the R with RᵀR = AᵀA."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from lossmap_kernels.arrays import Array
@@ -8,8 +10,15 @@ RANK_TOLERANCE = 2e-14
 """A column that comes this close to the span of those before it, relative to its length, lies in it."""
 
 
+@lru_cache(maxsize=64)
+def _upper(rows: int, columns: int) -> Array:
+    return np.triu(np.ones((rows, columns), bool))
+
+
 def upper_factor(matrices: Array) -> Array:
-    return np.asarray(np.linalg.qr(matrices, mode="r"))
+    """Not by the mode "r", which takes as long again to make this mask."""
+    factors = np.linalg.qr(matrices, mode="raw")[0].mT[..., : matrices.shape[-1], :]
+    return np.where(_upper(*factors.shape[-2:]), factors, 0)
 
 
 def is_deficient(triangle: Array) -> bool:

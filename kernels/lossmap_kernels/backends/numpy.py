@@ -11,7 +11,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.base import Backend, Kernel
 from lossmap_kernels.backends.host import HostKernel
 from lossmap_kernels.backends.program import INNER, OUTER, ROW, Program
-from lossmap_kernels.symbolic.evaluation import Step, run, schedule
+from lossmap_kernels.symbolic.evaluation import Operation, run, schedule
 from lossmap_kernels.symbolic.graph import Node, walk
 
 _BLOCK = 1 << 17
@@ -25,9 +25,9 @@ class _Schedule:
     terms: list[tuple[int, tuple[Node, ...]]]
     """What to add to each sum, by its number: one node's total, or the dot product of two."""
     leaves: list[Node]
-    by_rows: list[Step]
-    by_inner: list[Step]
-    by_outer: list[Step]
+    by_rows: list[Operation]
+    by_inner: list[Operation]
+    by_outer: list[Operation]
 
 
 @lru_cache(maxsize=256)

@@ -100,9 +100,11 @@ class Program:
 
     def work(self, rows: int, outer: int, inner: int) -> float:
         """Instructions times lanes, for a block of rows and points."""
-        sizes = [1, rows, outer, rows * outer]
-        sizes += [size * inner for size in sizes]
-        return sum(cost * size for cost, size in zip(self.costs, sizes, strict=True))
+        by_level = self.costs
+        of_point = [
+            by_level[level] + rows * by_level[level | ROW] for level in (0, OUTER, INNER, OUTER | INNER)
+        ]
+        return of_point[0] + outer * of_point[1] + inner * (of_point[2] + outer * of_point[3])
 
 
 def is_tail(node: Node) -> bool:

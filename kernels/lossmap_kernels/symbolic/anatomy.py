@@ -7,21 +7,8 @@ from lossmap_kernels.symbolic.graph import Node, parameter, rewrite, walk
 
 BREAKS = ("abs", "relu", "min", "max", "sign", "floor", "lt", "le", "gt", "ge", "eq", "ne")
 WAVES = ("sin", "cos", "tan")
-_MONOTONE = (
-    "add",
-    "sub",
-    "mul",
-    "div",
-    "neg",
-    "gt",
-    "exp",
-    "log",
-    "log2",
-    "log10",
-    "sqrt",
-    "tanh",
-    "sigmoid",
-)
+_ARITHMETIC = ("add", "sub", "mul", "div", "neg")
+_MONOTONE = (*_ARITHMETIC, "gt", "exp", "log", "log2", "log10", "sqrt", "tanh", "sigmoid")
 
 
 def leaves(roots: Sequence[Node], op: str) -> list[int]:
@@ -40,7 +27,7 @@ def slope_in_column(root: Node) -> tuple[int, Node] | None:
 
 def has_bare_kink(root: Node, closed: Node | None = None) -> bool:
     """Whether a kink in the parameters reaches the value through arithmetic alone. `closed` is not opened."""
-    nodes = walk([root], lambda node: node is not closed and node.op in ("add", "sub", "mul", "div", "neg"))
+    nodes = walk([root], lambda node: node is not closed and node.op in _ARITHMETIC)
     kinks = (node for node in nodes if node.op in ("abs", "relu", "min", "max"))
     return any(node.parameters and node is not closed for node in kinks)
 

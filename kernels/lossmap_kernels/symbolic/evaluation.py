@@ -13,11 +13,11 @@ from lossmap_kernels.symbolic.lowering import expand, expand_for_enclosures
 from lossmap_kernels.symbolic.operators import OPERATORS
 from lossmap_kernels.threads import check_cancelled
 
-Step = tuple[Node, Callable[..., Any], tuple[Node, ...], Node | None, tuple[Node, ...]]
+Operation = tuple[Node, Callable[..., Any], tuple[Node, ...], Node | None, tuple[Node, ...]]
 """A node, its function and arguments, the argument whose memory it may take, and those that die with it."""
 
 
-def schedule(nodes: Sequence[Node], kept: Sequence[Node], shape: Callable[[Node], object]) -> list[Step]:
+def schedule(nodes: Sequence[Node], kept: Sequence[Node], shape: Callable[[Node], object]) -> list[Operation]:
     """Steps that compute `nodes` in order, reusing the memory of all but the `kept` ones.
 
     `shape` gives equal values for nodes whose arrays have the same shape, and a false one for scalars.
@@ -35,7 +35,7 @@ def schedule(nodes: Sequence[Node], kept: Sequence[Node], shape: Callable[[Node]
     return steps
 
 
-def run(steps: Sequence[Step], values: dict[Node, Any]) -> None:
+def run(steps: Sequence[Operation], values: dict[Node, Any]) -> None:
     for node, function, args, donor, dying in steps:
         check_cancelled()
         operands = [values[arg] for arg in args]
@@ -45,7 +45,7 @@ def run(steps: Sequence[Step], values: dict[Node, Any]) -> None:
 
 
 @lru_cache(maxsize=256)
-def _prepared(roots: tuple[Node, ...]) -> tuple[tuple[Node, ...], list[Node], list[Step]]:
+def _prepared(roots: tuple[Node, ...]) -> tuple[tuple[Node, ...], list[Node], list[Operation]]:
     roots = expand(roots)
     nodes = walk(roots)
     steps = schedule([node for node in nodes if node.args], roots, lambda node: None)

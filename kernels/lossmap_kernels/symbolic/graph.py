@@ -159,3 +159,11 @@ def total(terms: Sequence[Node]) -> Node:
     """A sum as a balanced tree, which stays shallow over a thousand features."""
     half = len(terms) // 2
     return total(terms[:half]) + total(terms[half:]) if half else terms[0]
+
+
+def whole_power(base: Node, exponent: int) -> Node:
+    """As products, by repeated squaring."""
+    if exponent < 2:
+        return base if exponent else ONE
+    root = whole_power(base, exponent // 2)
+    return root * root * base if exponent % 2 else root * root

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 
-from lossmap_kernels.symbolic.graph import ONE, Node, apply, rewrite, walk
+from lossmap_kernels.symbolic.chains import Link, links_of
+from lossmap_kernels.symbolic.graph import ONE, Node, apply, rewrite, walk, whole_power
 from lossmap_kernels.symbolic.operators import OPERATORS
 
-Level = Callable[[Node], int]
+LoopsOf = Callable[[Node], int]
 """The loops that a node varies in, as bits."""
 
 _LARGEST_UNROLLED_POWER = 32
@@ -40,16 +41,9 @@ def _expand(node: Node) -> Node:
     if node.op == "pow" and node.args[1].op == "constant":
         base, exponent = node.args[0], node.args[1].value
         if abs(exponent) <= _LARGEST_UNROLLED_POWER and (2 * exponent).is_integer():
-            power = _whole_power(base, int(abs(exponent))) * (apply("sqrt", base) if exponent % 1 else ONE)
+            power = whole_power(base, int(abs(exponent))) * (apply("sqrt", base) if exponent % 1 else ONE)
             return power if exponent >= 0 else 1 / power
     return node
-
-
-def _whole_power(base: Node, exponent: int) -> Node:
-    if exponent < 2:
-        return base if exponent else ONE
-    root = _whole_power(base, exponent // 2)
-    return root * root * base if exponent % 2 else root * root
 
 
 def exact_nodes(roots: Sequence[Node]) -> frozenset[Node]:
@@ -84,7 +78,7 @@ def _sign(node: Node, args: list[int]) -> int:
     return {"exp": 2, "cosh": 2, "abs": 1, "relu": 1, "sqrt": 1, "pow": 1}.get(node.op, 0)
 
 
-def hoist_powers(roots: Sequence[Node], level: Level) -> tuple[Node, ...]:
+def hoist_powers(roots: Sequence[Node], level: LoopsOf) -> tuple[Node, ...]:
     """Write uᵛ as exp(v·log|u|) times its sign, where v changes less often than the power does.
 
     That adds no more error than rounding v does, and takes a tenth of the time.
@@ -101,7 +95,7 @@ def hoist_powers(roots: Sequence[Node], level: Level) -> tuple[Node, ...]:
     return rewrite(roots, rule)
 
 
-def regroup(roots: Sequence[Node], level: Level) -> tuple[Node, ...]:
+def regroup(roots: Sequence[Node], level: LoopsOf) -> tuple[Node, ...]:
     """Reorder sums and products so that as much as can be is computed outside the inner loop.
 
     `a + b*x - y` becomes `(b*x - y) + a`, and division by something hoisted becomes a multiplication.
@@ -119,27 +113,12 @@ def regroup(roots: Sequence[Node], level: Level) -> tuple[Node, ...]:
     for node in nodes:
         new[node] = apply(node.op, *(new[arg] for arg in node.args)) if node.args else node
         if node.op in _CHAINS and node not in exact and node not in inside:
-            links = [(new[link], inverted) for link, inverted in _links(node, inside)]
+            links = [(new[link], inverted) for link, inverted in links_of(node, inside.__contains__)]
             new[node] = _regrouped(links, _CHAINS[node.op], level(node), level) or new[node]
     return tuple(new[root] for root in roots)
 
 
-Link = tuple[Node, bool]
-"""A term or factor, and whether it is subtracted or divided by."""
-
-
-def _links(last: Node, inside: set[Node]) -> list[Link]:
-    links, stack = [], [(last, False)]
-    while stack:
-        node, inverted = stack.pop()
-        if node is last or node in inside:
-            stack += [(node.args[1], inverted != (node.op in ("sub", "div"))), (node.args[0], inverted)]
-        else:
-            links.append((node, inverted))
-    return links
-
-
-def _regrouped(links: list[Link], ops: tuple[str, str], full: int, level: Level) -> Node | None:
+def _regrouped(links: list[Link], ops: tuple[str, str], full: int, level: LoopsOf) -> Node | None:
     """The chain with its hoistable links gathered, or None where that would gain nothing."""
     groups: list[tuple[int, list[int]]] = []
     for place in sorted(range(len(links)), key=lambda place: -level(links[place][0]).bit_count()):

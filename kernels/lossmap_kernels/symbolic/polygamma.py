@@ -2,11 +2,11 @@
 
 from math import factorial, pi
 
-from lossmap_kernels.symbolic.graph import ONE, ZERO, Node, apply, total
+from lossmap_kernels.symbolic.graph import ZERO, Node, apply, total, whole_power
 
 _SHIFT = 10
 """From here up, Stirling's series reaches float64 with these Bernoulli numbers B₂, B₄…"""
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 
 
 def polygamma(order: Node, u: Node) -> Node:
@@ -24,10 +24,10 @@ def _above_zero(n: int, z: Node) -> Node:
     """Stirling's series at z + 10, brought down to z by ψ(z) = ψ(z + 1) − 1/z."""
     far = z + _SHIFT
     small = 1 / far
-    steps = total([_power(1 / (z + k), n + 1) for k in range(_SHIFT)])
-    leading = factorial(n - 1) * _power(small, n) if n else -apply("log", far)
-    series = [b * factorial(2 * k + n - 1) / factorial(2 * k) for k, b in enumerate(_BERNOULLI, start=1)]
-    rest = _power(small, n + 1) * (factorial(n) / 2 + small * _polynomial(series, small * small))
+    steps = total([whole_power(1 / (z + k), n + 1) for k in range(_SHIFT)])
+    leading = factorial(n - 1) * whole_power(small, n) if n else -apply("log", far)
+    series = [b * factorial(2 * k + n - 1) / factorial(2 * k) for k, b in enumerate(BERNOULLI, start=1)]
+    rest = whole_power(small, n + 1) * (factorial(n) / 2 + small * _polynomial(series, small * small))
     return (-1) ** (n + 1) * (factorial(n) * steps + (leading + rest))
 
 
@@ -47,7 +47,3 @@ def _polynomial(coefficients: list[float], x: Node) -> Node:
     for coefficient in reversed(coefficients):
         value = value * x + coefficient
     return value
-
-
-def _power(base: Node, exponent: int) -> Node:
-    return base * _power(base, exponent - 1) if exponent else ONE

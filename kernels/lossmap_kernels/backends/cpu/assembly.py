@@ -13,9 +13,9 @@ import numpy as np
 from lossmap_kernels.backends.cpu.target import Target
 from lossmap_kernels.threads import check_cancelled
 
-Value = str | int
+Operand = str | int
 """The name of an LLVM value, or an integer literal."""
-Term = Value | tuple[Value, Value]
+Term = Operand | tuple[Operand, Operand]
 
 _ATTRIBUTES = 'nounwind alignstack(32) "stackrealign" "tune-cpu"="generic"'
 """Spills are aligned. Tuning for the host would add a pass of scheduling, to no gain."""
@@ -26,7 +26,7 @@ _CALL = re.compile(r"call (?:reassoc )?(.+?) @([\w.]+)\((.*)\)")
 
 @dataclass
 class Loop:
-    index: Value
+    index: Operand
     carried: list[str]
     """The values that a turn starts with. Set it to those it ends with, which also outlive the loop."""
 
@@ -113,23 +113,23 @@ class Assembly:
             result = self.let(f"insertelement T {result}, R {value}, i64 {lane}")
         return result
 
-    def offset(self, *terms: Term) -> Value:
+    def offset(self, *terms: Term) -> Operand:
         """A sum of integers, where a pair stands for its product."""
         values = [self._product(*term) if isinstance(term, tuple) else term for term in terms]
         first, *rest = [value for value in values if value] or [0]
         return reduce(lambda total, value: self.let(f"add i64 {total}, {value}"), rest, first)
 
-    def _product(self, first: Value, second: Value) -> Value:
+    def _product(self, first: Operand, second: Operand) -> Operand:
         return self.let(f"mul i64 {first}, {second}") if first else 0
 
     def at(self, pointer: str, kind: str, *terms: Term) -> str:
         offset = self.offset(*terms)
         return self.let(f"getelementptr inbounds {kind}, ptr {pointer}, i64 {offset}") if offset else pointer
 
-    def left(self, first: Value, end: Value, most: int) -> str:
+    def left(self, first: Operand, end: Operand, most: int) -> str:
         return self.let(f"call i64 @llvm.smin.i64(i64 {self.let(f'sub i64 {end}, {first}')}, i64 {most})")
 
-    def below(self, first: Value, end: Value) -> str:
+    def below(self, first: Operand, end: Operand) -> str:
         """The mask of the lanes that, counted from `first`, come before `end`."""
         left = self.let(f"sub i64 {end}, {first}")
         left = left if self.bits == 64 else self.let(f"trunc i64 {left} to i32")
@@ -152,7 +152,9 @@ class Assembly:
         self._lines.append(f"{label}:")
 
     @contextmanager
-    def loop(self, start: Value, stop: Value, step: int = 1, carried: Sequence[str] = ()) -> Iterator[Loop]:
+    def loop(
+        self, start: Operand, stop: Operand, step: int = 1, carried: Sequence[str] = ()
+    ) -> Iterator[Loop]:
         """A loop that runs at least once, and carries some vectors from turn to turn."""
         if (start, stop) == (0, 1):
             yield Loop(start, list(carried))

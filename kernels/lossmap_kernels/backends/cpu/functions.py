@@ -13,10 +13,10 @@ from numpy.polynomial.hermite import hermvander
 
 from lossmap_kernels.backends.cpu.polynomials import economised, polynomial
 from lossmap_kernels.backends.cpu.vectors import Vectors
+from lossmap_kernels.symbolic.polygamma import BERNOULLI
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255")
 _PI = Fraction("3.14159265358979323846264338327950288419716939937511")
-_BERNOULLI = 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510
 _STEPS = 16
 """AVX-512 picks from this many values in one instruction."""
 
@@ -48,7 +48,7 @@ def _coth(rest: Vectors, term: Vectors) -> Vectors:
 
     Being even, R takes half the terms that eʳ does.
     """
-    series = tuple(2 * number / factorial(2 * k) for k, number in enumerate(_BERNOULLI, 1))
+    series = tuple(2 * number / factorial(2 * k) for k, number in enumerate(BERNOULLI, 1))
     coefficients, square = economised(series, 0, (log(2) / 2) ** 2, 4 if rest.double else 1), rest * rest
     return polynomial(coefficients, square).fma(square, term)
 

@@ -6,8 +6,9 @@ and one kind of point, so that the innermost loop computes only what depends on 
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
-from lossmap_kernels.backends.cpu.assembly import Assembly, Value
+from lossmap_kernels.backends.cpu.assembly import Assembly, Operand
 from lossmap_kernels.backends.cpu.expressions import Expressions, Readers, Values
 from lossmap_kernels.backends.cpu.scratch import Scratch, Stash
 from lossmap_kernels.backends.cpu.target import Target
@@ -20,6 +21,7 @@ ARGUMENTS = (
 )
 
 
+@lru_cache(maxsize=512)
 def copies_of(program: Program, target: Target) -> int:
     """How many vectors the innermost loop takes at once: enough to hide latency, if registers allow."""
     body, long_chain = program.costs[program.full], 40 if target.bits == 512 else 75
@@ -35,7 +37,7 @@ class Nest(ABC):
         self.expressions, self.scratch = Expressions(program, self.code), Scratch(self.code, "%scratch")
         self.copies = copies_of(program, target)
         self.width = self.copies * self.code.lanes
-        self.outers: Value = "%outers" if program.outer else 1
+        self.outers: Operand = "%outers" if program.outer else 1
         self.by_row = self.stash(ROW, self.block)
         self.zeros = ["zeroinitializer"] * len(program.parts) * self.copies
 
@@ -64,12 +66,12 @@ class Nest(ABC):
     def leaves(self, level: int) -> list[Node]:
         return [node for node in self.program.at_level(level) if not node.args]
 
-    def coordinate(self, parameter: Node, point: Value) -> str:
+    def coordinate(self, parameter: Node, point: Operand) -> str:
         """The address of a parameter's value at one of its points."""
         role, line = self.program.role(parameter)
         return self.code.at(f"%{role}", "double", (line, f"%{role}s"), point)
 
-    def address(self, number: int, outer: Value, inner: Value) -> str:
+    def address(self, number: int, outer: Operand, inner: Operand) -> str:
         """Of one sum at one point."""
         line = self.code.offset((number, "%outers"), outer)
         return self.code.at("%sums", "double", (line, "%inners"), inner)
@@ -83,12 +85,12 @@ class Nest(ABC):
             return self.code.constant(leaf.value)
         return self._broadcast(self.code.at("%scalars", "double", leaf.value))
 
-    def at_point(self, known: Values, level: int, point: Value, *further: int) -> Values:
+    def at_point(self, known: Values, level: int, point: Operand, *further: int) -> Values:
         """With the nodes of a level, and of any further ones, at one outer or inner point."""
         parameters = {leaf: [self._broadcast(self.coordinate(leaf, point))] for leaf in self.leaves(level)}
         return self.expressions.computed(self.program.at_level(level, *further), known | parameters)
 
-    def _store_rows(self, known: Values, first: Value, rows: str) -> None:
+    def _store_rows(self, known: Values, first: Operand, rows: str) -> None:
         code, step = self.code, min(self.width, self.block)
         padded = code.let(f"and i64 {code.offset(rows, step - 1)}, {-step}")
         with code.loop(0, padded, code.lanes) as row:
@@ -100,7 +102,7 @@ class Nest(ABC):
             self.by_row.at(row.index).store(self.expressions.computed(self.by_row.nodes, known))
 
     def store_along_rows(
-        self, stash: Stash, known: Values, rows: str, level: int, first: Value, count: Value
+        self, stash: Stash, known: Values, rows: str, level: int, first: Operand, count: Operand
     ) -> None:
         """Fill a stash for some outer or inner points, with the lanes along the rows."""
         if not stash.nodes:

@@ -9,7 +9,7 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from lossmap_kernels.forks import fork_safe_lock
-from lossmap_kernels.threads import holding
+from lossmap_kernels.threads import holding, once
 
 _MOST_OPTIMISED = 6000
 """Lines of LLVM text. The time of its good register allocator grows with their square."""
@@ -27,14 +27,18 @@ class Target:
     libmvec: bool = True
     """Whether to call glibc's vector functions where it has them. Otherwise libm is called lane by lane."""
 
-    def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+    @once
+    def _features(self) -> frozenset[str]:
+        return frozenset(self.features.split(","))
 
-    @property
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self._features
+
+    @once
     def bits(self) -> int:
         return 512 if self.has("avx512dq") else 256 if self.has("avx2") else 128
 
-    @property
+    @once
     def has_fma(self) -> bool:
         return self.has("fma") or not self.has("sse2")  # Every 64-bit Arm has it.
 

@@ -1,6 +1,6 @@
 """A *wide* CPU kernel, whose lanes lie along the inner points. Their count is a multiple of its width."""
 
-from lossmap_kernels.backends.cpu.assembly import Value
+from lossmap_kernels.backends.cpu.assembly import Operand
 from lossmap_kernels.backends.cpu.expressions import Readers, Values
 from lossmap_kernels.backends.cpu.nest import Nest
 from lossmap_kernels.backends.cpu.scratch import Stash
@@ -32,7 +32,7 @@ class Wide(Nest):
                     for number, vectors in enumerate(self.sums(totals)):
                         self._add_vectors(vectors, self.address(number, outer, j.index))
 
-    def _at_inner_points(self, known: Values, first: Value) -> Values:
+    def _at_inner_points(self, known: Values, first: Operand) -> Values:
         code, known = self.code, dict(known)
         for leaf in self.leaves(INNER):
             line = self.coordinate(leaf, first)
@@ -51,7 +51,7 @@ class Wide(Nest):
         # AMD's divider is nearly as fast as multiplying, so it gets every second row.
         takes_pairs = bool(divisions) and code.target.cpu.startswith("znver")
 
-        def stored(row: Value) -> Readers:
+        def stored(row: Operand) -> Readers:
             shared = self.by_row.at(row).broadcasts() | by_outer.at(row).broadcasts()
             return shared | by_inner.at((row, self.width)).vectors(self.copies)
 

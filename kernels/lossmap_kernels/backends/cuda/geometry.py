@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from math import isqrt
 
-from lossmap_kernels.backends.cuda.source import THREADS, WARP, points_per_thread
 from lossmap_kernels.backends.program import Program
 
+THREADS = 128
+WARP = 32
 _LEAST_CHUNK, _USUAL_CHUNK = 256, 4096
 _MOST_CHUNKS = 2048
 
@@ -34,6 +35,13 @@ def pieces(size: int, piece: int) -> int:
 
 def _power_of_two(wanted: int, least: int, most: int) -> int:
     return min(most, max(least, 1 << (wanted - 1).bit_length()))
+
+
+def points_per_thread(program: Program) -> int:
+    """In a wide kernel: as many as registers allow."""
+    cost = program.costs[program.full]
+    each = 8 if cost < 60 else 4 if cost < 150 else 2 if cost < 400 else 1
+    return each if program.outer else min(each, 2)
 
 
 def chunk_rows(program: Program, rows: int) -> int:

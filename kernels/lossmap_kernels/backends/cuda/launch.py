@@ -11,8 +11,8 @@ import numpy as np
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends.base import CompilingBackend, Kernel
 from lossmap_kernels.backends.cuda.card import Card, Rates
-from lossmap_kernels.backends.cuda.geometry import chunk_rows, full_block, geometry, pieces
-from lossmap_kernels.backends.cuda.source import THREADS, WARP, render
+from lossmap_kernels.backends.cuda.geometry import THREADS, WARP, chunk_rows, full_block, geometry, pieces
+from lossmap_kernels.backends.cuda.source import render
 from lossmap_kernels.backends.program import Program
 from lossmap_kernels.threads import check_cancelled
 from lossmap_kernels.tiles import MAX_SECONDS
@@ -83,8 +83,7 @@ class CudaBackend(CompilingBackend[Module]):
 
     def runs_per_tile(self, cells: int, seconds: float, workers: int, most: int, rows: int) -> int:
         """Every tile launches and waits at each step, so they are as long as may be, and fill the card."""
-        shape = full_block(_ANY_TALL, rows)
-        least = pieces(_WAVES * self.card.blocks, shape.chunks) * prod(shape.covers)
+        least = self.least_cells(_ANY_TALL, rows)
         return min(most, max(least, int(cells * MAX_SECONDS / max(seconds, 1e-9))))
 
     def work(self, program: Program, rows: int, outer: int, inner: int) -> float:

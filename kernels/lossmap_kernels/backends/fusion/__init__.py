@@ -13,13 +13,13 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.base import Backend
-from lossmap_kernels.backends.fusion.machines import Cuda, Floats, Machine, Native
+from lossmap_kernels.backends.fusion.machines import Cuda, Machine, Native, Python
 from lossmap_kernels.backends.fusion.packing import packing_of
 from lossmap_kernels.backends.fusion.stand_ins import Traced, eliminated, looped
 from lossmap_kernels.backends.fusion.steps import Fused, FusedMethod, Observer, Packed
 
 Rules = TypeVar("Rules")
-Nest = TypeVar("Nest", bound=tuple[Any, ...])
+Nested = TypeVar("Nested", bound=tuple[Any, ...])
 
 MOST_FUSED = 10
 """With more parameters a kernel would be long to compile, and NumPy's calls are a small part of the work."""
@@ -28,11 +28,11 @@ _MACHINES: dict[str, Callable[[Backend], Machine]] = {"cpu": Native, "cuda": Cud
 
 
 def fused(rules: Rules, backend: Backend, is_alone: bool = False) -> Rules:
-    """Floats and arrays in the rules may change without a new kernel.
+    """Python and arrays in the rules may change without a new kernel.
 
     A run that `is_alone` on the host takes Python's own floats, which need no compiler.
     """
-    machine = Floats if is_alone and backend.xp is np else _MACHINES.get(backend.name)
+    machine = Python if is_alone and backend.xp is np else _MACHINES.get(backend.name)
     return cast(Rules, Fused(rules, machine(backend))) if machine else rules
 
 
@@ -43,14 +43,14 @@ def _mapped(change: Callable[..., Array], *states: Any) -> Any:
     return tuple(parts) if type(states[0]) is tuple else type(states[0])(*parts)
 
 
-def on_host(state: Nest) -> Nest:
+def on_host(state: Nested) -> Nested:
     """In one copy."""
     if not isinstance(packed := cast(Any, state), Packed):
         return state
     return packed.packing.unpacked(packed.machine.to_host(packed.block))
 
 
-def packed_for(rules: Any, state: Nest) -> Nest:
+def packed_for(rules: Any, state: Nested) -> Nested:
     """The reverse of `on_host`."""
     if not isinstance(rules, Fused):
         return state
@@ -58,18 +58,18 @@ def packed_for(rules: Any, state: Nest) -> Nest:
     packing = packing_of(_mapped(lambda array: array[..., :1], state), [])
     packing_of(state, arrays)
     table = np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays])
-    return cast(Nest, Packed(rules.machine, packing, rules.machine.block(table)))
+    return cast(Nested, Packed(rules.machine, packing, rules.machine.block(table)))
 
 
-def only(state: Nest, runs: Array) -> Nest:
+def only(state: Nested, runs: Array) -> Nested:
     """Some of the runs, by their numbers."""
     if not isinstance(packed := cast(Any, state), Packed):
         return _mapped(lambda array: array.take(runs, -1), state)
     block = packed.block.take(packed.machine.backend.xp.asarray(runs), 1)
-    return cast(Nest, Packed(packed.machine, packed.packing, block))
+    return cast(Nested, Packed(packed.machine, packed.packing, block))
 
 
-def history(states: Sequence[Nest]) -> Nest:
+def history(states: Sequence[Nested]) -> Nested:
     """On the host, with a first dimension for the states."""
     if not isinstance(first := cast(Any, states[0]), Packed):
         return _mapped(lambda *arrays: np.array(arrays), *states)
@@ -78,8 +78,8 @@ def history(states: Sequence[Nest]) -> Nest:
 
 
 def iterate(
-    method: Callable[..., Nest], state: Nest, times: int, observe: Observer | None
-) -> tuple[Nest, Any]:
+    method: Callable[..., Nested], state: Nested, times: int, observe: Observer | None
+) -> tuple[Nested, Any]:
     """The state after so many calls, and the `history` of its first field.
 
     Each call takes the last one's result, and what `observe` makes of that state's last field.

@@ -42,7 +42,7 @@ class Machine(ABC):
         return self.backend.to_host(self.backend.xp.stack(blocks))
 
 
-class Floats(Machine):
+class Python(Machine):
     """For a single run, since an operation on Python's floats takes a thirtieth of a call of NumPy."""
 
     def load(self, listing: Listing) -> StepKernel:

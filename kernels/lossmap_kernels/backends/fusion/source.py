@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.backends.fusion.stand_ins import EFFECTS, Value
+from lossmap_kernels.backends.fusion.stand_ins import EFFECTS, StandIn
 
 
 class Listing(NamedTuple):
-    values: list[Value]
+    values: list[StandIn]
     inputs: int
     rows: int
     """Of the block that it writes."""
@@ -68,9 +68,9 @@ _FORMS = {
 }
 
 
-def _spelt(value: Value, name: Callable[[Value], str], number: Callable[[float], str]) -> list[Any]:
+def _spelt(value: StandIn, name: Callable[[StandIn], str], number: Callable[[float], str]) -> list[Any]:
     def spell(arg: Any) -> Any:
-        if isinstance(arg, Value):
+        if isinstance(arg, StandIn):
             return name(arg)
         return number(arg) if isinstance(arg, float) else arg if isinstance(arg, str) else int(arg)
 
@@ -135,7 +135,7 @@ def as_python(listing: Listing) -> str:
         for place, arg in enumerate(value.args):
             uses[arg] += _FORMS[value.op].python.count(f"{{{place}}}")
     lines, stored, depth = [f"def step(shared, {', '.join(_blocks(listing)[:-1])}):"], [], 1
-    names: dict[Value, str] = {}
+    names: dict[StandIn, str] = {}
     for value in listing.values:
         text = _FORMS[value.op].python.format(*_spelt(value, lambda arg: names[arg], "({!r})".format))
         names[value] = f"v{value.number}"

@@ -17,14 +17,14 @@ EFFECTS = frozenset({"write", "loop", "again", "store"})
 _UNSHARED = EFFECTS | {"variable", "read"}
 
 
-def _binary(name: str, is_swapped: bool = False) -> Callable[[Value, Any], Value]:
+def _binary(name: str, is_swapped: bool = False) -> Callable[[StandIn, Any], StandIn]:
     if is_swapped:
         return lambda second, first: second.trace.add(name, first, second)
     return lambda first, second: first.trace.add(name, first, second)
 
 
 @dataclass(eq=False)
-class Value:
+class StandIn:
     """One number or flag. An argument is another, a constant, or for a load or a store its place in words."""
 
     trace: Trace
@@ -51,21 +51,21 @@ class Value:
 
 class Trace:
     def __init__(self) -> None:
-        self._values: list[Value] = []
-        self._known: dict[tuple[Any, ...], Value] = {}
+        self._values: list[StandIn] = []
+        self._known: dict[tuple[Any, ...], StandIn] = {}
 
-    def add(self, op: str, *args: Any) -> Value:
+    def add(self, op: str, *args: Any) -> StandIn:
         if op not in ("and", "or", "not"):
             flags = op in ("where", "again")  # They take one, first.
             args = (*args[:flags], *map(_as_number, args[flags:]))
         if op == "add" and args[0] == 0:  # NumPy's sums of products begin so.
             return args[1]
         if op in _UNSHARED or (op, *args) not in self._known:
-            self._values.append(Value(self, len(self._values), op, args))
+            self._values.append(StandIn(self, len(self._values), op, args))
             self._known[op, *args] = self._values[-1]
         return self._known[op, *args]
 
-    def needed(self) -> list[Value]:
+    def needed(self) -> list[StandIn]:
         """In order, without the values that nothing stored depends on."""
         wanted = {value for value in self._values if value.op in EFFECTS}
         for value in reversed(self._values):
@@ -75,18 +75,18 @@ class Trace:
 
 
 def is_flag(value: Any) -> bool:
-    return value.is_flag if isinstance(value, Value) else isinstance(value, bool | np.bool_)
+    return value.is_flag if isinstance(value, StandIn) else isinstance(value, bool | np.bool_)
 
 
 def _as_number(value: Any) -> Any:
-    if isinstance(value, Value):
+    if isinstance(value, StandIn):
         return _where(value, 1.0, 0.0) if value.is_flag else value
     return value if isinstance(value, str) else float(value)
 
 
 def _primitive(op: str, on_constants: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*args: Any) -> Any:
-        trace = next((arg.trace for arg in args if isinstance(arg, Value)), None)
+        trace = next((arg.trace for arg in args if isinstance(arg, StandIn)), None)
         return trace.add(op, *args) if trace else on_constants(*args)
 
     return apply
@@ -97,7 +97,7 @@ _abs, _differs = _primitive("abs", abs), _primitive("ne", operator.ne)
 
 
 def _where(condition: Any, first: Any, second: Any) -> Any:
-    if not isinstance(condition, Value):
+    if not isinstance(condition, StandIn):
         return first if condition else second
     if is_flag(first) and is_flag(second):
         return (condition & first) | (_not(condition) & second)
@@ -149,7 +149,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
 
 
 class Traced(np.ndarray[Any, Any]):
-    """An array of `Value`s, whose dimension of runs has the length 1."""
+    """An array of `StandIn`s, whose dimension of runs has the length 1."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         plain = [np.asarray(each, object) for each in inputs]
@@ -198,13 +198,13 @@ def _solve(matrices: Any, sides: Any) -> Any:
 
 def looped(body: Callable[..., Sequence[Any]], times: int, carried: Sequence[Any]) -> list[Any]:
     """`repeat`, as a loop in the kernel."""
-    trace = next(value.trace for part in carried for value in part.flat if isinstance(value, Value))
+    trace = next(value.trace for part in carried for value in part.flat if isinstance(value, StandIn))
 
-    def variable(first: Any) -> Value:
+    def variable(first: Any) -> StandIn:
         trace.add("write", place := trace.add("variable"), first)
         return place
 
-    def read(place: Value, first: Any) -> Any:
+    def read(place: StandIn, first: Any) -> Any:
         return _differs(trace.add("read", place), 0) if is_flag(first) else trace.add("read", place)
 
     firsts = [np.asarray(part) for part in carried]
