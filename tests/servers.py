@@ -15,10 +15,28 @@ from prometheus_client.parser import text_string_to_metric_families
 SERVE = "from lossmap_service.server import serve; serve('127.0.0.1', {port})"
 IMPATIENT = "import lossmap_service.server; lossmap_service.server._GRACE_SECONDS = 0.1"
 """A prelude, for a test that stops the server during a request."""
+PAUSING = """
+import os, pathlib, time
+from lossmap_kernels.threads import check_cancelled
+from lossmap_service.jobs import progress, saving
+progress._FIRST_SAVE = 0
+record, gate = saving.SavingExecution.record, pathlib.Path(os.environ["LOSSMAP_DATA_DIR"], "gate")
+
+def record_and_pause(*given):
+    record(*given)
+    while gate.exists():
+        check_cancelled()
+        time.sleep(0.01)
+
+saving.SavingExecution.record = record_and_pause
+"""
+"""A prelude. While the data folder has a file `gate`, a job saves a tile and then goes no further."""
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """A closed connection lingers on it, so for a minute the system gives it to nobody who asks for any."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return probe.getsockname()[1]
 
 
@@ -85,6 +103,9 @@ class Server:
         families = text_string_to_metric_families(self.http.get("/metrics").text)
         samples = (sample for family in families for sample in family.samples if sample.name == name)
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def await_saved_tiles(self):
+        return wait_for(lambda: self.metric("lossmap_job_tiles_total", source="computed"))
 
     def job(self, id):
         return self.http.get(f"/v1/jobs/{id}").json()

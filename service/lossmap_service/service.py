@@ -25,6 +25,9 @@ from lossmap_service.store.folder import Folder
 from lossmap_service.store.manifests import Manifests
 from lossmap_service.store.uploads import Uploads
 
+_EXPIRY_SECONDS = 60
+"""Between looks for what is old enough to delete."""
+
 
 class Service:
     """Everything behind the routes of a server that listens on `host`."""
@@ -83,7 +86,7 @@ class Service:
         self.folder.close()
 
     def _expire(self, seconds: float) -> None:
-        while not self._stopping.wait(min(60, seconds)):
+        while not self._stopping.wait(min(_EXPIRY_SECONDS, seconds)):
             before = time.time() - seconds
             try:
                 for id in self.jobs.records.ended_before(before):

@@ -13,7 +13,7 @@ import pytest
 
 import lossmap
 from lossmap import AsyncClient, Client
-from tests.servers import running_server, wait_for
+from tests.servers import PAUSING, running_server, wait_for
 from tests.service.workloads import SEVEN, SEVEN_CSV, endless, line_loss, wave, wave_of
 
 GRID = {"a": (-1, 3, 3), "b": (-1, 3, 5)}
@@ -147,19 +147,21 @@ def test_uploads_jobs_and_predictions(client):
 
 
 def test_long_work_becomes_a_job_that_is_followed_through_a_restart(tmp_path, capsys):
+    (gate := tmp_path / "gate").touch()
     with (
-        running_server(tmp_path, LOSSMAP_MAX_REQUEST_SECONDS=0.01) as server,
+        running_server(tmp_path, PAUSING, LOSSMAP_MAX_REQUEST_SECONDS=0.01) as server,
         Client(server.url, progress=True) as client,
         ThreadPoolExecutor() as pool,
     ):
-        request = wave_of(server, 0.7)
+        request = wave_of(server, 0.1, backend="cpu")
         asked = pool.submit(client.landscape, **request)
-        wait_for(lambda: server.metric("lossmap_job_tiles_total"))
+        server.await_saved_tiles()
+        wait_for(lambda: "running" in capsys.readouterr().err)
         server.kill()
+        gate.unlink()
         server.start()
         np.testing.assert_array_equal(asked.result().loss, lossmap.compute(**request).loss)
         assert client.jobs() == client.datasets() == []
-    assert "running" in capsys.readouterr().err
 
 
 def test_ctrl_c_cancels_the_job(server):

@@ -14,7 +14,7 @@ from lossmap_kernels.threads import cancellable
 from lossmap_kernels.tiles import Tiling
 from tests.clusters import running_cluster
 from tests.emulator.plugin import emulate
-from tests.servers import running_server, wait_for
+from tests.servers import PAUSING, running_server, wait_for
 from tests.service.workloads import KINDS, endless, line, line_loss, result_of, submit, wave_of
 
 
@@ -152,12 +152,14 @@ def test_cancelling_leaves_nothing_on_the_cluster(cluster):
 
 
 def test_a_servers_job_is_unchanged_by_killing_a_worker(cluster, server, tmp_path):
-    request = wave_of(server, 0.8)
-    with running_server(tmp_path, LOSSMAP_SCHEDULER=cluster.scheduler.address) as head:
+    request = wave_of(server, 0.3, backend="cpu")
+    (gate := tmp_path / "gate").touch()
+    with running_server(tmp_path, PAUSING, LOSSMAP_SCHEDULER=cluster.scheduler.address) as head:
         victim, job = next(iter(cluster.run(os.getpid).values())), submit(head, request)
-        wait_for(lambda: head.metric("lossmap_job_tiles_total"))
+        head.await_saved_tiles()
         assert held(cluster)
         os.kill(victim, signal.SIGKILL)
+        gate.unlink()
         assert head.ended_job(job)["status"] == "done"
         assert result_of(head, job) == result_of(server, server.ended_job(submit(server, request))["id"])
 

@@ -9,19 +9,21 @@ import pytest
 
 from lossmap import LossmapError
 from lossmap_service.store.folder import FORMAT, Folder
-from tests.servers import running_server, wait_for
+from tests.servers import PAUSING, running_server, wait_for
 from tests.service.workloads import (
     SEVEN_CSV,
     endless,
     line,
     line_loss,
+    query,
     refusal,
     result_of,
     submit,
     wave_of,
 )
 
-COMPUTED, RESTORED = {"source": "computed"}, {"source": "restored"}
+RESTORED = {"source": "restored"}
+OFTEN_EXPIRING = "from lossmap_service import service; service._EXPIRY_SECONDS = 0.02"
 
 # One job kills the process once the fuse is there. Another runs beside it, and saves nothing.
 DEADLY_JOBS = """
@@ -41,19 +43,21 @@ TileTask.__call__ = tile
 
 
 def test_jobs_and_uploads_outlive_a_kill_and_a_clean_stop(tmp_path):
-    with running_server(tmp_path, LOSSMAP_MAX_RUNNING_JOBS=1) as server:
+    (gate := tmp_path / "gate").touch()
+    with running_server(tmp_path, PAUSING, LOSSMAP_MAX_RUNNING_JOBS=1) as server:
         dataset = server.http.post("/v1/datasets", files={"file": ("seven.csv", SEVEN_CSV)}).json()["id"]
-        request = wave_of(server, 1.5, descent=[{"steps": 5}])
+        request = wave_of(server, 0.2, descent=[{"steps": 5}])
         long, queued = submit(server, request), submit(server, line(data=None, dataset=dataset))
-        saved = wait_for(lambda: server.metric("lossmap_job_tiles_total", **COMPUTED))
+        saved = server.await_saved_tiles()
         server.kill()
 
         server.start()
-        wait_for(lambda: server.metric("lossmap_job_tiles_total", **COMPUTED))
+        server.await_saved_tiles()
         assert server.metric("lossmap_job_tiles_total", **RESTORED) >= saved
         assert server.stop() == 0
         assert json.loads(server.log.splitlines()[-1])["message"] == "stopped"
 
+        gate.unlink()
         server.start()
         server.ended_job(queued)
         resumed = result_of(server, long)
@@ -111,13 +115,20 @@ def test_a_disk_without_room_fails_the_work_and_damages_nothing(tmp_path):
 
 
 def test_retention_deletes_what_has_ended_and_nothing_that_is_needed(tmp_path):
-    with running_server(tmp_path, LOSSMAP_RETENTION_DAYS=0.5 / 86400) as server:
-        ended = submit(server, line())
-        needed = server.http.post("/v1/datasets", files={"file": ("a.csv", SEVEN_CSV)}).json()["id"]
+    def upload(row):
+        return server.http.post("/v1/datasets", files={"file": SEVEN_CSV + row}).json()["id"]
+
+    def listed(route):
+        return {each["id"] for each in server.http.get(route).json()}
+
+    with running_server(tmp_path, OFTEN_EXPIRING, LOSSMAP_RETENTION_DAYS=1) as server:
+        ended, lately_ended = (server.ended_job(submit(server, line()))["id"] for _ in range(2))
+        needed, _, recent = map(upload, [b"1,1", b"2,2", b"3,3"])
         running = submit(server, {**endless(), "data": None, "dataset": needed})
-        server.http.post("/v1/datasets", files={"file": ("b.csv", SEVEN_CSV + b"1,1\n")}).raise_for_status()
-        wait_for(lambda: [each["id"] for each in server.http.get("/v1/datasets").json()] == [needed])
-        wait_for(lambda: [each["id"] for each in server.http.get("/v1/jobs").json()] == [running])
+        query(server, "UPDATE uploads SET renewed = renewed - 90000 WHERE id != ?", recent)
+        query(server, "UPDATE jobs SET created = 0, finished = finished - 90000 WHERE id != ?", lately_ended)
+        wait_for(lambda: listed("/v1/datasets") == {needed, recent})
+        wait_for(lambda: listed("/v1/jobs") == {running, lately_ended})
         wait_for(lambda: not (tmp_path / "jobs" / ended).exists())
 
 

@@ -146,6 +146,7 @@ def test_past_the_quota_work_is_refused_until_something_is_deleted(strict):
     assert "MAX_STORAGE_BYTES" in refusal(strict.http.post("/v1/datasets", files=dense), 413)
     assert strict.http.get(f"/v1/jobs/{first}/result?slice=0").is_success
     strict.http.delete(f"/v1/jobs/{first}")
+    wait_for(lambda: not strict.metric("lossmap_storage_bytes"))
     stored = strict.http.post("/v1/datasets", files=dense).raise_for_status().json()
     strict.http.delete(f"/v1/datasets/{stored['id']}")
 

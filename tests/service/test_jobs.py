@@ -82,6 +82,7 @@ def test_one_idempotency_key_makes_one_job(server):
 
 def test_a_running_job_is_listed_and_can_be_deleted(server):
     running, done = submit(server, endless()), server.ended_job(submit(server, line()))["id"]
+    wait_for(lambda: server.job(running)["status"] == "running")
     listed = [server.http.get(f"/v1/jobs?{query}").json() for query in ("limit=2", "status=running")]
     for id in (done, running):
         assert server.http.delete(f"/v1/jobs/{id}").status_code == 204

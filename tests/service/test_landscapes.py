@@ -158,7 +158,7 @@ def test_a_large_reply_is_held_once_and_freed_even_if_cut_off(server, format, pi
         assert (
             0.5 * size < max(memory().rss for _ in islice(reply.iter_bytes(), pieces)) - before < 1.5 * size
         )
-    wait_for(lambda: memory().rss - before < 0.5 * size, 10)
+    wait_for(lambda: memory().rss - before < 0.5 * size)
 
 
 def test_a_request_can_be_followed_through_headers_log_and_metrics(server):

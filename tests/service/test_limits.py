@@ -38,8 +38,15 @@ prediction.predict = stick
 
 @pytest.fixture(scope="module")
 def tight(tmp_path_factory):
-    limits = {"LOSSMAP_MAX_MEMORY_BYTES": MEMORY, "LOSSMAP_MAX_STALL_SECONDS": 0.7}
-    with running_server(tmp_path_factory.mktemp("tight"), AWKWARD_MACHINE, **limits) as server:
+    folder = tmp_path_factory.mktemp("tight")
+    with running_server(folder, AWKWARD_MACHINE, LOSSMAP_MAX_MEMORY_BYTES=MEMORY) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def hasty(tmp_path_factory):
+    """Apart from the other, whose large uploads a busy machine could stall for as long."""
+    with running_server(tmp_path_factory.mktemp("hasty"), LOSSMAP_MAX_STALL_SECONDS=1) as server:
         yield server
 
 
@@ -133,26 +140,26 @@ def test_a_fit_counts_its_working_copies_and_is_pointed_to_jobs(tight):
     assert re.match("data: .*MAX_MEMORY_BYTES.*/v1/jobs", refusal(reply, 413))
 
 
-def test_a_caller_that_stops_reading_is_cut_off(tight):
-    with call(tight, "/v1/landscapes?format=npz", line(2500, 2500)) as caller:
+def test_a_caller_that_stops_reading_is_cut_off(hasty):
+    with call(hasty, "/v1/landscapes?format=npz", line(2500, 2500)) as caller:
         assert caller.recv(12) == b"HTTP/1.1 200"
-        wait_for(lambda: not held(tight))
+        wait_for(lambda: not held(hasty))
         with pytest.raises(ConnectionError):
             while caller.recv(1 << 20):
                 pass
             raise ConnectionError  # Systems differ in whether the end comes as a reset.
 
 
-def test_a_slow_reader_gets_it_all(tight):
-    with tight.http.stream("POST", "/v1/landscapes?format=npz", json=line(2000, 2000)) as reply:
-        pieces = [time.sleep(0.03) or piece for piece in reply.iter_bytes(1 << 20)]
+def test_a_slow_reader_gets_it_all(hasty):
+    with hasty.http.stream("POST", "/v1/landscapes?format=npz", json=line(2000, 2000)) as reply:
+        pieces = [time.sleep(0.04) or piece for piece in reply.iter_bytes(1 << 20)]
     np.testing.assert_allclose(np.load(io.BytesIO(b"".join(pieces)))["loss"][::1999, ::1999], line_loss(2, 2))
 
 
-def test_a_caller_that_stops_sending_gets_408(tight):
-    with call(tight, "/v1/landscapes", line(), held_back=1) as caller:
+def test_a_caller_that_stops_sending_gets_408(hasty):
+    with call(hasty, "/v1/landscapes", line(), held_back=1) as caller:
         assert answer(caller) == (408, "stalled")
-        assert held(tight) == 0
+        assert held(hasty) == 0
 
 
 @pytest.mark.parametrize("start", [0.0, 1.0])

@@ -24,9 +24,8 @@ def test_schemathesis_finds_no_error_and_no_undocumented_reply(tmp_path):
     checks += ",response_schema_conformance,response_headers_conformance"
     with running_server(tmp_path / "data", LOSSMAP_MAX_REQUEST_SECONDS=1) as server:
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
-        options = (
-            f"--checks {checks} --seed 1 --max-examples 10 --phases examples,fuzzing --request-timeout 30"
-        )
+        options = f"--checks {checks} --seed 1 --max-examples 10 --phases examples,fuzzing"
+        options += " --request-timeout 60 --suppress-health-check too_slow"
         run = subprocess.run([*command, *options.split()], cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout + run.stderr
         assert server.metric("lossmap_requests_total") > 100

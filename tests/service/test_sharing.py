@@ -1,6 +1,6 @@
 """Jobs share the machine, within its limits."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import numpy as np
@@ -32,7 +32,7 @@ ENDLESS = {
     "training": wave(2, model={**NETWORK, "train": {"epochs": 10**7}}, grid=PLANE),
 }
 
-# On a grid that is 601 long, the last tile waits while there is a gate. So does any descent.
+# On a grid that is 601 long, every tile but the first waits while there is a gate. So does any descent.
 HURRIED = """
 import os, pathlib, time
 from lossmap_kernels.sweep import TileTask
@@ -42,7 +42,7 @@ tiles._CHECKED_BYTES_A_SECOND, progress._FIRST_SAVE = 1e18, 0
 run, gate = TileTask.__call__, pathlib.Path(os.environ["LOSSMAP_DATA_DIR"], "gate")
 
 def tile(task, number):
-    while task.tiling.shape[0] == 601 and number == len(task.tiling) - 1 and gate.exists():
+    while task.tiling.shape[0] == 601 and number and gate.exists():
         time.sleep(0.01)
     return run(task, number)
 
@@ -122,12 +122,14 @@ def test_saved_states_count_as_stored_and_are_skipped_where_they_do_not_fit(cram
         return wave(2, rows=10, model={**NETWORK, "layers": layers, "train": {"epochs": epochs}}, grid=PLANE)
 
     def stored(id):
-        return sum(path.stat().st_size for path in cramped.data_dir.glob(f"jobs/{id}/*.state"))
+        with suppress(FileNotFoundError):  # A newer one has just taken its place.
+            return next((path.stat().st_size for path in cramped.data_dir.glob(f"jobs/{id}/*.state")), 0)
 
     with submitted(cramped, training(300, 85)) as (id,):
         while cramped.job(id)["finished"] is None:
             assert cramped.metric("lossmap_storage_bytes") <= 60_000_000
         assert cramped.job(id)["status"] == "done"
+    wait_for(lambda: not query(cramped, "SELECT 1 FROM discarded UNION SELECT 1 FROM jobs WHERE NOT tidy"))
     before = cramped.metric("lossmap_storage_bytes")
     with submitted(cramped, training(100, 10**4)) as (id,):
         size = wait_for(partial(stored, id))

@@ -5,7 +5,7 @@ import pytest
 
 import lossmap
 from tests.clusters import running_cluster
-from tests.servers import running_server, wait_for
+from tests.servers import PAUSING, running_server
 from tests.service.workloads import contents, result_of, submit, wave
 
 PROFILE = {"model": "sin(w*x + p) + a*0.01*x + b*0.1", "profile": "rest", "guess": {"w": 1.5}}
@@ -16,12 +16,7 @@ KINDS = {
     "condensed profile": wave(25, rows=6000, **PROFILE, **AUTO),
 }
 
-SLOW_KNOTS = """
-import time
-from lossmap_kernels.surfaces import knots
-knots._LONG_SECONDS, evaluate = 0, knots._KnotSweep.evaluate
-knots._KnotSweep.evaluate = lambda sweep, tile: time.sleep(0.4) or evaluate(sweep, tile)
-"""
+SAVING_KNOTS = "from lossmap_kernels.surfaces import knots; knots._LONG_SECONDS = 0"
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -49,10 +44,12 @@ def test_a_job_gives_what_a_request_gives(server, kind):
 def test_a_job_saves_its_knots_and_resumes_to_the_same_bits(tmp_path):
     request = wave(200, rows=3000, model="sin(a*x + b*z)", **AUTO)
     request["data"]["z"] = np.random.default_rng(1).normal(size=3000).tolist()
-    with running_server(tmp_path, SLOW_KNOTS) as server:
+    (gate := tmp_path / "gate").touch()
+    with running_server(tmp_path, PAUSING + SAVING_KNOTS) as server:
         stopped = submit(server, request)
-        wait_for(lambda: server.metric("lossmap_job_tiles_total", source="computed"))
+        server.await_saved_tiles()
         server.kill()
+        gate.unlink()
         server.start()
         whole = submit(server, request)
         server.ended_job(stopped)
