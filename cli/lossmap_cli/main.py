@@ -135,6 +135,7 @@ def run(
     missing: Text = _option("error|drop", "What to do with a row that lacks a value."),
     descent: Texts = _option("RUN", _DESCENT_HELP),
     basins: Text = _option("RUN", "Start this run from every cell: gd,steps=100."),
+    directions: Text = _option("KIND", "For a network, its plane: pca, hessian or random,seed=3."),
     curvature: Text = _option("TOP", "For a network, the Hessian's spectrum: 5,trace=true,density=true."),
     batch_norm: Text = _option("WAY", "For a network: frozen, interpolated or recomputed."),
     no_surface: bool = _flag("--no-surface", "Keep no arrays, for a huge grid."),

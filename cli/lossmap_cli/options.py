@@ -14,6 +14,15 @@ _AXIS_FORMS = "Write a=START:STOP:NUM, a=START:STOP:NUM:log, a=1,2,5, a=auto:NUM
 _BOUNDS_FORMS = "Write a=0:5, a=0: or a=:5."
 _GROUP = re.compile(r"\[[^\]]*\]")
 _NAMED_LOSS = re.compile(r"(?!.*\bprediction\b)[\w\s-]*([,=].*)?", re.DOTALL)
+_SHRINKAGE = re.compile(r"\s*l[12]\s*=[^=]")
+_BARE_WORDS = {
+    "loss": "name",
+    "split": "test_size",
+    "basins": "optimizer",
+    "directions": "kind",
+    "curvature": "top",
+}
+"""The options that are lists of settings, and which setting a leading bare word is."""
 
 
 def read_request(path: Path | None) -> dict[str, Any]:
@@ -34,27 +43,37 @@ def read_request(path: Path | None) -> dict[str, Any]:
 
 def request_fields(**options: Any) -> dict[str, Any]:
     """The fields for the options that were given."""
-    parsers: dict[str, Callable[[Any], Any]] = {
-        "grid": lambda texts: [_axis(text) for text in texts],
-        "fixed": lambda texts: _values("--fixed", texts),
-        "guess": lambda texts: _values("--guess", texts),
-        "profile": lambda texts: "rest" if _items(texts) == ["rest"] else _items(texts),
-        "bounds": _bounds,
-        "read": _reading,
-        "loss": _loss,
-        "penalty": lambda text: _values("--penalty", [text]) if re.match(r"\s*l[12]\s*=[^=]", text) else text,
-        "derived": lambda texts: _named_texts("--derived", texts, "NAME=FORMULA"),
-        "intervals": _intervals,
-        "levels": lambda texts: [_probability("--levels", item) for item in _items(texts)],
-        "split": lambda text: _settings("--split", text, "test_size"),
-        "basins": lambda text: _settings("--basins", text, "optimizer"),
-        "curvature": lambda text: _settings("--curvature", text, "top"),
-        "descent": lambda texts: (
-            [] if texts == ["none"] else [_settings("--descent", text, "optimizer") for text in texts]
-        ),
-    }
     given = {name: value for name, value in options.items() if value not in (None, [])}
-    return {name: parsers[name](value) if name in parsers else value for name, value in given.items()}
+    return {name: _field(name, value) for name, value in given.items()}
+
+
+def _field(name: str, given: Any) -> Any:
+    """`given` is a text, or a list of them for an option that may be repeated."""
+    option = f"--{name}"
+    match name:
+        case "grid":
+            return [_axis(text) for text in given]
+        case "fixed" | "guess":
+            return _assignments(option, given, _value)
+        case "bounds":
+            return _assignments(option, given, _ends)
+        case "profile":
+            return "rest" if _items(given) == ["rest"] else _items(given)
+        case "read":
+            return _reading(given)
+        case "loss" if not _NAMED_LOSS.fullmatch(given):
+            return {"formula": given.removeprefix("formula=")}
+        case "penalty" if _SHRINKAGE.match(given):
+            return _assignments(option, [given], _value)
+        case "derived":
+            return _named_texts(option, given, "NAME=FORMULA")
+        case "intervals":
+            return given == "true" if given in ("true", "false") else _probability(option, given)
+        case "levels":
+            return [_probability(option, item) for item in _items(given)]
+        case "descent":
+            return [] if given == ["none"] else [_settings(option, text, "optimizer") for text in given]
+    return _settings(option, given, _BARE_WORDS[name]) if name in _BARE_WORDS else given
 
 
 def model(text: str | None, features: list[str] | None, requested: Any) -> Any:
@@ -119,26 +138,25 @@ def _put(option: str, found: dict[str, Any], name: str, value: Any) -> None:
     found[name] = value
 
 
-def _values(option: str, texts: list[str]) -> dict[str, float]:
-    found: dict[str, float] = {}
+def _assignments(option: str, texts: list[str], read: Callable[[str, str], Any]) -> dict[str, Any]:
+    """Items such as `c=0.1`. `read` takes the words for an item in a message, and the text of its value."""
+    found: dict[str, Any] = {}
     for item in _items(texts):
         name, _, value = item.rpartition("=")
         if not name:
-            raise InputError(f"{option}: {item!r} is not of the form NAME=VALUE. Write it like c=0.1.")
-        _put(option, found, name.strip(), _number(f"{option} {item}", value, "Write it like c=0.1."))
+            raise InputError(f"{option}: {item!r} is not of the form NAME=VALUE. Put a name and = before it.")
+        _put(option, found, name.strip(), read(f"{option} {item}", value))
     return found
 
 
-def _bounds(texts: list[str]) -> dict[str, list[float | None]]:
-    found: dict[str, list[float | None]] = {}
-    for item in _items(texts):
-        name, _, ends = item.rpartition("=")
-        if not name or ends.count(":") != 1:
-            raise InputError(f"--bounds: {item!r} is not of the form NAME=LOW:HIGH. {_BOUNDS_FORMS}")
-        sides = [side.strip() for side in ends.split(":")]
-        numbers = [_number(f"--bounds {item}", side, _BOUNDS_FORMS) if side else None for side in sides]
-        _put("--bounds", found, name.strip(), numbers)
-    return found
+def _value(option: str, text: str) -> float:
+    return _number(option, text, "Write it like c=0.1.")
+
+
+def _ends(option: str, text: str) -> list[float | None]:
+    if text.count(":") != 1:
+        raise InputError(f"{option}: this is not of the form NAME=LOW:HIGH. {_BOUNDS_FORMS}")
+    return [_number(option, end, _BOUNDS_FORMS) if end.strip() else None for end in text.split(":")]
 
 
 def _named_texts(option: str, texts: list[str], form: str) -> dict[str, str]:
@@ -163,16 +181,6 @@ def _reading(texts: list[str]) -> dict[str, Any]:
     elif header in ("none", "null"):
         found["header"] = None
     return found
-
-
-def _loss(text: str) -> dict[str, Any]:
-    if _NAMED_LOSS.fullmatch(text):
-        return _settings("--loss", text, "name")
-    return {"formula": text.removeprefix("formula=")}
-
-
-def _intervals(text: str) -> bool | float:
-    return text == "true" if text in ("true", "false") else _probability("--intervals", text)
 
 
 def _probability(option: str, text: str) -> float:
@@ -200,5 +208,5 @@ def _settings(option: str, text: str, first: str) -> dict[str, Any]:
         else:
             _put(option, found, name.replace("-", "_") or first, value.split(":") if ":" in value else value)
     if starts:
-        _put(option, found, "start", _values(option, starts))
+        _put(option, found, "start", _assignments(option, starts, _value))
     return found

@@ -49,6 +49,8 @@ def take_arguments(
     data, test_data = each_with_reading([data, fields.pop("test_data", None)], fields.pop("read", None))
     if module is None and test_data is None and not is_batched(data):
         return Given(data, *build_request(model, fields))
+    if fields.get("objective") is not None:
+        raise InputError("objective: it is itself the loss, in parameters alone, so it takes no data.")
     if data is None or isinstance(data, ReplyPart):
         raise InputError(
             "data: a module is tried on its rows first, and test_data is joined to them. Give the data "

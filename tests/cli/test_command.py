@@ -16,6 +16,7 @@ from scipy.stats import t as student
 from typer.testing import CliRunner
 
 import lossmap
+from lossmap.schema.request import Request
 from lossmap_cli.main import app
 from lossmap_cli.options import request_fields
 from tests.servers import running_server
@@ -49,6 +50,12 @@ def reply(arguments):
 def process(*arguments, **options):
     command = [sys.executable, "-m", "lossmap_cli", *arguments]
     return subprocess.run(command, capture_output=True, check=True, timeout=120, **options)
+
+
+def test_every_field_of_a_request_has_an_option():
+    text = CliRunner().invoke(app, ["run", "--help"]).stdout
+    lacking = {name for name in Request.model_fields if f"--{name.replace('_', '-')} " not in text}
+    assert lacking == {"data", "dataset", "surface"}, "these come as FILE, in --request and as --no-surface"
 
 
 def test_the_surface():
@@ -100,6 +107,7 @@ def test_the_summary_of_several_minima():
         ("grid", ["a=auto:51"], [{"name": "a", "num": 51}]),
         ("grid", ["a=1,2,-5"], [{"name": "a", "values": [1, 2, -5]}]),
         ("grid", ["a=1e-3:1:50:log"], [{"name": "a", "start": 1e-3, "stop": 1, "num": 50, "scale": "log"}]),
+        ("directions", "random,seed=3", {"kind": "random", "seed": "3"}),
         ("fixed", ["a=1, b=-2", "c=3"], {"a": 1, "b": -2, "c": 3}),
         ("profile", ["a,b", "c"], ["a", "b", "c"]),
         ("descent", ["none"], []),

@@ -1,107 +1,39 @@
-"""Checking a request against its data, the same way whatever the model."""
+"""Refusing what has no meaning, the same way whatever the model."""
 
-from dataclasses import replace
-
-import numpy as np
-
-from lossmap.engine.formula.intent import find_target
-from lossmap.engine.formula.quantities import make_penalty, penalty_text, read_derived
-from lossmap.engine.grids import axis_values, grid_shape
-from lossmap.engine.kinds import find_kind
-from lossmap.engine.model import Model, Problem, Sources
+from lossmap.engine.model import Model, Sources
 from lossmap.engine.roles import Roles
-from lossmap.schema.reply import ModelSummary
-from lossmap.schema.request import Request, kind_of
+from lossmap.schema.request import Request
 from lossmap.settings import Settings
-from lossmap.tables import Selection, require_column, split_rows
-from lossmap_kernels.arrays import extremes
+from lossmap.tables import Selection
 from lossmap_kernels.errors import InputError, listing
-from lossmap_kernels.objective import Parts, Rows
-from lossmap_kernels.objective.penalised import Penalised
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
 
 
-def pose(request: Request, sources: Sources) -> Problem:
-    """The objectives that result are on the `numpy` back end."""
-    table, taken = sources.table, _taken_columns(request, sources)
-    model, target = find_kind(kind_of(request.model))(request, sources, taken), taken.get("target")
-    roles, shape = model.roles, grid_shape(model.roles.axes, request.surface, sources.settings, model.is_slow)
-    ranges = [axis_values(axis) if axis.has_range else None for axis in roles.axes]
-    if request.directions and model.is_fitted:
-        raise InputError("directions: they choose a plane through a network's weights. Remove them.")
-
-    loss = model.choose_loss(table.column(target) if target else None)
-    kind, selection = model.loss_kind(loss), model.select()
-    _check_columns(model, selection, kind)
-    sizes = {field: selection.sizes(field, name) for field, name in taken.items() if field != "target"}
-    rows = Rows(*model.arrays(selection, kind), sizes.get("weights"), sizes.get("sigma"))
-    split = {"rows": rows}
-    if request.split:
-        training, test = split_rows(len(rows), request.split)
-        split = {"training rows": rows.subset(training), "test rows": rows.subset(test)}
-
-    # Linear parameters are measured from the value nearest zero, which keeps any cancellation the user wrote.
-    nearest = [0.0 if values is None else sorted([0.0, *extremes(values)])[1] for values in ranges]
-    reference = np.array([*nearest, *[0.0] * len(roles.profiled)])
-    train, *tested = (
-        model.objective(_weighed(part, words), loss, reference) for words, part in split.items()
-    )
-    if roles.bounds:
-        train = replace(train, limits=roles.limits)
-    if penalty_text(request.penalty) is not None:
-        train = Penalised.of(train, make_penalty(model, reference))
-    _check_loss(train.kind, request, roles.profiled)
-    _check_runs(request, train.kind, roles, sources.settings)
-    parts, counts = Parts(train, *tested), [*map(len, split.values())]
-    summary = _summary(model, kind, selection)
-    return Problem(model, shape, ranges, parts, counts, summary, selection.notes, derived=read_derived(model))
+def check_fields(request: Request, model: Model) -> None:
+    for field in ("directions", "curvature", "batch_norm"):
+        if getattr(request, field) and model.is_fitted:
+            raise InputError(f"{field}: such settings are for networks, and this model is none. Remove it.")
+    if request.split and request.split.last and request.missing == "drop":
+        raise InputError(
+            "missing: dropping rows would move the start of a separate test set. Drop them beforehand."
+        )
 
 
-def _taken_columns(request: Request, sources: Sources) -> dict[str, str]:
-    """The column that each of target, sigma and weights names."""
-    if request.objective is not None:
-        _check_objective(request, sources)
-        return {}
-    given = {"sigma": request.sigma, "weights": request.weights}
-    target = find_target(request, sources) if request.may_have_target else None
-    taken = {} if target is None else {"target": target}
-    return taken | {
-        field: require_column(sources.table, name, field) for field, name in given.items() if name
-    }
-
-
-def _check_objective(request: Request, sources: Sources) -> None:
+def check_objective(request: Request, sources: Sources) -> None:
     fields = ["loss", "sigma", "weights", "split", "target", *([] if sources.function else ["model"])]
     unused = [name for name in fields if name in request.model_fields_set and getattr(request, name)]
-    if unused := unused + ["data"] * bool(sources.table.names):
+    if request.missing == "drop":
+        unused.append("missing")
+    if sources.table.names:
+        unused.append("data")
+    if unused:
         raise InputError(
             f"objective: it is itself the loss, in parameters alone, so it takes no {listing(unused)}. To "
             "fit data, give a model instead."
         )
 
 
-def _summary(model: Model, kind: LossKind, selection: Selection) -> ModelSummary:
-    request, roles = model.request, model.roles
-    return ModelSummary(
-        formula=model.formula,
-        family=model.family,
-        columns=list(dict.fromkeys([*model.columns, *model.categorical])),
-        target=model.taken.get("target"),
-        loss=kind.name,
-        fixed=roles.fixed,
-        profile=roles.profiled,
-        sigma=model.taken.get("sigma"),
-        classes=selection.classes,
-        weights=model.taken.get("weights"),
-        loss_formula=request.loss.formula if request.loss else None,
-        loss_parameters=list(model.loss_parameters),
-        penalty=penalty_text(request.penalty),
-        bounds=dict(roles.bounds),
-        labels={name: labels for name, (labels, _) in selection.categories.items()},
-    )
-
-
-def _check_columns(model: Model, selection: Selection, kind: LossKind) -> None:
+def check_columns(model: Model, selection: Selection, kind: LossKind) -> None:
     target, names = model.taken.get("target"), listing(model.sources.table.names)
     if target is None:
         if model.request.objective is None and not (model.columns or model.loss_columns):
@@ -118,7 +50,7 @@ def _check_columns(model: Model, selection: Selection, kind: LossKind) -> None:
         )
 
 
-def _check_loss(kind: LossKind, request: Request, profiled: list[str]) -> None:
+def check_loss(kind: LossKind, request: Request, profiled: list[str]) -> None:
     if kind.needs_sigma and not request.sigma:
         raise InputError(f"sigma: {kind.name} needs a column of standard deviations. Name one.")
     if request.sigma and kind.target != "number":
@@ -136,7 +68,7 @@ def _kinked(kind: LossKind) -> str:
     return "the penalty" if LOSSES[kind.name].smooth else kind.name
 
 
-def _check_runs(request: Request, kind: LossKind, roles: Roles, settings: Settings) -> None:
+def check_runs(request: Request, kind: LossKind, roles: Roles, settings: Settings) -> None:
     for field, run in {**request.descents(), "basins": request.basins}.items():
         if run is None:
             continue
@@ -146,6 +78,8 @@ def _check_runs(request: Request, kind: LossKind, roles: Roles, settings: Settin
                 f"{field}: {_kinked(kind)} has kinks, so no Newton step can tell that a run has "
                 f"converged. Remove {'basins' if field == 'basins' else 'tolerance'}, or use huber."
             )
+        if run.batch_size and request.objective is not None:
+            raise InputError(f"{field}: an objective has no rows to make batches of. Remove batch_size.")
         if run.batch_size and run.rule().rate is None:
             raise InputError(f"{field}: backtracking needs every row at each step. Give a learning_rate.")
         if run.batch_size and roles.profiled:
@@ -171,13 +105,3 @@ def _check_target(selection: Selection, kind: LossKind, target: str) -> None:
     if kind.target == "count":
         need = f"{kind.name} needs counts that are not negative. Correct it."
         selection.require("target", target, values >= 0, need)
-
-
-def _weighed(rows: Rows, words: str) -> Rows:
-    """Without the rows of no weight, where the model need not even be defined."""
-    if rows.weights is None:
-        return rows
-    if not 0 < (total := rows.total_weight()) < np.inf:
-        raise InputError(f"weights: they sum to {total:g} over the {words}. Rescale or replace them.")
-    weights = rows.take(rows.weights)
-    return rows if weights.all() else rows.subset(np.flatnonzero(weights))

@@ -17,7 +17,7 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from lossmap.schema.base import Name, RequestPart, Seed, short_for
-from lossmap.schema.network import AnyNetwork, BatchNorm, Curvature, Directions, Network, TorchNetwork
+from lossmap.schema.network import BatchNorm, Curvature, Directions, Network, TorchNetwork
 from lossmap.schema.reading import Reading
 from lossmap.schema.runs import Basins, Descent
 from lossmap.settings import BackendName
@@ -169,7 +169,7 @@ def _open_ends(ends: Any) -> Any:
     ]
 
 
-Ends = Annotated[tuple[float | None, float | None], BeforeValidator(_open_ends), AfterValidator(_in_order)]
+Bound = Annotated[tuple[float | None, float | None], BeforeValidator(_open_ends), AfterValidator(_in_order)]
 
 
 class Split(RequestPart):
@@ -236,7 +236,7 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """Parameters refitted at every cell, which gives a profile. `"rest"` is all that have no other role."""
     guess: dict[Name, float] = {}
     """Where the search starts. Of equal optima, the nearest is reported."""
-    bounds: dict[Name, Ends] = {}
+    bounds: dict[Name, Bound] = {}
     """`[low, high]`, either of them null. No fit, interval or chosen range goes beyond them."""
     descent: Annotated[list[Descent], Field(max_length=64)] | None = None
     """By default one backtracking `gd` run from near a corner; `[]` for none."""
@@ -267,16 +267,6 @@ class Request(DataSource, json_schema_extra={"examples": [EXAMPLE]}):
     """`direct` takes no shortcut, and sums every row at every cell."""
     dtype: Literal["float64", "float32"] = "float64"
     backend: BackendName = "auto"
-
-    @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
-        if (self.curvature or self.batch_norm) and not isinstance(self.model, AnyNetwork):
-            raise ValueError("'curvature' and 'batch_norm' are for networks. Remove them")
-        if self.split and self.split.last and self.missing == "drop":
-            raise ValueError(
-                "dropping rows would move the start of a separate test set. Drop them beforehand"
-            )
-        return self
 
     @property
     def may_have_target(self) -> bool:

@@ -1,0 +1,1 @@
+"""Every field of a request, with every other and with every kind of model."""
