@@ -49,7 +49,7 @@ class _Visit:
 
 
 @dataclass
-class _Queue:
+class _Places:
     """A lane's places, and those who wait for one."""
 
     places: int
@@ -84,8 +84,8 @@ class Lanes:
 
     def __init__(self, most: int, longest: float = 30) -> None:
         # Small requests are mostly Python, where threads only fight for the GIL. Large ones use every core.
-        self._queues = {"small": _Queue(2, 0.03), "medium": _Queue(4, 1.5), "large": _Queue(2, longest)}
-        self._overdue = self._queues["overdue"] = _Queue(0, inf)
+        self._queues = {"small": _Places(2, 0.03), "medium": _Places(4, 1.5), "large": _Places(2, longest)}
+        self._overdue = self._queues["overdue"] = _Places(0, inf)
         self._most = most
         self._pool = ThreadPoolExecutor(most + 256, "lane")  # Started as needed. The places bound them.
         self._at_work: set[Future[Any]] = set()
@@ -154,7 +154,7 @@ class Lanes:
             used += 1 / sum(len(queue.running) for queue in self._queues.values())
         return False
 
-    def _give_place_up(self, visit: _Visit, queue: _Queue) -> None:
+    def _give_place_up(self, visit: _Visit, queue: _Places) -> None:
         """The work goes on among the overdue, unless they are too many."""
         if len(self._overdue) >= self._most:
             visit.cancel(self._busy())

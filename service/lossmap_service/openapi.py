@@ -61,6 +61,7 @@ WORK_PROBLEMS = problems(404, 408, 413, 422, 429, 503)
 LANDSCAPE_FORMATS: Responses = {
     200: {"content": {media_type: {} for format, media_type in MEDIA_TYPES.items() if format != "json"}}
 }
+NPZ_TOO: Responses = {200: {"content": {MEDIA_TYPES["npz"]: {}}}}
 
 
 def _body(others: dict[str, Any], **fields: dict[str, Any]) -> dict[str, Any]:

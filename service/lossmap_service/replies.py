@@ -11,8 +11,9 @@ from starlette.responses import Response, StreamingResponse
 
 from lossmap import Landscape
 from lossmap.charts.content import explorer_json
-from lossmap.formats import json_pieces
+from lossmap.formats import json_pieces, stream_npz
 from lossmap.tables import Table
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.threads import check_cancelled
 
@@ -57,6 +58,11 @@ def _negotiate(accept: str) -> Format:
 
 def json_reply(content: Any) -> Response:
     return _reply(json_pieces(content), "json")
+
+
+def arrays_reply(arrays: dict[str, Array], accept: str) -> Response:
+    """As npz if that is what the caller prefers, and else as JSON."""
+    return _reply(stream_npz(arrays), "npz") if _negotiate(accept) == "npz" else json_reply(arrays)
 
 
 def landscape_reply(land: Landscape, format: Format, data: Table | None) -> Response:

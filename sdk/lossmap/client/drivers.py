@@ -1,4 +1,4 @@
-"""The two clients, which differ only in how they wait for the steps of a method."""
+"""The two clients, which differ only in how they wait for the errands of a method."""
 
 import asyncio
 import time
@@ -12,27 +12,27 @@ from weakref import WeakKeyDictionary, finalize
 import httpx
 
 from lossmap.client import methods
-from lossmap.client.session import RefusedError, Reply, Session, Step, Steps
+from lossmap.client.session import Errand, Errands, RefusedError, Reply, Session
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
-Method = Callable[Concatenate[Session, Arguments], Steps[Result]]
+_Routine = Callable[Concatenate[Session, Arguments], Errands[Result]]
 
 
 @dataclass
 class _Cursor:
-    """A place in a method. What goes wrong in a step, Ctrl-C included, is raised inside the method."""
+    """A place in a method. What goes wrong in an errand, Ctrl-C included, is raised inside the method."""
 
-    steps: Steps[Any]
+    errands: Errands[Any]
     outcome: Any = None
     error: BaseException | None = None
 
-    def advance(self) -> Step | None:
-        """The next step, or None once the method has ended with its result in `outcome`."""
+    def advance(self) -> Errand | None:
+        """The next errand, or None once the method has ended with its result in `outcome`."""
         error, self.error = self.error, None
         try:
-            return self.steps.send(self.outcome) if error is None else self.steps.throw(error)
+            return self.errands.send(self.outcome) if error is None else self.errands.throw(error)
         except StopIteration as end:
             self.outcome = end.value
             return None
@@ -40,13 +40,13 @@ class _Cursor:
             raise refusal.public() from None
 
 
-def _blocking(steps: Method[Arguments, Result]) -> Callable[Concatenate["Client", Arguments], Result]:
-    @wraps(steps)
+def _blocking(errands: _Routine[Arguments, Result]) -> Callable[Concatenate["Client", Arguments], Result]:
+    @wraps(errands)
     def method(client: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        cursor = _Cursor(steps(client._session, *args, **kwargs))
-        while (step := cursor.advance()) is not None:
+        cursor = _Cursor(errands(client._session, *args, **kwargs))
+        while (errand := cursor.advance()) is not None:
             try:
-                cursor.outcome = client._take(step)
+                cursor.outcome = client._run(errand)
             except BaseException as error:
                 cursor.error = error
         return cursor.outcome
@@ -55,14 +55,14 @@ def _blocking(steps: Method[Arguments, Result]) -> Callable[Concatenate["Client"
 
 
 def _awaitable(
-    steps: Method[Arguments, Result],
+    errands: _Routine[Arguments, Result],
 ) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
-    @wraps(steps)
+    @wraps(errands)
     async def method(client: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        cursor = _Cursor(steps(client._session, *args, **kwargs))
-        while (step := cursor.advance()) is not None:
+        cursor = _Cursor(errands(client._session, *args, **kwargs))
+        while (errand := cursor.advance()) is not None:
             try:
-                cursor.outcome = await client._take(step)
+                cursor.outcome = await client._run(errand)
             except BaseException as error:
                 cursor.error = error
         return cursor.outcome
@@ -107,14 +107,14 @@ class Client(_Caller[httpx.Client]):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _take(self, step: Step) -> Any:
-        if isinstance(step, httpx.Request):
-            with closing(self._http.send(step, stream=True)) as response:
+    def _run(self, errand: Errand) -> Any:
+        if isinstance(errand, httpx.Request):
+            with closing(self._http.send(errand, stream=True)) as response:
                 reply = Reply(response)
                 for chunk in response.iter_bytes():
                     reply.body.write(chunk)
             return reply
-        return step() if callable(step) else time.sleep(step)
+        return errand() if callable(errand) else time.sleep(errand)
 
     landscape = _blocking(methods.landscape)
     estimate = _blocking(methods.estimate)
@@ -159,15 +159,15 @@ class AsyncClient(_Caller[httpx.AsyncClient]):
     async def __aexit__(self, *error: object) -> None:
         await self.close()
 
-    async def _take(self, step: Step) -> Any:
-        if isinstance(step, httpx.Request):
+    async def _run(self, errand: Errand) -> Any:
+        if isinstance(errand, httpx.Request):
             await anext(_closers.setdefault(self, _closer(self._http)), None)
-            async with aclosing(await self._http.send(step, stream=True)) as response:
+            async with aclosing(await self._http.send(errand, stream=True)) as response:
                 reply = Reply(response)
                 async for chunk in response.aiter_bytes():
                     reply.body.write(chunk)
             return reply
-        return await (asyncio.to_thread(step) if callable(step) else asyncio.sleep(step))
+        return await (asyncio.to_thread(errand) if callable(errand) else asyncio.sleep(errand))
 
     landscape = _awaitable(methods.landscape)
     estimate = _awaitable(methods.estimate)

@@ -15,7 +15,7 @@ from lossmap.arguments import take_arguments
 from lossmap.client.payloads import Weights, data_payload, weights_payload
 from lossmap.client.resources import Checkpoint, Dataset, Info, Job, Upload
 from lossmap.client.sending import Envelope, send_once
-from lossmap.client.session import RefusedError, Reply, Session, Steps
+from lossmap.client.session import Errands, RefusedError, Reply, Session
 from lossmap.landscape import Landscape, load
 from lossmap.progress import progress_bar
 from lossmap.schema.reply import Estimate
@@ -30,7 +30,7 @@ _NPZ = {"Accept": "application/x-npz"}
 _PAGE = 1000
 
 
-def landscape(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Steps[Landscape]:
+def landscape(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Errands[Landscape]:
     """Compute a landscape on the server, from the arguments of `lossmap.compute`.
 
     `data` may also be an uploaded `Dataset`. Long work runs as a job, which Ctrl-C cancels.
@@ -48,7 +48,7 @@ def landscape(session: Session, /, data: Any = None, model: Any = None, **fields
     return land
 
 
-def _by_job(session: Session, envelope: Envelope) -> Steps[Landscape]:
+def _by_job(session: Session, envelope: Envelope) -> Errands[Landscape]:
     started = yield from _submit(session, envelope, None)
     try:
         land = yield from result(session, started)
@@ -65,13 +65,13 @@ def _by_job(session: Session, envelope: Envelope) -> Steps[Landscape]:
     return land
 
 
-def _discard(session: Session, started: Job) -> Steps[None]:
+def _discard(session: Session, started: Job) -> Errands[None]:
     """The job was the client's own means to an end, so it is not left to fill the server's store."""
     with suppress(LossmapError, RefusedError):
         yield from delete_job(session, started)
 
 
-def estimate(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Steps[Estimate]:
+def estimate(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Errands[Estimate]:
     """Check a request and say what it would cost, without computing it."""
     envelope: Envelope = yield partial(_pack, data, model, fields)
     return _parse(Estimate, (yield from envelope.post(session, "/v1/estimates")))
@@ -83,7 +83,7 @@ def predict(
     model: Any = None,
     params: Mapping[str, float] | None = None,
     read: Any = None,
-) -> Steps[Array]:
+) -> Errands[Array]:
     """The model's prediction for each row, at these parameters."""
 
     def pack() -> Envelope:
@@ -93,8 +93,13 @@ def predict(
         asked = PredictionRequest.parse({"model": request.model, "params": params or {}})
         return Envelope(rows, asked, checkpoints)
 
-    reply = yield from (yield pack).post(session, "/v1/predictions")
-    return (yield lambda: np.array(orjson.loads(reply.read())["predictions"], np.float64))
+    reply = yield from (yield pack).post(session, "/v1/predictions", _NPZ)
+    return (yield partial(_predictions, reply))
+
+
+def _predictions(reply: Reply) -> Array:
+    with np.lib.npyio.NpzFile(reply.body) as arrays:
+        return np.asarray(arrays["predictions"], np.float64)
 
 
 def submit(
@@ -105,17 +110,17 @@ def submit(
     *,
     idempotency_key: str | None = None,
     **fields: Any,
-) -> Steps[Job]:
+) -> Errands[Job]:
     """Queue a landscape as a job, which stays on the server until it is deleted."""
     return (yield from _submit(session, (yield partial(_pack, data, model, fields)), idempotency_key))
 
 
-def _submit(session: Session, envelope: Envelope, key: str | None) -> Steps[Job]:
+def _submit(session: Session, envelope: Envelope, key: str | None) -> Errands[Job]:
     headers = {"Idempotency-Key": quote(key) if key else uuid.uuid4().hex}
     return _parse(Job, (yield from envelope.post(session, "/v1/jobs", headers)))
 
 
-def result(session: Session, job: Job | str, slice: str | None = None) -> Steps[Landscape]:
+def result(session: Session, job: Job | str, slice: str | None = None) -> Errands[Landscape]:
     """Wait for a job, through restarts of the server, and fetch its landscape or a part such as `::10,5`."""
     path, pause = _path("jobs", job), 0.02
     with progress_bar(session.progress) as show:
@@ -134,57 +139,57 @@ def result(session: Session, job: Job | str, slice: str | None = None) -> Steps[
     return (yield partial(load, reply.body))
 
 
-def job(session: Session, job: Job | str) -> Steps[Job]:
+def job(session: Session, job: Job | str) -> Errands[Job]:
     """A job's present state."""
     return _parse(Job, (yield from session.call("GET", _path("jobs", job))))
 
 
-def jobs(session: Session) -> Steps[list[Job]]:
+def jobs(session: Session) -> Errands[list[Job]]:
     """Every job, the newest first."""
     return _every(session, "/v1/jobs", Job)
 
 
-def cancel(session: Session, job: Job | str) -> Steps[Job]:
+def cancel(session: Session, job: Job | str) -> Errands[Job]:
     """Stop a job."""
     return _parse(Job, (yield from session.call("POST", f"{_path('jobs', job)}/cancel")))
 
 
-def delete_job(session: Session, job: Job | str) -> Steps[None]:
+def delete_job(session: Session, job: Job | str) -> Errands[None]:
     """Stop a job, and delete it with its result."""
     yield from session.call("DELETE", _path("jobs", job))
 
 
-def upload(session: Session, data: Any, read: Any = None) -> Steps[Dataset]:
+def upload(session: Session, data: Any, read: Any = None) -> Errands[Dataset]:
     """Store data on the server, a file with any options to `read` it by. What it has is not sent."""
     payload = yield partial(data_payload, with_reading(data, read))
     return _parse(Dataset, (yield from send_once(session, "/v1/datasets", payload)))
 
 
-def datasets(session: Session) -> Steps[list[Dataset]]:
+def datasets(session: Session) -> Errands[list[Dataset]]:
     """Every stored data set, the newest first."""
     return _every(session, "/v1/datasets", Dataset)
 
 
-def delete_dataset(session: Session, dataset: Dataset | str) -> Steps[None]:
+def delete_dataset(session: Session, dataset: Dataset | str) -> Errands[None]:
     yield from session.call("DELETE", _path("datasets", dataset))
 
 
-def upload_checkpoint(session: Session, weights: Weights) -> Steps[Checkpoint]:
+def upload_checkpoint(session: Session, weights: Weights) -> Errands[Checkpoint]:
     """Store a network's weights, from a file, a module or a dict. What the server has is not sent."""
     payload = yield partial(weights_payload, weights)
     return _parse(Checkpoint, (yield from send_once(session, "/v1/checkpoints", payload)))
 
 
-def checkpoints(session: Session) -> Steps[list[Checkpoint]]:
+def checkpoints(session: Session) -> Errands[list[Checkpoint]]:
     """Every stored checkpoint, the newest first."""
     return _every(session, "/v1/checkpoints", Checkpoint)
 
 
-def delete_checkpoint(session: Session, checkpoint: Checkpoint | str) -> Steps[None]:
+def delete_checkpoint(session: Session, checkpoint: Checkpoint | str) -> Errands[None]:
     yield from session.call("DELETE", _path("checkpoints", checkpoint))
 
 
-def info(session: Session) -> Steps[Info]:
+def info(session: Session) -> Errands[Info]:
     """The server's version, back end and limits."""
     return _parse(Info, (yield from session.call("GET", "/v1/info")))
 
@@ -209,7 +214,7 @@ def _path(collection: str, item: Job | Upload | str) -> str:
     return f"/v1/{collection}/{id}"
 
 
-def _every(session: Session, route: str, kind: type[Resource]) -> Steps[list[Resource]]:
+def _every(session: Session, route: str, kind: type[Resource]) -> Errands[list[Resource]]:
     found: list[Resource] = []
     while True:
         reply = yield from session.call("GET", route, params={"limit": _PAGE, "offset": len(found)})

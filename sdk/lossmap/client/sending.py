@@ -9,7 +9,7 @@ import orjson
 from lossmap.arguments import Attached
 from lossmap.client.payloads import Payload, data_payload, weights_payload
 from lossmap.client.resources import Dataset
-from lossmap.client.session import RefusedError, Reply, Session, Steps
+from lossmap.client.session import Errands, RefusedError, Reply, Session
 from lossmap.schema.request import DataSource
 from lossmap_kernels.errors import InputError
 
@@ -19,7 +19,7 @@ _NEVER_STORE = 1 << 20
 """A table up to this size goes along with the request, so that one-off tables leave nothing on the server."""
 
 
-def send_once(session: Session, route: str, payload: Payload) -> Steps[Reply]:
+def send_once(session: Session, route: str, payload: Payload) -> Errands[Reply]:
     """Upload a file unless the server has it, and give the server's summary of it."""
     try:
         return (yield from session.call("GET", f"{route}/{payload.id}"))
@@ -49,7 +49,7 @@ class Envelope:
         if isinstance(data, Dataset):
             self.fields["dataset"] = data.id
 
-    def post(self, session: Session, route: str, headers: Mapping[str, str] = {}) -> Steps[Reply]:
+    def post(self, session: Session, route: str, headers: Mapping[str, str] = {}) -> Errands[Reply]:
         """Name the files in the hope that the server has them, and supply them only if it has not."""
         table = self.table
         try:
@@ -63,7 +63,7 @@ class Envelope:
             yield from send_once(session, "/v1/datasets", table)
         return (yield from self._post(session, route, _NEVER_STORE, headers))
 
-    def _post(self, session: Session, route: str, attach: int, headers: Mapping[str, str]) -> Steps[Reply]:
+    def _post(self, session: Session, route: str, attach: int, headers: Mapping[str, str]) -> Errands[Reply]:
         table = self.table
         if table and table.size <= attach:
             with table.open() as file:

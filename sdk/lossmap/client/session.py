@@ -28,9 +28,9 @@ from lossmap_kernels.errors import (
 
 Result = TypeVar("Result")
 
-Step = httpx.Request | float | Callable[[], Any]
+Errand = httpx.Request | float | Callable[[], Any]
 """A request to send, seconds to sleep, or a function to call that may take long."""
-Steps = Generator[Step, Any, Result]
+Errands = Generator[Errand, Any, Result]
 
 _ERRORS = {
     401: AuthenticationError,
@@ -89,7 +89,7 @@ class Session:
                 raise InputError("api_key: it has characters that no key has. Copy it again.")
             self._headers["Authorization"] = f"Bearer {key}"
 
-    def call(self, method: str, path: str, *, persist: bool = False, **parts: Any) -> Steps[Reply]:
+    def call(self, method: str, path: str, *, persist: bool = False, **parts: Any) -> Errands[Reply]:
         """Send a request until it is answered. Every request of this client is safe to repeat.
 
         With `persist`, a server that is away is waited for, as one that is busy always is.

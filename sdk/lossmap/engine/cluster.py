@@ -32,10 +32,10 @@ _MOST_RESENDS = 5
 _connections: dict[str, Client] = {}
 _connecting = threading.Lock()
 
-Outcome = tuple[float, list[tuple[Summary, dict[str, Array]]]]
+_TimedBatch = tuple[float, list[tuple[Summary, dict[str, Array]]]]
 
 
-def _run_tiles(task: TileTask, numbers: list[int]) -> Outcome:
+def _run_tiles(task: TileTask, numbers: list[int]) -> _TimedBatch:
     began = time.perf_counter()
     with one_thread():  # Dask gives each of a worker's threads a task of its own.
         results = [task(number) for number in numbers]
@@ -140,8 +140,8 @@ class _Feed:
         self._shared = shared
         self._waiting = first
         self._rest = rest
-        self._flying: dict[Future[Outcome], _Flight] = {}
-        self._landed: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        self._flying: dict[Future[_TimedBatch], _Flight] = {}
+        self._landed: queue.SimpleQueue[Future[_TimedBatch]] = queue.SimpleQueue()
         self._size = 1
         self.delivered = False
 

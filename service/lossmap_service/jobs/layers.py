@@ -28,7 +28,7 @@ def file_stem(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
-class Layer:
+class LayerFile:
     """A `.npy` file, made or mended to fit. It keeps whatever cells it had, right or wrong."""
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: str) -> None:
@@ -49,7 +49,7 @@ class Layer:
         make_durable(self.path, self._mapping)
 
 
-def tile_checksum(layers: Iterable[Layer], tile: Tile) -> int:
+def tile_checksum(layers: Iterable[LayerFile], tile: Tile) -> int:
     checksum = 0
     for layer in layers:
         checksum = zlib.crc32(np.ascontiguousarray(layer.cells[tile]).data, checksum)

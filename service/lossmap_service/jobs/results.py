@@ -17,7 +17,7 @@ from lossmap import InputError, Landscape, load
 from lossmap.formats import write_npy_header
 from lossmap.schema.reply import Note
 from lossmap_kernels.arrays import Array
-from lossmap_service.jobs.layers import Layer
+from lossmap_service.jobs.layers import LayerFile
 from lossmap_service.store.manifests import Manifest, seal
 
 _REST, _SURFACES = "result.npz", "surfaces.json"
@@ -25,7 +25,7 @@ _NUMBER = r"\s*(-?[0-9]{1,18})?\s*"
 _SPAN = re.compile(f"{_NUMBER}:{_NUMBER}(?::{_NUMBER})?")
 
 
-def save_result(land: Landscape, home: Path, layers: Iterable[Layer]) -> Manifest:
+def save_result(land: Landscape, home: Path, layers: Iterable[LayerFile]) -> Manifest:
     """A surface that is one of the `layers` stays in its file."""
     paths = {id(layer.cells): layer.path for layer in layers}
     names = {}

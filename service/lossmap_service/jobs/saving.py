@@ -9,7 +9,7 @@ from pathlib import Path
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.sweep import Deliver, Execution, Summary, TileTask
 from lossmap_kernels.tiles import Tiling
-from lossmap_service.jobs.layers import Layer, file_stem
+from lossmap_service.jobs.layers import LayerFile, file_stem
 from lossmap_service.jobs.progress import Autosave, Progress
 from lossmap_service.jobs.states import States
 from lossmap_service.jobs.tiles import SavedTiles
@@ -36,7 +36,7 @@ class SavingExecution(Execution):
 
     def __post_init__(self) -> None:
         self._job, self._thread = self.home.name, threading.current_thread()
-        self._allocated: dict[str, Layer] = {}
+        self._allocated: dict[str, LayerFile] = {}
         self._sweeps: dict[str, SavedTiles] = {}
         self._sweep: SavedTiles | None = None
         """The one in progress."""
@@ -53,7 +53,7 @@ class SavingExecution(Execution):
 
     def allocate(self, stage: str, layer: str, shape: tuple[int, ...], dtype: str) -> Array:
         path = self.home / f"{file_stem(f'{stage} {layer}')}.npy"
-        mapped = self._allocated[layer] = Layer(path, shape, dtype)
+        mapped = self._allocated[layer] = LayerFile(path, shape, dtype)
         self.folder.change(_BEYOND_THE_ESTIMATE, size_of(self.home), self._job)
         return mapped.cells
 
@@ -124,7 +124,7 @@ class SavingExecution(Execution):
         change = "UPDATE jobs SET progress = max(progress, ?), attempts = attempts * ? WHERE id = ?"
         self.folder.query(change, self.progress.share, not is_headway, self._job)
 
-    def finished_layers(self) -> list[Layer]:
+    def finished_layers(self) -> list[LayerFile]:
         """At the job's end: every layer, checked and on the disk."""
         for sweep in self._sweeps.values():
             sweep.check()

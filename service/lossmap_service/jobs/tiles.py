@@ -9,7 +9,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.sweep import Summary
 from lossmap_kernels.threads import cores, spread
 from lossmap_kernels.tiles import Tiling
-from lossmap_service.jobs.layers import Layer, LostTilesError, tile_checksum
+from lossmap_service.jobs.layers import LayerFile, LostTilesError, tile_checksum
 from lossmap_service.store.folder import Folder
 
 _OF_SWEEP = "FROM tiles WHERE job = ? AND stage = ?"
@@ -24,7 +24,7 @@ _CHECKED_BYTES_A_SECOND = 100e6
 class SavedTiles(Mapping[int, Summary]):
     """As a mapping, those of earlier attempts. It reads each when asked: 10¹² cells are millions of tiles."""
 
-    def __init__(self, folder: Folder, job: str, stage: str, tiling: Tiling, layers: list[Layer]) -> None:
+    def __init__(self, folder: Folder, job: str, stage: str, tiling: Tiling, layers: list[LayerFile]) -> None:
         self._folder, self._key, self._tiling, self.layers = folder, (job, stage), tiling, layers
         self._earlier = self._intact()
         self._checked = time.monotonic()

@@ -8,6 +8,7 @@ from starlette.requests import Request as HttpRequest
 
 from lossmap import Landscape, LimitError
 from lossmap.engine import prediction
+from lossmap.engine.computation import Computation
 from lossmap.schema.base import Floats, Name, ReplyPart
 from lossmap.schema.reply import Estimate
 from lossmap.schema.request import PredictionRequest, Request
@@ -17,9 +18,9 @@ from lossmap_service.bodies import Body, read_body
 from lossmap_service.exchange import Exchange
 from lossmap_service.intake import plan, read_request
 from lossmap_service.lanes import Steps, lane_for
-from lossmap_service.openapi import LANDSCAPE_FORMATS, WORK_PROBLEMS, problems, request_body
+from lossmap_service.openapi import LANDSCAPE_FORMATS, NPZ_TOO, WORK_PROBLEMS, problems, request_body
 from lossmap_service.problems import TooSlowError
-from lossmap_service.replies import PICTURES, Format, FormatQuery, json_reply, landscape_reply
+from lossmap_service.replies import PICTURES, Format, FormatQuery, arrays_reply, landscape_reply
 
 router = APIRouter(prefix="/v1", tags=["Landscapes"], responses=problems(401, 403) | WORK_PROBLEMS)
 
@@ -52,30 +53,38 @@ def _landscape(exchange: Exchange, body: Body, format: Format) -> Steps[Response
     service = exchange.service
     request, table = yield from read_request(exchange, body, Request)
     computation = plan(exchange, request, table)
-    estimate, limit = computation.estimate, service.settings.max_request_seconds
-    if estimate.seconds > limit:
-        raise TooSlowError(
-            f"request: it would take about {estimate.seconds:,.1f} s, over the limit of {limit:g} s for a "
-            f"synchronous request (LOSSMAP_MAX_REQUEST_SECONDS). {_TO_A_JOB}."
-        )
-    size = estimate.bytes + computation.working_bytes
-    field = "grid" if 2 * estimate.bytes > size else "data"
-    try:
-        exchange.memory.check(size, field, _TO_A_JOB)
-    except LimitError as error:
-        raise TooSlowError(str(error)) from None
-    lane = lane_for(estimate.seconds + _PICTURE_SECONDS * (format in PICTURES))
-    if lane != "small":
+    need = _memory_needed(computation)
+    _refuse_a_jobs_work(exchange, computation.estimate.seconds, need)
+    lane = lane_for(computation.estimate.seconds + _PICTURE_SECONDS * (format in PICTURES))
+    if lane != "small":  # Short work stays in whichever lane read its data.
         yield lane
         exchange.lap("queue")
     service.check_device()
-    exchange.memory.add(size, field, _TO_A_JOB)
+    exchange.memory.add(*need, _TO_A_JOB)
     land = computation.run(service.place() if lane == "large" else Execution())
     service.metrics.count_run(land.run)
     exchange.lap("compute")
     reply = landscape_reply(land, format, table)
     exchange.lap("encode")
     return reply
+
+
+def _memory_needed(computation: Computation) -> tuple[int, str]:
+    """The bytes, and the field that most of them are due to."""
+    result, working = computation.estimate.bytes, computation.working_bytes
+    return result + working, "grid" if result > working else "data"
+
+
+def _refuse_a_jobs_work(exchange: Exchange, seconds: float, need: tuple[int, str]) -> None:
+    if seconds > (limit := exchange.service.settings.max_request_seconds):
+        raise TooSlowError(
+            f"request: it would take about {seconds:,.1f} s, over the limit of {limit:g} s for a "
+            f"synchronous request (LOSSMAP_MAX_REQUEST_SECONDS). {_TO_A_JOB}."
+        )
+    try:
+        exchange.memory.check(*need, _TO_A_JOB)
+    except LimitError as error:
+        raise TooSlowError(str(error)) from None
 
 
 @router.post("/estimates", openapi_extra=request_body(Request))
@@ -90,9 +99,14 @@ async def estimate_landscape(http: HttpRequest) -> Estimate:
     return await exchange.run(steps())
 
 
-@router.post("/predictions", response_model=Predictions, openapi_extra=request_body(PredictionRequest))
+@router.post(
+    "/predictions",
+    response_model=Predictions,
+    responses=NPZ_TOO,
+    openapi_extra=request_body(PredictionRequest),
+)
 async def predict(http: HttpRequest) -> Response:
-    """A model's prediction for each row, at the given parameters."""
+    """A model's prediction for each row, at the given parameters, as JSON or by `Accept` as npz."""
     exchange, body = Exchange.of(http), await read_body(http)
 
     def steps() -> Steps[Response]:
@@ -103,6 +117,6 @@ async def predict(http: HttpRequest) -> Response:
         attached = {name: as_tensors(given, f"tensors.{name}") for name, given in request.tensors.items()}
         values = prediction.predict(request, exchange.service.uploads.sources(table, attached))
         exchange.lap("compute")
-        return json_reply({"predictions": np.ascontiguousarray(values)})
+        return arrays_reply({"predictions": np.ascontiguousarray(values)}, http.headers.get("accept", ""))
 
     return await exchange.run(steps())

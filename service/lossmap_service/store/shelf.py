@@ -19,7 +19,7 @@ from lossmap_service.store.disk import size_of
 from lossmap_service.store.folder import Folder
 from lossmap_service.store.manifests import Manifest, Manifests, seal
 
-Summary = TypeVar("Summary", bound=Upload)
+Stored = TypeVar("Stored", bound=Upload)
 
 Unpack = Callable[[Path, "Arrival", Path], dict[str, Any]]
 """Reads the file of an arrival, writes its stored form into a folder, and gives the fields of its summary."""
@@ -54,20 +54,20 @@ class Arrival:
 
 
 @dataclass
-class Shelf(Generic[Summary]):
+class Shelf(Generic[Stored]):
     folder: Folder
     manifests: Manifests
     kind: str
-    model: type[Summary]
+    model: type[Stored]
     unpack: Unpack
-    matches: Callable[[Path, Summary], bool]
+    matches: Callable[[Path, Stored], bool]
     """Whether the stored form in a folder agrees with a summary."""
 
     def _select(self, field: str, clause: str, *values: Any) -> list[Any]:
         rows = self.folder.query(f"SELECT {field} FROM uploads WHERE kind = ? {clause}", self.kind, *values)
         return [row[0] for row in rows]
 
-    def add(self, arrival: Arrival) -> Summary:
+    def add(self, arrival: Arrival) -> Stored:
         """Store an upload, unless a sound copy is here already."""
         folder, id = self.folder, arrival.id
         is_known = folder.change(_RENEW, time.time(), self.kind, id)
@@ -84,7 +84,7 @@ class Shelf(Generic[Summary]):
                     return self._record(id)
                 return self._place(draft, manifest, summary)
 
-    def _place(self, draft: Path, manifest: Manifest, summary: Summary) -> Summary:
+    def _place(self, draft: Path, manifest: Manifest, summary: Stored) -> Stored:
         """In place of a damaged copy, it keeps that one's name, date and room."""
         home, growth = self._home(summary.id), summary.bytes
         if summary.id in self:
@@ -108,19 +108,19 @@ class Shelf(Generic[Summary]):
         home = self._home(id)
         return id in self and self.manifests.is_sound(home, lambda: self.matches(home, self._record(id)))
 
-    def _record(self, id: str) -> Summary:
+    def _record(self, id: str) -> Stored:
         for text in self._select("summary", "AND id = ?", id):
             return self.model.model_validate_json(text)
         raise self._absent(id)
 
-    def get(self, id: str) -> Summary:
+    def get(self, id: str) -> Stored:
         self.path(id)
         return self._record(id)
 
     def size(self, id: str) -> int:
         return self._record(id).bytes
 
-    def newest(self, limit: int, offset: int) -> list[Summary]:
+    def newest(self, limit: int, offset: int) -> list[Stored]:
         texts = self._select("summary", "ORDER BY rowid DESC LIMIT ? OFFSET ?", limit, offset)
         return [self.model.model_validate_json(text) for text in texts]
 
