@@ -1,20 +1,23 @@
 """The matplotlib pictures: what they show, and what they refuse."""
 
 import io
+import runpy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pytest
-from matplotlib import rc_context
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageColor
 
 import lossmap
 from lossmap.charts.levels import Height, contour_levels, height_scale
+from lossmap.charts.tracks import OPTIMIZER_COLOURS
 from lossmap.charts.views import lowest_view, sampled_view
 from lossmap.plots import KINDS, png_bytes, save_plot, summary_html
 from lossmap.plots.kinds import draw
@@ -194,7 +197,7 @@ def test_names_are_not_read_as_mathematics(tmp_path):
     land = lossmap.compute(
         {column: T, "y": DECAY["y"]}, f"`{parameter}` * `{column}`", grid={parameter: None}
     )
-    with rc_context({"svg.fonttype": "none"}):
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
         save_plot(land, tmp_path / "curve.svg")
     labels = [node.text for node in ElementTree.parse(tmp_path / "curve.svg").iterfind(".//{*}text")]
     assert {column, parameter} <= set(labels)
@@ -230,6 +233,21 @@ def test_files_take_the_format_of_their_suffix(tmp_path):
 def test_what_cannot_be_drawn_is_refused_with_a_remedy(options, words):
     with pytest.raises(lossmap.InputError, match=words):
         profile().plot(**options)
+
+
+def test_the_race_on_rosenbrocks_valley_shows_who_wins(tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "rosenbrock.py"))
+    assert legend_of(found["left"])[1:] == [
+        "gd, loss 0.4535 after 1,000 steps",
+        "momentum, loss 2.505e−5 after 1,000 steps",
+    ]
+    with Image.open("rosenbrock.gif") as animation:
+        animation.seek(animation.n_frames - 1)
+        colours = np.array(animation.convert("RGB")).reshape(-1, 3).astype(int)
+    for name in ("gd", "momentum"):
+        assert np.abs(colours - ImageColor.getrgb(OPTIMIZER_COLOURS[name])).max(axis=1).min() < 16
 
 
 def test_plot_returns_the_axes_it_was_given():

@@ -141,6 +141,29 @@ def test_x_is_logarithmic_where_the_rows_are_spread_over_decades(x, scale):
     )
 
 
+def variable_star(model, trend=0):
+    t = np.sort(np.random.default_rng(0).uniform(5e4, 5.1e4, 300))
+    data = {"t": t, "y": np.sin(2 * np.pi * t / 0.7) + trend * (t - 5e4)}
+    return t, lossmap.compute(data, model, grid={"a": (0.5, 1.5, 3)}, fixed={"P": 0.7}, descent=[])
+
+
+def test_many_cycles_are_folded_into_one():
+    t, land = variable_star("a*sin(2*pi/P*t) + 0*cos(4*pi/P*t)")
+    ax = figure(land, residuals=False)
+    (x, y), rows = ax.lines[0].get_data(), ax.collections[0].get_offsets()
+    assert ax.get_xlabel() == "t modulo 0.7"
+    np.testing.assert_allclose(rows[:, 0], t % 0.7, atol=1e-9)
+    np.testing.assert_allclose(y, np.sin(2 * np.pi * x / 0.7), atol=1e-9)
+    assert figure(land, residuals=False, fold=False).get_xlabel() == "t"
+
+
+def test_a_fast_wave_on_a_trend_is_not_folded_and_its_curve_meets_every_row():
+    t, land = variable_star("a*sin(2*pi/P*t) + t/1000 - 50", 1e-3)
+    ax = figure(land, residuals=False)
+    assert ax.get_xlabel() == "t"
+    np.testing.assert_allclose(np.interp(t, *ax.lines[0].get_data()), ax.collections[0].get_offsets()[:, 1])
+
+
 def test_a_density_is_drawn_over_a_histogram_of_every_row():
     x = np.random.default_rng(1).normal(3, 0.01, 5000)
     ax = figure(fitted({"x": x}, NORMAL, "m", loss="nll"))

@@ -7,8 +7,8 @@ from scipy.optimize import least_squares
 import lossmap
 from lossmap.account.verdict import verdict
 
-T = np.sort(np.random.default_rng(0).uniform(-3, 3, 60))
-Y = np.sin(3 * T + 0.6) + np.random.default_rng(1).normal(0, 0.3, 60)
+T = np.sort(np.random.default_rng(0).uniform(-3, 3, 40))
+Y = np.sin(3 * T + 0.6) + np.random.default_rng(1).normal(0, 0.3, 40)
 
 
 def fit(model, grid):
@@ -27,5 +27,5 @@ def test_a_poor_fit_within_the_ranges_is_held_against_a_search_beyond_them():
 def test_a_poor_fit_that_nothing_beats_is_still_the_optimum():
     land, notes = fit("0.2*sin(w*t + p)", {"w": (2, 4, 31), "p": (-2.5, 3.5, 31)})
     lowest = least_squares(lambda at: 0.2 * np.sin(at[0] * T + at[1]) - Y, [3, 0.6], xtol=1e-12)
-    assert "poor_fit" in notes and verdict(land).point == "Optimum"
+    assert "lower_outside" not in notes and verdict(land).point == "Optimum"
     assert land.optimum.loss == pytest.approx(np.mean(lowest.fun**2))

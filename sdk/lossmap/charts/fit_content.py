@@ -42,7 +42,8 @@ def _curves(sample: Sample) -> tuple[Chart, dict[str, Any], Array]:
     ((name, x),), land = sample.inputs.items(), sample.land
     log = spans_decades(sample)
     curves = model_curves(sample, log)
-    chart: Chart = {"mode": "curve", "labels": [name, sample.observed_name], "x": x.ravel(), "log": log}
+    chart: Chart = {"mode": "curve", "labels": [sample.input_label, sample.observed_name]}
+    chart |= {"x": x.ravel(), "log": log}
     chart |= {"across": curves.x, "pieces": [(piece.start, piece.stop) for _, piece in curves.pieces]}
     chart |= {"classes": land.model.classes, "errors": sample.error_bars}
     if log and curves.x.min() == 0:

@@ -14,6 +14,8 @@ from lossmap_kernels.arrays import Array
 
 BandKind = Literal["confidence", "prediction"]
 
+_POINTS, _LEAST_POINTS = 300, 60
+
 
 @dataclass(frozen=True)
 class ModelCurves:
@@ -74,24 +76,39 @@ def spans_decades(sample: Sample) -> bool:
 
 
 def model_curves(sample: Sample, log: bool) -> ModelCurves:
-    ((name, x),), whole = sample.whole.inputs.items(), sample.whole
-    x, points = x.ravel(), int(np.clip(3000 // len(sample.groups), 60, 300))
-    if sample.is_density:
+    curves = _curves_at(sample, _even_places(sample.whole, log, _POINTS))
+    if sample.land.model.family == "function":
+        return curves if _makes_sense_between_rows(curves) else _from_row_to_row(sample.whole)
+    if sample.is_density or _passes_through_rows(curves):
+        return curves
+    # Those places step over a narrow peak, or show a fast wave as a slow one.
+    (x,), finer = map(np.ravel, sample.inputs.values()), _even_places(sample.whole, log, 8 * _POINTS)
+    return _curves_at(sample, [np.union1d(even, x[sample.membership == k]) for k, even in enumerate(finer)])
+
+
+def _even_places(whole: Sample, log: bool, most: int) -> list[Array]:
+    """For each group's curve, across its own rows. Over ten groups share the points of ten."""
+    (x,), groups = map(np.ravel, whole.inputs.values()), len(whole.groups)
+    points = int(np.clip(10 * most // groups, _LEAST_POINTS, most))
+    if whole.is_density:
         edges = histogram_edges(whole, log)
-        places = [edges[1:] - 0.5 if is_counted(whole, log) else _between(edges, points, log)] * len(
-            sample.groups
-        )
-    else:
-        own = (x[whole.membership == place] for place in range(len(sample.groups)))
-        places = [_between(each if len(each) and np.ptp(each) else x, points, log) for each in own]
-    lengths, across = list(map(len, places)), np.concatenate(places)
+        return [edges[1:] - 0.5 if is_counted(whole, log) else _between(edges, points, log)] * groups
+    own = (x[whole.membership == place] for place in range(groups))
+    return [_between(each if len(each) and np.ptp(each) else x, points, log) for each in own]
+
+
+def _curves_at(sample: Sample, places: list[Array]) -> ModelCurves:
+    """From the places of each group's curve."""
+    (name,), lengths, across = sample.inputs, list(map(len, places)), np.concatenate(places)
     pieces = [slice(*ends) for ends in pairwise([0, *np.cumsum(lengths).tolist()])]
     columns = sample.columns({name: across}, np.repeat(np.arange(len(places)), lengths))
-    curves = ModelCurves(sample, across, list(zip(sample.groups, pieces, strict=True)), columns, slice(None))
-    if sample.land.model.family != "function" or _passes_through_rows(curves, x):
-        return curves
+    return ModelCurves(sample, across, list(zip(sample.groups, pieces, strict=True)), columns, slice(None))
+
+
+def _from_row_to_row(whole: Sample) -> ModelCurves:
+    (x,) = map(np.ravel, whole.inputs.values())
     order = np.argsort(x, kind="stable")
-    return ModelCurves(whole, x[order], [(sample.groups[0], slice(0, len(x)))], whole.inputs, order)
+    return ModelCurves(whole, x[order], [(whole.groups[0], slice(0, len(x)))], whole.inputs, order)
 
 
 def _between(x: Array, points: int, log: bool) -> Array:
@@ -102,11 +119,20 @@ def _between(x: Array, points: int, log: bool) -> Array:
     return np.append(from_zero, np.geomspace(least, x.max(), points))
 
 
-def _passes_through_rows(curves: ModelCurves, x: Array) -> bool:
+def _passes_through_rows(curves: ModelCurves) -> bool:
+    """Whether the lines come near the model's own value at each of the rows that are drawn."""
+    sample, values = curves.sample, curves.values({})
+    (x,), fitted = map(np.ravel, sample.inputs.values()), sample.predict({}).ravel()
+    drawn = np.empty(len(x))
+    for place, (_, piece) in enumerate(curves.pieces):
+        own = sample.membership == place
+        drawn[own] = np.interp(x[own], curves.x[piece], values[piece], np.nan, np.nan)
+    return not np.any(np.abs(drawn - fitted) > 0.02 * np.ptp(fitted) + 1e-9 * np.abs(fitted).max())
+
+
+def _makes_sense_between_rows(curves: ModelCurves) -> bool:
     """A Python function, such as a running sum, may make sense only of the rows that it was fitted to."""
-    fitted, shown = curves.sample.whole.predict({}), (curves.x[0] <= x) & (x <= curves.x[-1])
     try:
-        drawn = np.interp(x, curves.x, curves.values({}))
+        return bool(np.isfinite(curves.values({})).all()) and _passes_through_rows(curves)
     except Exception:  # The user's code may refuse other rows in any way.
         return False
-    return bool(np.all(np.abs(drawn - fitted)[shown] <= 0.02 * np.ptp(fitted) + 1e-9 * np.abs(fitted).max()))

@@ -1,12 +1,13 @@
 """The rows that a picture shows, and the model's predictions for them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from lossmap.account.words import count
+from lossmap.charts.captions import number
 from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import listing
@@ -45,6 +46,9 @@ class Sample:
     """Each row's place in `groups`."""
     taken_from: "tuple[Sample, Array] | None" = None
     """Where these are only some of the rows: all of them, and which were picked."""
+    period: float | None = None
+    origin: float = 0
+    """With a period, the one input is folded: it is the distance from here, within that period."""
 
     @property
     def whole(self) -> "Sample":
@@ -53,6 +57,12 @@ class Sample:
     @property
     def observed_name(self) -> str:
         return self.land.model.target or next(iter(self.inputs))
+
+    @property
+    def input_label(self) -> str:
+        """Of the one input, where there is a curve."""
+        (name,) = self.inputs
+        return f"{name} modulo {number(self.period, 7)}" if self.period else name
 
     @property
     def target_kind(self) -> str:
@@ -104,6 +114,8 @@ class Sample:
             name: np.array([group.values[name] for group in self.groups])[membership]
             for name in self.land.model.labels
         }
+        if self.period:
+            inputs = {name: self.origin + values for name, values in inputs.items()}
         # A model that reads no column still needs to know how many rows there are.
         return {**inputs, **labels} or {self.observed_name: np.zeros(len(membership))}
 
@@ -135,4 +147,6 @@ class Sample:
         sigma, weights = (None if sizes is None else sizes[picks] for sizes in (self.sigma, self.weights))
         inputs = {name: values[picks] for name, values in self.inputs.items()}
         observed, membership = self.observed[picks], self.membership[picks]
-        return Sample(self.land, inputs, observed, sigma, weights, self.groups, membership)
+        return replace(
+            self, inputs=inputs, observed=observed, sigma=sigma, weights=weights, membership=membership
+        )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmap.charts.folding import folded
 from lossmap.charts.samples import CATEGORY_COLOURS, RowGroup, Sample
 from lossmap.landscape import Landscape
 from lossmap.schema.network_reply import NetworkResult
@@ -44,7 +45,7 @@ def any_sample(land: Landscape, data: Any) -> Sample | None:
     return None if obstacle_to_fit(land, data) else take_sample(land, data)
 
 
-def take_sample(land: Landscape, data: Any, most: int = 2000) -> Sample:
+def take_sample(land: Landscape, data: Any, most: int = 2000, fold: bool = True) -> Sample:
     """The usable rows of `data`, or a seeded random choice of them when there are too many to see."""
     if obstacle := obstacle_to_fit(land, data):
         raise InputError(obstacle)
@@ -55,6 +56,7 @@ def take_sample(land: Landscape, data: Any, most: int = 2000) -> Sample:
         raise InputError(
             f"data: every weight in column {land.model.weights!r} is zero. Give rows that count."
         )
+    whole = folded(whole) if fold else whole
     if rows <= most:
         return whole
     picks = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

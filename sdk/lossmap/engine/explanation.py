@@ -13,10 +13,12 @@ from lossmap.schema.reply import Minimum
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.runaway import Runaway, find_runaway
-from lossmap_kernels.solvers.search import search, search_seconds
+from lossmap_kernels.solvers.search import misfit, search, search_seconds
+from lossmap_kernels.solvers.uncertainty import has_likelihood
 
 _MOST_SEARCH_SECONDS = 1
 """By its estimate. No request's own estimate allows for a search beyond its ranges."""
+_SUSPECT_STRUCTURE = 3
 
 
 def explain(
@@ -47,7 +49,7 @@ def _add_certainty(land: Landscape, problem: Problem, grid: Grid, minima: Fit | 
     """The errors, and the doubts about them. Returns whether a lower point rules the optimum out."""
     poor_fit = list(doubts.poor_fit(land, problem, grid)) if minima else []
     lower = doubts.lower_elsewhere(land, grid)
-    if poor_fit and not lower:
+    if minima and not lower and _may_be_side_valley(land, problem, grid, bool(poor_fit)):
         lower = _search_beyond(land, problem, grid)
     is_ruled_out = bool(lower and land.optimum and doubts.rules_out(lower, land.optimum, grid))
     if minima and not is_ruled_out:
@@ -59,16 +61,24 @@ def _add_certainty(land: Landscape, problem: Problem, grid: Grid, minima: Fit | 
     return is_ruled_out
 
 
+def _may_be_side_valley(land: Landscape, problem: Problem, grid: Grid, is_poor: bool) -> bool:
+    """Whether the optimum of some given ranges fits badly enough to search beyond them, and that is quick."""
+    objective, point = grid.objective, as_point(land.optimum or land.argmin)
+    if all(problem.ranges[k] is None for k in grid.swept) or objective.is_convex(grid.free):
+        return False
+    if problem.summary.family == "function":  # Its ranges may be all that it can take.
+        return False
+    is_quick = search_seconds(objective, grid.free) <= _MOST_SEARCH_SECONDS
+    if not (is_quick and has_likelihood(objective) and grid.is_inside(point)):
+        return False
+    return is_poor or misfit(objective.thinned(2000), point) > _SUSPECT_STRUCTURE
+
+
 def _search_beyond(land: Landscape, problem: Problem, grid: Grid) -> Minimum | None:
-    """A clearly better fit outside the given ranges, which may have caught only a side valley."""
+    """A fit outside the ranges that the data clearly prefer."""
     assert land.optimum is not None
-    objective, is_ranged = grid.objective, any(problem.ranges[k] is not None for k in grid.swept)
-    if not is_ranged or objective.is_convex(grid.free) or not grid.is_inside(as_point(land.optimum)):
-        return None
-    if search_seconds(objective, grid.free) > _MOST_SEARCH_SECONDS:
-        return None
     ranges = [None if k in grid.swept else values for k, values in enumerate(problem.ranges)]
-    found = search(objective, replace(problem, ranges=ranges).prior())
+    found = search(grid.objective, replace(problem, ranges=ranges).prior())
     if found is None or grid.bounds.hold(found.points[:, 0]):
         return None
     lowest = Minimum(params=problem.named(found.points[:, 0]), loss=found.loss[0])

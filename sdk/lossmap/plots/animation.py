@@ -98,10 +98,10 @@ def _path_lines(ax: Any) -> list[Any]:
 
 
 def _encode(frames: list[Array]) -> bytes:
-    # One palette for all frames: no flicker, and only what moves is stored again. The octree keeps a colour
-    # that few pixels have, as a path's is.
+    # One palette for all frames: no flicker, and only what moves is stored again.
+    # The median cut would lose a colour that few pixels have, such as a path's.
     height, width, _ = frames[0].shape
-    strip = Image.fromarray(np.concatenate(frames)).quantize(255, Image.Quantize.FASTOCTREE)
+    strip = Image.fromarray(np.concatenate(frames)).quantize(255, Image.Quantize.MAXCOVERAGE)
     first, *rest = (strip.crop((0, k * height, width, (k + 1) * height)) for k in range(len(frames)))
     durations = [90] * len(rest) + [2000]
     file = BytesIO()

@@ -23,6 +23,8 @@ class FitOptions(RequestPart):
     descent: bool = False
     """Also draw the model at five stages of the first descent."""
     xscale: Literal["linear", "log"] | None = None
+    fold: bool = True
+    """Lay the cycles of a periodic fit over one another, where they are too many to tell apart."""
     values: bool = True
     """List the fitted values."""
     title: str | None = None

@@ -82,7 +82,8 @@ def draw(
         having = "with" if kind == "surface" else "without"
         raise InputError(f"ax: a {kind} plot needs axes made {having} projection='3d'.")
     if kind == "fit":
-        return draw_fit_figure(ax, take_sample(land, data), FitOptions.parse(options), new)
+        chosen = FitOptions.parse(options)
+        return draw_fit_figure(ax, take_sample(land, data, fold=chosen.fold), chosen, new)
     if options:
         raise InputError(f"{next(iter(options))}: a {kind} plot has no such option. Only fit has its own.")
 
@@ -131,10 +132,7 @@ def choose(land: Landscape, kind: str | None, axes: Names, data: Any) -> tuple[s
     names = swept if axes is None else [axes] if isinstance(axes, str) else list(axes)
     if not set(names) <= set(swept) or len(set(names)) < len(names):
         raise InputError(f"axes: name each at most once, from those with several values: {listing(swept)}.")
-    has_spectrum = bool(land.network and land.network.curvature)
-    if kind is None and (land.loss is None or not names):
-        kind = "spectrum" if has_spectrum else "steps" if land.descent else "curve" if obstacle else "fit"
-    kind = kind or {1: "curve", 2: "contour"}.get(len(names), "corner")
+    kind = kind or _usual_kind(land, names, can_fit=not obstacle)
     if kind not in KINDS:
         raise InputError(f"kind: unknown plot {kind!r}. Kinds: {listing(KINDS)}.{did_you_mean(kind, KINDS)}")
 
@@ -142,18 +140,37 @@ def choose(land: Landscape, kind: str | None, axes: Names, data: Any) -> tuple[s
         raise InputError(f"kind: a fit plot cannot be drawn. {obstacle}")
 
     needed = {"steps": 0, "fit": 0, "spectrum": 0, "curve": 1, "corner": max(2, len(names))}.get(kind, 2)
-    lacks = {
-        "a surface. Compute it with surface set to true": needed > 0 and land.loss is None,
-        "a descent. Compute one with descent": kind == "steps" and not tracks(land),
-        "a network's Hessian. Compute it with curvature": kind == "spectrum" and not has_spectrum,
-        "test rows. Compute them with split": kind == "train_test" and land.test_argmin is None,
-        f"a model of classes, with {_CLASS_LOSSES}": kind == "accuracy" and land.accuracy is None,
-        "a basin map. Compute one with basins": kind == "basins" and land.basins is None,
-    }
-    for what, lacking in lacks.items():
-        if lacking:
-            raise InputError(f"kind: a {kind} plot needs {what}.")
+    if needed and land.loss is None:
+        raise InputError(f"kind: a {kind} plot needs a surface. Compute it with surface set to true.")
+    if lack := _lack(land, kind):
+        raise InputError(f"kind: a {kind} plot needs {lack}.")
     if len(names) < needed or (axes is not None and len(names) > needed):
         field, count = "kind" if axes is None else "axes", f"{needed} {'axis' if needed == 1 else 'axes'}"
         raise InputError(f"{field}: a {kind} plot shows {count} with several values, not {len(names)}.")
     return kind, names[:needed]
+
+
+def _usual_kind(land: Landscape, names: list[str], can_fit: bool) -> str:
+    if land.loss is not None and names:
+        return {1: "curve", 2: "contour"}.get(len(names), "corner")
+    if not _lack(land, "spectrum"):
+        return "spectrum"
+    if land.descent:
+        return "steps"
+    return "fit" if can_fit else "curve"
+
+
+def _lack(land: Landscape, kind: str) -> str | None:
+    """What the landscape would need for that kind, and how to get it."""
+    match kind:
+        case "steps" if not tracks(land):
+            return "a descent. Compute one with descent"
+        case "spectrum" if not (land.network and land.network.curvature):
+            return "a network's Hessian. Compute it with curvature"
+        case "train_test" if land.test_argmin is None:
+            return "test rows. Compute them with split"
+        case "accuracy" if land.accuracy is None:
+            return f"a model of classes, with {_CLASS_LOSSES}"
+        case "basins" if land.basins is None:
+            return "a basin map. Compute one with basins"
+    return None

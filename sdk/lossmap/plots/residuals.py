@@ -16,7 +16,7 @@ def draw_residuals(ax: Axes, above: Axes, sample: Sample, log: bool) -> None:
     dots(ax, left.x, left.values, group_colours(sample)[left.membership])
     ax.set_ylim(-left.reach, left.reach)
     ax.yaxis.set_major_locator(MaxNLocator(4, steps=STEPS, symmetric=True))
-    dress(ax, next(iter(sample.inputs)) if sample.has_curve else agreement_labels(sample.land)[1], left.label)
+    dress(ax, sample.input_label if sample.has_curve else agreement_labels(sample.land)[1], left.label)
     if sample.has_curve:
         above.set_xlabel("")
         above.tick_params(which="both", labelbottom=False)

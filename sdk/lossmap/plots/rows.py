@@ -35,7 +35,7 @@ def hold_limits(ax: Axes) -> None:
 
 
 def draw_points(ax: Axes, sample: Sample, log: bool) -> None:
-    ((name, x),), y = sample.inputs.items(), sample.observed.ravel()
+    (x,), y = sample.inputs.values(), sample.observed.ravel()
     x, colours = x.ravel(), group_colours(sample)[sample.membership]
     if log:
         _log_x(ax, x)
@@ -46,7 +46,7 @@ def draw_points(ax: Axes, sample: Sample, log: bool) -> None:
         ends = np.concatenate([y - errors, y + errors])
         ax.scatter(np.tile(x, 2), ends, 12, np.tile(colours, 2), marker="_", linewidths=0.8, zorder=1.8)
     hold_limits(ax)
-    dress(ax, name, sample.observed_name)
+    dress(ax, sample.input_label, sample.observed_name)
     if classes := sample.land.model.classes:
         ax.set_yticks(range(len(classes)), [literal(label, 16) for label in classes])
 

@@ -75,7 +75,7 @@ export function logScale(decades) {
 export function draw(chart, { data, layout }) {
   const base = {
     font: { family: getComputedStyle(chart).fontFamily, size: 11.5, color: MUTED },
-    margin: { l: 58, r: 12, t: 8, b: 44 },
+    margin: { l: 58, r: 18, t: 8, b: 44 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "white",
     showlegend: false,
