@@ -1,6 +1,7 @@
 """Small random PyTorch networks with their data, and their landscapes by plain PyTorch."""
 
 import copy
+from functools import cache
 
 import numpy as np
 import torch
@@ -79,6 +80,11 @@ def recurrent(seed=0, rows=21):
     return Recurrent(), data, lambda output, target: F.smooth_l1_loss(output, target) + output.square().mean()
 
 
+def dense(seed=0):
+    torch.manual_seed(seed)
+    return nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3)), (torch.randn(9, 3), torch.randn(9, 3))
+
+
 CASES = {"residual": residual, "transformer": transformer, "recurrent": recurrent}
 
 
@@ -134,6 +140,11 @@ def full_hessian(module, data, criterion, chosen=lambda name: True):
         return torch.autograd.functional.hessian(
             loss, nn.utils.parameters_to_vector(tensors.values())
         ).numpy()
+
+
+@cache
+def hessian_of(case):
+    return full_hessian(*CASES[case]())
 
 
 def assert_spectrum(found, hessian, dtype):

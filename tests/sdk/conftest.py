@@ -14,3 +14,9 @@ def rows_summed(monkeypatch):
 
     monkeypatch.setattr(FormulaObjective, "sums", counted)
     return counts
+
+
+@pytest.fixture
+def exporting(monkeypatch):
+    """Even the least work on a PyTorch module is worth a graph."""
+    monkeypatch.setattr("lossmap.engine.network.pytorch._WORTH_EXPORTING", 0)

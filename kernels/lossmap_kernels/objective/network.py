@@ -11,7 +11,13 @@ from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective.protocol import Objective
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.objective.tensors import Moving
+from lossmap_kernels.symbolic.losses import LossKind
 from lossmap_kernels.tiles import Method
+
+
+def has_accuracy(kind: LossKind, ends_in_sigmoid: bool, targets: Array) -> bool:
+    gives_chances = kind.target == "probability" or ends_in_sigmoid
+    return kind.target == "class" or (gives_chances and bool(np.isin(targets, (0, 1)).all()))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -73,6 +79,10 @@ class Hessian:
     @property
     def dtype(self) -> str:
         return self.network.dtype
+
+    @property
+    def vector_bytes(self) -> int:
+        return self.size * self.network.itemsize
 
     def times(self, vectors: Array) -> Array:
         products = self.network.hessian_times(self.centre, self.moving, vectors)

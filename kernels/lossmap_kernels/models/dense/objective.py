@@ -15,7 +15,7 @@ from lossmap_kernels.models.dense.layers import DenseNetwork
 from lossmap_kernels.models.dense.losses import NetworkLoss, form_of
 from lossmap_kernels.models.dense.plane import DensePlane
 from lossmap_kernels.objective import Rows
-from lossmap_kernels.objective.network import Trainable
+from lossmap_kernels.objective.network import Trainable, has_accuracy
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.objective.tensors import Moving
@@ -129,8 +129,7 @@ class DenseObjective(Trainable):
 
 
 def dense_objective(network: DenseNetwork, rows: Rows, kind: LossKind, dtype: str) -> DenseObjective:
-    gives_chances = kind.target == "probability" or network.layers[-1].activation == "sigmoid"
-    classifies = kind.target == "class" or (gives_chances and bool(np.isin(rows.targets, (0, 1)).all()))
+    classifies = has_accuracy(kind, network.layers[-1].activation == "sigmoid", rows.targets)
     if kind.target == "probability":  # The loss is taken from the logits.
         network = network.without_last_activation()
     form, zeros = form_of(kind), np.broadcast_to(0.0, network.tensors.size)

@@ -5,6 +5,7 @@ of its two gradients, and those are the only derivatives that any of them has. P
 with the channels and convolves, which is slow.
 """
 
+from math import prod
 from typing import Any
 
 import torch
@@ -18,12 +19,12 @@ class _Derivative(torch.autograd.Function):
         """The one that it is taken `by` gives only a shape."""
         ctx.by, ctx.window = by, window
         ctx.save_for_backward(x, w, g)
-        stride, padding, dilation, groups = window
         if by == _G:
-            return torch.conv2d(x, w, None, stride, padding, dilation, groups)
-        wanted = [by == _X, by == _W, False]
-        options = (None, stride, padding, dilation, False, [0, 0], groups, wanted)
-        return torch.ops.aten.convolution_backward(g, x, w, *options)[by]
+            return torch.convolution(x, w, None, *window)
+        if by == _W and prod(w.shape[2:]) == 1 and prod(window[0]) > 1:
+            # With few channels that lie last, oneDNN overruns its memory for a strided 1 × 1 filter.
+            x, w, g = (each.clone(memory_format=torch.contiguous_format) for each in (x, w, g))
+        return torch.ops.aten.convolution_backward(g, x, w, None, *window, [by == _X, by == _W, False])[by]
 
     @staticmethod
     def backward(ctx: Any, upstream: Any) -> tuple[Any, ...]:
@@ -40,16 +41,7 @@ def _derivative(by: int, window: Any, tensors: list[Any]) -> Any:
     )
 
 
-def conv2d(
-    x: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = (1, 1),
-    padding: Any = (0, 0),
-    dilation: Any = (1, 1),
-    groups: int = 1,
-) -> Any:
-    if x.ndim != 4:
-        return torch.conv2d(x, weight, bias, stride, padding, dilation, groups)
-    result = _Derivative.apply(_G, (stride, padding, dilation, groups), x, weight, None)
-    return result if bias is None else result.add_(bias[:, None, None])
+def convolution(x: Any, weight: Any, bias: Any, *window: Any) -> Any:
+    """As `torch.convolution`, whose arguments from the stride on are the `window`."""
+    result = _Derivative.apply(_G, window, x, weight, None)
+    return result if bias is None else result.add_(bias.reshape(-1, *[1] * (x.ndim - 2)))

@@ -10,7 +10,7 @@ from cachetools import FIFOCache
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.models.pytorch.passes import Batch, Passes
+from lossmap_kernels.models.pytorch.passes import Passes, ReadBatch
 from lossmap_kernels.models.pytorch.products import hessian_times
 from lossmap_kernels.models.pytorch.session import Tensors, blaming, choose_device, on_device, session
 from lossmap_kernels.models.pytorch.statistics import Measuring
@@ -112,7 +112,7 @@ class Evaluator:
 def _scores(passes: Passes, moving: Tensors, portion: Portion) -> Array:
     forward = passes.program.at(moving)
 
-    def sums(batch: Batch) -> list[float]:
+    def sums(batch: ReadBatch) -> list[float]:
         return [float(part) for part in passes.tally(forward(batch.read), batch, portion.sizing.classifies)]
 
     total, count, right, judged = np.sum(list(passes.each(sums, portion)), axis=0).tolist()

@@ -155,9 +155,6 @@ def _takes_any_rows(exported: Any) -> bool:
 
 def _decomposed(exported: Any) -> Any:
     """Without writes in place. An operator is broken into simpler ones only if it is off the list."""
-    exported = exported.run_decompositions({})
-    if all(is_allowed(_op_name(node)) for node in _operations(exported)):
-        return exported
     table = torch.export.default_decompositions()
     return exported.run_decompositions({op: table[op] for op in list(table) if not is_allowed(str(op))})
 

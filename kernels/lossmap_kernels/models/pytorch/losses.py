@@ -65,9 +65,8 @@ def _cross_entropy(logits: Any, targets: Any, is_chance: bool, judges: bool) -> 
     if logits.shape[2:] != labels.shape[1:]:  # The classes come last, as a language model has them.
         logits, labels = logits.flatten(0, -2), labels.flatten()
     if is_chance:
-        terms = (
-            -functional.nll_loss(-logits, labels, reduction="none").masked_fill(labels == IGNORED, 1).log()
-        )
+        chances = -functional.nll_loss(logits, labels, reduction="none")
+        terms = -chances.masked_fill(labels == IGNORED, 1).log()
     else:
         terms = functional.cross_entropy(logits, labels, reduction="none")
     return terms, labels != IGNORED, _is_right(logits, labels) if judges else None

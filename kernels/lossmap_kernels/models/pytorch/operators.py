@@ -1,7 +1,7 @@
 """The operators that a graph may use. Each is a pure function of its arguments.
 
 Core ATen would not do as the list: it has `empty`, which shows stale memory, `as_strided` and `resize_`,
-which reach outside a tensor, and `rand`.
+which reach outside a tensor, and `rand`. An export writes every convolution as `convolution`.
 """
 
 import operator
@@ -12,12 +12,11 @@ from typing import Any
 _LAYERS = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d
     adaptive_max_pool3d avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d
-    max_pool2d_with_indices conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d
-    convolution bilinear embedding linear gru gru_cell lstm lstm_cell rnn_relu rnn_tanh rnn_relu_cell
-    rnn_tanh_cell scaled_dot_product_attention _native_batch_norm_legit_no_training _native_batch_norm_legit
-    group_norm instance_norm layer_norm rms_norm _weight_norm im2col col2im pixel_shuffle pixel_unshuffle
-    upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d
-    upsample_bicubic2d upsample_trilinear3d
+    max_pool2d_with_indices convolution bilinear embedding linear gru gru_cell lstm lstm_cell rnn_relu
+    rnn_tanh rnn_relu_cell rnn_tanh_cell scaled_dot_product_attention _native_batch_norm_legit_no_training
+    _native_batch_norm_legit group_norm instance_norm layer_norm rms_norm _weight_norm im2col col2im
+    pixel_shuffle pixel_unshuffle upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d
+    upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d
 """
 _ACTIVATIONS = """
     celu elu gelu glu hardsigmoid hardswish hardtanh leaky_relu log_sigmoid log_softmax _log_softmax mish

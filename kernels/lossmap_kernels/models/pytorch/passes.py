@@ -27,7 +27,7 @@ _WORKING_BYTES = 176 << 20
 Result = TypeVar("Result")
 
 
-class Batch(NamedTuple):
+class ReadBatch(NamedTuple):
     read: Tensors
     """What the program made of it before the first moving tensor."""
     given: Tensors
@@ -64,22 +64,22 @@ class Passes:
     ) -> None:
         """`purpose` is one of `Replay`'s, or `predictions`. `tick` is called before each batch."""
         self._workload, self._device, self._tick = workload, device, tick
-        self._purpose, self._held = purpose, dict[tuple[str, int], Batch]()
+        self._purpose, self._held = purpose, dict[tuple[str, int], ReadBatch]()
         self._room = dict[str, int]()
         has_loss = purpose != "predictions" and workload.outline.loss
         arguments = (workload.network, workload.outline, still, OUTPUTS if has_loss else OUTPUTS[:1], device)
         is_graph = isinstance(workload.network, Graph)
         self.program = Replay(*arguments, purpose) if is_graph else ModuleProgram(*arguments)
 
-    def batch(self, rows: Rows, span: slice, copies: int) -> Batch:
+    def batch(self, rows: Rows, span: slice, copies: int) -> ReadBatch:
         self._tick()
         which = span if copies == 1 else np.tile(np.arange(span.start, span.stop), copies)
         batch = take_batch(self._workload, rows, which, self._device)
         given = {key: value for key, value in batch.items() if not key.startswith("input.")}
         feeds = {key: value for key, value in batch.items() if key not in ("weights", "sigma")}
-        return Batch(self.program.read(feeds), given, span.stop - span.start, copies)
+        return ReadBatch(self.program.read(feeds), given, span.stop - span.start, copies)
 
-    def batches(self, portion: Portion) -> Iterator[Batch]:
+    def batches(self, portion: Portion) -> Iterator[ReadBatch]:
         rows, sizing = replace(self._workload.rows, index=portion.index), portion.sizing
         exact = sizing.is_coupled or self._purpose == "statistics"
         for number, (span, copies) in enumerate(self._workload.batches(len(rows), sizing.batch_rows, exact)):
@@ -91,7 +91,9 @@ class Passes:
                 self._hold(portion.name, number, batch)
             yield batch
 
-    def each(self, work: Callable[[Batch], Result], portion: Portion, own_bytes: int = 0) -> Iterator[Result]:
+    def each(
+        self, work: Callable[[ReadBatch], Result], portion: Portion, own_bytes: int = 0
+    ) -> Iterator[Result]:
         """`work` on every batch, which takes so many bytes of its own. A graph's batches go side by side."""
         sizing, rows = portion.sizing, len(replace(self._workload.rows, index=portion.index))
         made = sizing.batch_rows * sizing.row_values * np.dtype(self._workload.outline.dtype).itemsize
@@ -100,12 +102,12 @@ class Passes:
         is_shared = isinstance(self.program, Replay) and self._device.type == "cpu"
         return in_order(work, self.batches(portion), most if is_shared else 1)
 
-    def _hold(self, portion: str, number: int, batch: Batch) -> None:
+    def _hold(self, portion: str, number: int, batch: ReadBatch) -> None:
         size = _bytes([*batch.read.values(), *batch.given.values()])
         if size <= (room := self._room.get(portion, _HELD_BYTES)):
             self._held[portion, number], self._room[portion] = batch, room - size
 
-    def tally(self, outputs: Tensors, batch: Batch, judges: bool = False) -> Tally:
+    def tally(self, outputs: Tensors, batch: ReadBatch, judges: bool = False) -> Tally:
         if (name := self._workload.loss) is None:
             tally = own_tally(outputs, batch.rows * batch.copies, judges)
         else:

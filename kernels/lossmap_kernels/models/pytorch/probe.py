@@ -1,5 +1,6 @@
 """The first call of a module, which shows what it gives."""
 
+import re
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -11,17 +12,7 @@ from lossmap_kernels.models.pytorch.passes import take_batch
 from lossmap_kernels.models.pytorch.session import blaming, choose_device, on_device, session
 from lossmap_kernels.models.pytorch.workload import Workload
 
-_RESHAPES = (
-    "View",
-    "UnsafeView",
-    "Reshape",
-    "Squeeze",
-    "Unsqueeze",
-    "Permute",
-    "Transpose",
-    "Clone",
-    "Alias",
-)
+_RESHAPES = re.compile("(Unsafe)?View|Reshape|Squeeze|Unsqueeze|Permute|Transpose|Clone|Alias")
 _ENDINGS: dict[str, Literal["sigmoid", "softmax"]] = {
     "SigmoidBackward0": "sigmoid",
     "SoftmaxBackward0": "softmax",
@@ -49,14 +40,13 @@ def probe(workload: Workload, weights: Array) -> Probed:
         state = outline.tensor_map().split(on_device(weights, device, outline.dtype))
         for name in outline.tensor_map().weight_names:
             state[name] = state[name].clone().requires_grad_()
-        outputs = ModuleProgram(workload.network, outline, {}, ["prediction", "whole"], device).at(state)(
-            batch
-        )
+        program = ModuleProgram(workload.network, outline, {}, ["prediction", "whole"], device)
+        outputs = program.at(state)(batch)
     prediction = outputs.get("prediction")
     if prediction is None or len(prediction) != len(inputs[0]):
         return Probed(inputs)
     last = prediction.grad_fn
-    while last and last.name().startswith(_RESHAPES):
+    while last and _RESHAPES.match(last.name()):
         last = last.next_functions[0][0]
     ending = _ENDINGS.get(last.name()) if last else None
     return Probed(inputs, tuple(prediction.shape[1:]), ending, torch.is_tensor(outputs["whole"]))

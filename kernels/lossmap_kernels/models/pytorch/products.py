@@ -3,8 +3,10 @@
 from typing import Any
 
 import torch
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
-from lossmap_kernels.models.pytorch.passes import Batch, Passes
+from lossmap_kernels.models.pytorch.passes import Passes, ReadBatch
 from lossmap_kernels.models.pytorch.session import Tensors
 from lossmap_kernels.models.pytorch.workload import Portion
 
@@ -12,8 +14,9 @@ from lossmap_kernels.models.pytorch.workload import Portion
 def hessian_times(passes: Passes, moving: Tensors, vectors: Any, portion: Portion) -> Any:
     """`moving` requires gradients, and each vector has its tensors in a row."""
 
-    def of_batch(batch: Batch) -> tuple[Any, float]:
-        tally = passes.tally(passes.program.at(moving)(batch.read), batch)
+    def of_batch(batch: ReadBatch) -> tuple[Any, float]:
+        with _TwiceDifferentiable():
+            tally = passes.tally(passes.program.at(moving)(batch.read), batch)
         return _products(tally.total, list(moving.values()), vectors), float(tally.count)
 
     total, count = None, 0.0
@@ -21,6 +24,16 @@ def hessian_times(passes: Passes, moving: Tensors, vectors: Any, portion: Portio
         total, count = products if total is None else total.add_(products), count + counted
     assert total is not None
     return total.mul_(passes.scale(count))
+
+
+class _TwiceDifferentiable(TorchFunctionMode):
+    """PyTorch cannot differentiate MobileNetV3's hard sigmoid twice, unless it is written as a clamp."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (functional.hardsigmoid, torch.ops.aten.hardsigmoid.default):
+            result = (args[0] / 6 + 0.5).clamp(0, 1)
+            return args[0].copy_(result) if kwargs and kwargs.get("inplace") else result
+        return function(*args, **(kwargs or {}))
 
 
 def _products(loss: Any, leaves: list[Any], vectors: Any) -> Any:

@@ -9,7 +9,7 @@ from lossmap_kernels.models.pytorch.graph import Graph, state_name
 from lossmap_kernels.models.pytorch.outline import TARGET, Outline
 from lossmap_kernels.models.pytorch.rewrites import sped_up
 from lossmap_kernels.models.pytorch.session import Tensors, on_device
-from lossmap_kernels.models.pytorch.steps import Ref, Step, decode
+from lossmap_kernels.models.pytorch.steps import GraphStep, Ref, decode
 
 _WEIGHTS, _ROWS = 1, 2
 """What a value depends on. These add as bits."""
@@ -65,7 +65,9 @@ class Replay:
 class _Stage:
     """The steps that depend on the same things. Each value is let go once nothing more will read it."""
 
-    def __init__(self, bits: int, steps: Sequence[Step], depends: dict[str, int], results: set[str]) -> None:
+    def __init__(
+        self, bits: int, steps: Sequence[GraphStep], depends: dict[str, int], results: set[str]
+    ) -> None:
         self._steps = [step for step in steps if depends[step.name] == bits]
         later = (step for step in steps if depends[step.name] > bits and depends[step.name] & bits == bits)
         self._kept = results | {name for step in later for name in step.reads}
@@ -80,14 +82,14 @@ class _Stage:
         return {name: value for name, value in values.items() if name in self._kept}
 
 
-def _counting(step: Step, feeds: Collection[str]) -> Step:
+def _counting(step: GraphStep, feeds: Collection[str]) -> GraphStep:
     """An export reads the number of rows off any of its inputs, which may be one that a prediction lacks."""
     if step.op == "aten.sym_size.int" and any(step.args == [Ref(feed), 0] for feed in feeds):
-        return Step(step.name, step.op, int, [Ref(_COUNT)])
+        return GraphStep(step.name, step.op, int, [Ref(_COUNT)])
     return step
 
 
-def _needed(steps: Sequence[Step], results: Iterable[str]) -> list[Step]:
+def _needed(steps: Sequence[GraphStep], results: Iterable[str]) -> list[GraphStep]:
     read = set(results)
     for step in reversed(steps):
         if step.name in read:
@@ -95,7 +97,7 @@ def _needed(steps: Sequence[Step], results: Iterable[str]) -> list[Step]:
     return [step for step in steps if step.name in read]
 
 
-def _dependences(steps: Sequence[Step], sources: dict[str, int]) -> dict[str, int]:
+def _dependences(steps: Sequence[GraphStep], sources: dict[str, int]) -> dict[str, int]:
     depends = dict(sources)
     for step in steps:
         depends[step.name] = 0

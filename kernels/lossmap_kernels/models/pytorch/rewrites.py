@@ -8,16 +8,15 @@ from typing import Any
 
 import torch
 
-from lossmap_kernels.models.pytorch.convolution import conv2d
+from lossmap_kernels.models.pytorch.convolution import convolution
 from lossmap_kernels.models.pytorch.operators import GETITEM
-from lossmap_kernels.models.pytorch.steps import BATCH_NORM, Ref, Step
+from lossmap_kernels.models.pytorch.steps import BATCH_NORM, GraphStep, Ref
 
-_CONV2D, _ADD, _MUL = "aten.conv2d.default", "aten.add.Tensor", "aten.mul.Tensor"
+_CONVOLUTION, _ADD, _MUL = "aten.convolution.default", "aten.add.Tensor", "aten.mul.Tensor"
 _LINEAR = "aten.linear.default"
 _MOST_TRANSPOSED = 1 << 22
 """A larger matrix takes longer to transpose than a few batches would save."""
-_CONVOLUTIONS = ("aten.conv1d.default", _CONV2D, "aten.conv3d.default")
-_FRESH = (*_CONVOLUTIONS, _ADD, _LINEAR, "aten.addmm.default")
+_FRESH = (_CONVOLUTION, _ADD, _LINEAR, "aten.addmm.default")
 """Their results share memory with nothing."""
 _CUBIC, _SCALE = 0.044715, sqrt(2 / pi)
 _GELU = (
@@ -38,22 +37,24 @@ _GELU = (
 class _Uses:
     """Who makes and who reads each value."""
 
-    def __init__(self, steps: Sequence[Step], results: set[str], varying: set[str]) -> None:
+    def __init__(self, steps: Sequence[GraphStep], results: set[str], varying: set[str]) -> None:
         self.makers = {step.name: step for step in steps}
         self.varying = varying
         self._readers = Counter([*results, *(name for step in steps for name in step.reads)])
 
-    def private(self, argument: Any, ops: Sequence[str]) -> Step | None:
+    def private(self, argument: Any, ops: Sequence[str]) -> GraphStep | None:
         """The step that made an argument, if it is one of these and has no other reader."""
         maker = self.makers.get(argument.name) if isinstance(argument, Ref) else None
         return maker if maker and maker.op in ops and self._readers[maker.name] == 1 else None
 
 
-Rewrite = Callable[[Step, _Uses], Iterator[Step]]
+Rewrite = Callable[[GraphStep, _Uses], Iterator[GraphStep]]
 """Gives the steps that take the place of one, the last under its name; or none, to leave it."""
 
 
-def sped_up(steps: list[Step], results: set[str], varying: set[str], purpose: str, dtype: str) -> list[Step]:
+def sped_up(
+    steps: list[GraphStep], results: set[str], varying: set[str], purpose: str, dtype: str
+) -> list[GraphStep]:
     """`varying` has the values that are made anew for each batch of each cell."""
     rewrites: list[Rewrite] = [] if purpose == "statistics" else [_fold_batch_norm]
     if dtype == "float32":  # There is no kernel for that layout in float64.
@@ -68,19 +69,24 @@ def sped_up(steps: list[Step], results: set[str], varying: set[str], purpose: st
     return steps
 
 
-def _fold_batch_norm(step: Step, uses: _Uses) -> Iterator[Step]:
+def _fold_batch_norm(step: GraphStep, uses: _Uses) -> Iterator[GraphStep]:
     """With fixed statistics it scales and shifts each channel, which the convolution before it can do."""
     norm = uses.private(step.args[0], [BATCH_NORM]) if step.op == GETITEM and step.args[1:] == [0] else None
-    convolution = norm and len(norm.args) == 7 and uses.private(norm.args[0], _CONVOLUTIONS)
-    if not (norm and convolution and len(convolution.args) > 1 and convolution.name in uses.varying):
+    before = norm and len(norm.args) == 7 and uses.private(norm.args[0], [_CONVOLUTION])
+    if not (norm and before and before.name in uses.varying and _is_forward_convolution(before)):
         return
-    x, weight, *rest = convolution.args
+    x, weight, own_bias, *window = before.args
     _, gain, shift, mean, variance, _, eps = norm.args
     scale, scaled, bias = (Ref(f"{step.name}:{part}") for part in ("scale", "weight", "bias"))
-    yield Step(scale.name, BATCH_NORM, _channel_scale, [gain, variance, eps])
-    yield Step(scaled.name, BATCH_NORM, _scaled_filters, [weight, scale])
-    yield Step(bias.name, BATCH_NORM, _shifted_bias, [rest[0] if rest else None, mean, scale, shift])
-    yield replace(convolution, name=step.name, args=[x, scaled, bias, *rest[1:]])
+    yield GraphStep(scale.name, BATCH_NORM, _channel_scale, [gain, variance, eps])
+    yield GraphStep(scaled.name, BATCH_NORM, _scaled_filters, [weight, scale])
+    yield GraphStep(bias.name, BATCH_NORM, _shifted_bias, [own_bias, mean, scale, shift])
+    yield replace(before, name=step.name, args=[x, scaled, bias, *window])
+
+
+def _is_forward_convolution(step: GraphStep) -> bool:
+    """The seventh argument says whether it is transposed."""
+    return step.op == _CONVOLUTION and step.args[6:7] == [False]
 
 
 def _channel_scale(gain: Any, variance: Any, eps: float) -> Any:
@@ -95,12 +101,12 @@ def _shifted_bias(bias: Any, mean: Any, scale: Any, shift: Any) -> Any:
     return ((0 if bias is None else bias) - mean) * scale + (0 if shift is None else shift)
 
 
-def _channels_last(step: Step, _: _Uses) -> Iterator[Step]:
+def _channels_last(step: GraphStep, _: _Uses) -> Iterator[GraphStep]:
     """In the usual layout, every convolution first copies its input into another, and its output back."""
-    if step.op == _CONV2D and len(step.args) > 1:
+    if _is_forward_convolution(step):
         images, filters = Ref(f"{step.name}:images"), Ref(f"{step.name}:filters")
-        yield Step(images.name, step.op, _by_pixel, step.args[:1])
-        yield Step(filters.name, step.op, _by_pixel, step.args[1:2])
+        yield GraphStep(images.name, step.op, _by_pixel, step.args[:1])
+        yield GraphStep(filters.name, step.op, _by_pixel, step.args[1:2])
         yield replace(step, args=[images, filters, *step.args[2:]])
 
 
@@ -108,16 +114,16 @@ def _by_pixel(tensor: Any) -> Any:
     return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
 
 
-def _own_convolution(step: Step, _: _Uses) -> Iterator[Step]:
-    if step.op == _CONV2D and step.call is not _by_pixel:
-        yield replace(step, call=conv2d)
+def _own_convolution(step: GraphStep, _: _Uses) -> Iterator[GraphStep]:
+    if step.op == _CONVOLUTION and step.call is not _by_pixel:
+        yield replace(step, call=convolution)
 
 
-def _transpose_weights(step: Step, _: _Uses) -> Iterator[Step]:
+def _transpose_weights(step: GraphStep, _: _Uses) -> Iterator[GraphStep]:
     """Once a cell, into the order in which a matrix product would pack them for each batch."""
     if step.op == _LINEAR and len(step.args) > 1:
         weight = Ref(f"{step.name}:weight")
-        yield Step(weight.name, step.op, _by_input, step.args[1:2])
+        yield GraphStep(weight.name, step.op, _by_input, step.args[1:2])
         yield replace(step, args=[step.args[0], weight, *step.args[2:]])
 
 
@@ -125,7 +131,7 @@ def _by_input(weight: Any) -> Any:
     return weight.t().contiguous().t() if weight.numel() <= _MOST_TRANSPOSED else weight
 
 
-def _shorten_gelu(step: Step, uses: _Uses) -> Iterator[Step]:
+def _shorten_gelu(step: GraphStep, uses: _Uses) -> Iterator[GraphStep]:
     arguments: list[Any] = []
     if step.op == "aten.gelu.default" and step.kwargs == {"approximate": "tanh"}:
         yield replace(step, call=_gelu, kwargs={})
@@ -152,7 +158,7 @@ def _gelu(x: Any) -> Any:
     return doubled.mul_(x).sigmoid_().mul_(x)
 
 
-def _work_in_place(step: Step, uses: _Uses) -> Iterator[Step]:
+def _work_in_place(step: GraphStep, uses: _Uses) -> Iterator[GraphStep]:
     """Over an argument that nothing else will read, and that is still in the cache."""
     spare = [uses.private(argument, _FRESH) for argument in step.args]
     places = [k for k, maker in enumerate(spare) if maker and maker.name in uses.varying]

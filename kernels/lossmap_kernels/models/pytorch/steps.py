@@ -22,7 +22,7 @@ class Ref:
 
 
 @dataclass(frozen=True)
-class Step:
+class GraphStep:
     name: str
     op: str
     call: Callable[..., Any]
@@ -61,7 +61,7 @@ def _filled(argument: Any, values: Tensors) -> Any:
     return [_filled(item, values) for item in argument] if type(argument) is list else argument
 
 
-def decode(node: Operation, device: Any) -> Step:
+def decode(node: Operation, device: Any) -> GraphStep:
     def decoded(argument: Any) -> Any:
         match argument:
             case list():
@@ -77,7 +77,7 @@ def decode(node: Operation, device: Any) -> Step:
         return argument
 
     keywords = {key: decoded(value) for key, value in node.kwargs.items()}
-    return Step(node.name, node.op, _function(node.op), decoded(node.args), keywords)
+    return GraphStep(node.name, node.op, _function(node.op), decoded(node.args), keywords)
 
 
 def _function(op: str) -> Callable[..., Any]:

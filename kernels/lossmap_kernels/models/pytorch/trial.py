@@ -16,6 +16,7 @@ from lossmap_kernels.models.pytorch.passes import Passes
 from lossmap_kernels.models.pytorch.session import Tensors, reseed
 from lossmap_kernels.models.pytorch.workload import Sizing, Workload
 from lossmap_kernels.objective import Rows
+from lossmap_kernels.objective.network import has_accuracy
 from lossmap_kernels.symbolic.losses import LOSSES
 
 USUAL_ROWS = 128
@@ -151,6 +152,4 @@ def _is_coupled(trial: _Trial, rows: Rows, size: int, whole: _Outcome) -> bool:
 def _classifies(workload: Workload, outputs: Tensors) -> bool:
     if workload.loss is None:
         return "labels" in outputs and "logits" in outputs
-    kind = LOSSES[workload.loss]
-    gives_chances = kind.target == "probability" or workload.outline.ending == "sigmoid"
-    return kind.target == "class" or (gives_chances and bool(np.isin(workload.rows.targets, (0, 1)).all()))
+    return has_accuracy(LOSSES[workload.loss], workload.outline.ending == "sigmoid", workload.rows.targets)
