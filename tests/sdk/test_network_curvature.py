@@ -34,7 +34,7 @@ def test_seeded_spectra_with_repeated_eigenvalues(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_seeded_spectra_with_no_room_for_a_basis(seed, monkeypatch):
     """One eigenvalue far above the rest is found again and again, and must be listed once."""
-    monkeypatch.setattr("lossmap.engine.network.curvature._BLOCK_BYTES", 0)
+    monkeypatch.setattr("lossmap_kernels.solvers.lanczos._BLOCK_BYTES", 0)
     data, model, _ = regression(seed, [8, 40, 150][seed % 3], 1)
     data["x"][:, 0] *= 1 + seed
     values, dtype = (
@@ -47,6 +47,21 @@ def test_seeded_spectra_with_no_room_for_a_basis(seed, monkeypatch):
     assert found.lowest == pytest.approx(values[-1], rel=tolerance, abs=0.01 * tolerance * values[0])
     assert abs(found.trace - values.sum()) <= 4 * found.trace_stderr + tolerance * values.sum()
     assert [note.code for note in land.notes] == ["distinct_eigenvalues"]
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_close_neighbour_is_not_taken_for_either_end(has_room, monkeypatch):
+    monkeypatch.setattr("lossmap_kernels.solvers.lanczos._BLOCK_BYTES", has_room << 20)
+    values = np.concatenate([[5, 4.995], np.linspace(1.5, 2, 20), [1.001, 1]])
+    data = {"x": np.diag(np.sqrt(values * len(values) / 2)), "y": np.zeros(len(values))}
+    layers, weights = [{"units": 1, "bias": False}], {"0.weight": np.ones((1, len(values)))}
+    model = {"kind": "network", "layers": layers, "checkpoint": weights}
+    for seed in range(10):
+        top, bottom = (
+            lossmap.compute(data, model, curvature=asked, grid=CENTRE, dtype="float32").network.curvature
+            for asked in ({"top": 1, "lowest": False, "seed": seed}, {"top": 0, "seed": seed})
+        )
+        assert (top.eigenvalues[0], bottom.lowest) == pytest.approx((5, 1), 2e-5)
 
 
 def test_the_traces_error_is_as_large_as_it_says():

@@ -5,7 +5,7 @@ import pytest
 
 import lossmap
 from tests.clusters import running_cluster
-from tests.servers import running_server, wait_for
+from tests.servers import PAUSING, running_server
 
 GENERATOR = np.random.default_rng(0)
 DATA = {"x": GENERATOR.normal(size=(3000, 20)), "y": GENERATOR.choice(["a", "b", "c"], 3000)}
@@ -20,7 +20,7 @@ FIELDS = {"grid": {"alpha": (-1, 1, 5), "beta": (-1, 1, 4)}, "split": {"test_siz
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with running_server(tmp_path_factory.mktemp("store")) as running:
+    with running_server(tmp_path_factory.mktemp("store"), PAUSING) as running:
         yield running
 
 
@@ -45,12 +45,15 @@ def test_through_a_server(server):
 
 def test_a_job_resumes_after_a_kill(server):
     client = lossmap.Client(server.url)
-    fields = {**FIELDS, "grid": {"alpha": (-1, 1, 60), "beta": (-1, 1, 60)}, "dtype": "float32"}
+    fields = {**FIELDS, "grid": {"alpha": (-1, 1, 25), "beta": (-1, 1, 25)}, "dtype": "float32"}
+    (gate := server.data_dir / "gate").touch()
     job = client.submit(DATA, TRAINED, **fields)
-    wait_for(lambda: client.job(job).progress > 0.2)
+    server.await_saved_tiles()
     server.kill()
+    gate.unlink()
     server.start()
     assert_same(client.result(job), lossmap.compute(DATA, TRAINED, **fields))
+    assert server.metric("lossmap_job_tiles_total", source="restored")
 
 
 def test_on_a_cluster():

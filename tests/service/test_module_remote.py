@@ -18,7 +18,7 @@ from matplotlib import pyplot
 import lossmap
 from lossmap.arguments import take_arguments
 from tests.clusters import running_cluster
-from tests.servers import running_server, wait_for
+from tests.servers import PAUSING, running_server, wait_for
 
 pytestmark = pytest.mark.references
 torch = pytest.importorskip("torch")
@@ -32,7 +32,7 @@ from tests.modules import (  # noqa: E402
     assert_cells,
     assert_spectrum,
     doubled,
-    full_hessian,
+    hessian_of,
     moved,
     own_loss,
     residual,
@@ -45,11 +45,14 @@ LIMITS = {
     "LOSSMAP_MAX_REPLAY_BYTES": 1 << 30,
     "LOSSMAP_MAX_BATCH_SECONDS": 4,
 }
+SMALL_TILES = "import lossmap_kernels.models.pytorch.objective as objective; objective.TILE_CELLS = 2"
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with running_server(tmp_path_factory.mktemp("store"), OMP_NUM_THREADS=1, **LIMITS) as running:
+    with running_server(
+        tmp_path_factory.mktemp("store"), PAUSING + SMALL_TILES, OMP_NUM_THREADS=1, **LIMITS
+    ) as running:
         yield running
 
 
@@ -67,7 +70,7 @@ def test_cells_and_curvature_match_plain_pytorch(client, case, dtype):
     land = client.landscape(data, module, loss=criterion, grid=GRID, dtype=dtype, curvature=curvature)
     assert (land.run.method, land.run.dtype) == ("graph", dtype)
     assert_cells(land, module, data, criterion)
-    assert_spectrum(land.network.curvature, full_hessian(module, data, criterion), dtype)
+    assert_spectrum(land.network.curvature, hessian_of(case), dtype)
 
 
 def test_a_line_with_its_ends_and_predictions(client):
@@ -92,11 +95,13 @@ def test_filters_of_a_transposed_convolution(client):
 
 def test_a_job_resumes_after_a_kill(server, client):
     module, data, _ = residual()
-    fields = {"grid": {"alpha": (-1, 1, 30), "beta": (-1, 1, 20)}, "split": {}, "batch_norm": "recomputed"}
+    fields = {"grid": {"alpha": (-1, 1, 10), "beta": (-1, 1, 8)}, "split": {}, "batch_norm": "recomputed"}
+    (gate := server.data_dir / "gate").touch()
     job = client.submit(data, module, **fields)
+    server.await_saved_tiles()
     children = psutil.Process(server.process.pid).children()
-    wait_for(lambda: server.metric("lossmap_job_tiles_total"))
     server.kill()
+    gate.unlink()
     wait_for(lambda: all(not each.is_running() or each.status() == "zombie" for each in children))
     server.start()
     found, expected = client.result(job), lossmap.compute(data, module, **fields)

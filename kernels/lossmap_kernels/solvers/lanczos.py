@@ -6,14 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.objective.network import Hessian
 
-MAX_ROUNDS = 200
+_MOST_ROUNDS = 200
 _USUAL_ROUNDS = 14
 """In float32; in float64 it needs about twice as many."""
 _BASIS_BYTES = 96 << 20
+_BLOCK_BYTES = 256 << 20
 _LEAST_SHARE = 0.01
 """An eigenvalue nearer zero than this share of the largest is found only as well as one of that size."""
+_CROWDED = 1e-5
+"""The relative gap to reckon with where a close neighbour may still be hidden."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,11 @@ def expected_rounds(size: int, itemsize: int, count: int) -> int:
     return min(_USUAL_ROUNDS * itemsize // 4, -(-size // count))
 
 
+def has_room_for(hessian: Hessian, block: int) -> bool:
+    """Each vector of a block needs three in the basis with their images, a residual and a product."""
+    return 8 * block * hessian.vector_bytes <= _BLOCK_BYTES
+
+
 def extreme_eigenpairs(
     hessian: Hessian,
     count: int,
@@ -41,50 +50,41 @@ def extreme_eigenpairs(
     """Block Lanczos with thick restarts. `advance` is told the share of the work that each round stood for.
 
     A block, unlike ARPACK's single vector, finds a repeated eigenvalue twice, and networks' symmetries
-    make those common. It also shares each forward pass between its vectors. A restart keeps the last
-    round's estimates too, as LOBPCG does, so the small basis that a large network allows is enough.
+    make those common. It also shares each forward pass between its vectors.
 
     With `value_tolerance` it stops once the values are that good, long before the vectors are.
     """
-    size, dtype, block = hessian.size, np.dtype(hessian.dtype), count + lowest
-    rounds = expected_rounds(size, dtype.itemsize, block)
+    dtype, block = np.dtype(hessian.dtype), count + lowest
+    rounds = expected_rounds(hessian.size, dtype.itemsize, block)
     shares, wanted = iter([1 / rounds] * rounds), [*range(count), *[-1] * lowest]
-    room = min(size, max(3 * block, min(48, _BASIS_BYTES // (2 * size * dtype.itemsize))))
-    basis, images = np.empty((2, room, size), dtype)
-    generator, used = np.random.RandomState([seed, 2]), 0
-    fresh = np.array([generator.standard_normal(size).astype(dtype) for _ in range(block)])
-    best = np.zeros((block, 0))  # The estimates, as mixes of the basis.
-    for _ in range(MAX_ROUNDS):
-        start, used = used, _extend(basis, used, fresh)
-        del fresh  # At millions of weights, every vector counts against the memory.
-        if used == start:
-            break
-        images[start:used] = hessian.times(basis[start:used])
+    basis, generator = _Basis(hessian, 3 * block), np.random.RandomState([seed, 2])
+    basis.extend(np.array([generator.standard_normal(hessian.size).astype(dtype) for _ in range(block)]))
+    before = np.zeros((0, basis.used))
+    for _ in range(_MOST_ROUNDS):
         advance(next(shares, 0))
-        projected = (basis[:used] @ images[:used].T).astype(np.float64)
-        values, mixes = np.linalg.eigh((projected + projected.T) / 2)
-        values, mixes, scale = values[::-1], mixes.T[::-1], abs(values).max() or 1
-        before, best = np.pad(best, ((0, 0), (0, used - start))), mixes[wanted]
-        fresh = best.astype(dtype) @ images[:used]
-        for vector, mix in zip(fresh, (values[wanted, None] * best).astype(dtype), strict=True):
-            vector -= mix @ basis[:used]
+        values, mixes = basis.estimates()
+        found, best, scale = values[wanted], mixes[wanted], abs(values).max() or 1
+        fresh = basis.residuals(found, best)
         residuals = np.sqrt([vector @ vector for vector in fresh]) / scale
-        allowed = allowed_residuals(values / scale, count, wanted, dtype, value_tolerance)
+        # Three random starts or more tell close neighbours apart, so the next estimate shows the true gap.
+        beyond = values[count] / scale if 3 <= count < len(values) - lowest else None
+        allowed = allowed_residuals(found / scale, count, dtype, value_tolerance, beyond)
         fresh = fresh[residuals > allowed]
-        if used + len(fresh) > room < size:
-            spare = max(0, room // 2 - 2 * block)
+        if basis.used + len(fresh) > basis.room < hessian.size:
+            # The last round's estimates stay too, as in LOBPCG, so that a small basis is enough.
+            spare = max(0, basis.room // 2 - 2 * block)
             below = spare // 2 * lowest
             others = [*range(count, count + spare - below), *range(-1 - below, -1)]
-            kept = np.linalg.qr(np.vstack([mixes[wanted + others], before]).T)[0].T
-            for rows in (basis, images):
-                _remix(rows, kept.astype(dtype))
-            best, used = best @ kept.T, len(kept)
+            best = best @ basis.shrink(np.vstack([best, mixes[others], before])).T
+        added = basis.extend(fresh)
+        del fresh  # At millions of weights, every vector counts against the memory.
+        before = np.pad(best, ((0, 0), (0, added)))
+        if not added:
+            break
     advance(sum(shares))
-    vectors = best.astype(dtype) @ basis[:used]
-    for vector in vectors:
-        vector *= np.sign(vector.max() + vector.min()) or 1
     enough = allowed if value_tolerance else _vector_tolerance(dtype)
-    return Eigenpairs(values[wanted], vectors, float(residuals.max()), bool((residuals <= 10 * enough).all()))
+    converged = bool((residuals <= 10 * enough).all())
+    return Eigenpairs(found, basis.vectors(before), float(residuals.max()), converged)
 
 
 def _vector_tolerance(dtype: np.dtype[np.floating]) -> float:
@@ -92,36 +92,77 @@ def _vector_tolerance(dtype: np.dtype[np.floating]) -> float:
 
 
 def allowed_residuals(
-    values: Array, count: int, wanted: list[int], dtype: np.dtype[np.floating], tolerance: float | None
+    found: Array,
+    count: int,
+    dtype: np.dtype[np.floating],
+    tolerance: float | None,
+    beyond: float | None = None,
 ) -> Array:
-    """Each is held to its own eigenvalue, however small beside the first, as far as rounding allows."""
-    sizes, rounding = abs(values[wanted]), 30 * np.finfo(dtype).eps
+    """Each is held to its own eigenvalue, however small beside the first, as far as rounding allows.
+
+    `found` has the `count` largest, then any lowest. `beyond` is the next largest, if it can be trusted.
+    """
+    sizes, rounding = abs(found), 30 * np.finfo(dtype).eps
     if tolerance is None:
         return np.maximum(_vector_tolerance(dtype) * sizes, rounding)
     sizes[count:] = np.maximum(sizes[count:], _LEAST_SHARE)
-    gaps = np.zeros(len(wanted))
-    if len(values) > len(wanted):
-        gaps = np.append(values[:count] - values[count], (values[-2] - values[-1:])[: len(wanted) - count])
+    errors, gaps = tolerance * sizes, _CROWDED * sizes
+    if beyond is not None:
+        gaps[:count] = np.minimum(found[:count] - beyond, sizes[:count])
     # An eigenvalue errs by at most its residual r, and by at most r² over its gap to those left out.
-    # The gaps are only estimates. At the low end, which is crowded, they are far too wide at first.
-    errors, gaps[count:] = tolerance * sizes, np.minimum(gaps, sizes)[count:] / 100
-    return np.maximum(np.maximum(errors, np.sqrt(errors * np.minimum(gaps, sizes))), rounding)
+    return np.maximum(np.maximum(errors, np.sqrt(errors * gaps)), rounding)
 
 
-def _extend(basis: Array, used: int, fresh: Array) -> int:
-    """Add to an orthonormal basis whatever is new in some vectors, and give its new size."""
-    for vector in fresh[: len(basis) - used]:
-        length = np.linalg.norm(vector)
-        for _ in range(2):
-            vector -= (basis[:used] @ vector) @ basis[:used]
-        if (left := np.linalg.norm(vector)) > 100 * np.finfo(basis.dtype).eps * length:
-            np.divide(vector, left, out=basis[used])
-            used += 1
-    return used
+class _Basis:
+    """Orthonormal vectors, and their products with the Hessian. A *mix* is a weight for each of them."""
 
+    def __init__(self, hessian: Hessian, fewest: int) -> None:
+        self._hessian, self.used = hessian, 0
+        self.room = min(hessian.size, max(fewest, min(48, _BASIS_BYTES // (2 * hessian.vector_bytes))))
+        claim_memory(2 * self.room * hessian.vector_bytes, hessian.field, "Use a smaller network")
+        self._rows, self._images = np.empty((2, self.room, hessian.size), hessian.dtype)
 
-def _remix(rows: Array, mixes: Array) -> None:
-    """Replace the first rows by mixes of the rows, without a second copy of them."""
-    for start in range(0, rows.shape[1], 1 << 14):
-        piece = rows[:, start : start + (1 << 14)]
-        piece[: len(mixes)] = mixes @ piece[: mixes.shape[1]]
+    def extend(self, fresh: Array) -> int:
+        """Add whatever is new in some vectors, which are overwritten, and say how many that made."""
+        rows, start = self._rows, self.used
+        for vector in fresh[: self.room - start]:
+            length = np.linalg.norm(vector)
+            for _ in range(2):
+                vector -= (rows[: self.used] @ vector) @ rows[: self.used]
+            if (left := np.linalg.norm(vector)) > 100 * np.finfo(rows.dtype).eps * length:
+                np.divide(vector, left, out=rows[self.used])
+                self.used += 1
+        if self.used > start:
+            self._images[start : self.used] = self._hessian.times(rows[start : self.used])
+        return self.used - start
+
+    def estimates(self) -> tuple[Array, Array]:
+        """The eigenvalues within the basis, descending, and the mix of each."""
+        projected = (self._rows[: self.used] @ self._images[: self.used].T).astype(np.float64)
+        values, mixes = np.linalg.eigh((projected + projected.T) / 2)
+        return values[::-1], mixes.T[::-1]
+
+    def residuals(self, values: Array, mixes: Array) -> Array:
+        """Hv − λv for each."""
+        dtype = self._rows.dtype
+        residuals = mixes.astype(dtype) @ self._images[: self.used]
+        for vector, mix in zip(residuals, (values[:, None] * mixes).astype(dtype), strict=True):
+            vector -= mix @ self._rows[: self.used]
+        return residuals
+
+    def shrink(self, mixes: Array) -> Array:
+        """Keep only the span of these, without a second copy of it. Gives the mix of each new vector."""
+        kept = np.linalg.qr(mixes.T)[0].T
+        for rows in (self._rows, self._images):
+            for start in range(0, rows.shape[1], 1 << 14):
+                piece = rows[:, start : start + (1 << 14)]
+                piece[: len(kept)] = kept.astype(rows.dtype) @ piece[: self.used]
+        self.used = len(kept)
+        return kept
+
+    def vectors(self, mixes: Array) -> Array:
+        """Each with its largest entry positive."""
+        vectors = mixes.astype(self._rows.dtype) @ self._rows[: self.used]
+        for vector in vectors:
+            vector *= np.sign(vector.max() + vector.min()) or 1
+        return vectors

@@ -8,7 +8,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective.network import Hessian
 from lossmap_kernels.solvers.lanczos import Eigenpairs, allowed_residuals
-from lossmap_kernels.solvers.spectrum import recurrence
+from lossmap_kernels.solvers.spectrum import recurrence, tridiagonal_eigenpairs
 
 _MOST_STEPS, _STEPS_A_VALUE = 200, 10
 _LEAST_OVERLAP = 1e-6
@@ -24,15 +24,15 @@ def distinct_eigenvalues(
     start /= np.sqrt(np.einsum("ij,ij", start, start, dtype=np.float64))
     steps, shares, entries = recurrence(hessian, start), iter([1 / expected] * expected), []
     del start
-    for entry in islice(steps, _MOST_STEPS + expected):
-        entries.append(entry[:, 0])
+    for (entry,) in islice(steps, _MOST_STEPS + expected):
+        entries.append(entry)
         advance(next(shares, 0))
         values, residuals, scale = _genuine(np.array(entries), hessian.size, dtype, tolerance)
         found = min(count, len(values))
         wanted = [*range(found), *[-1] * lowest]
-        allowed = allowed_residuals(values, found, wanted, dtype, tolerance)
+        allowed = allowed_residuals(values[wanted], found, dtype, tolerance)
         converged = found == count and bool((residuals[wanted] <= allowed).all())
-        if converged or not entry[1, 0]:
+        if converged or not entry[1]:
             break
     advance(sum(shares))
     no_vectors = np.empty((0, hessian.size), dtype)
@@ -47,10 +47,9 @@ def _genuine(
     Without a basis to stay orthogonal to, rounding makes the recurrence find each eigenvalue again and again.
     A copy on its way has next to no share of the first vector (Cullum and Willoughby, 1985).
     """
-    diagonal, side = entries.T
-    values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(side[:-1], -1))
+    values, vectors = tridiagonal_eigenpairs(entries)
     scale = float(abs(values).max() or 1)
-    values, residuals = values / scale, side[-1] * abs(vectors[-1]) / scale
+    values, residuals = values / scale, entries[-1, 1] * abs(vectors[-1]) / scale
     kept: list[int] = []
     alike = np.maximum(2 * tolerance * abs(values), 100 * np.finfo(dtype).eps)
     counts = (size * vectors[0] ** 2 > _LEAST_OVERLAP) | (residuals < alike)

@@ -14,8 +14,7 @@ _MOST_IN_BLOCK = 16
 
 
 def _blocks(hessian: Hessian, count: int) -> Iterator[range]:
-    fitting = _BLOCK_BYTES // (hessian.size * np.dtype(hessian.dtype).itemsize)
-    step = max(1, min(_MOST_IN_BLOCK, fitting))
+    step = max(1, min(_MOST_IN_BLOCK, _BLOCK_BYTES // hessian.vector_bytes))
     return (range(count)[start : start + step] for start in range(0, count, step))
 
 
@@ -66,9 +65,8 @@ def density(
         for entries in islice(recurrence(hessian, start), steps):
             found.append(entries)
             advance(len(block) / probes / steps)
-        diagonals, sides = np.stack(found, axis=1)
-        for diagonal, side in zip(diagonals.T, sides.T, strict=True):
-            values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(side[:-1], -1))
+        for entries in np.stack(found, axis=1):
+            values, vectors = tridiagonal_eigenpairs(entries)
             places.append(values)
             shares.append(vectors[0] ** 2 / probes)
     place, share = np.concatenate(places), np.concatenate(shares)
@@ -78,7 +76,7 @@ def density(
 
 
 def recurrence(hessian: Hessian, now: Array) -> Iterator[Array]:
-    """Lanczos's, from each unit vector. At each step: the diagonal's entries, and those beside them."""
+    """Lanczos's, from each unit vector. A step gives each one's entries on and beside the diagonal."""
     before, side = np.zeros_like(now), np.zeros(len(now))
     while True:
         following = hessian.times(now)
@@ -91,4 +89,9 @@ def recurrence(hessian: Hessian, now: Array) -> Iterator[Array]:
         side[side <= 100 * np.finfo(now.dtype).eps * length] = 0  # It has found every eigenvalue there is.
         following /= np.where(side > 0, side, np.inf).astype(now.dtype)[:, None]
         before, now = now, following
-        yield np.array([diagonal, side])
+        yield np.column_stack([diagonal, side])
+
+
+def tridiagonal_eigenpairs(entries: Array) -> tuple[Array, Array]:
+    """Of the matrix that the steps of one `recurrence` have made."""
+    return np.linalg.eigh(np.diag(entries[:, 0]) + np.diag(entries[:-1, 1], -1))

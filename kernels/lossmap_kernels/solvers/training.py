@@ -56,7 +56,7 @@ class Trained:
         return self.path[max(self.path)]
 
 
-class Training:
+class Trainer:
     """A run that can be put aside after any step, and taken up again with the same outcome."""
 
     def __init__(self, network: Trainable, scored: Parts, start: Array, run: RunSettings) -> None:

@@ -46,9 +46,8 @@ def describe(
     translation = Translation(
         partial(without_settled, outline=outline, own=state), 4 * outline.tensor_map().size
     )
-    weights = outline.tensor_map().flatten(
-        conformed(tensors_in(state, "model", translation), outline, "model")
-    )
+    tensors = conformed(tensors_in(state, "model", translation), outline, "model")
+    weights = outline.tensor_map().flatten(tensors)
     model.setdefault("checkpoint", state)
     fields["dtype"] = outline.dtype
 
@@ -90,9 +89,8 @@ def _outline_of(module: Any, dtype: Any) -> tuple[Outline, dict[str, Any]]:
     if dtype not in ("float32", "float64"):
         raise InputError(f"dtype: {dtype!r} is neither 'float32' nor 'float64'. Give one of those.")
     names = {name for each in tensors for name in (each.name, *each.aliases)}
-    return Outline(
-        tensors, (), dtype=dtype, settled=tuple(name for name in state if name not in names)
-    ), state
+    settled = tuple(name for name in state if name not in names)
+    return Outline(tensors, (), dtype=dtype, settled=settled), state
 
 
 def _first_that_runs(
@@ -101,9 +99,8 @@ def _first_that_runs(
     failures = []
     for outline in outlines:
         try:
-            probed = probe(
-                replace(sample_workload(outline, ModuleCall(module), table), backend=backend), weights
-            )
+            workload = sample_workload(outline, ModuleCall(module), table)
+            probed = probe(replace(workload, backend=backend), weights)
             return replace(outline, output=probed.output, ending=probed.ending), probed
         except InputError as error:
             failures.append(error)

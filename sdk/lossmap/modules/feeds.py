@@ -56,7 +56,9 @@ def ways_to_call(
         return [by_name]
     if len(names) > 1:
         joined = (Feed(tuple(names), (sum(table.column(name).values[0].size for name in names),), dtype),)
-        return [by_name, joined] if takes_any and features is None else [joined]
+        named = tuple(feed for feed in by_name if feed.keyword in keywords)
+        ways = [by_name, joined] if takes_any and features is None else [joined]
+        return [*ways, named] if features is None and len(named) > 1 else ways
     own = by_name[0] if names[0] in keywords else replace(by_name[0], keyword=None)
     real = replace(own, shape=own.shape or (1,), dtype=dtype)
     return [(real,)] if own.dtype == dtype else [(own,), (real,)]

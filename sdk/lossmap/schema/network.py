@@ -137,7 +137,7 @@ class TorchNetwork(AnyNetwork):
     graph: Graph | None = None
     """Only `lossmap.compute`, which has the module, does without it."""
     batch_size: PositiveInt | None = None
-    """Rows that go through together, where the answer depends on that: 128 by default."""
+    """Rows that go through together, where the answer depends on that. By default all if few, else 128."""
 
     @model_validator(mode="before")
     @classmethod
@@ -167,9 +167,8 @@ class Network(AnyNetwork):
     def _parts_agree(self) -> Self:
         if any(layer.activation == "softmax" for layer in self.layers[:-1]):
             raise ValueError("only the last layer may have the activation softmax. Choose another")
-        if len({str(k) if layer.name is None else layer.name for k, layer in enumerate(self.layers)}) < len(
-            self.layers
-        ):
+        names = {str(k) if layer.name is None else layer.name for k, layer in enumerate(self.layers)}
+        if len(names) < len(self.layers):
             raise ValueError("two layers have the same name. Give each its own")
         if self.seed is not None and (self.train is None or self.checkpoint is not None):
             raise ValueError(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lossmap.engine.model import Sources
-from lossmap.schema.network import AnyNetwork, Training
+from lossmap.schema.network import AnyNetwork, DirectionSettings, Training
 from lossmap.schema.reply import Note
 from lossmap.schema.request import Loss
 from lossmap.tables import Selection
@@ -42,11 +42,9 @@ class Architecture(ABC):
     def load_own(self) -> Array | None:
         return self.load(self.given.checkpoint, "model.checkpoint") if self.given.checkpoint else None
 
-    def load_each(
-        self, checkpoints: Sequence[str], field: str, are_directions: bool = False
-    ) -> dict[str, Array]:
-        places = {f"{field}[{k}]": name for k, name in enumerate(checkpoints)}
-        return {place: self.load(name, place, are_directions) for place, name in places.items()}
+    def load_listed(self, directions: DirectionSettings) -> list[Array]:
+        names, are_given = enumerate(directions.checkpoints), directions.kind == "given"
+        return [self.load(name, f"directions.checkpoints[{k}]", are_given) for k, name in names]
 
     def first_weights(self) -> Array:
         """Where `train` starts if there is no checkpoint."""

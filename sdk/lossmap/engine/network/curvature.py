@@ -9,14 +9,11 @@ from lossmap.schema.network import CurvatureSettings
 from lossmap.schema.network_reply import Density, Spectrum
 from lossmap.schema.reply import Note
 from lossmap_kernels.objective.network import Hessian
-from lossmap_kernels.solvers.lanczos import Eigenpairs, expected_rounds, extreme_eigenpairs
+from lossmap_kernels.solvers.lanczos import Eigenpairs, expected_rounds, extreme_eigenpairs, has_room_for
 from lossmap_kernels.solvers.lean_lanczos import distinct_eigenvalues
 from lossmap_kernels.solvers.spectrum import density, trace
 
 _TOLERANCES = {"float32": 1e-5, "float64": 1e-9}
-_VECTORS_A_VALUE = 8
-"""In the block method: three of the basis with their images, a residual and a product."""
-_BLOCK_BYTES = 256 << 20
 
 
 def products(asked: CurvatureSettings | None, size: int, itemsize: int) -> dict[str, int]:
@@ -36,8 +33,7 @@ def _ends(
     asked: CurvatureSettings, hessian: Hessian, advance: Callable[[float], None]
 ) -> tuple[Eigenpairs, list[Note]]:
     top, tolerance = min(asked.top, hessian.size), asked.tolerance or _TOLERANCES[hessian.dtype]
-    block_bytes = _VECTORS_A_VALUE * (top + asked.lowest) * hessian.size * np.dtype(hessian.dtype).itemsize
-    solve = extreme_eigenpairs if block_bytes <= _BLOCK_BYTES else distinct_eigenvalues
+    solve = extreme_eigenpairs if has_room_for(hessian, top + asked.lowest) else distinct_eigenvalues
     pairs, notes = solve(hessian, top, asked.seed, advance, asked.lowest, tolerance), []
     if solve is distinct_eigenvalues and top > 1:
         message = "To save memory at this size, eigenvalues that agree within the tolerance are listed once."

@@ -9,9 +9,8 @@ import numpy as np
 from lossmap.engine.features import feature_names
 from lossmap.engine.model import Sources
 from lossmap.engine.network.architecture import Architecture
-from lossmap.engine.network.targets import suited_loss, targets_for
+from lossmap.engine.network.targets import dense_loss, note_logits, targets_for
 from lossmap.schema.network import Network
-from lossmap.schema.reply import Note
 from lossmap.schema.request import Loss
 from lossmap.tables import Selection, select
 from lossmap.tables.column import Column
@@ -94,16 +93,14 @@ class DenseArchitecture(Architecture):
             raise InputError(
                 "loss: nll and a loss of one's own are for formulas and functions, not networks."
             )
-        return suited_loss(given, self._given.layers[-1], target)
+        return dense_loss(given, self._given.layers[-1], target)
 
     def arrays(
         self, selection: Selection, kind: LossKind, target: str | None
     ) -> tuple[tuple[Array, ...], Array]:
         assert target is not None
         last = self._given.layers[-1]
-        if kind.target == "probability" and last.activation == "linear":
-            message = f"The last layer has no sigmoid, so {kind.name} reads its output as a logit."
-            selection.notes.append(Note(code="logits", message=message))
+        note_logits(kind, last.activation == "linear", selection)
         return self._inputs(selection), targets_for(kind, last.units, selection, target)
 
     def objective(self, rows: Rows, kind: LossKind, weights: Callable[[], Array]) -> DenseObjective:
@@ -121,10 +118,9 @@ class DenseArchitecture(Architecture):
         for start in range(0, len(outputs), step):
             check_cancelled()
             rows = slice(start, start + step)
+            joined = side_by_side([part[rows] for part in inputs], "float64")
             with np.errstate(all="ignore"):
-                block = network.outputs(
-                    np, weights, side_by_side([part[rows] for part in inputs], "float64").T
-                )
+                block = network.outputs(np, weights, joined.T)
                 outputs[rows] = (softmax(np, block) if last.activation == "softmax" else block).T
         return outputs[:, 0] if last.units == 1 else outputs
 

@@ -7,7 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from lossmap.engine.network.architecture import Architecture
-from lossmap.schema.network import DirectionSettings, Training
+from lossmap.engine.network.buffers import interpolated
+from lossmap.schema.network import BatchNorm, DirectionSettings, Training
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, did_you_mean, listing
 from lossmap_kernels.objective.subspace import (
@@ -82,14 +83,15 @@ def plane_through(
 
 
 def plane_of(
+    network: Architecture,
     settings: DirectionSettings,
+    batch_norm: BatchNorm,
     count: int,
-    moving: Moving,
     own: Array | None,
     listed: list[Array],
-    dtype: str,
 ) -> tuple[Subspace, Array | None]:
     """For any kind but `hessian`, which needs the rows; with the explained variance of `pca`."""
+    moving, dtype = moving_tensors(settings, network.tensors), network.dtype
     centre, shares = listed[-1] if own is None else own, None
     directions: Iterable[Array] = map(moving.gather, listed)
     if settings.kind == "checkpoints":
@@ -100,7 +102,10 @@ def plane_of(
     if settings.kind == "random":
         weights = moving.gather(centre).astype(dtype, copy=False)
         directions = random_directions(moving, weights, count, settings.seed, settings.normalize)
-    return plane_through(centre, directions, count, moving, dtype), shares
+    plane = plane_through(centre, directions, count, moving, dtype)
+    if batch_norm == "interpolated":
+        plane = interpolated(plane, listed, settings.kind == "given", network)
+    return plane, shares
 
 
 def spanning(own: Item | None, listed: list[Item], count: int) -> list[Item]:

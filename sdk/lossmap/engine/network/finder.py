@@ -9,15 +9,9 @@ import numpy as np
 
 from lossmap.engine.network import curvature
 from lossmap.engine.network.architecture import Architecture
-from lossmap.engine.network.buffers import interpolated
-from lossmap.engine.network.directions import (
-    check_directions,
-    moving_tensors,
-    plane_of,
-    plane_through,
-    spanning,
-)
-from lossmap.engine.network.report import finite_scores, history, plane_notes, projection, tensors_of
+from lossmap.engine.network.directions import check_directions, moving_tensors, plane_of, plane_through
+from lossmap.engine.network.landmarks import Landmarks
+from lossmap.engine.network.report import finite_scores, history, plane_notes, tensors_of
 from lossmap.schema.network import BatchNorm, CurvatureSettings, DirectionSettings
 from lossmap.schema.network_reply import NetworkResult, Projection, Scores
 from lossmap.schema.reply import Note
@@ -26,7 +20,7 @@ from lossmap_kernels.objective import Parts
 from lossmap_kernels.objective.network import Hessian, NetworkObjective, Trainable
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.solvers.lanczos import Eigenpairs, expected_rounds, extreme_eigenpairs
-from lossmap_kernels.solvers.training import Trained, Training, batch_count, epoch_seconds, kept_epochs
+from lossmap_kernels.solvers.training import Trained, Trainer, batch_count, epoch_seconds, kept_epochs
 from lossmap_kernels.sweep import Execution
 
 Advance = Callable[[str, float], None]
@@ -46,40 +40,23 @@ class Wishes:
 
 class PlaneFinder:
     def __init__(self, architecture: Architecture, wishes: Wishes, count: int) -> None:
-        given, directions = architecture.given, wishes.directions
         self._architecture, self._wishes, self._count = architecture, wishes, count
-        self._settings, self._run = (
-            architecture.sources.settings,
-            architecture.train and architecture.train.settings(),
-        )
-        held = 8 * architecture.tensors.size * (len(directions.checkpoints) + len(given.project))
-        self._settings.check("max_unpacked_bytes", held, "directions: they take {} bytes", "List fewer")
-        self._moving = moving_tensors(directions, architecture.tensors)
-        check_directions(directions, count, architecture, self._moving.size)
-        self._itemsize = np.dtype(architecture.dtype).itemsize
-        self._products = curvature.products(wishes.curvature, self._moving.size, self._itemsize)
-        is_given = directions.kind == "given"
-        self._listed = architecture.load_each(directions.checkpoints, "directions.checkpoints", is_given)
-        self._start = architecture.load_own()
-        # Given directions are no weights, so they have no loss and no place on the plane.
-        self._marked = {} if is_given else dict(self._listed)
-        self._marked |= architecture.load_each(given.project, "model.project")
-        ids = [*([] if is_given else directions.checkpoints), *given.project]
-        self._ids = dict(zip(self._marked, ids, strict=True))
-
-    def some_weights(self) -> Array:
-        return next(reversed(self._listed.values())) if self._start is None else self._start
+        self._run = architecture.train and architecture.train.settings()
+        self._moving = moving_tensors(wishes.directions, architecture.tensors)
+        size, itemsize = self._moving.size, np.dtype(architecture.dtype).itemsize
+        check_directions(wishes.directions, count, architecture, size)
+        self._products = curvature.products(wishes.curvature, size, itemsize)
+        if wishes.directions.kind == "hessian":
+            self._products["hessian"] = count * expected_rounds(size, itemsize, count)
+        self.landmarks = Landmarks(architecture, wishes.directions)
 
     @property
     def needs_hessian(self) -> bool:
-        return self._wishes.directions.kind == "hessian" or bool(self._products)
+        return bool(self._products)
 
     def passes(self) -> float:
         """How many passes forward over the rows its work is worth."""
-        products = sum(self._products.values())
-        if self._wishes.directions.kind == "hessian":
-            products += self._count * expected_rounds(self._moving.size, self._itemsize, self._count)
-        return 1 + len(self._marked) + _PASSES_A_PRODUCT * products
+        return 1 + len(self.landmarks.marks) + _PASSES_A_PRODUCT * sum(self._products.values())
 
     def costs(self, network: NetworkObjective, parts: Parts) -> tuple[dict[str, float], int]:
         """The seconds of each stage, and the bytes of the result."""
@@ -90,17 +67,15 @@ class PlaneFinder:
         if run:
             assert isinstance(network, Trainable)
             steps, what = run.steps * batch_count(network, run), "model.train: its epochs are {} steps"
-            self._settings.check("max_steps", steps, what, "Use fewer epochs or a larger batch_size")
+            remedy = "Use fewer epochs or a larger batch_size"
+            self._architecture.sources.settings.check("max_steps", steps, what, remedy)
             seconds["training"] = run.steps * (epoch_seconds(network, run) + scoring)
             size += 8 * len(parts.score_names) * (run.steps + 1)
             path = len(kept_epochs(network, run.steps))
-        if kind == "hessian":
-            each_round = network.pass_seconds(len(network.rows), 2 + 3 * count) + count * geometry
-            seconds["hessian"] = expected_rounds(self._moving.size, self._itemsize, count) * each_round
         each_product = network.pass_seconds(len(network.rows), _PASSES_A_PRODUCT) + geometry
         seconds |= {stage: products * each_product for stage, products in self._products.items()}
-        trajectory = (len(self._listed) or path) if kind == "pca" else 0
-        places = 1 + len(self._marked)
+        trajectory = (len(self.landmarks.listed) or path) if kind == "pca" else 0
+        places = 1 + len(self.landmarks.marks)
         seconds["places"] = places * scoring + (3 + count + places + path + trajectory) * geometry
         return seconds, size
 
@@ -113,9 +88,12 @@ class PlaneFinder:
             execution.advance(share * seconds[stage])
 
         trained = self._train(parts, execution, advance)
-        own = trained.weights if trained else self._start
+        own = trained.weights if trained else self.landmarks.own
         plane, pairs, shares = self._plane(network, own, trained, execution, advance)
-        centre, points = Scores(**finite_scores(parts, plane.centre)), self._points(own, plane, parts)
+        centre, points = (
+            Scores(**finite_scores(parts, plane.centre)),
+            self.landmarks.points(own, plane, parts),
+        )
         result = NetworkResult(
             **self._architecture.description(),
             **tensors_of(plane, self._architecture),
@@ -139,8 +117,8 @@ class PlaneFinder:
     def _train(self, parts: Parts, execution: Execution, advance: Advance) -> Trained | None:
         if not self._run:
             return None
-        first = self._architecture.first_weights() if self._start is None else self._start
-        training = Training(cast(Trainable, parts.train), parts, first, self._run)
+        first = self._architecture.first_weights() if self.landmarks.own is None else self.landmarks.own
+        training = Trainer(cast(Trainable, parts.train), parts, first, self._run)
         share = 1 / max(1, training.steps)
         if (state := execution.recall("training")) is not None:
             training.restore(state)
@@ -166,10 +144,8 @@ class PlaneFinder:
         if directions.kind == "hessian" and own is not None:
             pairs = self._eigenpairs(Hessian(network, own, moving, "directions"), execution, advance)
             return plane_through(own, pairs.vectors, count, moving, network.dtype), pairs, None
-        listed = list((self._listed or (trained.path if trained else {})).values())
-        plane, shares = plane_of(directions, count, moving, own, listed, network.dtype)
-        if self._wishes.batch_norm == "interpolated":
-            plane = interpolated(plane, listed, directions.kind == "given", self._architecture)
+        listed = self.landmarks.listed or (list(trained.path.values()) if trained else [])
+        plane, shares = plane_of(self._architecture, directions, self._wishes.batch_norm, count, own, listed)
         return plane, None, shares
 
     def _eigenpairs(self, hessian: Hessian, execution: Execution, advance: Advance) -> Eigenpairs:
@@ -183,34 +159,19 @@ class PlaneFinder:
         execution.remember("hessian", lambda: found, now=True)
         return pairs
 
-    def _points(self, own: Array | None, plane: Subspace, parts: Parts) -> list[Projection]:
-        given, marked = self._architecture.given, dict(self._marked)
-        if own is not None and not np.array_equal(own.astype(plane.basis.dtype, copy=False), plane.centre):
-            marked["model"] = own
-        labels = {name: given.labels.get(self._ids.get(name, self._own_id)) for name in marked}
-        return [projection(name, labels[name], weights, plane, parts) for name, weights in marked.items()]
-
-    @property
-    def _own_id(self) -> str:
-        """Trained weights are no longer those of their checkpoint."""
-        return "" if self._run else self._architecture.given.checkpoint or ""
-
     def _ends(self, centre: Scores, points: list[Projection]) -> tuple[Scores, Scores] | None:
         if self._wishes.directions.kind != "checkpoints" or self._count > 1:
             return None
-        return centre, Scores.model_validate(points[len(self._listed) - 1].model_dump())
+        return centre, Scores.model_validate(points[len(self.landmarks.listed) - 1].model_dump())
 
     def _choices(self) -> dict[str, Any]:
         """How the plane was chosen."""
-        directions, has_own = self._wishes.directions, self._run or self._start is not None
-        own, listed = self._own_id if has_own else None, directions.checkpoints
-        if directions.kind == "checkpoints":
-            own = spanning(own, listed, self._count)[0]
+        directions = self._wishes.directions
         drawn = {"seed": directions.seed, "normalize": directions.normalize}
         return {
             "kind": directions.kind,
             **(drawn if directions.kind == "random" else {}),
             "parameters": directions.parameters,
             "batch_norm": self._wishes.batch_norm if self._architecture.variances else None,
-            "label": self._architecture.given.labels.get(listed[-1] if own is None else own),
+            "label": self.landmarks.centre_label(self._count),
         }

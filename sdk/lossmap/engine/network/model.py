@@ -96,7 +96,7 @@ class NetworkModel(Model, Once):
 
     def objective(self, rows: Rows, loss: Loss, reference: Array) -> Objective:
         kind = self.loss_kind(loss)
-        network = self._architecture.objective(rows, kind, lambda: self._finder.some_weights())
+        network = self._architecture.objective(rows, kind, lambda: self._finder.landmarks.some_weights())
         self.device = self._architecture.device
         return OnPlane(rows, kind, reference, network=network, plane=_NO_PLANE_YET)
 
@@ -111,8 +111,8 @@ class NetworkModel(Model, Once):
     def lay_out(self, problem: Problem, execution: Execution) -> Problem:
         finder, roles, networks = self._finder, self.roles, problem.parts.map(_in_weights)
         if self.request.method != "direct":
-            passes = prod(problem.shape) + finder.passes()
-            networks = self._architecture.sped_up(networks, finder.some_weights, passes, finder.needs_hessian)
+            passes, weights = prod(problem.shape) + finder.passes(), finder.landmarks.some_weights
+            networks = self._architecture.sped_up(networks, weights, passes, finder.needs_hessian)
         network = cast(NetworkObjective, networks.train)
         with one_blas_thread(), get_backend(network.backend).session():
             plane, found, notes = finder.find(networks, execution)

@@ -10,7 +10,7 @@ import numpy as np
 
 from lossmap.engine.model import Sources
 from lossmap.engine.network.axes import COORDINATES, check_coordinates
-from lossmap.engine.network.buffers import choose_batch_norm, interpolated
+from lossmap.engine.network.buffers import choose_batch_norm
 from lossmap.engine.network.dense import DenseArchitecture
 from lossmap.engine.network.directions import check_directions, moving_tensors, natural_count, plane_of
 from lossmap.engine.network.pytorch import TorchArchitecture
@@ -50,13 +50,10 @@ def predict(model: Network | TorchNetwork, params: Mapping[str, float], sources:
     claim_memory(_COPIES * 8 * network.tensors.size, "model", "Use a smaller network")
     weights = network.load_own()
     if params or weights is None:
-        moving, is_given = moving_tensors(settings, network.tensors), settings.kind == "given"
-        count = 2 if "beta" in params else natural_count(settings, None, moving.size)
-        check_directions(settings, count, network, moving.size)
-        listed = list(network.load_each(settings.checkpoints, "directions.checkpoints", is_given).values())
-        plane, _ = plane_of(settings, count, moving, weights, listed, network.dtype)
-        if batch_norm == "interpolated":
-            plane = interpolated(plane, listed, is_given, network)
+        size = moving_tensors(settings, network.tensors).size
+        count = 2 if "beta" in params else natural_count(settings, None, size)
+        check_directions(settings, count, network, size)
+        plane, _ = plane_of(network, settings, batch_norm, count, weights, network.load_listed(settings))
         weights = plane.at([params.get(name, 0) for name in COORDINATES[:count]])
     claim_memory(_output_bytes(model, sources.table.rows), "data", "Predict fewer rows at a time")
     return network.outputs(weights)
@@ -71,12 +68,7 @@ def _output_bytes(model: Network | TorchNetwork, rows: int) -> int:
 
 def restore(land: Landscape, params: Mapping[str, float]) -> tuple[Any, Mapping[str, Any]]:
     found = land.network
-    if (
-        found is None
-        or found.weights is None
-        or found.directions is None
-        or not (found.layers or found.outline)
-    ):
+    if not (found and found.weights and found.directions and (found.layers or found.outline)):
         raise InputError(
             "predict: this landscape came as JSON, which leaves out a large network's tensors and any "
             "module's graph. Fetch it as npz."

@@ -10,7 +10,7 @@ import numpy as np
 
 from lossmap.engine.model import Sources
 from lossmap.engine.network.architecture import Architecture
-from lossmap.engine.network.feeds import check_feed, check_targets, module_loss
+from lossmap.engine.network.module_checks import check_feed, check_targets, module_loss
 from lossmap.schema.network import TorchNetwork
 from lossmap.schema.reply import Note
 from lossmap.schema.request import Loss
@@ -56,15 +56,11 @@ class TorchArchitecture(Architecture):
                 "model.graph: there is none. Give the module itself to lossmap.Client, which exports it."
             )
         check_size(self.tensors.size, "model.outline", settings)
-        settings.check(
-            "max_graph_nodes", len(graph.nodes), "model.graph: it has {} nodes", "Use a smaller network"
-        )
+        remedy = "Use a smaller network"
+        settings.check("max_graph_nodes", len(graph.nodes), "model.graph: it has {} nodes", remedy)
         check_graph(graph, self._outline)
-        held, what = (
-            sum(each.bytes for each in graph.constants.values()),
-            "model.graph: its constants take {} bytes",
-        )
-        settings.check("max_activation_bytes", held, what, "Use a smaller network")
+        held = sum(each.bytes for each in graph.constants.values())
+        settings.check("max_activation_bytes", held, "model.graph: its constants take {} bytes", remedy)
 
     def vector(self, tensors: Mapping[str, Array], field: str, is_direction: bool) -> Array:
         return self.tensors.flatten(conformed(tensors, self._outline, field, is_direction))
@@ -139,15 +135,11 @@ class TorchArchitecture(Architecture):
         assert self._sizing is not None
         batches = f"Rows went through in order, {self._sizing.batch_rows:,} at a time (model.batch_size)."
         if self._sizing.is_random:
-            message = (
-                f"The module draws random numbers even in evaluation mode. Every cell got the same. {batches}"
-            )
-            return [Note(code="random_module", message=message)]
+            cause = "The module draws random numbers even in evaluation mode. Every cell got the same."
+            return [Note(code="random_module", message=f"{cause} {batches}")]
         if self._sizing.is_coupled:
-            message = (
-                f"The loss depends on which rows share a batch, and is the mean over the batches. {batches}"
-            )
-            return [Note(code="depends_on_batches", message=message)]
+            cause = "The loss depends on which rows share a batch, and is the mean over the batches."
+            return [Note(code="depends_on_batches", message=f"{cause} {batches}")]
         return []
 
     def description(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossmap.engine.network.architecture import Architecture
 from lossmap.engine.network.axes import COORDINATES
-from lossmap.schema.network_reply import Projection, TrainingHistory
+from lossmap.schema.network_reply import TrainingHistory
 from lossmap.schema.reply import DescentPath, Note
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Parts
@@ -39,14 +39,6 @@ def barrier(alphas: Array, losses: Array | None, first: float | None, second: fl
         return None
     highest = float(np.max(losses[between] - (first + alphas[between] * (second - first))))
     return max(0.0, highest) if isfinite(highest) else None
-
-
-def projection(name: str, label: str | None, weights: Array, plane: Subspace, parts: Parts) -> Projection:
-    place, distance = plane.project(weights)
-    params = dict(zip(COORDINATES, place.tolist(), strict=False))
-    return Projection(
-        name=name, label=label, params=params, distance=distance, **finite_scores(parts, weights)
-    )
 
 
 def history(trained: Trained, plane: Subspace) -> TrainingHistory:

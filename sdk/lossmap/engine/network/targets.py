@@ -1,8 +1,11 @@
 """The loss that a network's last layer suits, and the targets in the form that it takes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lossmap.schema.network import Layer
+from lossmap.schema.reply import Note
 from lossmap.schema.request import Loss
 from lossmap.tables import Selection
 from lossmap.tables.column import Column
@@ -23,13 +26,19 @@ def network_kind(loss: Loss) -> LossKind:
     return kind
 
 
-def suited_loss(given: Loss | None, last: Layer, target: Column) -> Loss:
+def chosen_loss(given: Loss | None, is_softmax: bool, has_spare_outputs: bool, target: Column) -> Loss:
     """By default `mse`, as for any model, wherever it can apply."""
+    if given is not None:
+        # After a softmax they are the same loss, for more than two classes.
+        return Loss(name="cross_entropy") if is_softmax and given.name == "log_loss" else given
+    if is_softmax or has_spare_outputs:
+        return Loss(name="cross_entropy")
+    return Loss(name="log_loss" if target.kind == "text" else "mse")
+
+
+def dense_loss(given: Loss | None, last: Layer, target: Column) -> Loss:
     is_text, is_softmax = target.kind == "text", last.activation == "softmax"
-    has_classes = is_softmax or (last.units > 1 and target.values.ndim == 1)
-    loss = given or Loss(name="cross_entropy" if has_classes else "log_loss" if is_text else "mse")
-    if is_softmax and LOSSES[loss.name].target == "probability":
-        loss = Loss(name="cross_entropy")  # The same loss, for more than two classes.
+    loss = chosen_loss(given, is_softmax, last.units > 1 and target.values.ndim == 1, target)
     kind = network_kind(loss)
     if kind.target == "class" and last.units == 1:
         raise InputError(
@@ -67,26 +76,33 @@ def targets_for(kind: LossKind, units: int, selection: Selection, name: str) -> 
     return values
 
 
-def check_class_count(selection: Selection, units: int, name: str) -> None:
+def check_labels(selection: Selection, classes: int, name: str, ignored: Sequence[int] = ()) -> None:
     # Text is numbered in sorted order, so with a class missing the others would take wrong numbers.
-    if (classes := selection.classes) is not None and len(classes) != units:
+    if (texts := selection.classes) is not None and len(texts) != classes:
         raise InputError(
-            f"target: column {name!r} has {len(classes):,} classes ({listing(classes)}), but the last layer "
-            f"tells {units:,} apart. Give it a unit for each class, or give the classes as numbers."
+            f"target: column {name!r} has {len(texts):,} classes ({listing(texts)}), but the last layer "
+            f"tells {classes:,} apart. Give it a unit for each class, or give the classes as numbers."
         )
+    labels = selection.columns[name]
+    is_class = (labels == labels.round()) & (labels >= 0) & (labels < classes)
+    need = (
+        f"the last layer's {classes:,} units stand for the classes 0 to {classes - 1:,}. Number the classes "
+        "from 0, and give the layer a unit for each."
+    )
+    selection.require("target", name, is_class | np.isin(labels, ignored), need)
 
 
 def _class_numbers(values: Array, units: int, selection: Selection, name: str) -> Array:
-    check_class_count(selection, units, name)
     if values.shape[1] == 1:
-        labels = values[:, 0]
-        need = (
-            f"the last layer's {units:,} units stand for the classes 0 to {units - 1:,}. Number the classes "
-            "from 0, and give the layer a unit for each."
-        )
-        selection.require("target", name, (labels == labels.round()) & (labels >= 0) & (labels < units), need)
-        return labels.astype(np.intp)
+        check_labels(selection, units, name)
+        return values[:, 0].astype(np.intp)
     one_hot = ((values == 1).sum(axis=1) == 1) & (np.count_nonzero(values, axis=1) == 1)
     need = f"a two-dimensional target must be one-hot over the {units:,} classes. Give class numbers instead."
     selection.require("target", name, one_hot & (values.shape[1] == units), need)
     return values.argmax(axis=1)
+
+
+def note_logits(kind: LossKind, is_linear: bool, selection: Selection) -> None:
+    if kind.target == "probability" and is_linear:
+        message = f"The last layer has no sigmoid, so {kind.name} reads its output as a logit."
+        selection.notes.append(Note(code="logits", message=message))

@@ -5,8 +5,7 @@ from math import prod
 
 import numpy as np
 
-from lossmap.engine.network.targets import check_class_count, network_kind
-from lossmap.schema.reply import Note
+from lossmap.engine.network.targets import check_labels, chosen_loss, network_kind, note_logits
 from lossmap.schema.request import Loss
 from lossmap.tables import Selection
 from lossmap.tables.column import Column
@@ -16,7 +15,6 @@ from lossmap_kernels.symbolic.losses import LossKind
 
 
 def module_loss(given: Loss | None, outline: Outline, target: Column | None) -> Loss:
-    """The default is chosen as for dense layers."""
     if outline.loss:
         if given:
             raise InputError(f"loss: the model was exported with its own, {outline.loss}. Remove this one.")
@@ -26,12 +24,8 @@ def module_loss(given: Loss | None, outline: Outline, target: Column | None) -> 
             "loss: a named loss needs a target, and an output with an entry for each row. Give a torch.nn "
             "loss or a function of (output, target) instead."
         )
-    has_classes = outline.ending == "softmax" or prod(outline.output) > prod(outline.target.shape)
-    loss = given or Loss(
-        name="cross_entropy" if has_classes else "log_loss" if target.kind == "text" else "mse"
-    )
-    if outline.ending == "softmax" and loss.name == "log_loss":
-        return Loss(name="cross_entropy")
+    has_spare_outputs = prod(outline.output) > prod(outline.target.shape)
+    loss = chosen_loss(given, outline.ending == "softmax", has_spare_outputs, target)
     if network_kind(loss).target == "class" and outline.ending == "sigmoid":
         raise InputError("loss: cross_entropy needs logits, but the module ends in a sigmoid. Use log_loss.")
     return loss
@@ -58,28 +52,22 @@ def check_targets(outline: Outline, kind: LossKind, selection: Selection, name: 
         return
     output, shape = outline.output, outline.target.shape
     if kind.target == "class" and (shape != output or prod(output) == 1):
-        _check_labels(output, shape, selection, name)
+        check_labels(selection, _class_count(output, shape), name, [IGNORED])
     elif prod(output) != prod(shape):
         raise InputError(
             f"target: {kind.name} compares each output with a value, but a row's output has the shape "
             f"{output} and its target {shape}. Make them equal, or for class labels use cross_entropy."
         )
-    if kind.target == "probability" and outline.ending is None:
-        message = f"The module ends in no sigmoid, so {kind.name} reads its output as a logit."
-        selection.notes.append(Note(code="logits", message=message))
+    note_logits(kind, outline.ending is None, selection)
 
 
-def _check_labels(output: tuple[int, ...], shape: tuple[int, ...], selection: Selection, name: str) -> None:
+def _class_count(output: tuple[int, ...], shape: tuple[int, ...]) -> int:
     """The classes come first, as PyTorch has them, or last, as a language model has."""
     shape = () if len(output) == 1 == prod(shape) else shape
-    classes = 0 if not output else output[0] if output[1:] == shape else output[-1] * (output[:-1] == shape)
-    if classes < 2:
+    places = [k for k, rest in ((0, output[1:]), (-1, output[:-1])) if output and rest == shape]
+    if not places or output[places[0]] < 2:
         raise InputError(
             f"target: cross_entropy needs a logit for each class of each label, but a row's output has the "
             f"shape {output} and its target {shape}. For two classes and one logit, use log_loss."
         )
-    check_class_count(selection, classes, name)
-    labels = selection.columns[name]
-    is_class = (labels == labels.round()) & (labels >= 0) & (labels < classes)
-    need = f"the module's outputs stand for the classes 0 to {classes - 1:,}. Number the classes from 0."
-    selection.require("target", name, is_class | (labels == np.int64(IGNORED)), need)
+    return output[places[0]]
