@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from lossmap.landscape import Landscape, load
     from lossmap.local import compute
     from lossmap.schema.request import Axis
-    from lossmap.weights.convert import from_keras, from_torch
+    from lossmap.weights.convert import from_torch
+    from lossmap.weights.keras import from_keras
 
 __all__ = [
     "AsyncClient",
@@ -48,7 +49,7 @@ _HOMES = {
     "Client": "client",
     "Landscape": "landscape",
     "compute": "local",
-    "from_keras": "weights.convert",
+    "from_keras": "weights.keras",
     "from_torch": "weights.convert",
     "load": "landscape",
 }

@@ -1,6 +1,7 @@
 """Lines and planes through a PyTorch module's checkpoints, and what becomes of BatchNorm on them."""
 
 import copy
+from argparse import Namespace
 
 import numpy as np
 import pytest
@@ -164,6 +165,32 @@ def test_a_checkpoint_of_another_module_is_refused(change, message):
     change(state := transformer(1)[0].state_dict())
     with pytest.raises(lossmap.InputError, match=rf"directions.checkpoints\[0\]: .*{message}"):
         lossmap.compute(data, module, directions=between(state))
+
+
+@pytest.mark.parametrize(
+    ("key", "prefix"), [("net", ""), ("state_dict", "model."), ("module", "module._orig_mod.")]
+)
+def test_the_weights_are_found_in_what_a_training_script_saves(key, prefix, tmp_path):
+    (module, data, criterion), trained = residual(), residual(1)[0]
+    optimizer = torch.optim.Adam(trained.parameters())
+    criterion(trained(data[0]), data[1]).backward()
+    optimizer.step()
+    state = {prefix + name: tensor for name, tensor in trained.state_dict().items()}
+    saved = {key: state, "optimizer": optimizer.state_dict(), "random": torch.get_rng_state(), "epoch": 3}
+    torch.save(saved | {"args": Namespace(rate=0.1)}, tmp_path / "last.pth")
+    model = lossmap.from_torch(module, checkpoint=tmp_path / "last.pth", project=[saved])
+    found, expected = (
+        lossmap.compute(data, model, grid=CENTRE).network,
+        own_loss(doubled(trained), data, criterion),
+    )
+    assert [found.centre.loss, found.points[0].loss] == pytest.approx([expected.item()] * 2, 1e-5)
+
+
+def test_one_of_two_sets_of_weights_is_not_picked_by_chance():
+    module, data, _ = residual()
+    saved = {"student": module.state_dict(), "teacher": residual(1)[0].state_dict()}
+    with pytest.raises(lossmap.InputError, match="several sets of weights, under 'student', 'teacher'"):
+        lossmap.compute(data, lossmap.from_torch(module, checkpoint=saved))
 
 
 def test_a_pickled_module_is_not_loaded(tmp_path):

@@ -108,15 +108,12 @@ def chain_of(module: Any) -> Chain | None:
     for name, layer in _leaves(module, ""):
         last = chain.activations[-1] if chain.activations else None
         activation = next((word for kind, word in _ACTIVATIONS.items() if _is(layer, kind)), None)
-        has_options = getattr(layer, "approximate", "none") != "none" or getattr(layer, "dim", 1) not in (
-            1,
-            -1,
-            None,
-        )
+        is_exact = getattr(layer, "approximate", "none") == "none"
+        is_over_units = getattr(layer, "dim", 1) in (1, -1, None)
         if _is(layer, nn.Linear) and last != "softmax":
             chain.linears[name] = layer
             chain.activations.append("linear")
-        elif activation and last == "linear" and not has_options:
+        elif activation and last == "linear" and is_exact and is_over_units:
             chain.activations[-1], chain.ends_in_logs = activation, _is(layer, nn.LogSoftmax)
         elif not any(_is(layer, kind) for kind in _PASSED_OVER):
             return None

@@ -1,6 +1,7 @@
 """A network's weights as a file: safetensors or npz. A server never reads a pickle, which can run code."""
 
 import zlib
+from argparse import Namespace
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
@@ -22,8 +23,6 @@ _REMEDY = (
     "Save the weights as safetensors or npz, under the module's own names or as 0.weight, 0.bias, 1.weight "
     "and so on, or give the module itself to lossmap.Client."
 )
-_STATE_KEYS = ("state_dict", "model_state_dict", "model")
-"""Where training scripts keep the weights, beside the optimiser's state."""
 _HEADER_BYTES = 1 << 20
 _STORED = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "BOOL": "?"} | {
     f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)
@@ -48,16 +47,18 @@ def read_own_file(path: str | PathLike[str], settings: Settings, field: str) -> 
     except _PickleError:
         if find_spec("torch") is None:
             raise
+    torch = import_module("torch")
     try:
-        state = import_module("torch").load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals([Namespace]):  # Training scripts save their arguments too.
+            state = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # Unpickling fails in ways that share no base class.
         raise InputError(
             f"{field}: the file is a pickle that is damaged or holds more than tensors, which could run code "
-            f"({type(error).__name__}). Save module.state_dict(), not the module."
+            f"({type(error).__name__}). Save module.state_dict(), or if you trust the file, load it yourself."
         ) from None
     if not isinstance(state, Mapping):
         raise InputError(f"{field}: the file holds a {type(state).__name__}. Save module.state_dict().")
-    return next((state[key] for key in _STATE_KEYS if isinstance(state.get(key), Mapping)), state)
+    return state
 
 
 def _read(path: Path, settings: Settings, field: str) -> dict[str, Array]:

@@ -13,9 +13,10 @@ from lossmap.schema.base import MAX_NAME
 from lossmap.settings import default_settings
 from lossmap.weights.checkpoints import as_tensors, read_own_file, write_checkpoint
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError
+from lossmap_kernels.errors import InputError, listing
 
 _ID = re.compile("[0-9a-f]{64}")
+_USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 
 
 class Translation(NamedTuple):
@@ -66,9 +67,8 @@ def with_ids(
         return part
 
     changed = {name: replaced(fields[name], name) for name in ("model", "directions") if name in fields}
-    if (labels := _file_labels(files) | named) and isinstance(
-        own := changed["model"].get("labels", {}), dict
-    ):
+    labels = _file_labels(files) | named
+    if labels and isinstance(own := changed["model"].get("labels", {}), dict):
         changed["model"]["labels"] = labels | own
     return {**fields, **changed}, found
 
@@ -84,12 +84,8 @@ def _file_labels(files: Mapping[str, Path]) -> dict[str, str]:
 
 
 def tensors_in(checkpoint: Any, field: str, translation: Translation) -> dict[str, Array]:
-    if (
-        isinstance(checkpoint, Mapping)
-        and "checkpoint" in checkpoint
-        and {"layers", "module"} & set(checkpoint)
-    ):
-        checkpoint = checkpoint["checkpoint"]  # What `from_torch` returns stands for its weights.
+    if isinstance(checkpoint, Mapping) and {"layers", "module"} & set(checkpoint):
+        checkpoint = checkpoint.get("checkpoint", checkpoint)  # A converted model stands for its weights.
     if hasattr(checkpoint, "state_dict"):
         checkpoint = checkpoint.state_dict()
     if isinstance(checkpoint, str | PathLike):
@@ -101,4 +97,26 @@ def tensors_in(checkpoint: Any, field: str, translation: Translation) -> dict[st
             f"{field}: a {type(checkpoint).__name__} is not a checkpoint. Give a module, a path, a dict of "
             "arrays, an upload's id, or what lossmap.from_torch or lossmap.from_keras returns."
         )
-    return as_tensors(translation.adapt(checkpoint, field), field)
+    return as_tensors(translation.adapt(_state_within(checkpoint, field), field), field)
+
+
+def _state_within(saved: Mapping[str, Any], field: str) -> Mapping[str, Any]:
+    """A training script saves the weights under a key of its own, beside the optimiser's state."""
+    if any(_is_tensor(value) and "." in str(key) for key, value in saved.items()):
+        return saved
+    states = {
+        key: value
+        for key, value in saved.items()
+        if isinstance(value, Mapping) and any(map(_is_tensor, value.values()))
+    }
+    keys = [key for key in _USUAL_KEYS if key in states][:1] or list(states)
+    if len(keys) > 1:
+        raise InputError(
+            f"{field}: it holds several sets of weights, under {listing(map(repr, keys))}. Give one of them, "
+            f"as in torch.load(path)[{keys[0]!r}]."
+        )
+    return states[keys[0]] if keys else saved
+
+
+def _is_tensor(value: Any) -> bool:
+    return bool(getattr(value, "ndim", 0))

@@ -1,6 +1,7 @@
 """Checking a checkpoint against the outline of a PyTorch module."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,6 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.models.pytorch.outline import Outline
 
-_WRAPPERS = ("module.", "_orig_mod.")
-"""What DataParallel and torch.compile put before every name."""
 _COUNTER = "num_batches_tracked"
 
 
@@ -60,9 +59,7 @@ def without_settled(
     tensors: Mapping[str, Any], field: str, outline: Outline, own: Mapping[str, Any]
 ) -> Mapping[str, Any]:
     """Without the masks and counters, which stay as in the module's `own` state and so must agree with it."""
-    for prefix in _WRAPPERS:
-        if all(str(name).startswith(prefix) and name not in own for name in tensors):
-            tensors = {name.removeprefix(prefix): value for name, value in tensors.items()}
+    tensors = _unprefixed(tensors, own)
     for name in set(outline.settled) & set(tensors):
         if hasattr(own[name], "detach") and not name.endswith(_COUNTER):
             theirs, ours = (_plain(state[name]) for state in (tensors, own))
@@ -72,6 +69,16 @@ def without_settled(
                     "be interpolated. Use checkpoints that agree in it."
                 )
     return {name: value for name, value in tensors.items() if name not in outline.settled}
+
+
+def _unprefixed(tensors: Mapping[str, Any], own: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A wrapper such as DataParallel, torch.compile or Lightning's puts its own word before every name."""
+    parts = str(next(iter(tensors), "")).split(".")
+    for prefix in accumulate((f"{part}." for part in parts[:-1]), initial=""):
+        inner = {str(name).removeprefix(prefix): value for name, value in tensors.items()}
+        if inner.keys() & own.keys() and all(str(name).startswith(prefix) for name in tensors):
+            return inner
+    return tensors
 
 
 def _plain(tensor: Any) -> Array:
