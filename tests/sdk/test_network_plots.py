@@ -4,10 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from matplotlib import pyplot
 
 import lossmap
 from lossmap.charts.content import explorer_json
-from lossmap.plots import html_text
+from lossmap.plots import compare, html_text
 from tests.sdk.test_plots import drawn, legend_of, subtitle_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -76,3 +77,49 @@ def test_the_spectrum(density):
         assert np.trapezoid(*line_of(ax, "Density").get_data()[::-1]) == pytest.approx(1, abs=0.01)
     with pytest.raises(lossmap.InputError, match="Compute it with curvature"):
         drawn(lossmap.compute(DATA, MODEL, grid=GRID), "spectrum")
+
+
+@pytest.fixture
+def compared():
+    pyplot.switch_backend("agg")
+
+    def compared(**fields):
+        models = {"wide": MODEL, "$sharp": {**MODEL, "checkpoint": {n: 3 * w for n, w in STATES[0].items()}}}
+        lands = {name: lossmap.compute(DATA, model, **fields) for name, model in models.items()}
+        return list(lands.values()), compare(lands)
+
+    yield compared
+    pyplot.close("all")
+
+
+def test_two_networks_share_a_panel_of_lines_and_one_of_eigenvalues(compared):
+    lands, (lines, spectra) = compared(grid={"alpha": (-1, 1, 5)}, split={}, curvature={"top": 3})
+    lines.figure.canvas.draw()
+    assert legend_of(lines) == ["wide", "wide, test", r"\$sharp", r"\$sharp, test"]
+    losses = [surface for land in lands for surface in (land.loss, land.test_loss)]
+    np.testing.assert_array_equal([line.get_ydata() for line in lines.lines], losses)
+    assert lines.get_ylim()[0] <= np.min(losses) and np.max(losses) <= lines.get_ylim()[1]
+    for land, name in zip(lands, ["wide", r"\$sharp"], strict=True):
+        line, values = line_of(spectra, name), land.network.curvature.eigenvalues
+        assert list(line.get_ydata()) == list(values) and f"{values[0]:.5g}" in line.get_label()
+
+
+def test_two_planes_share_a_colour_scale(compared):
+    lands, panels = compared(grid=GRID)
+    first, second = (ax.collections[0].levels for ax in panels)
+    np.testing.assert_array_equal(first, second)
+    assert first[-1] ** 2 == pytest.approx(np.ptp([land.loss for land in lands]))
+
+
+def test_what_cannot_be_compared():
+    plane, line, cell = (
+        lossmap.compute(DATA, MODEL, grid=g) for g in (GRID, {"alpha": [0, 1]}, {"alpha": [0]})
+    )
+    for lands, message in [
+        ([plane, plane], "give a dict"),
+        ({"a": plane, "b": lossmap.compute({"x": [1], "y": [1]}, "a*x", grid={"a": [0, 1]})}, "give a dict"),
+        ({"a": plane, "b": line}, "axes are alpha, beta, and another's alpha"),
+        ({"a": cell}, "nothing to draw"),
+    ]:
+        with pytest.raises(lossmap.InputError, match=message):
+            compare(lands)
