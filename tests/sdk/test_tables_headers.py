@@ -97,6 +97,20 @@ FILES = {
         "mu",
     ),
     "spaces above tabs": ("name z mu\n" + NAMED, "z", "mu"),
+    "a title above names like units": ("Light curve\nMJD mag\n" + SPACES, "MJD", "mag"),
+    "a sentence above commented names": ("Light curve\n# MJD mag\n" + SPACES, "MJD", "mag"),
+    "comments above names like units": (
+        "# Object: RR Lyr\n# Light curve\n# MJD mag\n" + SPACES,
+        "MJD",
+        "mag",
+    ),
+    "commented names above tabs": ("# MJD mag err\n" + rows("{x}\t{y}\t0.5\n"), "MJD", "mag"),
+    "a comment above names like units": ("# made today\nV A\n" + SPACES, "V", "A"),
+    "a comment under the names": ("t v\n\n# first series\n" + SPACES, "t", "v"),
+    "aligned unknown units": ("d   f   n\nell firkin  each\n" + rows("{x} {y} 1\n"), "d", "f"),
+    "a title of as many words, no header": ("Run 7, again\n" + rows("a{k} {x} {y}\n"), "x2", "y"),
+    "an index under numbers": (",0,1,2\n" + rows("{k},{x},{y},1\n"), "0", "1"),
+    "R, unknown units": ("t\tv\nfurlong\tfirkin\n" + NAMED, "t", "v"),
     "an empty column": ("t\tnote\tv\n" + rows("{x}\t\t{y}\n"), "t", "v"),
 }
 
@@ -134,6 +148,11 @@ def test_details_above_two_columns_with_labels_are_not_the_header(tmp_path, deta
     body = "".join(f"{label.format(name)},{value}\n" for name, value in zip("abc", values, strict=True))
     table = read(tmp_path, f"{details}{header}\n{body}")
     assert (table.names, table.rows) == (tuple(header.split(",")), 3)
+
+
+@pytest.mark.parametrize("head", ["name,y\n-,firkin\n", "Samples,2\n\nname,y\n", "Samples,2\n\n# name,y\n"])
+def test_units_and_counts_above_labels_are_no_rows(tmp_path, head):
+    assert numbers(read(tmp_path, head + "ann,3.5\nbob,4.5\n")) == {"y": [3.5, 4.5]}
 
 
 @pytest.mark.parametrize(("head", "name"), [("Operator,Ann\nwho,y\n", "who"), ("Operator,y\n", "Operator")])

@@ -158,6 +158,25 @@ def test_decimals_that_begin_below_the_sample(tmp_path):
     assert [values[-1] for values in numbers(table).values()] == [1.25, 2.5]
 
 
+@pytest.mark.parametrize("end", ["\n", " \r\n", "  # seen\n"])
+def test_aligned_columns_need_no_pass_row_by_row(tmp_path, monkeypatch, end):
+    monkeypatch.delattr("lossmap.tables.conversion.Converter.read_rows")
+    values = np.random.default_rng(0).normal(0, 100, (30_000, 2))  # More than one block.
+    values[5] = [1, np.nan]
+    lines = [f"{t:14.6f} \t{mag:12.4f}   C#{end}" for t, mag in values]
+    lines[20_000:20_000] = ["\n", "# second night\n"]
+    table = read(tmp_path, "# Object: RR Lyr\n#\n#   MJD   mag   band\n" + "".join(lines))
+    found = [table.column(name).values for name in ("MJD", "mag")]
+    np.testing.assert_array_equal(found, np.loadtxt(lines, usecols=(0, 1), unpack=True))
+    assert table.column("band").labels == ("C#",)
+
+
+@pytest.mark.parametrize("line", ["3  4\n", "3 4 \n", " 3 4\n"])
+def test_a_value_that_is_absent_between_spaces_is_refused_far_below_the_sample(tmp_path, line):
+    with pytest.raises(InputError, match="line 1502 has 2 values"):
+        read(tmp_path, "x y z\n" + "1 2 3\n" * 1500 + line)
+
+
 def test_limits(tmp_path):
     with pytest.raises(LimitError, match="LOSSMAP_MAX_ROWS"):
         read(tmp_path, "x,y\n" + ROWS, max_rows=2)

@@ -1,4 +1,4 @@
-"""From a file's columns and its outline to a table: default names, row labels and a row of totals."""
+"""From a file's columns and its header to a table: default names, row labels and a row of totals."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from lossmap.tables.column import NUMERIC, Column
-from lossmap.tables.outline import Outline
+from lossmap.tables.placement import Placement
 from lossmap.tables.spelling import is_number, readings
 from lossmap.tables.table import LazyColumn, Table, made
 from lossmap.tables.vocabulary import Row
@@ -21,15 +21,16 @@ def default_names(count: int) -> list[str]:
     return ["x", "y"] if count == 2 else [*(f"x{place}" for place in range(1, count)), "y"]
 
 
-def assemble(outline: Outline, column: Callable[[int, int], Column], rows: int, last: Row) -> Table:
+def assemble(placement: Placement, column: Callable[[int, int], Column], rows: int, last: Row) -> Table:
     """Name the columns, leaving out a last row of totals. `column(place, n)` has the first n rows."""
-    places, label = range(len(outline.names)), next(filter(None, last), "")
+    names, _, remarks = placement
+    places, label = range(len(names)), next(filter(None, last), "")
     if rows > 2 and _TOTAL.fullmatch(label):
         shorter = [column(place, rows - 1) for place in places]
         if any(map(_sums_to, shorter, last)):
             remark = f"The last row, {label!r}, sums up the others and is left out."
-            return Table(_named(outline, shorter), rows - 1, [*outline.remarks, remark])
-    return Table(_named(outline, [partial(column, place, rows) for place in places]), rows, outline.remarks)
+            return Table(_named(names, shorter), rows - 1, [*remarks, remark])
+    return Table(_named(names, [partial(column, place, rows) for place in places]), rows, remarks)
 
 
 def _sums_to(column: Column, cell: str) -> bool:
@@ -40,13 +41,12 @@ def _sums_to(column: Column, cell: str) -> bool:
     return bool(np.isclose(np.array(readings(cell))[:, None], sum_and_mean, 5e-3).any())
 
 
-def _named(outline: Outline, columns: Sequence[LazyColumn]) -> list[tuple[str, LazyColumn]]:
+def _named(names: Row, columns: Sequence[LazyColumn]) -> list[tuple[str, LazyColumn]]:
+    unnamed = {place: made(columns[place]) for place, name in enumerate(names) if not name}
     # A margin, or a separator at the end of each line, makes a column with no name and no values.
-    pairs = zip(outline.names, columns, strict=True)
-    named = [(place, name, column if name else made(column)) for place, (name, column) in enumerate(pairs)]
-    kept = [(place, name, column) for place, name, column in named if name or made(column).kind != "empty"]
-    if not any(outline.names):
-        return list(zip(default_names(len(kept)), (column for _, _, column in kept), strict=False))
-    if kept and not kept[0][1] and (index := made(kept[0][2])).kind == "number":
-        kept[0] = (kept[0][0], "", replace(index, kind="index"))  # As pandas and R write their row labels.
-    return [(name or f"column{place + 1}", column) for place, name, column in kept]
+    kept = [place for place, name in enumerate(names) if name or unnamed[place].kind != "empty"]
+    if not any(names):
+        return list(zip(default_names(len(kept)), map(unnamed.__getitem__, kept), strict=False))
+    if kept[0] in unnamed and unnamed[kept[0]].kind == "number":  # As pandas and R write their row labels.
+        unnamed[kept[0]] = replace(unnamed[kept[0]], kind="index")
+    return [(names[place] or f"column{place + 1}", unnamed.get(place, columns[place])) for place in kept]

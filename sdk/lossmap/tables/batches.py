@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -37,20 +36,26 @@ def read_any(data: Any, settings: Settings, has_target: bool = True) -> Batched:
     """
     if _is_dataset(data):
         loader = import_module("torch.utils.data").DataLoader(data, _READING_ROWS)
-        return _read(loader, settings, has_target)
+        return _read_seeded(loader, settings, has_target)
     if _is_one_batch(data):
         return _read([data], settings, has_target)
+    if _is_loader(data):
+        return replace(_read_seeded(data, settings, has_target), batch_size=getattr(data, "batch_size", None))
     if _is_batches(data):
-        return replace(_read(data, settings, has_target), batch_size=getattr(data, "batch_size", None))
+        return _read(data, settings, has_target)
     return Batched(as_table(data, settings))
 
 
 def is_batched(data: Any) -> bool:
-    return _is_dataset(data) or _is_one_batch(data) or _is_batches(data)
+    return _is_dataset(data) or _is_one_batch(data) or _is_loader(data) or _is_batches(data)
 
 
 def _is_dataset(data: Any) -> bool:
     return any(kind.__module__ == "torch.utils.data.dataset" for kind in type(data).__mro__)
+
+
+def _is_loader(data: Any) -> bool:
+    return hasattr(data, "collate_fn")
 
 
 def is_array(part: Any) -> bool:
@@ -71,8 +76,7 @@ def _is_one_batch(data: Any) -> bool:
 def _is_batches(data: Any) -> bool:
     if isinstance(data, list):
         return bool(data) and _holds_arrays(data[0])
-    is_loader = hasattr(data, "collate_fn") and not isinstance(data, str | PathLike)
-    return is_loader or (isinstance(data, Iterator) and not hasattr(data, "read"))
+    return isinstance(data, Iterator) and not hasattr(data, "read")
 
 
 def _parts(batch: Any, has_target: bool) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -85,6 +89,14 @@ def _parts(batch: Any, has_target: bool) -> tuple[dict[str, Any], dict[str, Any]
     if len(parts) == 1 and isinstance(parts[0], tuple | list) and _holds_arrays(parts[0]):
         parts = list(parts[0])
     return {f"x{k}" if len(parts) > 1 else "x": part for k, part in enumerate(parts)}, named
+
+
+def _read_seeded(loader: Any, settings: Settings, has_target: bool) -> Batched:
+    """It shuffles and augments alike at every call, so that networks are compared on the same rows."""
+    torch = import_module("torch")
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        return _read(loader, settings, has_target)
 
 
 def _read(batches: Iterable[Any], settings: Settings, has_target: bool) -> Batched:

@@ -17,13 +17,15 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 from lossmap.settings import Settings
 from lossmap.tables.arrow import is_text, nulls
 from lossmap.tables.dialect import SPACES
+from lossmap.tables.records import count_signs
 from lossmap.tables.spelling import MISSING, Mark, decimal_mark
 from lossmap.tables.table import check_size
 from lossmap.tables.vocabulary import Row
 from lossmap_kernels.claims import are_claims_counted, claim_memory
 from lossmap_kernels.threads import check_cancelled
 
-_READ_AHEAD = 64 << 20
+_BLOCK, _READ_AHEAD = 1 << 20, 64 << 20
+_COMMENT = re.compile(r"#(?<!\S#) .*")
 _PLAIN = re.compile(r"-?\d{1,15}([.,]\d+)?([eE][-+]?\d+)?")
 
 
@@ -45,25 +47,34 @@ class Converter:
             frame = self._read(path, encoding, start, ParseOptions(delimiter=delimiter))
         except (pa.ArrowInvalid, UnicodeError):
             return None
-        return frame if _is_tidy(frame, delimiter) else None
+        return frame if _is_tidy(frame) else None
+
+    def read_aligned(self, path: Path, encoding: str, start: int) -> pa.Table | None:
+        """Like `read_tidy`, from a copy with one space between the values and no comments."""
+        with TemporaryDirectory() as folder:
+            with path.open(encoding=encoding) as file, (copy := Path(folder, "rows")).open("wb") as squeezed:
+                while block := file.read(_BLOCK) + file.readline(_BLOCK):
+                    check_cancelled()
+                    squeezed.write(block.encode() if '"' in block else _squeezed(block))
+            return self.read_tidy(copy, "utf-8", start, SPACES)
 
     def read_rows(self, rows: Iterator[Row], settings: Settings) -> pa.Table:
-        """Write the rows out again, one to a line."""
+        """From a copy with one row on each line."""
         width, count = len(self.names), 0
         with TemporaryDirectory() as folder:
-            path = Path(folder, "rows.csv")
-            with path.open("w", encoding="utf-8", newline="") as file:
+            with (copy := Path(folder, "rows")).open("w", encoding="utf-8", newline="") as file:
                 while batch := list(islice(rows, 1 + 100_000 // width)):
                     check_cancelled()
                     check_size(count := count + len(batch), width, settings)
                     csv.writer(file).writerows(batch)
             check_size(count, width, settings)
-            return self._read(path, "utf-8", 1, ParseOptions(newlines_in_values=True))
+            return self._read(copy, "utf-8", 1, ParseOptions(newlines_in_values=True))
 
     def _read(self, path: Path, encoding: str, start: int, parsing: ParseOptions) -> pa.Table:
         encoding = "utf8" if encoding.startswith("utf-8") else encoding  # Arrow skips a BOM itself.
         reading = ReadOptions(column_names=self.names, skip_rows=start - 1, encoding=encoding)
-        converting = ConvertOptions(null_values=MISSING, strings_can_be_null=True)
+        gaps = MISSING - {""} if parsing.delimiter == SPACES else MISSING  # Two spaces leave no gap.
+        converting = ConvertOptions(null_values=gaps, strings_can_be_null=True)
         # Where either mark is as likely, Arrow is given neither, and leaves `1.234` as it is written.
         converting.decimal_point = "\1" if self.mark == "either" else (self.mark or ".")[-1]
         if are_claims_counted():  # A cell is held by Arrow, by NumPy, and once more to be summarised.
@@ -85,26 +96,31 @@ class Converter:
             return read_as(self.doubtful)
 
 
+def _squeezed(lines: str) -> bytes:
+    signs = np.frombuffer(b"\n" + _COMMENT.sub("", lines.replace("\t", " ")).encode(), np.uint8)
+    is_kept = (signs[1:] != ord(" ")) | (signs[:-1] > ord(" "))  # Of a run of spaces, the one after a value.
+    return signs[1:][is_kept].tobytes().replace(b" \n", b"\n")
+
+
 def _count_cells(path: Path, delimiter: str) -> int:
     """Each ends at a delimiter or with its line."""
     cells = 0
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
+        while block := file.read(_BLOCK):
             check_cancelled()
-            signs = np.frombuffer(block, np.uint8)
-            delimiters, *ends = (int(np.count_nonzero(signs == ord(sign))) for sign in delimiter + "\r\n")
+            delimiters, *ends = count_signs(block, delimiter + "\r\n")
             cells += delimiters + max(ends)
     return cells
 
 
-def _is_tidy(frame: pa.Table, delimiter: str) -> bool:
-    gaps = [column.null_count for column in frame.columns]
-    has_blank_rows = all(gaps) and reduce(np.logical_and, map(nulls, frame.columns)).any()
-    if has_blank_rows or (delimiter == SPACES and any(gaps)) or pa.binary() in frame.schema.types:
+def _is_tidy(frame: pa.Table) -> bool:
+    have_gaps = all(column.null_count for column in frame.columns)
+    has_blank_rows = have_gaps and reduce(np.logical_and, map(nulls, frame.columns)).any()
+    if has_blank_rows or pa.binary() in frame.schema.types:
         return False
     for place, column in enumerate(frame.columns):
         # A line break may be an unclosed quote, and a leading quote one that a space kept from being seen.
-        untidy = r'[\r\n]|^\s+"' + (r"|^\s*(#\s|##|#$|$)" if place == 0 else "")
+        untidy = r'[\r\n]|^\s+"|^$' + (r"|^\s*(#\s|##|#$|$)" if place == 0 else "")
         if is_text(column.type) and pc.any(pc.match_substring_regex(pc.unique(column), untidy)).as_py():
             return False
     return True

@@ -1,5 +1,6 @@
 """CSV, TSV and whitespace-separated text."""
 
+import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
@@ -15,10 +16,10 @@ from lossmap.tables.arrow import from_arrow
 from lossmap.tables.assembly import assemble
 from lossmap.tables.conversion import Converter
 from lossmap.tables.dialect import SPACES, TABS, find_delimiter, split_rows
-from lossmap.tables.outline import SAMPLE_ROWS, find_outline
-from lossmap.tables.spelling import STATED, Mark, decimal_mark, is_number
+from lossmap.tables.placement import SAMPLE_ROWS, find_placement
+from lossmap.tables.spelling import STATED, Mark, decimal_mark
 from lossmap.tables.table import Table, check_size
-from lossmap.tables.vocabulary import Row, is_row, trimmed
+from lossmap.tables.vocabulary import Row, is_footnote, is_row, trimmed
 from lossmap_kernels.errors import InputError, LimitError
 
 _LONGEST_LINE = 1 << 20
@@ -31,30 +32,32 @@ def read_delimited(path: Path, encoding: str, read: Reading, settings: Settings)
     head = list(islice(_lines(path, encoding, top, _LONGEST_LINE), SAMPLE_ROWS))
     delimiter = read.delimiter or find_delimiter(head, read.decimal)
     with closing(_lines(path, encoding, top)) as whole:  # A quote may go on below the head.
-        rows = takewhile(lambda row: row[0] < top + len(head), split_rows(whole, delimiter, top))
-        lines = [(n, row, head[n - top]) for n, row in rows]
+        split = takewhile(lambda row: row[0] < top + len(head), split_rows(whole, delimiter, top))
+        lines = [(n, row, head[n - top]) for n, row in split]
     check_size(1, max((len(row) for _, row, _ in lines), default=1), settings)
-    outline = find_outline(lines, read.header, delimiter)
-    width = len(outline.names)
-    sample = {number: row for number, row, _ in lines if number >= outline.start and is_row(row, width)}
+    placement = find_placement(lines, read.header, delimiter)
+    width = len(placement.names)
+    sample = {number: row for number, row, _ in lines if number >= placement.start and is_row(row, width)}
     check_size(len(sample), width, settings)
     shown = list(sample.values())[: 1 + 20_000 // width]
     mark = STATED[read.decimal] if read.decimal else _decimal_mark(shown, delimiter)
     converter = Converter(shown, width, mark)
 
     frame, start = None, min(sample)
-    # Whitespace that is always one space is a delimiter like any other.
-    is_aligned = delimiter == SPACES and any("\t" in line or "  " in line for line in head)
-    if len(delimiter) == 1 and not is_aligned:
+    if delimiter == SPACES and any(re.search(r"\t|^ | [ #\r\n]", line) for line in head[start - top :]):
+        frame = converter.read_aligned(path, encoding, start)
+    elif delimiter != TABS:
         frame = converter.read_tidy(path, encoding, start, delimiter)
-    if frame is None:
+    if frame is None or is_footnote(last := _last_row(frame), width):
         with closing(_lines(path, encoding, start)) as rest:
-            frame = converter.read_rows(
-                _values(split_rows(rest, delimiter, start), width, delimiter), settings
-            )
+            rows = _values(split_rows(rest, delimiter, start), width, delimiter)
+            last = _last_row(frame := converter.read_rows(rows, settings))
     check_size(frame.num_rows, width, settings)
-    last = [(column[-1:].cast(pa.string())[0].as_py() or "").strip() for column in frame.columns]
-    return assemble(outline, lambda at, n: from_arrow(frame[at][:n], mark), frame.num_rows, last)
+    return assemble(placement, lambda at, n: from_arrow(frame[at][:n], mark), frame.num_rows, last)
+
+
+def _last_row(frame: pa.Table) -> Row:
+    return [(column[-1:].cast(pa.string())[0].as_py() or "").strip() for column in frame.columns]
 
 
 def _lines(path: Path, encoding: str, top: int, room: float = inf) -> Generator[str, None, None]:
@@ -83,8 +86,8 @@ def _values(rows: Iterable[tuple[int, Row]], width: int, delimiter: str) -> Iter
     for number, row in rows:
         if not is_row(row, width):
             continue
-        if len(row) == 1 < width and not is_number(row[0]) and len(footer) < 20:
-            footer.append((number, row))  # "Source: …" is no row, unless values follow it.
+        if is_footnote(row, width) and len(footer) < 20:
+            footer.append((number, row))  # It is a row after all if values follow it.
             continue
         for line, cells in (*footer, (number, row)):
             yield cells if len(cells) == width else _fitted(cells, line, width, delimiter)

@@ -66,16 +66,14 @@ def find_delimiter(head: list[str], decimal: str | None) -> str:
     """The delimiter of a file that begins with these lines, and has this decimal mark if that is known."""
     lines = [line for line in head if line.strip() and not line.startswith("# ")]
     text = "".join(lines)
-    signs = ";\t|" if decimal == "," and '"' not in text else ";\t|,"
+    signs = [";", TABS, "\t", "|"] + ([] if decimal == "," and '"' not in text else [","])
     trials = [trial for sign in signs if sign in text and (trial := _Trial(lines, sign)).width > 1]
     if not trials:
         return SPACES
     best = max(trials, key=lambda trial: (trial.digits, len(trial.even)))
-    if best.delimiter == "\t" and re.search(r"\S *\t *\t+ *\S", text):
-        best = max(_Trial(lines, TABS), best, key=lambda trial: len(trial.even))
     if best.delimiter in ";|" or best.has_header:
         return best.delimiter
     # Tabs may only help spaces to align the columns, and the commas in `1,5 2,5` part nothing.
     spaced = _Trial(lines, SPACES)
-    plausible = spaced.has_header or any(re.search(r"\d\s+[-+.]?\d", cell) for cell in best.cells)
+    plausible = spaced.has_header or any(re.search(r"\d\s[-+.]?\d|\s\s", cell) for cell in best.cells)
     return SPACES if plausible and spaced.digits > best.digits else best.delimiter

@@ -3,8 +3,12 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
+from operator import mul
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from lossmap.schema.reading import AUTOMATIC, Reading
 from lossmap.settings import Settings
@@ -16,14 +20,20 @@ from lossmap_kernels.errors import InputError
 from lossmap_kernels.threads import check_cancelled
 
 _SPACE = re.compile(r"(\s*+(```|//|#).*+)*+\s*+")  # With comment lines and Markdown's fences.
-_SIZES = {b",": 48, b"[": 96, b"{": 160, b'"': 24}
+_SIZES = {",": 48, "[": 96, "{": 160, '"': 24}
 """Bytes for each value, list, dict and end of a string."""
 _SHAPES = 'Write columns, as {"x": [1, 2], "y": [3, 5]}, or records, as [{"x": 1, "y": 3}, {"x": 2, "y": 5}].'
 
 
+def count_signs(text: bytes, signs: Iterable[str]) -> list[int]:
+    """How often each occurs. NumPy is several times as quick at it as `bytes.count`."""
+    blocks = np.array_split(np.frombuffer(text, np.uint8), 1 + (len(text) >> 21))
+    return [sum(int(np.count_nonzero(block == ord(sign))) for block in blocks) for sign in signs]
+
+
 def parsed_size(text: bytes) -> int:
     """About how many bytes Python's values take for this JSON, with the columns that are made of them."""
-    return len(text) + sum(size * text.count(sign) for sign, size in _SIZES.items())
+    return len(text) + sum(map(mul, _SIZES.values(), count_signs(text, _SIZES)))
 
 
 def read_json(path: Path, encoding: str, read: Reading, settings: Settings) -> Table:

@@ -1,4 +1,4 @@
-"""What cells and rows may be besides values: names, units, rules, comments and gaps."""
+"""What cells and rows may be besides values: names, units, gaps, comments and details of the file."""
 
 import re
 from itertools import pairwise
@@ -10,18 +10,20 @@ Row = list[str]
 """Cells as stripped text."""
 
 _YEARS = range(1900, 2101)
+RULE = re.compile(r"#*[-=_*+:~ ]{2,}")
+_SENTENCE = re.compile(r"[A-Z][a-z]*(?:(?: [a-z]{2,})+|(?: \w+)+, .*)")
+_FOOTNOTE = re.compile(r"[*†].+|.*(?:: |=).*|\S+ \S+ .*")
+_NAME = re.compile(r"(?:of )?[^\s,;:]*[^\s,;:.!?](?: [(\[].*[)\]])?")  # "# of rooms" is no comment.
 _UNIT = re.compile(
     r"\[.*\]|\(.*\)|[%‰°$€£].?|\w{1,7}/[\w^/]{1,7}|(?:10|\w{1,2})\^.*|\d+[sdn]|(?i:yy.*|hh:mm.*|dd[-./].*)"
     r"|[pnuµμmckMG]?(?:m[23²³]?|[gsVAWJNKLlΩ]|Hz|Pa|eV|Wh|mol|bar|rad|pc|yr|Jy|dBm?|[oO]hm)|[pnuµμm][FTM]|hPa"
     r"|C|min|hr?|mas|Msun|Å|in|ft|lbs?|deg ?[CF]?|psi|rpm|pp[mb]|mag|cm-1|a\.u\.|AU|USD|EUR|TS|RN|Avg|Smp|Tot"
-    r"|(?i:(?:sec|second|volt|amp|ampere|watt|metre|meter)s?|minutes|hours|counts|degrees|celsius|sequence)"
+    r"|(?i:(?:sec|second|volt|amp|ampere|watt|metre|meter)s?|(?:minute|hour|day|count|degree)s|celsius|sequence|rfu)"
 )
-_GAP = re.compile(r"[-–—.*]+|n\.?d\.?|N\.?D\.?|n\.a\.?|[<>] ?(?:[\d.,]+|[A-Z]{2,3})|#\S+[!?]|[Nn]one|missing")
+_GAP = re.compile(r"[-–—.*]+|n\.?d\.?|N\.?D\.?|n\.a\.?|[<>] ?[\w.,]+|BLQ|OVRFLW|#\S+[!?]|[Nn]one|missing")
 _DATE = re.compile(r"\d+[-/:]\d.*|\d+\.\d+\.\d+.*|\d+[- ][A-Za-z]{3}[- ]\d+.*")
-RULE = re.compile(r"#*[-=_*+:~ ]{2,}")
 _KEYS = {"operator", "author", "user", "title", "project", "experiment", "instrument", "device", "comment"}
 _LABELS = {"name", "id", "label", "sample", "group", "class", "type", "site", "subject", "species", "country"}
-_NAME = re.compile(r"(?:of )?[^\s,;:]*[^\s,;:.!?](?: [(\[].*[)\]])?")  # "# of rooms" is no comment.
 
 
 def trimmed(row: Row) -> Row:
@@ -47,56 +49,64 @@ def is_prose(cells: Row) -> bool:
     return any(is_value(cell) or not _NAME.fullmatch(cell) for cell in cells if cell)
 
 
-def may_be_names(cells: Row) -> bool:
-    """No date and no measured number, though perhaps the number of a channel or a year."""
-    return all(kind_of(cell) in ("word", "gap") or (cell.isdecimal() and len(cell) < 5) for cell in cells)
-
-
-def is_units(cells: Row) -> bool:
-    """Most are units, or half are and not just letters, which make names too."""
-    words = [cell for cell in cells if kind_of(cell) != "gap"]
-    units = list(filter(_UNIT.fullmatch, words))
-    return 2 * len(units) + any(len(unit) > 1 for unit in units) > len(words)
-
-
-def are_names(values: Row, words: int) -> bool:
-    """Whether so many words, and any numbers beside them as in `nm,400,410,420`, are names."""
-    if not words or not may_be_names(values):
+def is_footnote(row: Row, width: int) -> bool:
+    """A line such as `Source: …`. Where empty cells pad it, it must read unlike the label of a row."""
+    if width == 1 or row.count("") != len(row) - 1:
         return False
-    steps = {int(after) - int(before) for before, after in pairwise(values)}
-    is_even = len(steps) == 1 and min(steps) > 0 and (len(values) > 2 or values == ["1", "2"])
-    return is_even or all(int(cell) in _YEARS for cell in values) or len(values) < words
+    return kind_of(*row) == "word" and (len(row) == 1 or bool(_FOOTNOTE.fullmatch("".join(row))))
 
 
-def counts_up(cells: Row) -> bool:
-    digits = all(cell.isdecimal() and len(cell) < 19 for cell in cells)
-    return digits and all(int(after) - int(before) == 1 for before, after in pairwise(cells))
+def unit_share(cells: Row) -> float:
+    """The share of words that are units, if half or more. A capital counts half: V and A are names too."""
+    words = [cell for cell in cells if kind_of(cell) != "gap"]
+    units = sum(0.5 if len(word) == 1 and word.isupper() else 1 for word in words if _UNIT.fullmatch(word))
+    return units / len(words) if 2 * units >= len(words) > 0 else 0
 
 
-def have_row_names(rows: list[Row], quoted: bool) -> bool:
-    names = [row[0] for row in rows]
-    return counts_up(names) if kind_of(*names) == "number" and not quoted else len(set(names)) == len(names)
+def are_small(values: Row) -> bool:
+    """Whether they could be the numbers of channels, replicates or years."""
+    return all(cell.isdecimal() and len(cell) < 5 for cell in values)
 
 
-def is_detail(cells: Row) -> bool:
-    key, *rest = list(filter(None, cells)) or [""]
-    return key.endswith((":", "=")) or (len(rest) == 1 and key.lower() in _KEYS)
+def is_numbering(values: Row) -> bool:
+    """Whether they count evenly, as `400,410,420` and `1,2,1,2` do, or are years."""
+    numbers = list(dict.fromkeys(map(int, values))) if are_small(values) else []
+    steps = {after - before for before, after in pairwise(numbers)}
+    is_even = len(steps) == 1 and min(steps) > 0 and (len(numbers) > 2 or numbers == [1, 2])
+    return is_even or (bool(numbers) and all(number in _YEARS for number in numbers))
 
 
-def recurs(cells: Row, rows: list[Row]) -> bool:
-    return any(any(map(eq, cells, row)) for row in rows if row is not cells)
+def stands_out(head: Row, rows: list[Row]) -> bool:
+    """A row of 0, 1, 2 (pandas' default names) or of years, above rows that are nothing like it."""
+    if len(head) < 2 or not is_numbering(head) or int(head[1]) != int(head[0]) + 1:
+        return False
+    rest = [list(filter(is_value, row)) for row in rows]
+    if int(head[0]) in _YEARS:
+        return not any(map(is_numbering, rest))
+    return head[0] == "0" and not any(map(are_small, rest))
+
+
+def is_setting(cells: Row) -> bool:
+    is_count = cells[0].lower() in ("samples", "points", "rows") and not any(cells[2:])
+    return (is_count or cells[0].endswith((":", "="))) and kind_of(*cells[1:2]) in ("number", "date")
+
+
+def title_weight(cells: Row, text: str = "") -> float:
+    """Much for a detail such as `Site:,Oslo` or `Operator,Ann`, and a little for a sentence."""
+    key, *rest = [cell for cell in cells if cell.lstrip("#")] or [""]
+    is_detail = key.endswith((":", "=")) or (len(rest) == 1 and key.lower() in _KEYS)
+    return 2 if is_detail else 0.6 * bool(_SENTENCE.fullmatch(text))
+
+
+def count_details(rows: list[Row]) -> int:
+    """Above a table of text. `Operator,y` is its header after all if a cell of the next row recurs."""
+    for place, (cells, below) in enumerate(pairwise(rows[:-1])):
+        if not title_weight(cells) or any(any(map(eq, below, row)) for row in rows[place + 2 :]):
+            return place
+    return max(len(rows) - 2, 0)
 
 
 def is_labelled(cells: Row, rows: list[Row]) -> bool:
     """Whether a line of words begins as the rows do, like `ann,absent` and unlike `name,y` or `well,y`."""
     own, *others = ((row[0][:1].isupper(), any(map(str.isdigit, row[0]))) for row in (cells, *rows))
     return own in others and cells[0].lower() not in _LABELS
-
-
-def stands_out(head: Row, rest: list[Row]) -> bool:
-    """A row of 0, 1, 2 (pandas' default names) or of years, above rows that are nothing like it."""
-    rest = [list(filter(is_value, row)) for row in rest]
-    if len(head) < 2 or not counts_up(head) or any(map(counts_up, rest)):
-        return False
-    fractions = all(not all(map(str.isdecimal, row)) for row in rest)
-    return (head[0] == "0" and len(head) > 2 and fractions) or int(head[0]) in _YEARS

@@ -55,10 +55,18 @@ def _names(book: CalamineWorkbook, wanted: str | int | None) -> list[str]:
 
 
 def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
-    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
-    margin = [[None] * sheet.width] * (sheet.start or [0])[0]  # So that rows keep their numbers.
-    return margin + [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
+    """From the sheet's first row on, so that rows keep their numbers."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    above, left = sheet.start or (0, 0)
+    found = sheet.to_python(preserve_errors=True, empty_as_none=True)
+    rows: list[list[Any]] = [[None] * sheet.width for _ in range(above)]
+    rows += ([cell.value if isinstance(cell, CellError) else cell for cell in row] for row in found)
+    # A cell that is merged downwards, such as a group's label, holds for each of its rows.
+    for (top, place), (bottom, _) in sheet.merged_cell_ranges:
+        check_cancelled()
+        for row in rows[top + 1 : bottom + 1] if 0 <= place - left < sheet.width else ():
+            row[place - left] = rows[top][place - left]
+    return rows
 
 
 def _check_size(archive: ZipFile, settings: Settings) -> None:
