@@ -13,14 +13,16 @@ from lossmap.tables import read_stream
 def landscape(file: str | None, fields: dict[str, Any], url: str | None, api_key: str | None) -> Landscape:
     fields = dict(fields)
     inline, model = fields.pop("data", None), fields.pop("model")
+    sources = sum(source is not None for source in (file, inline, fields.get("dataset")))
     if fields.get("objective") is not None:
         if file is not None:
             raise InputError(
                 "--objective: it is itself the loss, and reads no FILE. To fit data, use --model."
             )
-    elif (file is None) == (inline is None):
+    elif sources != 1:
         raise InputError(
-            "data: give a FILE, a --request with the field 'data', or an --objective, and only one of them."
+            "data: give a FILE, a --request with the field 'data' or 'dataset', or an --objective, and only "
+            "one of them."
         )
     data = file or inline
     if file == "-":
