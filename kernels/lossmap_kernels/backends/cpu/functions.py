@@ -148,9 +148,10 @@ def _arctan(x: Vectors) -> Vectors:
 def _logarithm(x: Vectors, name: str) -> Vectors:
     """log w = n·ln 2 + 2·artanh(f/(2 + f)), with w = 2ⁿ·(1 + f) and 1 + f within √2 of 1."""
     whole, info, bits_of = x + 1 if name == "log1p" else x, x.info, x.code.bits_of
-    exponent = whole.bitwise("add", bits_of(1) - bits_of(sqrt(0.5))).bitwise("lshr", info.nmant)
-    power = exponent.bitwise("or", bits_of(2.0**info.nmant)) - (2.0**info.nmant + x.bias)
-    shrink = exponent.bitwise("xor", 2 * x.bias + 1).bitwise("sub", 1).as_exponent()  # 2⁻ⁿ
+    exponent = whole.bitwise("add", bits_of(1) - bits_of(sqrt(0.5))).bitwise("and", bits_of(np.inf))
+    shrink = x.like(2.0**x.bias).bitwise("sub", exponent)  # 2⁻ⁿ
+    unit = 2.0**info.nmant  # A whole number in its low bits is added to it.
+    power = exponent.bitwise("lshr", info.nmant).bitwise("or", bits_of(unit)) - (unit + x.bias)
     fraction = x.fma(shrink, shrink - 1 if name == "log1p" else -1)
     twice = _twice_artanh(fraction, 0.3432, (7, 3))
     # Zero, negatives, subnormals, infinity and NaN are those that clipping changes, or that equal nothing.
