@@ -9,6 +9,7 @@ from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.surfaces.planner import Planner
 from lossmap_kernels.surfaces.surface import Surface
 from lossmap_kernels.sweep import Execution, TileTask, run_sweep
+from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.formula import CONSTANTS, parse
 from lossmap_kernels.symbolic.graph import ONE, column, parameter
 from lossmap_kernels.symbolic.losses import LOSSES, row_loss
@@ -21,6 +22,10 @@ def rows(count, seed=0):
         "x": random.uniform(0.1, 2, count),
         "z": random.normal(size=count),
     }
+
+
+def value(node, x=2.0, parameters=(3.0, 5.0)):
+    return evaluate([node], [np.float64(0), np.float64(x), np.float64(x) / 3], np.array(parameters))[0]
 
 
 def graph(text, parameters, columns=("y", "x", "z")):

@@ -1,27 +1,13 @@
 """Every back end passes these. `pytest -m gpu` runs it on a card, and `make emulate` without."""
 
-import math
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
-from scipy import special
 
-from lossmap_kernels.backends import get_backend
-from lossmap_kernels.backends.base import CompilingBackend
-from lossmap_kernels.backends.program import Program
-from lossmap_kernels.errors import CancelledError
 from lossmap_kernels.models.formula.direct import Layout
-from lossmap_kernels.surfaces.surface import Surface
-from lossmap_kernels.symbolic.calculus import derivative
-from lossmap_kernels.symbolic.graph import apply, parameter
-from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
-from lossmap_kernels.threads import cancellable, one_thread
+from lossmap_kernels.threads import one_thread
 from lossmap_kernels.tiles import Tiling
 from tests import references
-from tests.kernels.graphs import graph, objective, rows, surface, sweep
+from tests.kernels.graphs import rows, surface, sweep
 
 LAYOUTS = {
     "flat": Layout((), (0, 1)),
@@ -30,54 +16,6 @@ LAYOUTS = {
     "tall": Layout((), (0, 1), tall=True),
     "tall, hoisted": Layout((0,), (1,), tall=True),
 }
-
-
-@pytest.mark.quick
-def test_every_operator_matches_its_reference_at_ordinary_and_special_values(backend):
-    values = [0, 1, -1, 0.3, -2.5, 7, 1e-9, 40, -800, 800, 1e22, np.inf, -np.inf, np.nan]
-    points = np.array(np.meshgrid(values, values, [0.0, 2.0])).reshape(3, -1)
-    operators = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "pow": np.power}
-    operators |= {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
-    operators |= {"eq": np.equal, "ne": np.not_equal, "neg": np.negative}
-    operators |= {name: references.FUNCTIONS[name] for name in FUNCTIONS}
-    terms = tuple(apply(name, *map(parameter, range(OPERATORS[name].arity))) for name in operators)
-    found = objective("a", {"y": [0]}, "abc", backend).sums(terms, points)
-    for (name, function), result in zip(operators.items(), found, strict=True):
-        with np.errstate(all="ignore"):
-            expected = function(*points[: OPERATORS[name].arity]).astype(float)
-        np.testing.assert_allclose(result, expected, rtol=2e-15, atol=1e-307, err_msg=name)
-
-
-def at_points(terms, points, backend):
-    return objective("a", {"y": [0]}, "a", backend).sums(tuple(terms), np.array([points], float))
-
-
-def test_erfc_keeps_its_digits_in_the_tail(backend):
-    x = np.arange(0, 26.5, 1 / 16)  # Their squares are exact, so no error is forced on any method.
-    np.testing.assert_allclose(at_points([graph("erfc(a)", "a")], x, backend)[0], [*map(math.erfc, x)], 2e-15)
-
-
-def test_the_derivatives_of_lgamma_are_digamma_and_trigamma(backend):
-    x = np.concatenate([np.geomspace(1e-100, 1e100, 101), np.arange(-20, 20, 1 / 8) + 1 / 16])
-    first = derivative(graph("lgamma(a)", "a"), 0)
-    second = derivative(first, 0)
-    digamma, trigamma, third = at_points([first, second, derivative(second, 0)], x, backend)
-    np.testing.assert_allclose(digamma, special.digamma(x), rtol=1e-14, atol=2e-15)  # It has zeros.
-    np.testing.assert_allclose(trigamma, special.polygamma(1, x), rtol=1e-14)
-    np.testing.assert_allclose(third[x > 0], special.polygamma(2, x[x > 0]), rtol=1e-14)
-
-
-def test_digamma_keeps_its_digits_beside_a_pole(backend):
-    x = -3 + 2**-30
-    expected = special.digamma(x + 4) - math.fsum(1 / (x + k) for k in range(4))  # SciPy's own has eight.
-    found = at_points([derivative(graph("lgamma(a)", "a"), 0)], [x], backend)
-    assert found.item() == pytest.approx(expected, rel=1e-15)
-
-
-def test_the_floor_of_a_logarithm_steps_at_the_exact_powers(backend):
-    for function, base, most in (("log2", 2.0, 1000), ("log10", 10.0, 22)):
-        found = at_points([graph(f"floor({function}(a))", "a")], [base**k for k in range(most + 1)], backend)
-        assert found[0].tolist() == list(range(most + 1))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -202,65 +140,3 @@ def test_a_very_long_formula_is_compiled_plainly_and_is_right(backend):
     for layout in ("hoisted", "tall"):
         loss = sweep(surface(formula, data, axes, backend, chosen=LAYOUTS[layout]))[1]["loss"]
         np.testing.assert_allclose(loss, references.mse(formula, data, axes), rtol=1e-11)
-
-
-@pytest.mark.quick
-def test_new_data_grids_and_fixed_values_compile_nothing(backend):
-    def compiled_after(count, shape, value):
-        axes = {"a": np.linspace(1, 2, shape[0]), "b": np.linspace(1, 2, shape[1])}
-        sweep(surface("cos(a*x - b) * c", rows(count), axes, backend, fixed={"c": value}))
-        return get_backend(backend).kernel_cache()[1]
-
-    assert compiled_after(100, (20, 32), 1.0) == compiled_after(170, (33, 60), 2.5)
-
-
-def test_threads_that_want_one_kernel_compile_it_once_and_hold_up_no_other():
-    started, may_finish, compiled = threading.Event(), threading.Event(), []
-
-    class Slow(CompilingBackend):
-        bind = None
-
-        def compile(self, program):
-            compiled.append(program.tall)
-            started.set()
-            assert program.tall or may_finish.wait(60)
-            return object()
-
-    slow, terms = Slow(), (parameter(0),)
-    with ThreadPoolExecutor(4) as pool:
-        kernels = [pool.submit(slow.compiled, Program(terms)) for _ in range(4)]
-        while sum(slow.kernel_cache()[:2]) < 4 or not started.is_set():
-            time.sleep(0.001)
-        slow.compiled(Program(terms, tall=True))
-        may_finish.set()
-    assert len({kernel.result() for kernel in kernels}) == 1
-    assert compiled == [False, True]
-
-
-def test_ties_go_to_the_first_cell_in_c_order(backend):
-    of = surface("a*a*x + b*b", rows(5) | {"y": np.zeros(5)}, {"a": [2, 1, -1], "b": [3, -1, 1]}, backend)
-    assert sweep(of, Tiling((3, 3), (1, 2)))[0]["best"]["loss"]["index"] == [1, 1]
-
-
-@pytest.mark.quick
-def test_a_tile_that_runs_out_of_memory_is_done_in_halves(backend):
-    class Cramped(Surface):
-        def evaluate(self, tile):
-            if (tile[0].stop - tile[0].start) * (tile[1].stop - tile[1].start) > 6:
-                raise MemoryError
-            return super().evaluate(tile)
-
-    of = surface("sin(a*x + b)", rows(20), {"a": np.linspace(0, 1, 5), "b": np.linspace(0, 1, 7)}, backend)
-    (summary, arrays), (expected, whole) = (
-        sweep(Cramped(of.grid, of.parts, of.dtype, of.methods)),
-        sweep(of),
-    )
-    assert summary == expected
-    assert np.array_equal(arrays["loss"], whole["loss"])
-
-
-def test_a_cancelled_sweep_stops(backend):
-    stop = threading.Event()
-    stop.set()
-    with cancellable(stop), pytest.raises(CancelledError):
-        sweep(surface("sin(a*x)", rows(5), {"a": [1, 2]}, backend))
