@@ -146,11 +146,11 @@ class Execution:
         """The stages of which an earlier attempt finished some tiles."""
         return ()
 
-    def allocate(self, stage: str, layer: str, shape: tuple[int, ...], dtype: str) -> Array:
-        """The whole array of a layer, already holding the cells of the tiles in `saved`."""
-        return np.empty(shape, dtype)
+    def allocate(self, stage: str, layers: Mapping[str, str], tiling: Tiling) -> dict[str, Array]:
+        """The whole array of each layer, given its dtype. It holds the cells of the tiles in `saved`."""
+        return {name: np.empty(tiling.shape, dtype) for name, dtype in layers.items()}
 
-    def saved(self, stage: str, tiling: Tiling) -> Mapping[int, Summary]:
+    def saved(self, stage: str) -> Mapping[int, Summary]:
         """The tiles that an earlier attempt finished, and whose cells are still as they were delivered."""
         return {}
 
@@ -186,7 +186,7 @@ def run_sweep(name: str, task: TileTask, execution: Execution, seconds: float) -
     task = _as_begun(name, task, execution)
     tiling = task.tiling
     stage = f"{name}-{'x'.join(map(str, tiling.extents))}"
-    arrays = {key: execution.allocate(stage, key, tiling.shape, dtype) for key, dtype in task.kept.items()}
+    arrays = execution.allocate(stage, task.kept, tiling)
     swept, lock = Swept(Summary(backend="", best={}, counts={}), arrays, []), threading.Lock()
 
     def count(number: int, summary: Summary) -> None:
@@ -202,7 +202,7 @@ def run_sweep(name: str, task: TileTask, execution: Execution, seconds: float) -
             execution.advance(seconds / len(tiling))
         execution.record(stage, number, summary)
 
-    saved = execution.saved(stage, tiling)
+    saved = execution.saved(stage)
     for number, summary in saved.items():
         count(number, summary)
     execution.advance(seconds * len(saved) / len(tiling))

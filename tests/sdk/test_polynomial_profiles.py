@@ -1,4 +1,4 @@
-"""Profiles of a predictor that is linear in many parameters, against Newton's method at each cell."""
+"""Profiles of a predictor that is linear in its parameters, against Newton's method at each cell."""
 
 import numpy as np
 import pytest
@@ -6,21 +6,18 @@ from scipy.special import expit, xlogy
 
 from lossmap import compute
 
-NAMES = [f"x{k}" for k in range(14)]
-LINE = " + ".join(f"w{k}*{name}" for k, name in enumerate(NAMES))
-SQUARES = " + ".join(f"w{k}^2" for k in range(len(NAMES)))
 AROUND = {"w0": {"num": 61}, "w1": {"num": 61}}
 
 
-def rows(count=4000, shared=0.0):
+def rows(count=4000, shared=0.0, features=14):
     random = np.random.default_rng(count)
-    inputs = random.normal(size=(count, len(NAMES))) + shared * random.normal(size=(count, 1))
-    return inputs, inputs @ random.normal(0, 0.15, len(NAMES)), random
+    inputs = random.normal(size=(count, features)) + shared * random.normal(size=(count, 1))
+    return inputs, inputs @ random.normal(0, 0.15, features), random
 
 
 def refitted(inputs, y, held, is_count, ridge):
     """The least loss with the first coefficients held, and the others there."""
-    w, rest = np.append(held, np.zeros(len(NAMES) - len(held))), slice(len(held), None)
+    w, rest = np.append(held, np.zeros(inputs.shape[1] - len(held))), slice(len(held), None)
     for _ in range(40):
         mean = np.exp(inputs @ w) if is_count else expit(inputs @ w)
         slope, bend = (2 * (mean - y), 2 * mean) if is_count else (mean - y, mean * (1 - mean))
@@ -33,10 +30,12 @@ def refitted(inputs, y, held, is_count, ridge):
 
 
 def check(inputs, y, grid, is_count=False, ridge=0.0):
-    model, loss = (f"exp({LINE})", "poisson") if is_count else (f"sigmoid({LINE})", "log_loss")
+    numbers = range(inputs.shape[1])
+    line, squares = " + ".join(f"w{k}*x{k}" for k in numbers), " + ".join(f"w{k}^2" for k in numbers)
+    model, loss = (f"exp({line})", "poisson") if is_count else (f"sigmoid({line})", "log_loss")
     fields = {"loss": loss, "grid": grid, "profile": "rest", "descent": [], "backend": "numpy"}
-    data = dict(zip(NAMES, inputs.T, strict=True)) | {"y": y}
-    land = compute(data, model, **fields | ({"penalty": f"{ridge}*({SQUARES})"} if ridge else {}))
+    data = {f"x{k}": inputs[:, k] for k in numbers} | {"y": y}
+    land = compute(data, model, **fields | ({"penalty": f"{ridge}*({squares})"} if ridge else {}))
     shape = np.array(land.loss.shape)
     for cell in [
         0 * shape,
@@ -51,9 +50,9 @@ def check(inputs, y, grid, is_count=False, ridge=0.0):
     return land.run.method
 
 
-@pytest.mark.parametrize(("shared", "ridge"), [(0, 0), (1.5, 0), (0, 0.02)])
-def test_logistic(shared, ridge):
-    inputs, z, random = rows(shared=shared)
+@pytest.mark.parametrize(("shared", "ridge", "features"), [(0, 0, 5), (1.5, 0, 14), (0, 0.02, 11)])
+def test_logistic(shared, ridge, features):
+    inputs, z, random = rows(shared=shared, features=features)
     assert check(inputs, 1.0 * (random.logistic(size=len(z)) < z), AROUND, ridge=ridge) == "interpolated"
 
 

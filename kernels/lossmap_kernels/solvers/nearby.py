@@ -7,7 +7,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array, or_worst
 from lossmap_kernels.objective import Bounds, Objective
 from lossmap_kernels.objective.certificate import TOLERANCES
-from lossmap_kernels.objective.condensation import Demand
+from lossmap_kernels.objective.condensation import Condensation, Demand
 from lossmap_kernels.objective.systems import System
 from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.solvers.sheet import lattice_of
@@ -37,8 +37,9 @@ def condensed_around(objective: Objective, points: Array, passes: float) -> Obje
     if not may_condense(objective, passes) or objective.is_certified(points):
         return objective
     for held, room in ((points, _AMPLE), (points[:, :1], _SNUG), (points[:, :1], _TIGHT)):
-        if condensed := _condensed_for(objective, held, room):
-            return condensed
+        demand = _demand(objective, held, room)
+        if demand and (plan := objective.condensation(demand)) and _will_serve(objective, plan, room):
+            return objective.condensed(plan)
     return objective
 
 
@@ -62,8 +63,13 @@ def condensed_across(objective: Objective, lattice: Array, passes: float) -> Obj
         points = part.reshape(len(part), -1)
         if not may_condense(objective, share) or objective.is_certified(points):
             continue
-        if condensed := _condensed_for(objective, points, _SNUG if part is lattice else _TIGHT):
-            objective = condensed
+        room = _SNUG if part is lattice else _TIGHT
+        demand = _demand(objective, points, room)
+        plan = objective.condensation(demand) if demand else None
+        if demand and plan is None:  # No box will do, as where a model reads several columns.
+            break
+        if plan and _will_serve(objective, plan, room):
+            objective = objective.condensed(plan)
         elif max(part.shape[1:]) > 2 and may_condense(objective, share / 8):
             parts += [(half, share / 2) for half in _halves(part)]
     return objective
@@ -76,8 +82,8 @@ def _halves(lattice: Array) -> list[Array]:
     return [lattice.take(half, side) for half in (lines[: len(lines) // 2 + 1], lines[len(lines) // 2 :])]
 
 
-def _condensed_for(objective: Objective, points: Array, room: float) -> Objective | None:
-    """If that leaves few rows, and vouches for losses as low as those at the points."""
+def _demand(objective: Objective, points: Array, room: float) -> Demand | None:
+    """For a box around some points, if the loss is finite at them all."""
     free, sample = objective.everything, objective.thinned(_SAMPLE_ROWS).by_rows()
     losses = or_worst(sample.losses(points))
     if losses.max() == np.inf:
@@ -87,11 +93,14 @@ def _condensed_for(objective: Objective, points: Array, room: float) -> Objectiv
     inverse = -system.steps(np.eye(len(free))[:, :, None], 1e-9 * system.diagonal)[:, :, 0]
     reach = np.nan_to_num(np.sqrt(abs(loss) * inverse.diagonal()), posinf=0)
     box = _box(objective, points, room * reach, keeps_signs=room < _AMPLE)
-    plan = objective.condensation(Demand(box, near, loss, TOLERANCES["float64"], free, system.diagonal[:, 0]))
-    rows, is_exact = len(objective.rows), abs(loss) < 1e12 * objective.rounding
-    if plan is None or plan.rows > min(rows / 2.5, max(_FEW_ENOUGH, rows / (3 if room == _TIGHT else 100))):
-        return None
-    return objective.condensed(plan) if plan.floor < 0.7 * abs(loss) or is_exact else None
+    return Demand(box, near, loss, TOLERANCES["float64"], free, system.diagonal[:, 0])
+
+
+def _will_serve(objective: Objective, plan: Condensation, room: float) -> bool:
+    """Whether it leaves few rows, and vouches for losses as low as the one that is known."""
+    rows, loss = len(objective.rows), abs(plan.demand.loss)
+    most = min(rows / 2.5, max(_FEW_ENOUGH, rows / (3 if room == _TIGHT else 100)))
+    return bool(plan.rows <= most and (plan.floor < 0.7 * loss or loss < 1e12 * objective.rounding))
 
 
 def _box(objective: Objective, points: Array, room: Array, keeps_signs: bool) -> Bounds:

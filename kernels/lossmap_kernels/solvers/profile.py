@@ -14,7 +14,7 @@ from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import judged
 from lossmap_kernels.solvers.chord import Chord
 from lossmap_kernels.solvers.refit import Fit, join, refit
-from lossmap_kernels.solvers.search import plausible_points
+from lossmap_kernels.solvers.rounds import plausible_points
 from lossmap_kernels.solvers.sheet import Sheet, lattice_of, sheet_lattice, sheet_repays
 from lossmap_kernels.solvers.stalls import gaps_between_rows
 from lossmap_kernels.tiles import MAX_CELLS, mesh
