@@ -31,6 +31,18 @@ def test_a_job_gives_what_a_request_gives(server, kind):
     assert server.http.get(f"/v1/jobs/{job['id']}/result?slice=::2,1").is_success
 
 
+def test_a_job_with_many_groups_keeps_their_surfaces_in_one_file(server):
+    x, group = np.tile([1.0, 2.0], 300), np.repeat(np.arange(300), 2)
+    data = {"x": x.tolist(), "group": group.tolist(), "y": (group + x).tolist()}
+    id = submit(server, line(data=data, model="a*x + b*x^2 + c[group]", profile="rest"))
+    assert server.ended_job(id)["status"] == "done"
+    profiled = server.http.get(f"/v1/jobs/{id}/result?slice=1,0").json()["profiled"]  # At a = 1, b = −1.
+    assert {name: value for name, (value,) in profiled.items()} == pytest.approx(
+        {f"c[{k}]": k + np.mean(x**2) for k in range(300)}
+    )
+    assert len(list(server.data_dir.glob(f"jobs/{id}/*.npy"))) == 1
+
+
 @pytest.fixture(scope="module")
 def done(server):
     return f"/v1/jobs/{server.ended_job(submit(server, line(120, 9)))['id']}/result"

@@ -4,7 +4,7 @@ import hashlib
 import mmap
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Mapping
 from math import prod
 from pathlib import Path
 
@@ -15,6 +15,9 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.tiles import Tile
 from lossmap_service.store.disk import make_durable, take_room
 
+StackIndex = tuple[str, int]
+"""The name of a file, and the index of one array in its stack."""
+
 
 class LostTilesError(UnavailableError):
     """The job goes back in the queue, and its next attempt finds which tiles to compute again."""
@@ -24,11 +27,11 @@ class LostTilesError(UnavailableError):
 
 
 def file_stem(name: str) -> str:
-    """A layer may be named after a parameter, and that is the user's text."""
+    """A stage's name may be long, and hold signs that a file's may not."""
     return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
-class LayerFile:
+class _MappedFile:
     """A `.npy` file, made or mended to fit. It keeps whatever cells it had, right or wrong."""
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: str) -> None:
@@ -49,8 +52,27 @@ class LayerFile:
         make_durable(self.path, self._mapping)
 
 
-def tile_checksum(layers: Iterable[LayerFile], tile: Tile) -> int:
-    checksum = 0
-    for layer in layers:
-        checksum = zlib.crc32(np.ascontiguousarray(layer.cells[tile]).data, checksum)
-    return checksum
+class Layers:
+    """The arrays of one sweep. Those of one dtype are stacked in one file, as there may be thousands."""
+
+    def __init__(self, home: Path, stage: str, dtypes: Mapping[str, str], shape: tuple[int, ...]) -> None:
+        self._files: list[_MappedFile] = []
+        self.places: dict[str, StackIndex] = {}
+        found: dict[str, Array] = {}
+        for dtype in dict.fromkeys(dtypes.values()):
+            names = [name for name in dtypes if dtypes[name] == dtype]
+            file = _MappedFile(home / f"{file_stem(f'{stage} {names}')}.npy", (len(names), *shape), dtype)
+            self._files.append(file)
+            self.places |= {name: (file.path.name, place) for place, name in enumerate(names)}
+            found |= zip(names, file.cells, strict=True)
+        self.arrays = {name: found[name] for name in dtypes}
+
+    def flush(self) -> None:
+        for file in self._files:
+            file.flush()
+
+    def checksum(self, tile: Tile) -> int:
+        checksum = 0
+        for file in self._files:
+            checksum = zlib.crc32(np.ascontiguousarray(file.cells[:, *tile]).data, checksum)
+        return checksum

@@ -1,12 +1,13 @@
 """A job's result on disk, and slices of it.
 
-Each surface is a `.npy` file, so that a slice reads only its own cells. `result.npz` holds the rest of the
-landscape, and `surfaces.json` says which file is which surface.
+The surfaces are in `.npy` files, so that a slice reads only its own cells. `result.npz` holds the rest of the
+landscape. `surfaces.json` has each surface's `StackIndex`, or from format 1 the name of a file of its own.
 """
 
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from math import isclose
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from lossmap import InputError, Landscape, load
 from lossmap.formats import write_npy_header
 from lossmap.schema.reply import Note
 from lossmap_kernels.arrays import Array
-from lossmap_service.jobs.layers import LayerFile
+from lossmap_service.jobs.layers import Layers, StackIndex
 from lossmap_service.store.manifests import Manifest, seal
 
 _REST, _SURFACES = "result.npz", "surfaces.json"
@@ -25,26 +26,36 @@ _NUMBER = r"\s*(-?[0-9]{1,18})?\s*"
 _SPAN = re.compile(f"{_NUMBER}:{_NUMBER}(?::{_NUMBER})?")
 
 
-def save_result(land: Landscape, home: Path, layers: Iterable[LayerFile]) -> Manifest:
-    """A surface that is one of the `layers` stays in its file."""
-    paths = {id(layer.cells): layer.path for layer in layers}
-    names = {}
-    for number, (name, surface) in enumerate(land.surfaces().items()):
-        if (path := paths.get(id(surface))) is None:
-            path, surface = home / f"surface-{number}.npy", np.ascontiguousarray(surface)
-            # NumPy's own writing would hide the errno of a full disk.
-            with path.open("wb") as file:
-                write_npy_header(file, surface)
-                file.write(surface.data)
-        names[name] = path.name
-    _with_surfaces(land, dict.fromkeys(names, np.empty(0))).save(home / _REST)
-    (home / _SURFACES).write_text(json.dumps(names))
-    return seal(home, [_REST, _SURFACES, *names.values()])
+def save_result(land: Landscape, home: Path, sweeps: Iterable[Layers]) -> Manifest:
+    """A surface that is a layer of one of the `sweeps` stays in its file."""
+    mapped = {id(array): layers.places[name] for layers in sweeps for name, array in layers.arrays.items()}
+    places = {
+        name: mapped.get(id(surface)) or _write(home / f"surface-{number}.npy", surface)
+        for number, (name, surface) in enumerate(land.surfaces().items())
+    }
+    _with_surfaces(land, dict.fromkeys(places, np.empty(0))).save(home / _REST)
+    (home / _SURFACES).write_text(json.dumps(places))
+    return seal(home, {_REST, _SURFACES, *(file for file, _ in places.values())})
+
+
+def _write(path: Path, surface: Array) -> StackIndex:
+    """Not by NumPy's own writing, which would hide the errno of a full disk."""
+    stack = np.ascontiguousarray(surface)[None]
+    with path.open("wb") as file:
+        write_npy_header(file, stack)
+        file.write(stack.data)
+    return path.name, 0
 
 
 def open_result(home: Path) -> Landscape:
-    names = json.loads((home / _SURFACES).read_text())
-    surfaces = {name: np.asarray(np.load(home / file, mmap_mode="r")) for name, file in names.items()}
+    @cache
+    def mapped(file: str) -> Array:
+        return np.asarray(np.load(home / file, mmap_mode="r"))
+
+    surfaces = {
+        name: mapped(place) if isinstance(place, str) else mapped(place[0])[place[1]]
+        for name, place in json.loads((home / _SURFACES).read_text()).items()
+    }
     return _with_surfaces(load(home / _REST), surfaces)
 
 

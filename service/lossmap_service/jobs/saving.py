@@ -9,7 +9,7 @@ from pathlib import Path
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.sweep import Deliver, Execution, Summary, TileTask
 from lossmap_kernels.tiles import Tiling
-from lossmap_service.jobs.layers import LayerFile, file_stem
+from lossmap_service.jobs.layers import Layers
 from lossmap_service.jobs.progress import Autosave, Progress
 from lossmap_service.jobs.states import States
 from lossmap_service.jobs.tiles import SavedTiles
@@ -36,7 +36,6 @@ class SavingExecution(Execution):
 
     def __post_init__(self) -> None:
         self._job, self._thread = self.home.name, threading.current_thread()
-        self._allocated: dict[str, LayerFile] = {}
         self._sweeps: dict[str, SavedTiles] = {}
         self._sweep: SavedTiles | None = None
         """The one in progress."""
@@ -51,15 +50,14 @@ class SavingExecution(Execution):
         most_first = "SELECT stage FROM tiles WHERE job = ? GROUP BY stage ORDER BY count(*) DESC"
         return [row[0] for row in self.folder.query(most_first, self._job)]
 
-    def allocate(self, stage: str, layer: str, shape: tuple[int, ...], dtype: str) -> Array:
-        path = self.home / f"{file_stem(f'{stage} {layer}')}.npy"
-        mapped = self._allocated[layer] = LayerFile(path, shape, dtype)
+    def allocate(self, stage: str, layers: Mapping[str, str], tiling: Tiling) -> dict[str, Array]:
+        mapped = Layers(self.home, stage, layers, tiling.shape)
         self.folder.change(_BEYOND_THE_ESTIMATE, size_of(self.home), self._job)
-        return mapped.cells
+        self._sweeps[stage] = SavedTiles(self.folder, self._job, stage, tiling, mapped)
+        return dict(mapped.arrays)
 
-    def saved(self, stage: str, tiling: Tiling) -> Mapping[int, Summary]:
-        layers = [self._allocated.pop(name) for name in sorted(self._allocated)]
-        self._sweep = self._sweeps[stage] = SavedTiles(self.folder, self._job, stage, tiling, layers)
+    def saved(self, stage: str) -> Mapping[int, Summary]:
+        self._sweep = self._sweeps[stage]
         if self._sweep:
             self.progress.restoring()
             self.metrics.tiles.labels("restored").inc(len(self._sweep))
@@ -94,8 +92,9 @@ class SavingExecution(Execution):
         self.metrics.tiles.labels("computed").inc(count)
 
     def amend(self, layer: Array, change: Callable[[], None]) -> None:
-        (sweep,) = (each for each in self._sweeps.values() if any(own.cells is layer for own in each.layers))
-        sweep.amend(layer, change)
+        for sweep in self._sweeps.values():
+            if any(own is layer for own in sweep.layers.arrays.values()):
+                sweep.amend(layer, change)
 
     def recall(self, stage: str) -> Mapping[str, Array] | None:
         if (state := self._states.load(stage)) is not None:
@@ -124,11 +123,9 @@ class SavingExecution(Execution):
         change = "UPDATE jobs SET progress = max(progress, ?), attempts = attempts * ? WHERE id = ?"
         self.folder.query(change, self.progress.share, not is_headway, self._job)
 
-    def finished_layers(self) -> list[LayerFile]:
-        """At the job's end: every layer, checked and on the disk."""
+    def finished_layers(self) -> list[Layers]:
+        """At the job's end: those of every sweep, checked and on the disk."""
         for sweep in self._sweeps.values():
             sweep.check()
-        layers = [layer for sweep in self._sweeps.values() for layer in sweep.layers]
-        for layer in layers:
-            layer.flush()
-        return layers
+            sweep.layers.flush()
+        return [sweep.layers for sweep in self._sweeps.values()]

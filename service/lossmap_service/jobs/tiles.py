@@ -9,7 +9,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.sweep import Summary
 from lossmap_kernels.threads import cores, spread
 from lossmap_kernels.tiles import Tiling
-from lossmap_service.jobs.layers import LayerFile, LostTilesError, tile_checksum
+from lossmap_service.jobs.layers import Layers, LostTilesError
 from lossmap_service.store.folder import Folder
 
 _OF_SWEEP = "FROM tiles WHERE job = ? AND stage = ?"
@@ -24,7 +24,7 @@ _CHECKED_BYTES_A_SECOND = 100e6
 class SavedTiles(Mapping[int, Summary]):
     """As a mapping, those of earlier attempts. It reads each when asked: 10¹² cells are millions of tiles."""
 
-    def __init__(self, folder: Folder, job: str, stage: str, tiling: Tiling, layers: list[LayerFile]) -> None:
+    def __init__(self, folder: Folder, job: str, stage: str, tiling: Tiling, layers: Layers) -> None:
         self._folder, self._key, self._tiling, self.layers = folder, (job, stage), tiling, layers
         self._earlier = self._intact()
         self._checked = time.monotonic()
@@ -56,8 +56,7 @@ class SavedTiles(Mapping[int, Summary]):
         with self._lock:
             finished, self._finished = self._finished, []
         if finished:
-            for layer in self.layers:
-                layer.flush()
+            self.layers.flush()
             with self._folder.transaction() as database:
                 note_progress(database.executemany(_ADD, finished).rowcount > 0)
         return len(finished)
@@ -71,9 +70,9 @@ class SavedTiles(Mapping[int, Summary]):
 
     def check(self) -> None:
         """Lock a finished sweep's cells, and check them if they have lain on the disk for long."""
-        for layer in self.layers:
-            layer.cells.flags.writeable = False
-        size = sum(layer.cells.nbytes for layer in self.layers)
+        for layer in self.layers.arrays.values():
+            layer.flags.writeable = False
+        size = sum(layer.nbytes for layer in self.layers.arrays.values())
         if 0 < size < _CHECKED_BYTES_A_SECOND * (time.monotonic() - self._checked):
             if self._checksums(range(len(self._tiling))) != (self._amended or self._recorded()):
                 raise LostTilesError
@@ -85,7 +84,7 @@ class SavedTiles(Mapping[int, Summary]):
 
     def _intact(self) -> set[int]:
         recorded = self._recorded()
-        found = self._checksums(recorded) if self.layers else recorded
+        found = self._checksums(recorded) if self.layers.arrays else recorded
         return {number for number, checksum in found.items() if checksum == recorded[number]}
 
     def _checksums(self, numbers: Collection[int]) -> dict[int, int]:
@@ -95,4 +94,4 @@ class SavedTiles(Mapping[int, Summary]):
         return found
 
     def _checksum(self, number: int) -> int:
-        return tile_checksum(self.layers, self._tiling.tile(number))
+        return self.layers.checksum(self._tiling.tile(number))
