@@ -98,6 +98,7 @@ def _tune_process(service: Service) -> None:
 
 
 def _announce(service: Service, host: str, port: int) -> None:
+    host = socket.gethostname() if host in ("", "0.0.0.0", "::") else host  # No browser opens a wildcard.
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     event("listening", url=url, data_dir=str(service.folder.path))
     print(f"lossmap is serving at {url} (the API reference is at {url}/docs)", flush=True)
