@@ -12,7 +12,8 @@ Y = np.sin(3 * T + 0.6) + np.random.default_rng(1).normal(0, 0.3, 40)
 
 
 def fit(model, grid):
-    land = lossmap.compute({"t": T, "y": Y}, model, grid=grid, descent=[], polish=True)
+    data = {"t": T, "y": Y, "site": np.resize(["a", "b"], len(T))}
+    land = lossmap.compute(data, model, grid=grid, profile="rest", descent=[], polish=True)
     return land, {note.code: note.message for note in land.notes}
 
 
@@ -22,6 +23,11 @@ def test_a_poor_fit_within_the_ranges_is_held_against_a_search_beyond_them():
     assert 5 < land.optimum.params["w"] < 6
     assert verdict(land).point == "Local minimum" and land.optimum.stderr is None
     assert f"{np.mean(lowest.fun**2):.6g}" in notes["lower_outside"]
+
+
+def test_groups_are_searched_too():
+    land, notes = fit("sin(w*t + p[site])", {"w": (5, 6, 31)})
+    assert verdict(land).point == "Local minimum" and "lower_outside" in notes
 
 
 def test_a_poor_fit_that_nothing_beats_is_still_the_optimum():

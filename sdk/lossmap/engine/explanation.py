@@ -8,12 +8,15 @@ from lossmap.engine.diagnosis import diagnose
 from lossmap.engine.findings import as_point
 from lossmap.engine.model import Problem
 from lossmap.engine.optimum import add_optimum, add_uncertainty
+from lossmap.engine.placing import search_for_optimum
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Minimum
+from lossmap_kernels.errors import InputError
+from lossmap_kernels.objective.misfit import misfit
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.runaway import Runaway, find_runaway
-from lossmap_kernels.solvers.search import misfit, search, search_seconds
+from lossmap_kernels.solvers.search import search_seconds
 from lossmap_kernels.solvers.uncertainty import has_likelihood
 
 _MOST_SEARCH_SECONDS = 1
@@ -78,8 +81,11 @@ def _search_beyond(land: Landscape, problem: Problem, grid: Grid) -> Minimum | N
     """A fit outside the ranges that the data clearly prefer."""
     assert land.optimum is not None
     ranges = [None if k in grid.swept else values for k, values in enumerate(problem.ranges)]
-    found = search(grid.objective, replace(problem, ranges=ranges).prior())
-    if found is None or grid.bounds.hold(found.points[:, 0]):
+    try:
+        found = search_for_optimum(replace(problem, ranges=ranges))
+    except InputError:  # The loss is finite in little more than the ranges.
+        return None
+    if grid.bounds.hold(found.points[:, 0]):
         return None
     lowest = Minimum(params=problem.named(found.points[:, 0]), loss=found.loss[0])
     return lowest if doubts.rules_out(lowest, land.optimum, grid) else None

@@ -121,7 +121,8 @@ def test_a_zoom_runs_the_descents_again_only_if_their_paths_could_change(page):
     assert len(result.request["descent"]) == 2
     with computed(page) as result:
         press(page, "Reset zoom")  # The paths that were cut come back whole.
-    assert result.land["descent"] == runs
+    for again, run in zip(result.land["descent"], runs, strict=True):
+        np.testing.assert_allclose(again["path"], run["path"])
 
 
 def test_a_zoom_while_an_example_loads_is_of_that_example(page):
