@@ -72,3 +72,17 @@ def test_a_far_row_whose_class_turns_between_the_knots():
 def test_a_grid_so_wide_that_one_hessian_does_not_serve():
     inputs, z, random = rows(600)
     assert check(inputs, 1.0 * (random.logistic(size=len(z)) < z), {"w0": (-9, 9, 150)}) == "direct"
+
+
+@pytest.mark.parametrize("features", [2, 12])
+@pytest.mark.parametrize("cells", [7, 41])
+def test_features_far_from_zero_leave_no_refit_stalled_on_a_saturated_sigmoid(features, cells):
+    inputs, z, random = rows(700, features=features)
+    y = 1.0 * (random.logistic(size=len(z)) < z)
+    data = {f"x{k}": values + 300 * (k + 1) for k, values in enumerate(inputs.T)} | {"y": y}
+    land = compute(data, "logistic", grid={"w_x0": {"num": cells}, "w_x1": {"num": cells}}, profile="rest")
+    assert not land.notes
+    centred = np.column_stack([inputs, np.ones(len(y))])
+    for i, j in [(0, 0), (0, -1), (-1, 2)]:
+        held = [land.axes["w_x0"][i], land.axes["w_x1"][j]]
+        assert land.loss[i, j] == pytest.approx(refitted(centred, y, held, False, 0)[0], rel=1e-9)

@@ -17,6 +17,7 @@ from lossmap_kernels.solvers.refit import Fit, join, refit
 from lossmap_kernels.solvers.rounds import plausible_points
 from lossmap_kernels.solvers.sheet import Sheet, lattice_of, sheet_lattice, sheet_repays
 from lossmap_kernels.solvers.stalls import gaps_between_rows
+from lossmap_kernels.solvers.tangent import Tangent, carried
 from lossmap_kernels.tiles import MAX_CELLS, mesh
 
 _ANCHORS = 36
@@ -32,7 +33,7 @@ _NO_FITS = Fit.at(np.empty((0, 0)), 0)
 class Starts:
     """Where the refit of any cell starts, whatever tile it falls in."""
 
-    optimum: Array
+    tangent: Tangent
     thresholds: Free = ()
     gaps: Fit = _NO_FITS
     """The best fits with a profiled threshold between other rows nearby, where no derivative leads."""
@@ -66,7 +67,7 @@ def find_starts(
     cells, corners = mesh(lattice), mesh([values[[0, -1]] for values in lattice])
     profiled = objective.everything[len(axes) :]
     if Chord.repays(objective, profiled) and (chord := Chord.at(objective, optimum, profiled)):
-        fit = chord.refit(objective, _carried(objective, starts.optimum, np.hstack([corners, cells])), 1e-18)
+        fit = chord.refit(objective, starts.tangent.starts(objective, np.hstack([corners, cells])), 1e-18)
         at_corners, on_lattice = np.split(fit.points, [corners.shape[1]], axis=1)
         if fit.converged.all() and chord.suits(objective, at_corners):
             return replace(starts, sheet=Sheet.through(objective, lattice, on_lattice), chord=chord)
@@ -78,10 +79,11 @@ def _searched_starts(objective: Objective, axes: list[Array], optimum: Array) ->
     """Search widely on a coarse grid, to learn whether starting from the optimum is enough."""
     count, profiled, sample = len(axes), objective.everything[len(axes) :], objective.sketch(_ROWS)
     prior = objective.prior(profiled, objective.bounds, {k: optimum[k] for k in profiled})
-    starts = Starts(optimum[:, None], prior.thresholds, _neighbouring_gaps(objective, prior, optimum))
+    tangent = Tangent.at(objective, optimum, count)
+    starts = Starts(tangent, prior.thresholds, _neighbouring_gaps(objective, prior, optimum))
     anchors = lattice_of(axes, max(2, int(_ANCHORS ** (1 / count))))
     cells, random = mesh(anchors), np.random.default_rng(0)
-    usual, places = _carried(objective, starts.optimum, cells), np.arange(cells.shape[1])
+    usual, places = starts.tangent.starts(objective, cells), np.arange(cells.shape[1])
     has_one_basin = objective.is_convex(profiled) and np.isfinite(objective.losses(usual)).all()
     if has_one_basin or not prior.draws_at_cells:
         return starts
@@ -108,11 +110,6 @@ def _neighbouring_gaps(objective: Objective, prior: Prior, optimum: Array) -> Fi
             fits.append(refit(objective, with_values(optimum, k, gaps[places]), smooth))
     found = join(*fits)
     return found.of(np.argsort(found.loss, kind="stable"))
-
-
-def _carried(objective: Objective, point: Array, cells: Array) -> Array:
-    frame = objective.recentred(objective.everything[len(cells) :])
-    return frame.moved(point, range(len(cells)), cells)
 
 
 def refit_cells(objective: Objective, starts: Starts, cells: Array) -> Fit:
@@ -153,7 +150,7 @@ def _keep_better(fit: Fit, chosen: Array, other: Fit, margin: float = -1e-9) -> 
 def _from_every_start(objective: Objective, starts: Starts, cells: Array) -> Fit:
     profiled, every = objective.everything[len(cells) :], np.arange(cells.shape[1])
     smooth = without(profiled, starts.thresholds)
-    origins = [_carried(objective, starts.optimum, cells)]
+    origins = [starts.tangent.starts(objective, cells)]
     if starts.anchors is not None and starts.solutions is not None:
         for side in (0, 1):  # From the anchors after and before each cell.
             pairs = zip(starts.anchors, cells, strict=True)
@@ -175,7 +172,7 @@ def _from_every_start(objective: Objective, starts: Starts, cells: Array) -> Fit
                 retry(undefined, objective.complete(cells[:, undefined], values[:, None]))
     for point, floor in zip(starts.gaps.points.T, starts.gaps.loss, strict=True):
         if len(higher := np.flatnonzero(or_worst(fit.loss) > floor)):
-            retry(higher, _carried(objective, point[:, None], cells[:, higher]), smooth)
+            retry(higher, carried(objective, point[:, None], cells[:, higher]), smooth)
     if starts.thresholds:
         retry(every, fit.points)
         # A kink that has come to rest on a row stalls the others, which go on without it.

@@ -6,6 +6,7 @@ so both are interpolated under the certificate. The gradient bounds how far the 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Protocol, cast, runtime_checkable
@@ -20,6 +21,7 @@ from lossmap_kernels.objective.penalised import Penalised
 from lossmap_kernels.solvers.chord import Chord
 from lossmap_kernels.solvers.profile import Starts
 from lossmap_kernels.solvers.sheet import Sheet
+from lossmap_kernels.solvers.tangent import Tangent
 from lossmap_kernels.surfaces.interpolation import LEBESGUE, Interpolant, Span, in_turn, series_through
 from lossmap_kernels.tiles import Method, mesh
 
@@ -105,34 +107,38 @@ def polynomial_profile(objective: Objective, axes: list[Array], optimum: Array) 
     chord = Chord.at(objective, optimum, objective.everything[len(axes) :])
     if chord is None or any(span.log_sign or not span.has_room for span in whole):
         return None
-    least = float(objective.losses(optimum[:, None])[0])
-    sheet = _PolynomialSheet(
-        [replace(span, nodes=1) for span in whole], optimum.reshape(*[1] * len(axes), -1)
-    )
-    for lines in _LINES:
-        coarse = [replace(span, nodes=lines) for span in whole]
-        fit = chord.refit(objective, sheet([span.knots for span in coarse]), 1e-17)
-        sheet = _PolynomialSheet.through(coarse, fit.points)
-        if not fit.converged.all() or (nodes := _nodes(objective, chord, sheet, _ERROR * least)) is None:
+    tangent = Tangent.at(objective, optimum, len(axes))
+    least = float(objective.losses(tangent.optimum)[0])
+    for sheet in _ever_closer_sheets(objective, chord, whole, tangent):
+        nodes = _nodes(objective, chord, sheet, _ERROR * least)
+        if nodes is None or _LEAST_GAIN * prod(nodes) > prod(shape):
             return None
-        if _LEAST_GAIN * prod(nodes) > prod(shape):
-            return None
-
         spans = [replace(span, nodes=count) for span, count in zip(whole, nodes, strict=True)]
-        losses, points, excess = chord.step(objective, sheet([span.knots for span in spans]))
+        losses, stepped, excess = chord.step(objective, sheet([span.knots for span in spans]))
         loss = Interpolant(spans, losses.reshape(nodes))
         between_knots = (np.sqrt(excess.max()) * LEBESGUE ** len(axes) + np.sqrt(_ERROR * least)) ** 2
         if between_knots + _ERROR * least + loss.rounding < TOLERANCES["float64"] * least:
-            break
-    else:
-        return None
+            closest, lattice = _PolynomialSheet.through(spans, stepped), [span.knots[::-1] for span in spans]
+            starts = Starts(tangent, sheet=Sheet.through(objective, lattice, closest(lattice)), chord=chord)
+            return PolynomialProfile(shape, _cell_seconds(objective, shape), loss, closest, starts)
+    return None
 
-    sheet = _PolynomialSheet.through(spans, points)
-    if not chord.suits(objective, sheet([span.values[[0, -1]] for span in spans])):
-        return None
-    lattice = [span.knots[::-1] for span in spans]
-    starts = Starts(optimum[:, None], sheet=Sheet.through(objective, lattice, sheet(lattice)), chord=chord)
-    return PolynomialProfile(shape, _cell_seconds(objective, shape), loss, sheet, starts)
+
+def _ever_closer_sheets(
+    objective: Objective, chord: Chord, whole: list[Span], tangent: Tangent
+) -> Iterator[_PolynomialSheet]:
+    """Through the refits on finer and finer lattices, unless the one Hessian fails."""
+    sheet = None
+    for lines in _LINES:
+        spans, is_first = [replace(span, nodes=lines) for span in whole], sheet is None
+        knots = [span.knots for span in spans]
+        starts = sheet(knots) if sheet else tangent.starts(objective, mesh(knots))
+        fit = chord.refit(objective, starts, 1e-17)
+        sheet = _PolynomialSheet.through(spans, fit.points)
+        corners = [span.values[[0, -1]] for span in spans]
+        if not fit.converged.all() or (is_first and not chord.suits(objective, sheet(corners))):
+            return
+        yield sheet
 
 
 def _nodes(objective: Objective, chord: Chord, sheet: _PolynomialSheet, error: float) -> list[int] | None:

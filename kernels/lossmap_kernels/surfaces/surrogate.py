@@ -15,6 +15,7 @@ from lossmap_kernels.objective.penalised import Penalised
 from lossmap_kernels.objective.series import Polynomial, Series
 from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.solvers.sheet import lattice_of
+from lossmap_kernels.solvers.tangent import Tangent
 from lossmap_kernels.surfaces.exact import exact_method
 from lossmap_kernels.surfaces.interpolation import Interpolant, with_nodes
 from lossmap_kernels.surfaces.knots import KnotWork
@@ -53,7 +54,7 @@ def likely_seconds(objective: Objective, passes: float) -> float | None:
 def outline(objective: Objective, axes: list[Array], optimum: Array) -> Array:
     """A profile's points at the corners of its grid, and half way between them."""
     profiled, cells = objective.everything[len(axes) :], mesh(lattice_of(axes, 3 if len(axes) < 4 else 2))
-    starts = objective.recentred(profiled).moved(optimum[:, None], range(len(axes)), cells)
+    starts = Tangent.at(objective, optimum, len(axes)).starts(objective, cells)
     return refit(objective, starts, profiled, iterations=6, tolerance=1e-9, is_warm=True).points
 
 
