@@ -114,6 +114,7 @@ def test_damage_gives_a_table_or_an_input_error(tmp_path, form):
         (zipped(a="1,2", b="3,4"), "other than one table"),
         (zipped(a="1,2", b="3,4").replace(b"aPK", b"\0PK"), "other than one table"),  # A member of no name.
         (b"\xd0\xcf\x11\xe0" + bytes(99), "xls"),
+        (b"SIMPLE  =                    T".ljust(2880), "a FITS file"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -105,6 +105,11 @@ FILES = {
         "mag",
     ),
     "commented names above tabs": ("# MJD mag err\n" + rows("{x}\t{y}\t0.5\n"), "MJD", "mag"),
+    "names between empty comments": ("#\n# t v w\n#\n" + rows("{x} {y} 1\n"), "t", "v"),
+    "commas above spaces": ("# t, v, w\n" + rows("{x} {y} 1\n"), "t", "v"),
+    "aligned names in a comment": ("# BJD - 2450000   v   w\n" + rows("{x} {y} 1\n"), "BJD - 2450000", "v"),
+    "aligned settings in a comment": ("# RA = 1  Dec = 2  z = 3\n" + rows("{x} {y} 1\n"), "x1", "x2"),
+    "MATLAB's comment": ("% t v\n" + SPACES, "t", "v"),
     "a comment above names like units": ("# made today\nV A\n" + SPACES, "V", "A"),
     "a comment under the names": ("t v\n\n# first series\n" + SPACES, "t", "v"),
     "aligned unknown units": ("d   f   n\nell firkin  each\n" + rows("{x} {y} 1\n"), "d", "f"),
@@ -153,6 +158,10 @@ def test_details_above_two_columns_with_labels_are_not_the_header(tmp_path, deta
 @pytest.mark.parametrize("head", ["name,y\n-,firkin\n", "Samples,2\n\nname,y\n", "Samples,2\n\n# name,y\n"])
 def test_units_and_counts_above_labels_are_no_rows(tmp_path, head):
     assert numbers(read(tmp_path, head + "ann,3.5\nbob,4.5\n")) == {"y": [3.5, 4.5]}
+
+
+def test_a_count_under_the_header_is_a_row(tmp_path):
+    assert numbers(read(tmp_path, "name,y\nsamples,3\nblanks,4\n")) == {"y": [3, 4]}
 
 
 @pytest.mark.parametrize(("head", "name"), [("Operator,Ann\nwho,y\n", "who"), ("Operator,y\n", "Operator")])

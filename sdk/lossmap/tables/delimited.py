@@ -15,7 +15,7 @@ from lossmap.settings import Settings
 from lossmap.tables.arrow import from_arrow
 from lossmap.tables.assembly import assemble
 from lossmap.tables.conversion import Converter
-from lossmap.tables.dialect import SPACES, TABS, find_delimiter, split_rows
+from lossmap.tables.dialect import SPACES, TABS, find_delimiter, parse_rows
 from lossmap.tables.placement import SAMPLE_ROWS, find_placement
 from lossmap.tables.spelling import STATED, Mark, decimal_mark
 from lossmap.tables.table import Table, check_size
@@ -32,7 +32,7 @@ def read_delimited(path: Path, encoding: str, read: Reading, settings: Settings)
     head = list(islice(_lines(path, encoding, top, _LONGEST_LINE), SAMPLE_ROWS))
     delimiter = read.delimiter or find_delimiter(head, read.decimal)
     with closing(_lines(path, encoding, top)) as whole:  # A quote may go on below the head.
-        split = takewhile(lambda row: row[0] < top + len(head), split_rows(whole, delimiter, top))
+        split = takewhile(lambda row: row[0] < top + len(head), parse_rows(whole, delimiter, top))
         lines = [(n, row, head[n - top]) for n, row in split]
     check_size(1, max((len(row) for _, row, _ in lines), default=1), settings)
     placement = find_placement(lines, read.header, delimiter)
@@ -50,7 +50,7 @@ def read_delimited(path: Path, encoding: str, read: Reading, settings: Settings)
         frame = converter.read_tidy(path, encoding, start, delimiter)
     if frame is None or is_footnote(last := _last_row(frame), width):
         with closing(_lines(path, encoding, start)) as rest:
-            rows = _values(split_rows(rest, delimiter, start), width, delimiter)
+            rows = _values(parse_rows(rest, delimiter, start), width, delimiter)
             last = _last_row(frame := converter.read_rows(rows, settings))
     check_size(frame.num_rows, width, settings)
     return assemble(placement, lambda at, n: from_arrow(frame[at][:n], mark), frame.num_rows, last)

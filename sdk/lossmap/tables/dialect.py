@@ -18,7 +18,7 @@ TABS = "\t\t"
 _DIGIT, _NUMERAL = re.compile(r"\d"), re.compile(r"[-+.]?\d")
 
 
-def split_rows(lines: Iterable[str], delimiter: str, number: int = 1) -> Iterator[tuple[int, Row]]:
+def parse_rows(lines: Iterable[str], delimiter: str, number: int = 1) -> Iterator[tuple[int, Row]]:
     """Each row with the number of its first line."""
     ended, first = False, number
 
@@ -51,7 +51,7 @@ class _Trial:
     def __init__(self, lines: list[str], delimiter: str) -> None:
         rows: list[Row] = [[]]
         with suppress(InputError):  # The wrong delimiter may open a quote, or leave a huge cell.
-            rows += (row for _, row in split_rows(lines, delimiter))
+            rows += (row for _, row in parse_rows(lines, delimiter))
         numeric = [row for row in rows if any(map(_DIGIT.search, row))] or rows
         lower = numeric[len(numeric) // 2 :][-20:]
         self.delimiter, self.width = delimiter, mode(sorted(map(len, lower), reverse=True))

@@ -33,6 +33,7 @@ _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
     b"\x89HDF": "an HDF5 file",
     b"MATLAB 5.0 MAT-file": "a MATLAB file",
+    b"SIMPLE  =": "a FITS file",
     b"%PDF": "a PDF document",
     b"ARROW1": "an Arrow file",
     b"version https://git-lfs": "a Git LFS pointer (git lfs pull fetches the data)",

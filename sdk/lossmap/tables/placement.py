@@ -61,17 +61,19 @@ class _Line:
         self.values = [cell for cell, kind in pairs if kind_of(cell) in (kind, "number")]
         self.words = [cell for cell, kind in pairs if kind_of(cell) not in (kind, "number", "gap")]
 
-        self.is_rule = bool(vocabulary.RULE.fullmatch("".join(cells)))
-        self.is_remark = self.is_rule or vocabulary.is_setting(cells) or not is_row(cells, body.width)
+        self.is_rule = bool(vocabulary.RULE.fullmatch("".join(cells))) or (cells == ["#"] and body.width > 2)
+        is_setting = cells[0].endswith((":", "=")) and kind_of(*cells[1:2]) in ("number", "date")
+        self.is_remark = self.is_rule or is_setting or not is_row(cells, body.width)
         self.is_misfit = body.spaced and bool(self.words) and (len(self.names) != body.width or ", " in text)
         is_lone = body.width > 1 and not (self.values or any(cells[1:]))
-        self.is_in_table = not (self.is_remark or self.is_misfit or is_lone)
+        is_count = cells[0].lower() == "samples" and bool(self.values) and not any(cells[2:])
+        self.is_in_table = not (self.is_remark or self.is_misfit or is_lone or is_count)
 
         has_corner = bool(self.words or (body.rows[0][0] and not cells[0]))
         are_few = len(self.values) < len(self.words) and are_small(self.values)
         self.has_names = are_few or (has_corner and is_numbering(self.values))
         is_full = 2 * len(self.values) > len(body.numeric)
-        self.is_clean = is_full and not (self.words or self.is_remark or self.has_names)
+        self.is_clean = is_full and self.is_in_table and not (self.words or self.has_names)
         # Words explain the names, unless they are one word for a gap beside a row's label.
         is_gap = len(set(self.words) if body.has_labels else self.words) < 2 and not unit_share(self.words)
         is_unlabelled = bool(self.words) and kind_of(*self.names[:1]) == "gap"
@@ -81,13 +83,13 @@ class _Line:
 def _names(row: Row, text: str, body: _Body) -> Row:
     """A line's cells, or else whatever parting of it gives a name for each column."""
     cells = row[1:] if body.spaced and row[0].endswith("#") else [row[0].lstrip("#").strip(), *row[1:]]
-    partings = [cells]
+    partings = [text.split(", "), cells] if body.spaced and body.width > 2 else [cells]
     if body.spaced or not any(cells[1:]):
         partings.append(re.split(r"\s{2,}|\t", text))
         words = re.split(r"(?<!\s)\s++(?![(\[])", text)  # `time (s)` is one name.
         # Above another delimiter, words with spaces between them are mostly prose.
         if body.spaced or "y" in words or (body.tabbed and body.width > 2 and not words[0].istitle()):
-            partings.append(words[1:] if words[0].endswith(":") else words)
+            partings.append(words[1:] if re.fullmatch(".*:|[%!;/]+", words[0]) else words)
     is_plain = body.width > 2 and not (body.may_be_decimals or vocabulary.title_weight(row, text))
     if body.has_keys and not row[0].startswith("#") and (is_plain or text.startswith('"')):
         partings.append(["", *cells])  # R gives no name to the rows' names.
@@ -137,7 +139,8 @@ def _find_header(lines: list[_Line], body: _Body) -> _Line | None:
 def _is_loose_heading(line: _Line, body: _Body) -> bool:
     """Names in a comment, or not parted as the values are. They count only right above the table."""
     if len(trimmed(line.names)) == body.width:
-        return not vocabulary.is_prose(line.names)
+        is_aligned = body.width > 2 and "  " in line.text and not re.search("[:=]", line.text)
+        return not any(map(is_value, line.names)) and (is_aligned or vocabulary.are_words(line.names))
     # Spaces or decimal commas may have torn it or the rows apart, and `_below` will say so.
     is_torn = line.is_misfit if len(line.cells) > 1 else body.width == 2 and body.may_be_decimals
     return is_torn and line.has_names and not line.is_remark
@@ -148,6 +151,7 @@ def _doubt(line: _Line, may_be_units: bool, body: _Body) -> tuple[float, int]:
     names = line.names[: body.width]
     unnamed = body.width - len({name for name in names if kind_of(name) != "gap" and not line.is_misfit})
     is_aside = line.is_remark or not line.has_names
+    # A sentence or a comment loses to names that might be units, as in `V A`, and wins over plain units.
     likeness = max(unit_share(names), 0.6 * is_aside) + vocabulary.title_weight(line.cells, line.text)
     # Of equals the lower is the header, unless it may belong to the table.
     may_be_row = line.may_be_row and body.has_labels and vocabulary.is_labelled(line.cells, body.rows)

@@ -1,28 +1,19 @@
 """The columns and rows that a request uses, as finite numbers."""
 
-import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from math import ceil
-from typing import NamedTuple
 
 import numpy as np
 
 from lossmap.schema.reply import Note
 from lossmap.schema.request import Split
+from lossmap.tables.categories import Categories, categorise, check_labels, note_lookalikes
 from lossmap.tables.column import MAX_LABELS, Column
 from lossmap.tables.table import Table
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.claims import claim_memory
-from lossmap_kernels.errors import InputError, LimitError, listing
-
-
-class Categories(NamedTuple):
-    labels: list[str]
-    """A column's distinct values, in order."""
-    codes: Array
-    """Each row's place among them."""
+from lossmap_kernels.errors import InputError, listing
 
 
 @dataclass(frozen=True)
@@ -98,10 +89,12 @@ def select(
     columns = {name: table.column(name) for name in (*numeric, *categorical)}
     notes, gaps = [Note(code="data_read", message=remark) for remark in table.remarks], {}
     for name, column in columns.items():
+        if column.problem:
+            raise InputError(f"data: column {name!r} {column.problem}.")
         if name in numeric:
             _check_kind(name, column, name == label)
         if name in categorical:
-            _check_categories(name, column)
+            check_labels(name, column)
         usable = column.usable()
         if not usable.all():
             if missing != "drop":
@@ -114,8 +107,8 @@ def select(
     claim_memory(copied + 32 * table.rows * len(categorical))  # Labels are sorted to be numbered.
     kept = _complete_rows(gaps, notes) if gaps else None
     values = {name: each.values if kept is None else each.values[kept] for name, each in columns.items()}
-    classes, categories = None, {name: _categories(columns[name], values[name]) for name in categorical}
-    notes += [note for name, each in categories.items() for note in _lookalikes(name, each.labels)]
+    classes, categories = None, {name: categorise(columns[name], values[name]) for name in categorical}
+    notes += [note for name, each in categories.items() for note in note_lookalikes(name, each.labels)]
     if label and columns[label].kind == "text":
         present, values[label] = np.unique(values[label], return_inverse=True)
         classes = [columns[label].labels[code] for code in present]
@@ -133,42 +126,6 @@ def _copied_bytes(column: Column, drops_rows: bool, converts: bool) -> int:
     return size + (values.size * wanted.itemsize if converts and not is_ready else 0)
 
 
-def _categories(column: Column, values: Array) -> Categories:
-    present, codes = np.unique(values, return_inverse=True)
-    if column.kind == "text":
-        return Categories([column.labels[code] for code in present], codes)
-    if column.kind == "boolean":
-        return Categories([str(bool(value)) for value in present], codes)
-    return Categories([repr(float(value) + 0.0).removesuffix(".0") for value in present], codes)
-
-
-def _lookalikes(name: str, labels: list[str]) -> list[Note]:
-    """They may be slips, or as different as the genotypes AA and aa."""
-    by_look = defaultdict(list)
-    for text in labels:
-        by_look[unicodedata.normalize("NFKC", text).casefold().strip(" .,;")].append(repr(text))
-    if not (alike := [" and ".join(texts) for texts in by_look.values() if len(texts) > 1]):
-        return []
-    message = (
-        f"Column {name!r} holds {listing(alike, 3)}, which count as different. If they are one, correct it."
-    )
-    return [Note(code="data_read", message=message)]
-
-
-def _check_categories(name: str, column: Column) -> None:
-    if column.problem:
-        raise InputError(f"data: column {name!r} {column.problem}.")
-    if column.values.ndim > 1:
-        raise InputError(f"data: column {name!r} has several values in each row, so they are no labels.")
-    if column.kind == "text" and not column.labels:
-        raise LimitError(f"data: column {name!r} holds over {MAX_LABELS:,} different texts, too many groups.")
-    if column.kind == "mixed" and column.stray:
-        raise InputError(
-            f"data: column {name!r} mixes numbers with texts such as {column.stray[1]!r}. As labels they "
-            "must be all numbers or all words."
-        )
-
-
 def _float_type(values: Array) -> np.dtype[np.floating]:
     narrow = values.ndim == 2 and np.can_cast(values.dtype, np.float32)
     return np.dtype(np.float32 if narrow else np.float64)
@@ -179,8 +136,6 @@ def _floats(values: Array) -> Array:
 
 
 def _check_kind(name: str, column: Column, is_label: bool) -> None:
-    if column.problem:
-        raise InputError(f"data: column {name!r} {column.problem}.")
     if column.kind != "text" or (is_label and column.labels):
         return
     index, text = column.stray or (0, "")

@@ -12,13 +12,13 @@ Row = list[str]
 _YEARS = range(1900, 2101)
 RULE = re.compile(r"#*[-=_*+:~ ]{2,}")
 _SENTENCE = re.compile(r"[A-Z][a-z]*(?:(?: [a-z]{2,})+|(?: \w+)+, .*)")
-_FOOTNOTE = re.compile(r"[*†].+|.*(?:: |=).*|\S+ \S+ .*")
+_FOOTNOTE = re.compile(r"^[*†]|: |=|^\S+ \S+ ")
 _NAME = re.compile(r"(?:of )?[^\s,;:]*[^\s,;:.!?](?: [(\[].*[)\]])?")  # "# of rooms" is no comment.
 _UNIT = re.compile(
     r"\[.*\]|\(.*\)|[%‰°$€£].?|\w{1,7}/[\w^/]{1,7}|(?:10|\w{1,2})\^.*|\d+[sdn]|(?i:yy.*|hh:mm.*|dd[-./].*)"
     r"|[pnuµμmckMG]?(?:m[23²³]?|[gsVAWJNKLlΩ]|Hz|Pa|eV|Wh|mol|bar|rad|pc|yr|Jy|dBm?|[oO]hm)|[pnuµμm][FTM]|hPa"
     r"|C|min|hr?|mas|Msun|Å|in|ft|lbs?|deg ?[CF]?|psi|rpm|pp[mb]|mag|cm-1|a\.u\.|AU|USD|EUR|TS|RN|Avg|Smp|Tot"
-    r"|(?i:(?:sec|second|volt|amp|ampere|watt|metre|meter)s?|(?:minute|hour|day|count|degree)s|celsius|sequence|rfu)"
+    r"|(?i:(?:sec|second|volt|amp|ampere|watt|metre|meter)s?|minutes|hours|days|counts|degrees|celsius|sequence)"
 )
 _GAP = re.compile(r"[-–—.*]+|n\.?d\.?|N\.?D\.?|n\.a\.?|[<>] ?[\w.,]+|BLQ|OVRFLW|#\S+[!?]|[Nn]one|missing")
 _DATE = re.compile(r"\d+[-/:]\d.*|\d+\.\d+\.\d+.*|\d+[- ][A-Za-z]{3}[- ]\d+.*")
@@ -44,16 +44,16 @@ def kind_of(*cells: str) -> str:
     return max(("gap", "number", "date", "word"), key=kinds.count)
 
 
-def is_prose(cells: Row) -> bool:
-    """Whether any cell is other than one word, with perhaps a unit in brackets."""
-    return any(is_value(cell) or not _NAME.fullmatch(cell) for cell in cells if cell)
+def are_words(cells: Row) -> bool:
+    """Whether each is at most one word, with perhaps a unit in brackets."""
+    return all(map(_NAME.fullmatch, filter(None, cells)))
 
 
 def is_footnote(row: Row, width: int) -> bool:
     """A line such as `Source: …`. Where empty cells pad it, it must read unlike the label of a row."""
     if width == 1 or row.count("") != len(row) - 1:
         return False
-    return kind_of(*row) == "word" and (len(row) == 1 or bool(_FOOTNOTE.fullmatch("".join(row))))
+    return kind_of(*row) == "word" and (len(row) == 1 or bool(_FOOTNOTE.search("".join(row))))
 
 
 def unit_share(cells: Row) -> float:
@@ -84,11 +84,6 @@ def stands_out(head: Row, rows: list[Row]) -> bool:
     if int(head[0]) in _YEARS:
         return not any(map(is_numbering, rest))
     return head[0] == "0" and not any(map(are_small, rest))
-
-
-def is_setting(cells: Row) -> bool:
-    is_count = cells[0].lower() in ("samples", "points", "rows") and not any(cells[2:])
-    return (is_count or cells[0].endswith((":", "="))) and kind_of(*cells[1:2]) in ("number", "date")
 
 
 def title_weight(cells: Row, text: str = "") -> float:

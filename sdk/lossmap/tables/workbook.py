@@ -19,7 +19,7 @@ from lossmap_kernels.claims import claim_memory
 from lossmap_kernels.errors import InputError, LimitError, listing
 from lossmap_kernels.threads import check_cancelled
 
-_ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,8})(\d{1,12})["']""")
+_ADDRESS = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]{0,8})(\d{1,12})["']""")
 _BYTES_PER_CELL = 64
 
 
