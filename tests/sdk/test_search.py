@@ -231,3 +231,10 @@ def test_exact_data_converges_everywhere():
     land = fit({"x": x, "y": 2 * np.sin(3 * x + 0.5) + 1}, "a*sin(w*x + p) + c")
     assert values(land, "a w p c") == pytest.approx([2, 3, 0.5, 1], rel=1e-12)
     assert "not_converged" not in notes(land)
+
+
+@pytest.mark.parametrize("model", ["a*(1 - exp(-k*x))", "a*(1 - exp(-x/tau))", "a*exp(-k*x) + c"])
+def test_an_exact_line_is_only_the_limit_of_a_curve(model):
+    x = np.linspace(0, 10, 20)
+    land = fit({"x": x, "y": 2e-3 * x}, model, grid={"a": {"num": 3}}, profile="rest")
+    assert "grow" in notes(land)["no_optimum"] and land.optimum.stderr is None

@@ -41,6 +41,11 @@ class Prior:
         self.rows, self.free, self.bounds, self.guess = rows, free, bounds, guess
 
     @property
+    def frequencies(self) -> Free:
+        """The parameters that set how fast a wave swings along the rows."""
+        return ()
+
+    @property
     def bundles(self) -> list[Free]:
         """The parameters that shape one part of the model, and are best redrawn together."""
         return [(k,) for k in self.free]
@@ -91,6 +96,14 @@ class Prior:
             sign * 10 ** random.uniform(-1, 1, count),
         ]
         return np.choose(random.integers(len(kinds), size=count), kinds)
+
+    def resonances(self, point: Array, k: int, residuals: Array) -> Array:
+        """The values of one of the `frequencies` at which it meets a peak of the data's periodogram."""
+        return np.empty(0)
+
+    def cycles(self, point: Array, k: int) -> float:
+        """Over how many cycles in the span of the rows one of the `frequencies` may be searched."""
+        return 0
 
     def crossings(self, point: Array, k: int) -> Array:
         """Ascending, the values of one of the `thresholds` at which it passes a row."""

@@ -5,7 +5,8 @@ import numpy as np
 from lossmap_kernels.arrays import Array, or_worst
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.prior import Prior
-from lossmap_kernels.solvers.refit import rounding_noise
+from lossmap_kernels.solvers.refit import Fit, rounding_noise
+from lossmap_kernels.solvers.stalls import centred
 from lossmap_kernels.triangles import eliminate
 
 
@@ -54,3 +55,19 @@ def is_flat(objective: Objective, points: Array, free: Free) -> Array:
 
 def is_same(first: Array | float, second: Array | float, errors: Array | float = 0) -> bool:
     return bool(np.all(np.abs(first - second) <= 1e-5 * np.abs(first) + errors))
+
+
+def plain_first(objective: Objective, prior: Prior, found: Fit) -> Fit:
+    """Each fit in its plainest form, with the plainest of the best first."""
+    ties = equal_best(objective, prior, found.points)
+    plain: list[Array] = []
+    for number, point in enumerate(found.points.T):
+        twin = next((plain[other] for other in range(number) if is_same(point, found.points[:, other])), None)
+        plain.append(plainest(prior, point) if twin is None else twin)
+    best = min(ties, key=lambda number: prior.oddness(plain[number]), default=0)
+    if not prior.guess and is_flat(objective, plain[best][:, None], prior.free)[0]:
+        # Any point of the floor will do, so take the least extreme.
+        best = min(ties, key=lambda number: np.abs(np.log(np.abs(plain[number]) + 1e-30)).sum(), default=0)
+    plain[best] = centred(objective, prior, plain[best])
+    order = [best, *(number for number in range(len(plain)) if number != best)]
+    return found._replace(points=np.column_stack(plain)).of(order)

@@ -138,7 +138,8 @@ class Level:
         moves = []
         for k in (k for k in self.free if slopes[k, 0]):
             tracer = Tracer(self.objective, self.optimum, self.loss, k, self.free)
-            moves.append(abs(slopes[k, 0]) * tracer.reach_alone(1, self.rise))
+            reach = tracer.reach_alone(1, self.rise) or tracer.reach_alone(-1, self.rise)
+            moves.append(abs(slopes[k, 0]) * reach)
         return max(moves, default=0) or abs(value[0]) or 1
 
 

@@ -8,7 +8,8 @@ from lossmap_kernels.objective.grouped import GroupedPrior
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import judged, plainest
 from lossmap_kernels.solvers.refit import Fit, refit
-from lossmap_kernels.solvers.search import plausible_points, search
+from lossmap_kernels.solvers.rounds import plausible_points
+from lossmap_kernels.solvers.search import search
 from lossmap_kernels.solvers.stalls import centred, settle
 
 _ALONE = 2

@@ -10,6 +10,8 @@ from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.solvers.tracing import Tracer
 
 _SAMPLES = 201
+_MOST_WORK = 5_000_000
+"""Rows times samples. Many rows make a sharp profile, whose pieces the minima mark."""
 _ERRORS = np.array([0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 10])
 
 
@@ -28,7 +30,8 @@ def intervals(grid: Grid, minima: Array, loss: float, k: int, error: float, rise
         return [Interval(optimum[k], optimum[k], [])] * len(rises)
     tracer = Tracer(objective, optimum, loss, k, grid.free)
     axis = np.unique(grid.axes[k])
-    spaced = axis[np.linspace(0, len(axis) - 1, min(_SAMPLES, len(axis))).astype(int)]
+    count = min(_SAMPLES, len(axis), 2 + _MOST_WORK // len(objective.rows))
+    spaced = axis[np.linspace(0, len(axis) - 1, count).astype(int)]
     values = np.concatenate([spaced, minima[k], optimum[k] - error * _ERRORS, optimum[k] + error * _ERRORS])
     low, high = min(grid.bounds.low[k], optimum[k]), max(grid.bounds.high[k], optimum[k])
     values = np.unique(np.clip(values[np.isfinite(values)], low, high))

@@ -6,12 +6,11 @@ from lossmap_kernels.arrays import Array, nudged
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.objective.prior import Prior
-from lossmap_kernels.solvers.choice import equal_best, is_flat
+from lossmap_kernels.solvers.choice import equal_best, is_flat, plain_first
 from lossmap_kernels.solvers.convergence import has_converged
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.polish import polish
 from lossmap_kernels.solvers.refit import Fit, join, refit
-from lossmap_kernels.solvers.search import plain_first
 from lossmap_kernels.solvers.simplex import simplex
 from lossmap_kernels.solvers.stalls import centred, settle
 from lossmap_kernels.solvers.uncertainty import noise

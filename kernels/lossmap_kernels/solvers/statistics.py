@@ -6,6 +6,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Objective
+from lossmap_kernels.objective.misfit import precisions
 from lossmap_kernels.solvers.uncertainty import has_likelihood, observations
 
 
@@ -31,15 +32,8 @@ def statistics(objective: Objective, point: Array, fitted: int) -> dict[str, flo
     return found | {"dof": int(found["dof"])} if found["dof"].is_integer() else found
 
 
-def _weights(objective: Objective) -> Array:
-    """With sigma, where there is one."""
-    rows = objective.rows
-    weights = np.ones(len(rows)) if rows.weights is None else rows.take(rows.weights)
-    return weights if rows.sigma is None else weights / rows.take(rows.sigma) ** 2
-
-
 def _squares_about_the_mean(objective: Objective) -> float:
-    targets, weights = objective.rows.take(objective.rows.targets), _weights(objective)
+    targets, weights = objective.rows.take(objective.rows.targets), precisions(objective.rows)
     return weights @ (targets - np.average(targets, weights=weights)) ** 2
 
 
@@ -47,7 +41,7 @@ def _minus_twice_the_log_likelihood(objective: Objective, total: float) -> float
     """The sum over the rows, with the constants that the loss leaves out."""
     from scipy.special import gammaln, xlogy
 
-    rows, kind, weights = objective.rows, objective.kind, _weights(objective)
+    rows, kind, weights = objective.rows, objective.kind, precisions(objective.rows)
     targets, count = rows.take(rows.targets), len(rows)
     if kind.likelihood == "normal":
         misfit = total if rows.sigma is not None else count * (np.log(total / count) + 1)

@@ -12,18 +12,20 @@ from lossmap.schema.reply import Minimum, Note
 from lossmap_kernels.arrays import Array, nudged
 from lossmap_kernels.errors import listing
 from lossmap_kernels.objective.densities import Span
+from lossmap_kernels.objective.misfit import misfit
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import is_same, plainest
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.minima import rival_rise
 from lossmap_kernels.solvers.runaway import Runaway
-from lossmap_kernels.solvers.search import misfit
+from lossmap_kernels.solvers.tuning import false_alarm
 from lossmap_kernels.solvers.uncertainty import has_likelihood
 
 _CHANCE = 1e-4
 """A fit is called poor where a right model would be so bad less often than this."""
 _SURE_STRUCTURE = 4.5
 _MOST_RIVALS = 8
+_FALSE_ALARM = 0.01
 
 
 def _values(params: dict[str, float]) -> str:
@@ -73,6 +75,23 @@ def rivals(land: Landscape, problem: Problem, grid: Grid, prior: Prior) -> Itera
                 "range picks one."
             )
             yield Note(code="rival_optimum", message=message)
+            return
+
+
+def chance_waves(land: Landscape, problem: Problem, grid: Grid, prior: Prior) -> Iterator[Note]:
+    """Among very many frequencies one always fits the noise, with errors that look small."""
+    assert land.optimum is not None
+    if not land.confidence or grid.objective.kind.target != "number":
+        return
+    for k in prior.frequencies:
+        chance = false_alarm(grid.objective, prior, as_point(land.optimum), k)
+        if chance > _FALSE_ALARM and k not in prior.guess:
+            message = (
+                f"The wave of {problem.model.roles.moving[k]} may be noise: among all the frequencies that "
+                f"were tried, noise alone fits this well about {chance:.0%} of the time. Its standard errors "
+                "take the wave for real."
+            )
+            yield Note(code="false_alarm", message=message)
             return
 
 
@@ -137,7 +156,7 @@ def rules_out(lower: Minimum, optimum: Minimum, grid: Grid) -> bool:
 def lower_outside(land: Landscape, lower: Minimum, is_ruled_out: bool) -> Note:
     lack = " That is only a side valley, so it has no standard errors or confidence levels." * is_ruled_out
     message = (
-        f"A lower point lies outside the grid: a descent reached a loss of {lower.loss:.6g} at "
+        f"A lower point lies outside the grid: the loss is {lower.loss:.6g} at "
         f"{_values(lower.params)}, against {(land.optimum or land.argmin).loss:.6g} within it.{lack} Move or "
         "widen the ranges to hold it, or rule it out with bounds."
     )

@@ -59,6 +59,7 @@ def _add_certainty(land: Landscape, problem: Problem, grid: Grid, minima: Fit | 
         prior = problem.prior(grid.free)
         add_uncertainty(land, problem, grid, prior, minima)
         land.notes += [*doubts.rivals(land, problem, grid, prior), *poor_fit]
+        land.notes += doubts.chance_waves(land, problem, grid, prior)
     if lower:
         land.notes.append(doubts.lower_outside(land, lower, is_ruled_out))
     return is_ruled_out

@@ -67,7 +67,9 @@ def assign_roles(
     profiled += free if request.grid else free[2:]
 
     guess = _for_each("guess", request.guess, parameters, families)
-    guess = {name: value for name, value in guess.items() if name in request.guess or name not in fixed}
+    for stem in request.guess.keys() & families.keys():  # It passes over fixed members, unless all are.
+        if not fixed.keys() >= {*families[stem]}:
+            guess = {name: guess[name] for name in guess if name in request.guess or name not in fixed}
     roles = Roles(axes, profiled, fixed, guess, _for_each("bounds", request.bounds, parameters, families))
     check_names("guess", guess, roles.moving, "an axis or profiled")
     for where, run in request.descents().items():

@@ -6,11 +6,15 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.models.formula.curve import Curve
+from lossmap_kernels.models.formula.periodogram import fastest_wave, find_peaks, nyquist
 from lossmap_kernels.models.formula.recipe import Step
-from lossmap_kernels.models.formula.waves import nyquist, strongest_frequencies
 from lossmap_kernels.objective.misfit import attention
 from lossmap_kernels.symbolic.anatomy import leaves
 from lossmap_kernels.symbolic.graph import Node
+
+_PEAKS = 12
+_MOST_CYCLES = (1 << 17) - 2
+"""Draws are many, so they leave faster waves to `FormulaPrior.resonances`."""
 
 
 class Drawer:
@@ -53,7 +57,7 @@ class Drawer:
             target = self._either(0.7, 1, -1) * 10 ** self.random.normal(0.1, 0.4, self.count)
         else:
             target = self.random.normal(size=self.count) * self.random.choice([1, 3, 10], self.count)
-        return _solve(measure, target)
+        return solve_for(measure, target)
 
     def _either(self, share: float, first: Array | float, second: Array | float) -> Array:
         return np.where(self.random.random(self.count) < share, first, second)
@@ -89,25 +93,26 @@ class Drawer:
     def _frequencies(self, along: int) -> Array:
         """Mostly near a peak of the periodogram, and else anywhere that the rows can follow."""
         order, places = self.curve.order(along), self.curve.ascending(along)
-        span = places[-1] - places[0]
+        span, limit = places[-1] - places[0], nyquist(places)
+        band = 0, min(limit, fastest_wave(places), 2 * np.pi * _MOST_CYCLES / span)
 
-        if along not in self.curve.peaks:
-            self.curve.peaks[along] = strongest_frequencies(places, self.curve.columns[0][order])
+        def strongest(values: Array) -> Array:
+            return find_peaks(places, values[order], np.ones(self.rows), band, least=0.01)[:_PEAKS]
 
-        def among(strongest: Array) -> Array:
-            return strongest[(len(strongest) * self.random.random(self.count) ** 2).astype(int)]
+        def among(found: Array) -> Array:
+            return found[(len(found) * self.random.random(self.count) ** 2).astype(int)]
 
         # The target's own peaks as well, since the residuals lack those of a wave that is being redrawn.
-        peaks = self._either(
-            0.6, among(strongest_frequencies(places, self.residuals[order])), among(self.curve.peaks[along])
-        )
+        if along not in self.curve.peaks:
+            self.curve.peaks[along] = strongest(self.curve.columns[0])
+        peaks = self._either(0.6, among(strongest(self.residuals)), among(self.curve.peaks[along]))
         peaks += self.random.normal(size=self.count) * self._either(0.7, 0.5, 4) / span
         harmonics = self._either(0.9, 1, self.random.choice([1 / 3, 1 / 2, 2], self.count))
-        fastest = min(nyquist(places) * span, np.pi * self.rows)
+        fastest = min(limit * span, np.pi * self.rows)
         return self._either(0.7, np.abs(peaks * harmonics), fastest ** self.random.random(self.count) / span)
 
 
-def _solve(measure: Callable[[Array], Array], target: Array) -> Array:
+def solve_for(measure: Callable[[Array], Array], target: Array) -> Array:
     """The value of a parameter at which a measure of it meets its target.
 
     Most measures are a power of the parameter, so Newton's method on the logarithms takes one step.

@@ -1,14 +1,18 @@
 """What a formula's graph says of its parameters."""
 
+from functools import partial
+
 import numpy as np
 
-from lossmap_kernels.arrays import Array
+from lossmap_kernels.arrays import Array, with_values
 from lossmap_kernels.models.formula.curve import Curve
-from lossmap_kernels.models.formula.draws import Drawer
+from lossmap_kernels.models.formula.draws import Drawer, solve_for
+from lossmap_kernels.models.formula.periodogram import fastest_wave
 from lossmap_kernels.models.formula.recipe import COMPARISONS, KINKS, Step, recipe
 from lossmap_kernels.models.formula.symmetries import alike, sign_changes, swaps
-from lossmap_kernels.models.formula.waves import Waves
+from lossmap_kernels.models.formula.waves import Frequency, Waves
 from lossmap_kernels.objective import Bounds, Free, Rows
+from lossmap_kernels.objective.misfit import precisions
 from lossmap_kernels.objective.prior import Guess, Oddness, Prior
 from lossmap_kernels.symbolic.anatomy import leaves, slope_in_column
 from lossmap_kernels.symbolic.calculus import derivative, linear_subset
@@ -37,6 +41,10 @@ class FormulaPrior(Prior):
         return recipe(self.model, mask(self.free), mask(self.linear))
 
     @once
+    def frequencies(self) -> Free:
+        return tuple(step.parameter for step in self._steps if step.goal == "frequency")
+
+    @once
     def bundles(self) -> list[Free]:
         parts = [node for node in walk([self.model]) if node.has_rows and node.op not in ("add", "sub")]
         shaped = [part for part in (*terms(self.model), *parts) if part.parameters & mask(self.shaping)]
@@ -54,6 +62,35 @@ class FormulaPrior(Prior):
         for k in set(self.free) - {*self.linear, *self.shaping}:  # Only the loss reads these.
             self._put(points, k, self._any_values(random, count), redrawn[k], random)
         return points
+
+    def resonances(self, point: Array, k: int, residuals: Array) -> Array:
+        if not (waves := self._harmonics(k)):
+            return np.empty(0)
+        weights, band = precisions(self.rows), self._band(point, k)
+        peaks = self.waves.strongest(waves[0].column, residuals / np.sqrt(weights), weights, band)
+        values = np.concatenate([solve_for(partial(self._rates, wave, point, k), peaks) for wave in waves])
+        return values[(self.bounds.low[k] <= values) & (values <= self.bounds.high[k])]
+
+    def cycles(self, point: Array, k: int) -> float:
+        if not (waves := self._harmonics(k)):
+            return 0
+        (slowest, fastest), places = self._band(point, k), self.curve.ascending(waves[0].column)
+        return float((fastest - slowest) * np.ptp(places) / (2 * np.pi))
+
+    def _harmonics(self, k: int) -> list[Frequency]:
+        return [wave for wave in self.waves.frequencies if wave.rate.parameters >> k & 1]
+
+    def _rates(self, wave: Frequency, point: Array, k: int, values: Array) -> Array:
+        return np.abs(self.curve.at([wave.rate], with_values(point, k, values))[0])
+
+    def _band(self, point: Array, k: int) -> tuple[float, float]:
+        """The slowest and the fastest wave that the rows and a parameter's bounds allow."""
+        waves, ends = self._harmonics(k), np.array([max(self.bounds.low[k], 0), self.bounds.high[k]])
+        rates = np.concatenate([self._rates(wave, point, k, ends) for wave in waves])
+        fastest = fastest_wave(self.curve.ascending(waves[0].column))
+        if not (ends[1] > 0 and rates.min() < rates.max()):
+            return 0, fastest
+        return min(rates.min(), fastest), min(rates.max(), fastest)
 
     def crossings(self, point: Array, k: int) -> Array:
         found = []

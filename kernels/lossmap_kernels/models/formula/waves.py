@@ -1,4 +1,4 @@
-"""The sines of a formula, and the frequencies that the data holds."""
+"""The sines of a formula: their frequencies and their phases."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.models.formula.curve import Curve
+from lossmap_kernels.models.formula.periodogram import find_peaks, nyquist
 from lossmap_kernels.models.formula.recipe import WAVES
 from lossmap_kernels.objective import Free
 from lossmap_kernels.symbolic.anatomy import slope_in_column
@@ -14,10 +15,9 @@ from lossmap_kernels.symbolic.calculus import derivative, is_linear
 from lossmap_kernels.symbolic.graph import ZERO, Node, apply, rewrite, walk
 from lossmap_kernels.threads import once
 
-_PEAKS = 12
-_PADDING = 4
-_MOST_CYCLES = (1 << 19) - 2
-"""One more would double the bins."""
+_RIVALS = 4
+_RIVAL_HEIGHT = 0.7
+"""A peak that is lower than this share of the highest is not the best fit."""
 
 
 class Frequency(NamedTuple):
@@ -46,6 +46,13 @@ class Waves:
         """For each frequency, whether it is more than the rows can follow."""
         rates = self.curve.at([rate for _, rate in self.frequencies], points)
         return [np.abs(rate) > limit * (1 + 1e-9) for rate, limit in zip(rates, self._limits, strict=True)]
+
+    def strongest(self, column: int, values: Array, weights: Array, band: tuple[float, float]) -> Array:
+        """The frequencies in a band that may fit some values best, on either side of Nyquist's."""
+        order, places = self.curve.order(column), self.curve.ascending(column)
+        found = find_peaks(places, values[order], weights[order], band, _RIVAL_HEIGHT)
+        is_slow = found <= nyquist(places)
+        return np.append(found[is_slow][:_RIVALS], found[~is_slow][:_RIVALS])
 
     def turns(self, points: Array) -> dict[int, Array]:
         """For each phase, the change that makes a whole turn."""
@@ -77,26 +84,3 @@ def _read(model: Node, shaping: Free) -> tuple[list[Frequency], dict[int, Phase]
             is_delay = slowest.parameters and holders[0] in steady
             phases[k] = Phase(slowest, steady[holders[0]].column if is_delay else None)
     return [frequency for frequency in steady.values() if frequency.rate.parameters], phases
-
-
-def nyquist(ascending: Array) -> float:
-    """The fastest wave that rows at these places can follow. Uneven rows do as well as their closer ones."""
-    gaps = np.diff(ascending)
-    gaps = gaps[gaps > 0]
-    return float(np.pi / np.quantile(gaps, 0.1)) if len(gaps) else np.inf
-
-
-def strongest_frequencies(ascending: Array, values: Array) -> Array:
-    """The highest peaks of the periodogram, strongest first, from rows put in fine bins."""
-    span = ascending[-1] - ascending[0]
-    if not 0 < span < np.inf:
-        return np.ones(1)
-    cycles = int(min(nyquist(ascending) * span / (2 * np.pi), 64 * len(values), _MOST_CYCLES)) + 1
-    bins, shares = 1 << (4 * cycles).bit_length(), (ascending - ascending[0]) / span
-    centred, values = shares - shares.mean(), np.nan_to_num(values - values.mean())
-    values = values - centred * (centred @ values) / (centred @ centred)  # A trend would drown the slow ones.
-    binned = np.bincount(np.rint(shares * bins).astype(int), values / (np.abs(values).max() or 1))
-    power = np.abs(np.fft.rfft(binned.astype(np.float32), _PADDING * bins)[: _PADDING * cycles + 2])
-    peaks = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))
-    strongest = peaks[np.argsort(-power[peaks], kind="stable")[:_PEAKS]] if len(peaks) else np.ones(1)
-    return 2 * np.pi * strongest / (_PADDING * span)

@@ -145,7 +145,8 @@ class FunctionObjective(Objective):
         return ("loss", "accuracy")[: len(self.loss.scored)]
 
     def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
-        return CautiousPrior(self.rows, free, bounds, guess)
+        fits_target = bool(self.rows.inputs) and self.kind.target in ("number", "count")
+        return CautiousPrior(self.rows, free, bounds, guess, self._predicted if fits_target else None)
 
     def residuals(self, point: Array) -> Array:
         if self.loss.is_general:

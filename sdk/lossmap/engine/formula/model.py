@@ -11,24 +11,26 @@ from lossmap.engine.formula.intent import read_for_fitting
 from lossmap.engine.formula.names import Reading, read_linear, weight
 from lossmap.engine.formula.written import WrittenModel
 from lossmap.engine.model import Sources
-from lossmap.engine.roles import assign_roles
-from lossmap.schema.request import LinearModel, Loss, Request
+from lossmap.engine.roles import assign_roles, declared_names
+from lossmap.schema.request import Axis, LinearModel, Loss, Request
 from lossmap.tables import Selection
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import about
 from lossmap_kernels.models.formula.design import form_for
 from lossmap_kernels.models.formula.general import GeneralObjective
 from lossmap_kernels.models.formula.objective import MAX_FUSED, FormulaObjective
+from lossmap_kernels.models.formula.recipe import recipe
 from lossmap_kernels.models.formula.rescaling import absorbs
 from lossmap_kernels.objective import Objective, Rows
 from lossmap_kernels.objective.grouped import Grouped
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.symbolic.formula import spell
-from lossmap_kernels.symbolic.graph import column, parameter
+from lossmap_kernels.symbolic.graph import column, mask, parameter
 from lossmap_kernels.symbolic.losses import LossKind
 
 _FEW_FEATURES = 3
 _MANY_PARAMETERS = 40
+_MANY_ROWS = 30_000
 
 
 class FormulaModel(WrittenModel):
@@ -44,8 +46,13 @@ class FormulaModel(WrittenModel):
         self._groups = (
             Groups(reading.grouped, super().select(), sources.settings) if reading.grouped else None
         )
-        self._give_roles([*reading.parameters, *self.loss_parameters])
+        written = [*reading.parameters, *self.loss_parameters]
+        self._give_roles(written, request)
         self._build_graph()
+        if frequency := self._lone_axis():
+            grid = {"grid": [Axis(name=frequency)], "profile": "rest"}
+            self._give_roles(written, request.model_copy(update=grid))
+            self._build_graph()
 
     def _read(self) -> Reading:
         request, sources = self.request, self.sources
@@ -56,9 +63,9 @@ class FormulaModel(WrittenModel):
             return read_for_fitting(request.model, request, sources, self.taken)
         return read_linear(cast(LinearModel, request.model), sources.table, self.taken, sources.settings)
 
-    def _give_roles(self, written: list[str]) -> None:
+    def _give_roles(self, written: list[str], request: Request) -> None:
         """The *slots* are the graph's parameters. With groups, each may stand for many."""
-        request, groups = self.request, self._groups
+        groups = self._groups
         if groups:
             self.roles = assign_roles(request, groups.parameters(written), groups.families)
             self._slots = written
@@ -69,7 +76,22 @@ class FormulaModel(WrittenModel):
             request.loss and request.loss.name in (None, "nll")
         )
         most = _MANY_PARAMETERS if groups else MAX_FUSED if needs_hessians else np.inf
+        most = min(most, _MANY_PARAMETERS) if getattr(request.penalty, "l1", 0) else most
         self.is_slow = len(self.roles.profiled) > most
+
+    def _lone_axis(self) -> str | None:
+        """The frequency of a wave along many rows whose origin is far away, as that of Julian dates is.
+
+        The wave's other parameters turn with it, so a map of them would be slow and would show nothing.
+        """
+        if self.request.grid or self._groups or self.sources.table.rows < _MANY_ROWS:
+            return None
+        moving, names = self.roles.moving, {leaf: name for name, leaf in self.column_leaves.items()}
+        for step in recipe(self.prediction, mask(range(len(moving))), 0):
+            is_wave = step.goal == "frequency" and moving[step.parameter] not in declared_names(self.request)
+            if is_wave and (values := self.select().columns.get(names[step.reference])) is not None:
+                return moving[step.parameter] if abs(values.mean()) > 5 * np.ptp(values) else None
+        return None
 
     def _build_graph(self) -> None:
         # A linear model's many fixed terms are summed once, into one more column.

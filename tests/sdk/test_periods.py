@@ -1,0 +1,54 @@
+"""Finding a period in unevenly spaced rows with error bars, at Julian dates."""
+
+import numpy as np
+import pytest
+
+import lossmap
+
+SINE = "m + a*sin(2*pi*t/P + phi)"
+
+
+def observed(rows, period, strength, days=1000, harmonic=0.0, seed=0):
+    """On the nights of three seasons. `strength` is the amplitude over its standard error."""
+    random = np.random.default_rng(seed)
+    nights = np.flatnonzero(np.arange(days) % 365 < 220)
+    t = np.sort(random.choice(nights, rows, replace=rows > len(nights)) + random.uniform(-0.15, 0.15, rows))
+    dy, angle = 0.02 * np.exp(random.normal(0, 0.7, rows)), 2 * np.pi * t / period
+    wave = strength * np.sqrt(2 / np.sum(dy**-2)) * (np.sin(angle + 1) + harmonic * np.sin(2 * angle))
+    return {"t": t + 2_458_000.6, "y": random.normal(14 + wave, dy), "dy": dy}
+
+
+def fit(data, model=SINE, **fields):
+    return lossmap.compute(data, model, sigma="dy", loss="chi2", descent=[], **fields)
+
+
+def chi2_at(data, period, harmonics=1):
+    angles = np.outer(2 * np.pi * (data["t"] - data["t"][0]) / period, np.arange(1, harmonics + 1))
+    design = np.column_stack([np.ones(len(angles)), np.sin(angles), np.cos(angles)]) / data["dy"][:, None]
+    return np.linalg.lstsq(design, data["y"] / data["dy"])[1][0]
+
+
+def test_a_wave_too_faint_for_a_sample_is_found_and_is_the_only_axis():
+    data = observed(30_000, period=0.0713, strength=11, days=400)
+    land = fit(data)
+    assert list(land.axes) == ["P"] and land.notes == []
+    assert land.optimum.params["P"] == pytest.approx(0.0713, abs=4 * land.optimum.stderr["P"])
+    assert land.optimum.loss == pytest.approx(chi2_at(data, land.optimum.params["P"]), abs=1e-3)
+
+
+def test_one_row_a_night_shows_a_period_of_under_a_day():
+    land = fit(observed(200, period=0.5731, strength=30), grid={"P": {"num": 5}}, profile="rest")
+    assert land.optimum.params["P"] == pytest.approx(0.5731, rel=1e-4)
+
+
+def test_a_second_harmonic_that_outshines_the_first():
+    data = observed(4000, period=3.217, strength=7, harmonic=2)
+    model = f"{SINE} + b*sin(4*pi*t/P + psi)"
+    land = fit(data, model, grid={"P": {"num": 5}}, profile="rest", bounds={"P": (1, 10)})
+    assert land.optimum.loss <= chi2_at(data, 3.217, harmonics=2)
+    assert land.optimum.params["P"] == pytest.approx(3.217, rel=1e-3)
+
+
+def test_the_best_wave_in_noise_is_called_a_false_alarm():
+    land = fit(observed(300, period=1, strength=0), grid={"P": {"num": 5}}, profile="rest")
+    assert "false_alarm" in [note.code for note in land.notes]
