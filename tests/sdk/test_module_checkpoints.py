@@ -157,6 +157,7 @@ def test_every_form_of_checkpoint_under_its_own_name(tmp_path):
             lambda state: state.update({"head.weight": torch.ones(7, 4)}),
             "ties 'embedding.weight' to 'head.weight'",
         ),
+        (lambda state: state.update(places=state["places"].to_sparse()), "'places' is not a tensor of real"),
         (lambda state: state.update(mask=torch.zeros(5, 5)), "'mask' differs from the module's"),
     ],
 )
@@ -184,6 +185,13 @@ def test_the_weights_are_found_in_what_a_training_script_saves(key, prefix, tmp_
         own_loss(doubled(trained), data, criterion),
     )
     assert [found.centre.loss, found.points[0].loss] == pytest.approx([expected.item()] * 2, 1e-5)
+
+
+def test_an_average_of_weights_is_a_checkpoint():
+    (module, data, criterion), other = residual(), residual(1)[0]
+    model = lossmap.from_torch(module, checkpoint=torch.optim.swa_utils.AveragedModel(other))
+    found = lossmap.compute(data, model, grid=CENTRE).network.centre.loss
+    assert found == pytest.approx(own_loss(doubled(other), data, criterion).item(), 1e-5)
 
 
 def test_one_of_two_sets_of_weights_is_not_picked_by_chance():

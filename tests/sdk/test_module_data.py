@@ -37,6 +37,7 @@ def test_every_form_of_data_is_read_once():
         (images.numpy(), labels.tolist()),
         [(images[:5], labels[:5]), (images[5:], labels[5:])],
         ({"images": images[k : k + 7], "y": labels[k : k + 7]} for k in range(0, 21, 7)),
+        [{"image": images, "label": labels}],
         {"pictures": images, "y": np.array(list("abcd"))[labels]},
     ]
     for form in forms:
@@ -45,6 +46,19 @@ def test_every_form_of_data_is_read_once():
     assert sorted(reads) == sorted([*range(21)] * 2)
     right = plain_loop(land, module, lambda each: (each(images.double()).argmax(1) == labels).double().mean())
     np.testing.assert_allclose(land.accuracy, right, 1e-6)
+
+
+def test_a_loader_that_shuffles_and_augments_gives_every_call_the_same_rows():
+    def noisy(rows):
+        images, labels = torch.utils.data.default_collate(rows)
+        return images + torch.randn_like(images), labels
+
+    module, data, _ = residual()
+    loader = DataLoader(TensorDataset(*data), 8, shuffle=True, drop_last=True, collate_fn=noisy)
+    before, first = torch.get_rng_state(), lossmap.compute(loader, module, grid=GRID)
+    assert torch.equal(before, torch.get_rng_state())
+    torch.manual_seed(1)
+    np.testing.assert_allclose(lossmap.compute(loader, module, grid=GRID).loss, first.loss, 1e-6)
 
 
 def test_several_inputs_keep_their_types():

@@ -119,6 +119,17 @@ def test_a_dense_chain_keeps_its_path_and_its_own_names():
     assert_cells(land, first, data, F.mse_loss)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module_is_in_evaluation_mode_too():
+    plain, data = dense()
+    plain.append(nn.Dropout())
+    module = torch.jit.script(copy.deepcopy(plain))
+    assert_cells(lossmap.compute(data, module, grid=GRID), plain, data, F.mse_loss)
+    assert all(layer.training for layer in module.modules())
+    with pytest.raises(lossmap.InputError, match="TorchScript hides how 'running_var' is used"):
+        lossmap.compute(data, torch.jit.script(nn.BatchNorm1d(3)))
+
+
 def test_control_flow_that_has_no_graph(exporting):
     class Branching(nn.Linear):
         def forward(self, x):

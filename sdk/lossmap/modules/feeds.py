@@ -24,11 +24,13 @@ def find_target(module: Any, data: Batched, fields: Mapping[str, Any]) -> str | 
     if isinstance(named := fields.get("target"), str):
         return require_column(table, named, "target")
     found = find_column(table, TARGET, "target")
-    if fields.get("loss") is None:
-        is_an_argument = not data.positional and found in _keywords(module)[0]
-        return None if is_an_argument else found
-    usual = next((name for name in ("labels", "label") if name in table.names), TARGET)
-    return found or require_column(table, usual, "target")
+    label = next((name for name in ("labels", "label") if name in table.names), None)
+    if fields.get("loss") is not None:
+        return found or require_column(table, label or TARGET, "target")
+    keywords, takes_any = _keywords(module)
+    if data.positional == () and not takes_any:  # A batch's labels are no argument, so they are the target.
+        found = found or label
+    return None if not data.positional and found in keywords else found
 
 
 def feed_of(table: Table, name: str, dtype: Any, keyword: str | None = None) -> Feed:
@@ -42,7 +44,7 @@ def feed_of(table: Table, name: str, dtype: Any, keyword: str | None = None) -> 
 def ways_to_call(
     module: Any, data: Batched, taken: Sequence[str], features: Sequence[str] | None, dtype: Any
 ) -> list[tuple[Feed, ...]]:
-    """The arguments to try in turn. Only a table leaves a doubt: its integers may stand for real numbers."""
+    """The arguments to try in turn. Only a table leaves a doubt, of its columns' types and roles."""
     table = data.table
     if features is None and data.positional:
         return [tuple(feed_of(table, name, dtype) for name in data.positional if name not in taken)]
@@ -52,13 +54,17 @@ def ways_to_call(
     keywords, takes_any = _keywords(module)
     by_name = tuple(feed_of(table, name, dtype, name) for name in names)
     is_dict_batch = data.positional is not None and features is None
+    if is_dict_batch and len(names) == 1 and not (takes_any or names[0] in keywords):
+        return [(replace(by_name[0], keyword=None),)]
     if is_dict_batch or (len(names) > 1 and set(names) <= keywords):
         return [by_name]
     if len(names) > 1:
-        joined = (Feed(tuple(names), (sum(table.column(name).values[0].size for name in names),), dtype),)
+        width = sum(table.column(name).values[0].size for name in names)
+        joined: tuple[Feed, ...] = (Feed(tuple(names), (width,), dtype),)
         named = tuple(feed for feed in by_name if feed.keyword in keywords)
-        ways = [by_name, joined] if takes_any and features is None else [joined]
-        return [*ways, named] if features is None and len(named) > 1 else ways
+        if features is not None:
+            return [joined]
+        return [by_name] * takes_any + [joined] + [named] * (len(named) > 1)
     own = by_name[0] if names[0] in keywords else replace(by_name[0], keyword=None)
     real = replace(own, shape=own.shape or (1,), dtype=dtype)
     return [(real,)] if own.dtype == dtype else [(own,), (real,)]

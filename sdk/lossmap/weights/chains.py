@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from inspect import getattr_static
 from typing import Any
 
 import torch
@@ -91,7 +92,7 @@ def is_plain(layer: Any) -> bool:
 
 def _is(layer: Any, kind: Any) -> bool:
     # By its `forward`, since a subclass with another may compute anything.
-    return type(layer).forward is kind.forward and type(layer).__call__ is kind.__call__
+    return getattr_static(type(layer), "forward") is kind.forward and type(layer).__call__ is kind.__call__
 
 
 def _leaves(layer: Any, name: str) -> Iterator[tuple[str, Any]]:

@@ -90,12 +90,7 @@ def as_tensors(values: Mapping[str, Any], field: str) -> dict[str, Array]:
         raise InputError(f"{field}: there are no tensors. {_REMEDY}")
     tensors = {}
     for name, value in values.items():
-        if hasattr(value, "detach"):  # NumPy has no bfloat16, so anything narrow is widened first.
-            value = (value if value.element_size() == 8 else value.float()).detach().cpu().numpy()
-        try:
-            array = np.asarray(value)
-        except ValueError:
-            array = np.array(None)
+        array = _as_array(value)
         if not isinstance(name, str) or not np.can_cast(array.dtype, np.float64):
             raise InputError(f"{field}: {name!r} is not a tensor of real numbers. {_REMEDY}")
         narrow = np.can_cast(array.dtype, np.float32)
@@ -108,6 +103,16 @@ def as_tensors(values: Mapping[str, Any], field: str) -> dict[str, Array]:
             )
         tensors[name] = array
     return tensors
+
+
+def _as_array(value: Any) -> Array:
+    """It holds None if there is no such array, as for a ragged list or a sparse or quantised tensor."""
+    try:
+        if hasattr(value, "detach"):  # NumPy has no bfloat16, so anything narrow is widened first.
+            return (value if value.element_size() == 8 else value.float()).detach().cpu().numpy()
+        return np.asarray(value)
+    except (RuntimeError, TypeError, ValueError):
+        return np.array(None)
 
 
 def check_size(weights: int, field: str, settings: Settings) -> None:

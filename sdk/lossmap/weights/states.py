@@ -11,6 +11,8 @@ from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.models.pytorch.outline import Outline
 
 _COUNTER = "num_batches_tracked"
+_AVERAGED = "n_averaged"
+"""What an `AveragedModel` keeps beside the module that it wraps."""
 
 
 def conformed(
@@ -73,6 +75,8 @@ def without_settled(
 
 def _unprefixed(tensors: Mapping[str, Any], own: Mapping[str, Any]) -> Mapping[str, Any]:
     """A wrapper such as DataParallel, torch.compile or Lightning's puts its own word before every name."""
+    if _AVERAGED not in own:
+        tensors = {name: value for name, value in tensors.items() if name != _AVERAGED}
     parts = str(next(iter(tensors), "")).split(".")
     for prefix in accumulate((f"{part}." for part in parts[:-1]), initial=""):
         inner = {str(name).removeprefix(prefix): value for name, value in tensors.items()}

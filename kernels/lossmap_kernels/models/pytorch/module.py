@@ -60,13 +60,14 @@ class ModuleProgram:
 @contextmanager
 def borrowed(module: Any) -> Iterator[None]:
     """In evaluation mode. Afterwards every layer has its own attributes back, its mode among them."""
-    before = [(layer, dict(vars(layer))) for layer in module.modules()]
+    before = [(layer, layer.training, dict(vars(layer))) for layer in module.modules()]
     try:
-        for layer, _ in before:
-            vars(layer)["training"] = False  # Some layers' `eval` rewrites their weights.
+        for layer, *_ in before:
+            layer.training = False  # Some layers' `eval` rewrites their weights.
         yield
     finally:
-        for layer, attributes in before:
+        for layer, mode, attributes in before:
+            layer.training = mode  # A scripted layer keeps it outside its attributes.
             for added in vars(layer).keys() - attributes.keys():
                 del vars(layer)[added]
             vars(layer).update(attributes)

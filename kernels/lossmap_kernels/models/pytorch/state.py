@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from torch import nn
+from torch import jit, nn
 
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.models.pytorch.outline import Variable
@@ -51,6 +51,11 @@ def _variable(layer: Any, tensor: Any, name: str, aliases: list[str]) -> Variabl
     role: Any = "weight" if isinstance(tensor, nn.Parameter) else "buffer"
     if isinstance(layer, nn.modules.batchnorm._BatchNorm) and tensor is layer.running_var:
         role = "variance"
+    if isinstance(layer, jit.ScriptModule) and name.endswith("running_var"):
+        raise InputError(
+            f"model: TorchScript hides how {name!r} is used, so its statistics cannot follow the weights. "
+            "Give the module that it was compiled from."
+        )
     filters = Filters()
     if tensor.ndim > 1 and isinstance(layer, _TRANSPOSED):
         filters = Filters(1, layer.groups)
