@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lossmap
+from lossmap_kernels.claims import granted_by
 
 CENTRE = {"alpha": [0]}
 
@@ -56,12 +57,22 @@ def test_a_close_neighbour_is_not_taken_for_either_end(has_room, monkeypatch):
     data = {"x": np.diag(np.sqrt(values * len(values) / 2)), "y": np.zeros(len(values))}
     layers, weights = [{"units": 1, "bias": False}], {"0.weight": np.ones((1, len(values)))}
     model = {"kind": "network", "layers": layers, "checkpoint": weights}
-    for seed in range(10):
-        top, bottom = (
-            lossmap.compute(data, model, curvature=asked, grid=CENTRE, dtype="float32").network.curvature
-            for asked in ({"top": 1, "lowest": False, "seed": seed}, {"top": 0, "seed": seed})
-        )
-        assert (top.eigenvalues[0], bottom.lowest) == pytest.approx((5, 1), 2e-5)
+
+    def spectra(**asked):
+        for seed in range(20):
+            fields = {"curvature": {**asked, "seed": seed}, "grid": CENTRE, "dtype": "float32"}
+            yield lossmap.compute(data, model, **fields).network.curvature
+
+    np.testing.assert_allclose([each.eigenvalues for each in spectra(top=1, lowest=False)], 5, 2e-5)
+    # Once in a hundred, a single start is too nearly orthogonal to an eigenvector to show it.
+    assert sum(abs(each.lowest - 1) > 2e-5 for each in spectra(top=0)) <= 1
+
+
+def test_a_server_is_asked_for_the_memory_of_the_sharpest_directions():
+    (data, model, values), claims = regression(0, 60, 3), []
+    with granted_by(lambda size, field, remedy: claims.append((field, size))):
+        lossmap.compute(data, model, directions="hessian", grid={"alpha": [0], "beta": [0]})
+    assert dict(claims)["directions"] >= 12 * values.nbytes
 
 
 def test_the_traces_error_is_as_large_as_it_says():

@@ -61,8 +61,8 @@ def extreme_eigenpairs(
     basis.extend(np.array([generator.standard_normal(hessian.size).astype(dtype) for _ in range(block)]))
     before = np.zeros((0, basis.used))
     for _ in range(_MOST_ROUNDS):
-        advance(next(shares, 0))
         values, mixes = basis.estimates()
+        advance(next(shares, 0))
         found, best, scale = values[wanted], mixes[wanted], abs(values).max() or 1
         fresh = basis.residuals(found, best)
         residuals = np.sqrt([vector @ vector for vector in fresh]) / scale
@@ -117,7 +117,7 @@ class _Basis:
     """Orthonormal vectors, and their products with the Hessian. A *mix* is a weight for each of them."""
 
     def __init__(self, hessian: Hessian, fewest: int) -> None:
-        self._hessian, self.used = hessian, 0
+        self._hessian, self.used, self._multiplied = hessian, 0, 0
         self.room = min(hessian.size, max(fewest, min(48, _BASIS_BYTES // (2 * hessian.vector_bytes))))
         claim_memory(2 * self.room * hessian.vector_bytes, hessian.field, "Use a smaller network")
         self._rows, self._images = np.empty((2, self.room, hessian.size), hessian.dtype)
@@ -132,12 +132,12 @@ class _Basis:
             if (left := np.linalg.norm(vector)) > 100 * np.finfo(rows.dtype).eps * length:
                 np.divide(vector, left, out=rows[self.used])
                 self.used += 1
-        if self.used > start:
-            self._images[start : self.used] = self._hessian.times(rows[start : self.used])
         return self.used - start
 
     def estimates(self) -> tuple[Array, Array]:
-        """The eigenvalues within the basis, descending, and the mix of each."""
+        """The eigenvalues within the basis, descending, and the mix of each. It takes the new products."""
+        new = slice(self._multiplied, self.used)
+        self._images[new], self._multiplied = self._hessian.times(self._rows[new]), self.used
         projected = (self._rows[: self.used] @ self._images[: self.used].T).astype(np.float64)
         values, mixes = np.linalg.eigh((projected + projected.T) / 2)
         return values[::-1], mixes.T[::-1]
@@ -157,7 +157,7 @@ class _Basis:
             for start in range(0, rows.shape[1], 1 << 14):
                 piece = rows[:, start : start + (1 << 14)]
                 piece[: len(kept)] = kept.astype(rows.dtype) @ piece[: self.used]
-        self.used = len(kept)
+        self.used = self._multiplied = len(kept)
         return kept
 
     def vectors(self, mixes: Array) -> Array:

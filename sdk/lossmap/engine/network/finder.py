@@ -90,10 +90,8 @@ class PlaneFinder:
         trained = self._train(parts, execution, advance)
         own = trained.weights if trained else self.landmarks.own
         plane, pairs, shares = self._plane(network, own, trained, execution, advance)
-        centre, points = (
-            Scores(**finite_scores(parts, plane.centre)),
-            self.landmarks.points(own, plane, parts),
-        )
+        centre = Scores(**finite_scores(parts, plane.centre))
+        points = self.landmarks.points(own, plane, parts)
         result = NetworkResult(
             **self._architecture.description(),
             **tensors_of(plane, self._architecture),
