@@ -3,12 +3,12 @@
 Needs PyTorch, and scikit-learn for the digits. It takes a couple of minutes.
 """
 
-import matplotlib.pyplot as plt
 import torch
 from sklearn.datasets import load_digits
 from torch import nn
 
 import lossmap
+from lossmap.plots import compare
 
 BLOCKS, CHANNELS, EPOCHS, POINTS = 16, 12, 25, 31
 ROWS = 512
@@ -47,12 +47,10 @@ def trained(skips: bool, images: torch.Tensor, digits: torch.Tensor) -> nn.Modul
 pixels, labels = load_digits(return_X_y=True)
 images, digits = torch.tensor(pixels / 16, dtype=torch.float32).reshape(-1, 1, 8, 8), torch.tensor(labels)
 grid = {"alpha": (-1, 1, POINTS), "beta": (-1, 1, POINTS)}
-figure, panels = plt.subplots(1, 2, figsize=(14, 6.5), layout="constrained")
-
-for panel, skips in zip(panels, (False, True), strict=True):
-    land = lossmap.compute((images[:ROWS], digits[:ROWS]), trained(skips, images, digits), grid=grid)
+lands = {}
+for skips in (False, True):
     name = f"{2 * BLOCKS + 2} layers {'with' if skips else 'without'} skip connections"
+    land = lossmap.compute((images[:ROWS], digits[:ROWS]), trained(skips, images, digits), grid=grid)
     print(f"{name}: loss {land.network.centre.loss:.3f}, {land.network.centre.accuracy:.1%} right")
-    land.plot(ax=panel)
-    panel.texts[0].set_text(name)
-figure.savefig("skip_connections.png")
+    lands[name] = land
+compare(lands)[0].figure.savefig("skip_connections.png")

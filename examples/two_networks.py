@@ -3,13 +3,13 @@
 Needs PyTorch, and scikit-learn for the data.
 """
 
-import matplotlib.pyplot as plt
 import torch
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from torch import nn
 
 import lossmap
+from lossmap.plots import compare
 
 pixels, digit = load_digits(return_X_y=True)
 data = {"pixels": pixels / 16, "digit": digit}
@@ -32,31 +32,23 @@ def trained(batch_size: int, epochs: int, seed: int) -> dict:
 
 
 networks = {"small batches": trained(32, 10, seed=1), "large batches": trained(1024, 60, seed=2)}
-figure, (between, around) = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
 
 # Is there a barrier between them? alpha = 0 is the first network and alpha = 1 the second.
 first, second = networks.values()
 line = lossmap.compute(
     data, first, directions={"kind": "checkpoints", "checkpoints": [first, second]}, **options
 )
-alpha = line.axes["alpha"]
-between.plot(alpha, line.loss, "k-", label="train")
-between.plot(alpha, line.test_loss, "k--", label="test")
-between.set(title="From small batches to large", xlabel="alpha", ylabel="cross-entropy")
 for name, point in zip(networks, line.network.points, strict=True):
     print(
         f"{name}: loss {point.loss:.3f}; on test rows {point.test_loss:.3f}, {point.test_accuracy:.1%} right"
     )
-print(f"Highest train loss between them: {line.loss[(alpha >= 0) & (alpha <= 1)].max():.3f}")
+print(f"The loss between them rises {line.network.barrier:.3f} above the chord.")
 
 # Which minimum is sharper? Filter normalisation puts networks of different scale on one axis.
-for name, network in networks.items():
-    land = lossmap.compute(data, network, grid={"alpha": (-1, 1, 81)}, **options)
-    (curve,) = around.plot(land.axes["alpha"], land.loss, label=f"{name}, train")
-    around.plot(land.axes["alpha"], land.test_loss, "--", color=curve.get_color(), label=f"{name}, test")
-    curvature = lossmap.compute(data, network, directions="hessian", grid={"alpha": [0]}, **options)
-    print(f"{name}: top Hessian eigenvalue {curvature.network.eigenvalues[0]:.2f}")
-around.set(title="Along a random direction", xlabel="alpha")
-between.legend()
-around.legend()
-figure.savefig("two_networks.png")
+lands = {
+    name: lossmap.compute(data, network, grid={"alpha": (-1, 1, 81)}, curvature={"top": 5}, **options)
+    for name, network in networks.items()
+}
+for name, land in lands.items():
+    print(f"{name}: top Hessian eigenvalue {land.network.curvature.eigenvalues[0]:.2f}")
+compare(lands)[0].figure.savefig("two_networks.png")

@@ -42,12 +42,12 @@ def compare(lands: Mapping[str, Landscape]) -> Any:
     panels = np.ravel(figure.subplots(1, count))
     if len(names) == 1:
         _draw_lines(panels[0], lands, names)
-        heading(panels[0], "Along a line through each network", _either(map(_way, networks.values())), 48)
+        heading(panels[0], "Along a line through each network", _ways(networks.values()), 48)
     elif names:
         views = [lowest_view(land, names) for land in lands.values()]
         fill_alike(list(panels[: len(views)]), views, _either(map(loss_name, lands.values())))
         for ax, view, (name, network) in zip(panels, views, networks.items(), strict=False):
-            heading(ax, name, _way(network), 48)
+            heading(ax, name, _ways([network]), 48)
             legend(ax, mark_network(ax, view))
     if has_spectra:
         _draw_eigenvalues(panels[-1], networks)
@@ -56,10 +56,10 @@ def compare(lands: Mapping[str, Landscape]) -> Any:
 
 def _networks(lands: Mapping[str, Landscape]) -> dict[str, NetworkResult]:
     named = lands.items() if isinstance(lands, Mapping) else ()
-    networks = {str(name): land.network for name, land in named if getattr(land, "network", None)}
+    networks = {str(name): found for name, land in named if (found := getattr(land, "network", None))}
     if not networks or len(networks) < len(lands):
         raise InputError("compare: give a dict of networks' landscapes, each under the name to show.")
-    return networks  # type: ignore[return-value]
+    return networks
 
 
 def _shared_axes(lands: Mapping[str, Landscape]) -> list[str]:
@@ -76,8 +76,9 @@ def _either(texts: Iterable[str]) -> str:
     return " or ".join(dict.fromkeys(texts))
 
 
-def _way(network: NetworkResult) -> str:
-    return "; ".join([directions_text(network), *holdings(network)])
+def _ways(networks: Iterable[NetworkResult]) -> str:
+    texts = (text for network in networks for text in (directions_text(network), *holdings(network)))
+    return "; ".join(dict.fromkeys(texts))
 
 
 def _draw_lines(ax: Axes, lands: Mapping[str, Landscape], names: list[str]) -> None:
