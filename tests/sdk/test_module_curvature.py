@@ -51,7 +51,7 @@ def test_a_graphs_convolutions_of_every_shape(exporting):
             nn.Flatten(),
         ],
     )
-    data, curvature = (torch.randn(32, 2, 6, 6), torch.randn(32, 4)), {"trace": True, "probes": 150}
+    data, curvature = (torch.randn(32, 2, 14, 14), torch.randn(32, 24)), {"trace": True, "probes": 150}
     land = lossmap.compute(data, module, curvature=curvature, grid=CENTRE)
     assert land.run.method == "graph"
     assert_spectrum(land.network.curvature, full_hessian(module, data, nn.MSELoss()), "float32")
