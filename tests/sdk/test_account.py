@@ -267,3 +267,15 @@ def test_bad_input_names_the_field_and_the_cause(fields, message):
 def test_a_band_that_has_no_meaning_is_refused(fields, options, message):
     with pytest.raises(lossmap.InputError, match=message):
         lossmap.compute(line(), "a + b*x", **fields).band({"x": [1]}, **options)
+
+
+@pytest.mark.parametrize("bounds", [(None, 1.8), (2.2, None)])
+def test_a_quantity_of_a_parameter_on_its_bound_has_that_ones_interval(bounds):
+    x = np.linspace(0, 5, 30)
+    data = {"x": x, "y": 2 * np.exp(-x) + np.random.default_rng(0).normal(0, 0.05, 30)}
+    fields = {"bounds": {"a": bounds}, "derived": {"grown": "exp(a)"}, "surface": False, "descent": []}
+    land = lossmap.compute(
+        data, "a*exp(-b*x)", grid={"b": {"num": 5}}, profile="rest", intervals=0.8, **fields
+    )
+    low, high = land.optimum.intervals["a"]
+    assert low < high and land.optimum.intervals["grown"] == pytest.approx(np.exp([low, high]), rel=1e-6)

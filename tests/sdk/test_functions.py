@@ -169,3 +169,14 @@ def test_a_saved_landscape_says_why_it_cannot_predict(tmp_path):
 def test_bad_input_names_the_field_and_the_cause(model, fields, message):
     with pytest.raises(lossmap.InputError, match=message):
         lossmap.compute(DATA, model, **fields)
+
+
+def test_a_wave_on_a_trend_needs_no_guess():
+    def wave(x, a, period, phase, slope):
+        return a * np.sin(2 * np.pi * x / period + phase) + slope * x
+
+    x = np.linspace(0, 4e5, 120)
+    y = wave(x, 3e-4, 21_000, 1, -2e-9) + np.random.default_rng(4).normal(0, 5e-5, 120)
+    land = lossmap.compute({"x": x, "y": y}, wave, grid={"period": {"num": 3}}, profile="rest", descent=[])
+    best = curve_fit(wave, x, y, [3e-4, 21_000, 1, -2e-9])[0]
+    assert abs(land.optimum.params["period"]) == pytest.approx(best[1], rel=1e-6)

@@ -5,7 +5,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 
 
-class Span:
+class Support:
     def __init__(self, values: Array, count: int) -> None:
         shares = np.linspace(0, 1, count)
         self.places = np.unique(np.quantile(values, shares, method="nearest"))

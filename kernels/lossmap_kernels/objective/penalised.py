@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, DeviceArray, dots
+from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import memory_of
 from lossmap_kernels.backends.fusion import MOST_FUSED, fused
 from lossmap_kernels.objective.bounds import Bounds, Free, without
 from lossmap_kernels.objective.condensation import Condensation
+from lossmap_kernels.objective.penalty_terms import Addition, Penalty
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Frame, Objective
 from lossmap_kernels.objective.quadratic import reduced
@@ -20,70 +20,6 @@ from lossmap_kernels.objective.systems import System, roots, with_slope
 from lossmap_kernels.objective.wrapper import Wrapper
 from lossmap_kernels.threads import once
 from lossmap_kernels.triangles import upper_factor
-
-
-@dataclass(frozen=True)
-class Penalty:
-    """‖matrix·p + offsets‖² + Σ l1·|p| + rest(p). Ridge stays quadratic so, and lasso has exact zeros."""
-
-    matrix: Array
-    offsets: Array
-    l1: Array
-    rest: Objective | None = None
-    reads: Free = ()
-    """The parameters that the rest depends on."""
-    squares: int = 0
-    """How many of its terms are squares, those within the rest included."""
-
-    @once
-    def is_separable(self) -> bool:
-        """Whether no term ties two parameters together."""
-        return self.rest is None and bool((np.count_nonzero(self.matrix, axis=1) <= 1).all())
-
-    def residuals(self, points: Array) -> Array:
-        return self.matrix @ points + self.offsets[:, None]
-
-    def losses(self, points: Array) -> Array:
-        residuals = self.residuals(points)
-        rest = self.rest.losses(points) if self.rest else 0
-        return dots(residuals, residuals) + self.l1 @ np.abs(points) + rest
-
-    def gradient(self, points: Array, free: Free) -> Array:
-        """Of all but the kinks."""
-        gradient = 2 * self.matrix[:, list(free)].T @ self.residuals(points)
-        return gradient + self.rest.slopes(points, free)[1] if self.rest else gradient
-
-    def whole_gradient(self, of_data: Array, points: Array, free: Free) -> Array:
-        smooth = of_data + self.gradient(points, free)
-        at, l1 = points[list(free)], self.l1[list(free), None]
-        return smooth + np.where(at == 0, -np.clip(smooth, -l1, l1), l1 * np.sign(at))
-
-
-class _Slopes(NamedTuple):
-    loss: Array
-    gradient: Array
-
-
-class _Normal(NamedTuple):
-    loss: Array
-    gradient: Array
-    matrices: Array
-    """Transposed, and without the rest's."""
-
-
-class _Addition(NamedTuple):
-    """Of a penalty to what the rows gave, in the form that `fused` takes."""
-
-    penalty: Penalty
-    free: Free
-
-    def to_slopes(self, points: Array, loss: Array, gradient: Array) -> _Slopes:
-        penalty = self.penalty
-        return _Slopes(loss + penalty.losses(points), penalty.whole_gradient(gradient, points, self.free))
-
-    def to_normal(self, points: Array, loss: Array, gradient: Array, matrices: Array) -> _Normal:
-        slopes = self.penalty.matrix[:, list(self.free)]
-        return _Normal(*self.to_slopes(points, loss, gradient), (matrices.T + 2 * slopes.T @ slopes).T)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -122,15 +58,15 @@ class Penalised(Wrapper):
         return self.data.workplace(free, wants_matrices) if is_fusable else super().workplace(free)
 
     @once
-    def _on_device(self) -> dict[Free, _Addition]:
+    def _on_device(self) -> dict[Free, Addition]:
         return {}
 
-    def _addition(self, points: DeviceArray, free: Free) -> _Addition:
+    def _addition(self, points: DeviceArray, free: Free) -> Addition:
         """For points on a GPU it is one kernel."""
         if isinstance(points, np.ndarray):
-            return _Addition(self.penalty, free)
+            return Addition(self.penalty, free)
         if free not in self._on_device:
-            self._on_device[free] = fused(_Addition(self.penalty, free), memory_of(points))
+            self._on_device[free] = fused(Addition(self.penalty, free), memory_of(points))
         return self._on_device[free]
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
@@ -153,7 +89,7 @@ class Penalised(Wrapper):
             return super().system(points, free)
         loss, gradient, system = self.data.system(points, free)
         system = system.plus(2 * np.sum(self.penalty.matrix[:, list(free)] ** 2, axis=0))
-        return *_Addition(self.penalty, free).to_slopes(points, loss, gradient), system
+        return *Addition(self.penalty, free).to_slopes(points, loss, gradient), system
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         """The squares are further rows. The kinks add their value, in one more row, and their slope."""

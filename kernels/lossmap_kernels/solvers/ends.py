@@ -1,22 +1,20 @@
 """The ends of the profile intervals of parameters, and of quantities that are derived from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, dots
-from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.bounds import without
-from lossmap_kernels.solvers.refit import Fit
+from lossmap_kernels.solvers.tether import Measure, TetherTracer
 from lossmap_kernels.solvers.tracing import Tracer
 from lossmap_kernels.solvers.uncertainty import unit_covariance
 from lossmap_kernels.threads import once
 
-Derived = Callable[[Array], tuple[Array, Array]]
-"""From points to a quantity's values, and its gradients in all the moving parameters."""
-Quantity = int | Derived
+Estimand = int | Measure
+"""A parameter by its position, or a derived quantity."""
 
 _AT_ONCE = 128
 _REACHES = np.concatenate([1.5 ** np.arange(-1, 6), 4.0 ** np.arange(2, 18)])
@@ -33,7 +31,7 @@ class Level:
     free: Free
     rise: float
 
-    def ends(self, quantities: Sequence[Quantity], covariance: Array | None, is_smooth: bool) -> Array:
+    def ends(self, quantities: Sequence[Estimand], covariance: Array | None, is_smooth: bool) -> Array:
         """A low and a high one for each: a bound where that comes first, and NaN where there is none.
 
         `covariance` is that for a unit rise. A loss `is_smooth` unless a threshold passes the rows.
@@ -73,7 +71,7 @@ class Level:
         return covariance
 
     def _by_newton(
-        self, quantities: Sequence[Quantity], centres: Array, reaches: Array, steps: Array
+        self, quantities: Sequence[Estimand], centres: Array, reaches: Array, steps: Array
     ) -> Array:
         """Venzon and Moolgavkar's method: each step goes to the quadratic model's own end. All go in step.
 
@@ -103,14 +101,15 @@ class Level:
             sound &= (inwards * self.objective.slopes(points, tuple(self._held))[1] >= 0).all(axis=0)
         return np.where(sound & arrived, values, np.nan).reshape(2, -1).T
 
-    def _by_walking(self, quantity: Quantity, sign: int, reach: float) -> float:
+    def _by_walking(self, quantity: Estimand, sign: int, reach: float) -> float:
         """Outwards, each refit starting from the last, to the first place that is above the level."""
         if isinstance(quantity, int):
             tracer = Tracer(self.objective, self.optimum, self.loss, quantity, self.free)
             reach = reach or tracer.reach_alone(sign, self.rise) or abs(tracer.value) or 1
         else:
             reach = reach or self._reach_alone(quantity)
-            tracer = _TetherTracer(self, quantity, reach)
+            stiffness = _STIFFNESS * self.rise / reach**2
+            tracer = TetherTracer(self.objective, self.optimum, self.loss, self.free, quantity, stiffness)
         inside, before = tracer.optimum[:, None], 0.0
         distances, room = reach * _REACHES, tracer.room(sign)
         distances = distances[distances < min(room, tracer.farthest(reach))]
@@ -132,7 +131,7 @@ class Level:
             before = risen[0]
         return np.nan
 
-    def _reach_alone(self, quantity: Derived) -> float:
+    def _reach_alone(self, quantity: Measure) -> float:
         """How far the parameters move a quantity, one at a time with the others held."""
         value, slopes = quantity(self.optimum[:, None])
         moves = []
@@ -150,7 +149,7 @@ def _is_well_conditioned(covariance: Array) -> bool:
     return bool(np.linalg.eigvalsh(scaled)[0] > 1e-10)
 
 
-def _measure(quantities: Sequence[Quantity], points: Array) -> tuple[Array, Array]:
+def _measure(quantities: Sequence[Estimand], points: Array) -> tuple[Array, Array]:
     """Each quantity at its own point."""
     values, slopes = np.empty(len(quantities)), np.zeros(points.shape)
     for number, quantity in enumerate(quantities):
@@ -159,40 +158,3 @@ def _measure(quantities: Sequence[Quantity], points: Array) -> tuple[Array, Arra
         else:
             values[[number]], slopes[:, [number]] = quantity(points[:, [number]])
     return values, slopes
-
-
-@dataclass(eq=False, kw_only=True)
-class _Tethered(Objective):
-    """With a spring from a quantity to one more parameter. Any best fit then lies on its profile."""
-
-    source: Objective
-    quantity: Derived
-    stiffness: float
-
-    def losses(self, points: Array) -> Array:
-        stretch = self.quantity(points[:-1])[0] - points[-1]
-        return self.source.losses(points[:-1]) + self.stiffness * stretch**2
-
-    def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
-        loss, gradient, matrices = self.source.normal(points[:-1], free)
-        values, slopes = self.quantity(points[:-1])
-        stretch, slopes = values - points[-1], slopes[list(free)]
-        matrices = matrices + 2 * self.stiffness * slopes.T[:, :, None] * slopes.T[:, None, :]
-        return loss + self.stiffness * stretch**2, gradient + 2 * self.stiffness * stretch * slopes, matrices
-
-    def thinned(self, rows: int) -> Self:
-        return self
-
-
-class _TetherTracer(Tracer):
-    def __init__(self, level: Level, quantity: Derived, reach: float) -> None:
-        self.source = source = level.objective
-        optimum = np.append(level.optimum, quantity(level.optimum[:, None])[0])
-        bounds = Bounds(np.append(source.bounds.low, -np.inf), np.append(source.bounds.high, np.inf))
-        spring = {"source": source, "quantity": quantity, "stiffness": _STIFFNESS * level.rise / reach**2}
-        tethered = _Tethered(source.rows, source.kind, optimum, limits=bounds, **spring)  # type: ignore[arg-type]
-        tethered.farthest = source.farthest
-        super().__init__(tethered, optimum, level.loss, source.moving, level.free)
-
-    def _losses(self, fit: Fit) -> Array:
-        return self.source.losses(fit.points[:-1])

@@ -9,7 +9,8 @@ from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend, memory_of
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.certificate import TOLERANCES
-from lossmap_kernels.objective.penalised import Penalised, Penalty
+from lossmap_kernels.objective.penalised import Penalised
+from lossmap_kernels.objective.penalty_terms import Penalty
 from lossmap_kernels.solvers.profile import profile_seconds
 from lossmap_kernels.surfaces.division import divide, is_worth_a_look
 from lossmap_kernels.surfaces.exact import CellByCell, direct_method, linear_method

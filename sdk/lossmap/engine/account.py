@@ -7,7 +7,7 @@ from lossmap.engine.model import Problem
 from lossmap.engine.optimum import obstacle_to_regions, or_none
 from lossmap.schema.reply import Derived, Optimum, Statistics
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.solvers.ends import Level, Quantity
+from lossmap_kernels.solvers.ends import Estimand, Level
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.statistics import statistics
 from lossmap_kernels.solvers.uncertainty import noise
@@ -41,7 +41,7 @@ def add_intervals(optimum: Optimum, problem: Problem, grid: Grid) -> None:
     optimum.interval_level = _USUAL_LEVEL if asked is True else asked
     spread = noise(objective, optimum.loss, len(grid.free))
     level = Level(objective, point, optimum.loss, grid.free, spread.rise(1, 1 - optimum.interval_level))
-    quantities: dict[str, Quantity] = {problem.model.roles.moving[k]: k for k in grid.free}
+    quantities: dict[str, Estimand] = {problem.model.roles.moving[k]: k for k in grid.free}
     quantities |= problem.derived
     covariance = None if optimum.covariance is None else optimum.covariance / spread.unit
     ends = level.ends([*quantities.values()], covariance, is_smooth=not prior.thresholds)

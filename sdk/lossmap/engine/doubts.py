@@ -11,7 +11,7 @@ from lossmap.landscape import Landscape
 from lossmap.schema.reply import Minimum, Note
 from lossmap_kernels.arrays import Array, nudged
 from lossmap_kernels.errors import listing
-from lossmap_kernels.objective.densities import Span
+from lossmap_kernels.objective.densities import Support
 from lossmap_kernels.objective.misfit import misfit
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import is_same, plainest
@@ -168,9 +168,9 @@ def not_normalised(land: Landscape, problem: Problem) -> Iterator[Note]:
     rows = problem.parts.train.rows
     if land.model.loss != "nll" or len(land.model.columns) != 1 or land.model.labels or len(rows) < 20:
         return
-    span = Span(rows.take(rows.inputs[0]), 2000)
-    area = span.area(predict_from(land, {land.model.columns[0]: span.places}, land.best_params))
-    if area > 1.05 or (area < 0.5 and not span.is_discrete):
+    support = Support(rows.take(rows.inputs[0]), 2000)
+    area = support.area(predict_from(land, {land.model.columns[0]: support.places}, land.best_params))
+    if area > 1.05 or (area < 0.5 and not support.is_discrete):
         message = (
             f"The density is not normalised: over the span of the rows it integrates to {area:.3g}. If the "
             "missing factor depends on the parameters, the fit is wrong."

@@ -21,8 +21,8 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective import Free, Objective, Parts, Rows
 from lossmap_kernels.objective.prior import Prior
-from lossmap_kernels.solvers.ends import Derived
 from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.tether import Measure
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
 from lossmap_kernels.threads import once
@@ -154,7 +154,7 @@ class Problem:
     notes: list[Note]
     findings: dict[str, Any] = field(default_factory=dict)
     """Fields of the reply that the model fills."""
-    derived: Mapping[str, Derived] = field(default_factory=dict)
+    derived: Mapping[str, Measure] = field(default_factory=dict)
 
     def prior(self, free: Free | None = None) -> Prior:
         """Within the ranges that the request gives. By default for all that has room to move in them."""

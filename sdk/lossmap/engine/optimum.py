@@ -12,10 +12,10 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import listing
 from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.objective.prior import Prior
+from lossmap_kernels.solvers.axis_levels import Interval, intervals
 from lossmap_kernels.solvers.convergence import has_converged, is_at_a_wall
 from lossmap_kernels.solvers.curvature import eigenvalues
 from lossmap_kernels.solvers.grid import Grid
-from lossmap_kernels.solvers.intervals import Interval, intervals
 from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.solvers.uncertainty import (
     TAILS,

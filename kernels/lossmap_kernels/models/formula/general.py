@@ -10,7 +10,7 @@ from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.objective import MAX_FUSED, FormulaObjective
 from lossmap_kernels.models.formula.prior import FormulaPrior
 from lossmap_kernels.objective import Bounds, Free, Objective, Rows
-from lossmap_kernels.objective.densities import Span
+from lossmap_kernels.objective.densities import Support
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.systems import upward
 from lossmap_kernels.symbolic.anatomy import has_bare_kink, leaves
@@ -86,8 +86,8 @@ class DensityPrior(FormulaPrior):
     """A formula is a density only for some parameters. Elsewhere its area inflates the likelihood."""
 
     @once
-    def _span(self) -> Span:
-        return Span(self.curve.columns[1], 64)
+    def _span(self) -> Support:
+        return Support(self.curve.columns[1], 64)
 
     def handicap(self, points: Array, losses: Array) -> Array:
         heights = evaluate([self.model], {1: self._span.places}, [*points[:, :, None], *self.curve.fixed])[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.models.formula.general import without_data
-from lossmap_kernels.objective.penalised import Penalty
+from lossmap_kernels.objective.penalty_terms import Penalty
 from lossmap_kernels.symbolic.anatomy import leaves
 from lossmap_kernels.symbolic.calculus import derivative, is_linear
 from lossmap_kernels.symbolic.chains import factors, terms

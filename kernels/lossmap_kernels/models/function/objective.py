@@ -1,7 +1,7 @@
 """The loss of a Python function, which is called at one point after another. Slopes are differences."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -143,6 +143,10 @@ class FunctionObjective(Objective):
     @property
     def score_names(self) -> tuple[str, ...]:
         return ("loss", "accuracy")[: len(self.loss.scored)]
+
+    def only(self, score: str) -> Objective:
+        term = self.loss.scored[self.score_names.index(score)]
+        return replace(self, loss=replace(self.loss, term=term, hit=None))
 
     def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
         fits_target = bool(self.rows.inputs) and self.kind.target in ("number", "count")

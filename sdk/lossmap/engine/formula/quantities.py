@@ -11,7 +11,7 @@ from lossmap.schema.request import Shrinkage
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, about, listing
 from lossmap_kernels.models.formula.penalty import read_penalty
-from lossmap_kernels.objective.penalised import Penalty
+from lossmap_kernels.objective.penalty_terms import Penalty
 from lossmap_kernels.symbolic.anatomy import leaves
 from lossmap_kernels.symbolic.calculus import derivative
 from lossmap_kernels.symbolic.evaluation import evaluate

@@ -1,4 +1,4 @@
-"""The confidence intervals of one parameter, from its profile."""
+"""Where the profile along a grid's one axis lies under some levels, in one piece or in several."""
 
 from typing import NamedTuple
 
