@@ -24,6 +24,8 @@ from lossmap_kernels.errors import InputError, LimitError
 
 _LONGEST_LINE = 1 << 20
 """Characters. Arrow reads blocks of this many bytes."""
+_ALIGNED = re.compile(r"\t|^ | [ #\r\n]")
+"""Any whitespace but one space between two values."""
 
 
 def read_delimited(path: Path, encoding: str, read: Reading, settings: Settings) -> Table:
@@ -44,14 +46,15 @@ def read_delimited(path: Path, encoding: str, read: Reading, settings: Settings)
     converter = Converter(shown, width, mark)
 
     frame, start = None, min(sample)
-    if delimiter == SPACES and any(re.search(r"\t|^ | [ #\r\n]", line) for line in head[start - top :]):
+    if delimiter == SPACES and any(map(_ALIGNED.search, head[start - top :])):
         frame = converter.read_aligned(path, encoding, start)
     elif delimiter != TABS:
         frame = converter.read_tidy(path, encoding, start, delimiter)
     if frame is None or is_footnote(last := _last_row(frame), width):
         with closing(_lines(path, encoding, start)) as rest:
             rows = _values(parse_rows(rest, delimiter, start), width, delimiter)
-            last = _last_row(frame := converter.read_rows(rows, settings))
+            frame = converter.read_rows(rows, settings)
+        last = _last_row(frame)
     check_size(frame.num_rows, width, settings)
     return assemble(placement, lambda at, n: from_arrow(frame[at][:n], mark), frame.num_rows, last)
 

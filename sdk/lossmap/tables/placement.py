@@ -163,7 +163,8 @@ def _grouped(names: Row, above: Row) -> Row:
     repeated = {name for name, count in Counter(names).items() if name and count > 1}
     if not repeated or all(above[1:]):
         return names
-    cells = zip_longest(names, above, accumulate(above, lambda group, cell: cell or group), fillvalue="")
+    _, *groups = accumulate(above, lambda group, cell: cell or group, initial="")
+    cells = zip_longest(names, above, groups, fillvalue="")
     return [f"{group}_{name}" if group and name in repeated else name or own for name, own, group in cells]
 
 
