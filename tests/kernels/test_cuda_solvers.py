@@ -13,6 +13,7 @@ from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import Optimizer, RunSettings
 from lossmap_kernels.solvers.profile import Starts
 from lossmap_kernels.solvers.refit import refit
+from lossmap_kernels.solvers.tangent import Tangent
 from lossmap_kernels.surfaces.basins import BasinSweep
 from lossmap_kernels.surfaces.planner import Planner
 from lossmap_kernels.surfaces.surface import Surface
@@ -111,7 +112,7 @@ def test_more_iterations_of_a_refit_cost_no_copy(card):
 @pytest.mark.parametrize("rows", [200, 100_000])
 def test_tiles_of_basins_and_of_a_profile_fill_the_card_whatever_the_host(card, rows):
     fit = objective("a*exp(-b*x) + sin(c*x)", made_up_rows(rows), "abc", "cuda")
-    grid = Grid(fit, [np.linspace(0, 1, 512)] * 2, Starts(np.ones((3, 1)), None, ()))
+    grid = Grid(fit, [np.linspace(0, 1, 512)] * 2, Starts(Tangent(np.ones((3, 1)), np.zeros((1, 2)))))
     profile = Surface(grid, Parts(fit), "float64", (Planner(grid.shape, None, "float64").method(fit),))
     basins = BasinSweep(Grid(fit, [np.linspace(0, 1, 64)] * 3), RunSettings(Optimizer(), 100_000))
     seconds = 100_000 * step_seconds(fit, 3, basins.settings, 64**3)

@@ -1,5 +1,7 @@
 """Profiles whose rows do not condense, on a polynomial in all the parameters: against SciPy and `direct`."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.polynomial import chebyshev
@@ -106,9 +108,12 @@ def test_a_peak_in_timestamps():
 
 def test_a_period_in_julian_dates(rows_summed):
     data = {"x": 2459000 + 40 * X, "y": np.sin(2 * np.pi * 40 * X / 3.7) + 12 + NOISE}
-    land = compute(data, "a*sin(2*pi*x/P + p) + c", **around("a", "P") | {"descent": [{"steps": 300}]})
+    ask = partial(compute, data, "a*sin(2*pi*x/P + p) + c", backend="cpu")
+    ask(**around("a", "P"))
+    without_descent = rows_summed.count(ROWS)
+    land = ask(**around("a", "P") | {"descent": [{"steps": 300}]})
     assert len(land.descent[0].loss) > 100
-    assert rows_summed.count(ROWS) < 100
+    assert rows_summed.count(ROWS) < 2 * without_descent + 10  # So its steps are on the series.
     assert land.run.method == "interpolated"
     for i, j in [(0, 0), (24, 3), (11, 17)]:
         angles = 2 * np.pi * (data["x"] - 2459200) / land.axes["P"][j]

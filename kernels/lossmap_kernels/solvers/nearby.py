@@ -65,11 +65,10 @@ def condensed_across(objective: Objective, lattice: Array, passes: float) -> Obj
             continue
         room = _SNUG if part is lattice else _TIGHT
         demand = _demand(objective, points, room)
-        plan = objective.condensation(demand) if demand else None
-        if demand and plan is None:  # No box will do, as where a model reads several columns.
-            break
-        if plan and _will_serve(objective, plan, room):
+        if demand and (plan := objective.condensation(demand)) and _will_serve(objective, plan, room):
             objective = objective.condensed(plan)
+        elif demand and part is lattice and _is_hopeless(objective, demand.near):
+            break
         elif max(part.shape[1:]) > 2 and may_condense(objective, share / 8):
             parts += [(half, share / 2) for half in _halves(part)]
     return objective
@@ -96,11 +95,24 @@ def _demand(objective: Objective, points: Array, room: float) -> Demand | None:
     return Demand(box, near, loss, TOLERANCES["float64"], free, system.diagonal[:, 0])
 
 
+def _leaves_few(objective: Objective, plan: Condensation, room: float) -> bool:
+    rows = len(objective.rows)
+    return plan.rows <= min(rows / 2.5, max(_FEW_ENOUGH, rows / (3 if room == _TIGHT else 100)))
+
+
 def _will_serve(objective: Objective, plan: Condensation, room: float) -> bool:
     """Whether it leaves few rows, and vouches for losses as low as the one that is known."""
-    rows, loss = len(objective.rows), abs(plan.demand.loss)
-    most = min(rows / 2.5, max(_FEW_ENOUGH, rows / (3 if room == _TIGHT else 100)))
-    return bool(plan.rows <= most and (plan.floor < 0.7 * loss or loss < 1e12 * objective.rounding))
+    loss = abs(plan.demand.loss)
+    return _leaves_few(objective, plan, room) and (
+        plan.floor < 0.7 * loss or loss < 1e12 * objective.rounding
+    )
+
+
+def _is_hopeless(objective: Objective, point: Array) -> bool:
+    """Whether even one point needs many rows, as with several columns or a wave of a thousand cycles."""
+    demand = _demand(objective, point[:, None], _TIGHT)
+    plan = objective.condensation(demand) if demand else None
+    return plan is None or not _leaves_few(objective, plan, _TIGHT)
 
 
 def _box(objective: Objective, points: Array, room: Array, keeps_signs: bool) -> Bounds:

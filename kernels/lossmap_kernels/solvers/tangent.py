@@ -22,7 +22,7 @@ class Tangent(NamedTuple):
     def at(cls, objective: Objective, optimum: Array, axes: int) -> Tangent:
         system = objective.system(optimum[:, None], objective.everything)[2]
         moves = np.eye(axes, len(optimum))[:, :, None]
-        steps = system.steps(np.array([system.times(move) for move in moves]), held=moves.any(axis=0))
+        steps = system.steps(np.array([system.times(move) for move in moves]), held=moves.sum(axis=0) > 0)
         return cls(optimum[:, None], steps[:, axes:, 0].T)
 
     def starts(self, objective: Objective, cells: Array) -> Array:
