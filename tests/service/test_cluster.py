@@ -15,7 +15,8 @@ from lossmap_kernels.tiles import Tiling
 from tests.clusters import running_cluster
 from tests.emulator.plugin import emulate
 from tests.servers import PAUSING, running_server, wait_for
-from tests.service.workloads import KINDS, endless, line, line_loss, result_of, submit, wave_of
+from tests.service.combinations.mixes import CROWDS, Mix
+from tests.service.workloads import KINDS, SHORTCUTS, endless, line, line_loss, result_of, submit, wave_of
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +29,12 @@ def held(cluster):
     return cluster.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+REQUESTS = KINDS | SHORTCUTS | {text: Mix(text).fields for text in CROWDS}
+
+
+@pytest.mark.parametrize("kind", REQUESTS)
 def test_a_cluster_gives_what_one_machine_gives(cluster, kind):
-    there, here = lossmap.compute(**KINDS[kind], cluster=cluster), lossmap.compute(**KINDS[kind])
+    there, here = lossmap.compute(**REQUESTS[kind], cluster=cluster), lossmap.compute(**REQUESTS[kind])
     there.run.seconds = here.run.seconds
     assert there.to_json() == here.to_json()
 

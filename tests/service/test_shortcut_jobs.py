@@ -1,27 +1,17 @@
-"""The certified shortcuts away from home: estimates, jobs that resume, and a cluster."""
+"""The certified shortcuts away from home: estimates, and jobs that resume."""
 
 import numpy as np
 import pytest
 
-import lossmap
-from tests.clusters import running_cluster
 from tests.servers import PAUSING, running_server
-from tests.service.workloads import contents, result_of, submit, wave
-
-PROFILE = {"model": "sin(w*x + p) + a*0.01*x + b*0.1", "profile": "rest", "guess": {"w": 1.5}}
-AUTO = {"method": "auto", "backend": "numpy"}
-KINDS = {
-    "condensed": wave(120, rows=6000, split={"test_size": 0.5}, **AUTO),
-    "interpolated": wave(700, rows=12, surface=False, **AUTO),
-    "condensed profile": wave(25, rows=6000, **PROFILE, **AUTO),
-}
+from tests.service.workloads import AUTO, SHORTCUTS, contents, result_of, submit, wave
 
 SAVING_KNOTS = "from lossmap_kernels.surfaces import knots; knots._LONG_SECONDS = 0"
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", SHORTCUTS)
 def test_an_estimate_follows_the_planner(server, kind):
-    request = KINDS[kind]
+    request = SHORTCUTS[kind]
     estimate, direct = (
         server.http.post("/v1/estimates", json=request | {"method": method}).json()
         for method in ("auto", "direct")
@@ -33,11 +23,11 @@ def test_an_estimate_follows_the_planner(server, kind):
     assert estimate["seconds"] < direct["seconds"]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", SHORTCUTS)
 def test_a_job_gives_what_a_request_gives(server, kind):
-    job = server.ended_job(submit(server, KINDS[kind]))
+    job = server.ended_job(submit(server, SHORTCUTS[kind]))
     assert result_of(server, job["id"]) == contents(
-        server.http.post("/v1/landscapes?format=npz", json=KINDS[kind])
+        server.http.post("/v1/landscapes?format=npz", json=SHORTCUTS[kind])
     )
 
 
@@ -61,11 +51,3 @@ def test_a_job_saves_its_knots_and_resumes_to_the_same_bits(tmp_path):
     assert reply["run"]["method"] == "interpolated"
     assert reply["argmin"]["loss"] == pytest.approx(np.mean((np.sin(a * x + b * z) - y) ** 2), rel=1e-13)
     assert reply["loss"][0][0] == pytest.approx(np.mean((np.sin(-z) - y) ** 2), rel=1e-9)
-
-
-def test_a_cluster_gives_what_one_machine_gives():
-    with running_cluster(2) as cluster:
-        for request in KINDS.values():
-            there, here = lossmap.compute(**request, cluster=cluster), lossmap.compute(**request)
-            there.run.seconds = here.run.seconds
-            assert there.to_json() == here.to_json()

@@ -123,3 +123,11 @@ KINDS = {
 }
 # For work this small `auto` chooses by what has run before, and back ends differ in the last digits.
 KINDS = {kind: {**request, "backend": "numpy"} for kind, request in KINDS.items()}
+
+_PROFILE = {"model": "sin(w*x + p) + a*0.01*x + b*0.1", "profile": "rest", "guess": {"w": 1.5}}
+AUTO = {"method": "auto", "backend": "numpy"}
+SHORTCUTS = {
+    "condensed": wave(120, rows=6000, split={"test_size": 0.5}, **AUTO),
+    "interpolated": wave(700, rows=12, surface=False, **AUTO),
+    "condensed profile": wave(25, rows=6000, **_PROFILE, **AUTO),
+}

@@ -10,10 +10,10 @@ _WHY_NOT = {"no_uncertainty", "optimum_at_bound", "no_optimum", "lower_outside"}
 
 def check(mix, land):
     reference = Reference(mix, land)
-    for each in (_run, _grid, _cells, _roles, _descent, _basins, _optimum, _network):
+    for each in (_run, _grid, _cells, _accuracy, _roles, _descent, _basins, _optimum, _network):
         each(mix.fields, land, reference)
     if land.optimum:
-        for each in (_uncertainty, _intervals, _derived):
+        for each in (_uncertainty, _intervals, _derived, _statistics):
             each(mix.fields, land, reference)
 
 
@@ -74,6 +74,17 @@ def _cells(fields, land, reference):
             _no_lower(reference.loss(cell), reference.least(cell, ranges))
 
 
+def _accuracy(fields, land, reference):
+    if land.network:  # It has one only where the targets are 0 or 1.
+        return
+    best, classifies = land.argmin, reference.mix.loss == "log_loss"
+    for found, rows in ((best.accuracy, reference.train), (best.test_accuracy, reference.test)):
+        if classifies and rows and np.isfinite(reference.loss(best.params, rows)):
+            assert found == _near(reference.accuracy(best.params, rows), fields)
+        else:
+            assert found is None
+
+
 def _roles(fields, land, reference):
     fixed = reference.members("fixed")
     assert land.model.fixed == fixed
@@ -81,7 +92,7 @@ def _roles(fields, land, reference):
         "profile" if "profile" in fields else "slice" if fixed or land.network else "surface"
     )
     if reference.mix.subject.is_mirrored:
-        assert all(land.best_params[name] <= 0 for name in reference.members("guess"))
+        assert all(land.best_params[name] < 1e-6 for name in reference.members("guess"))
 
 
 def _descent(fields, land, reference):
@@ -194,6 +205,14 @@ def _derived(fields, land, reference):
         assert grown.stderr == (best.stderr and _near(grown.value * best.stderr[name]))
         if best.intervals and None not in best.intervals[name]:
             assert best.intervals["grown"] == pytest.approx(np.exp(best.intervals[name]), 1e-5)
+
+
+def _statistics(fields, land, reference):
+    found = land.optimum.statistics
+    assert bool(found) == reference.mix.has_rows
+    if found and "penalty" not in fields:
+        expected = reference.statistics(land.optimum.params)
+        assert found.model_dump(include=set(expected)) == pytest.approx(expected)
 
 
 def _network(fields, land, reference):

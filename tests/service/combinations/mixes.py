@@ -1,4 +1,4 @@
-"""The values to try for each field, and which mixes of them have no meaning."""
+"""Mixes of fields for a subject, and which of them have no meaning."""
 
 import random
 from dataclasses import dataclass
@@ -7,72 +7,14 @@ from itertools import combinations
 
 import numpy as np
 
+from tests.service.combinations.choices import choices
 from tests.service.combinations.subjects import DATA, ROWS, SUBJECTS, torch_model
 
-OWN_LOSS = {"formula": "log(1 + (prediction - target)^2/0.01)"}
-OF_ROWS = {"data", "read", "target", "model", "loss", "sigma", "weights", "split", "test_data", "missing"}
-OF_FITS = {"profile", "guess", "bounds", "penalty", "descent", "basins", "polish", "levels", "intervals"}
-OF_LAYERS = {"mse", "half_mse", "sse", "chi2", "log_loss"}
-OF_NETWORKS = {"directions", "curvature", "batch_norm"}
-
-
-def choices(subject):
-    """For each field, its values by a label."""
-    (a, along_a), (b, along_b) = subject.axes.items()
-    c, held = next(iter(subject.spare.items()), (b, 0.5))
-    start = {a: along_a[0]}
-    return {
-        "data": {"columns": DATA},
-        "dataset": {"id": "0" * 64},
-        "read": {"delimiter": {"delimiter": "!"}},
-        "target": {"other": "u"},
-        "model": {"beside": "linear"},
-        "objective": {"beside": "a^2 + b^2"},
-        "loss": {
-            **{name: name for name in ("mse", "half_mse", "sse", "chi2", "mae", "log_loss", "poisson")},
-            "huber": {"name": "huber", "delta": 0.03},
-            "quantile": {"name": "quantile", "alpha": 0.3},
-            "cross_entropy": "cross_entropy",
-            "own": OWN_LOSS,
-        },
-        "penalty": {
-            "square": f"0.01*({a} - 0.3)^2",
-            "kink": f"0.001*abs({b})",
-            "shrinkage": {"l1": 0.001, "l2": 0.01},
-        },
-        "sigma": {"column": "dy"},
-        "weights": {"column": "w"},
-        "grid": {
-            "log": {a: (0.25, 0.8, 3, "log"), b: along_b},
-            "chosen": {a: {"num": 5}, b: {"num": 3}},
-            "line": {a: along_a},
-        },
-        "fixed": {"second": {b: np.mean(along_b)}},
-        "profile": {"named": [c], "rest": "rest"},
-        "guess": {"mirror": {c: -held}},
-        "bounds": {"axis": {a: (None, along_a[1])}, "spare": {c: (1.1 * held, None)}},
-        "descent": {
-            "default": None,
-            "rate": [{"learning_rate": 1e-7, "steps": 2, "start": start}],
-            "batches": [{"optimizer": "adam", "batch_size": 8, "steps": 3}],
-            "tolerance": [{"steps": 3, "tolerance": 1e-3}],
-        },
-        "basins": {"few": {"steps": 6}},
-        "directions": {"hessian": "hessian", "some": {"parameters": ["1.*"], "normalize": "none"}},
-        "curvature": {"top": {"top": 2, "trace": True}},
-        "batch_norm": {"recomputed": "recomputed"},
-        "polish": {"on": True},
-        "levels": {"two": [0.5, 0.9]},
-        "intervals": {"level": 0.8},
-        "derived": {"one": {"grown": f"exp({a})"}},
-        "split": {"share": {"test_size": 0.25, "seed": 1}, "last": {"last": 8}},
-        "test_data": {"rows": {name: values[::5] for name, values in DATA.items()}},
-        "missing": {"drop": "drop"},
-        "surface": {"off": False},
-        "method": {"direct": "direct"},
-        "dtype": {"single": "float32"},
-        "backend": {"cpu": "cpu"},
-    }
+_OF_ROWS = {"data", "read", "target", "model", "loss", "sigma", "weights", "split", "test_data", "missing"}
+_OF_OPTIMA = {"polish", "levels", "intervals", "derived"}
+_OF_FITS = {"profile", "guess", "bounds", "penalty", "basins", *_OF_OPTIMA}
+_OF_NETWORKS = {"directions", "curvature", "batch_norm"}
+_NETWORK_LOSSES = {"mse", "half_mse", "sse", "chi2", "log_loss"}
 
 
 def _picks(name):
@@ -97,15 +39,6 @@ def pairs(name, count):
     random.Random(name).shuffle(texts)
     meaningful = [text for text in texts if not Mix(text).faults()]
     return [*meaningful[:count], *[text for text in texts if Mix(text).faults()][:count]]
-
-
-def crowd(name, seed, without=()):
-    """Five fields that have a meaning together."""
-    picks, chosen = [pick for pick in _picks(name) if pick[0] not in without], {}
-    for field, label in random.Random(f"{name} {seed}").sample(picks, len(picks)):
-        if len(chosen) < 5 and not Mix(_text(name, (chosen | {field: label}).items())).faults():
-            chosen[field] = label
-    return _text(name, chosen.items())
 
 
 @dataclass
@@ -134,9 +67,8 @@ class Mix:
         if self.loss == "chi2":
             fields["sigma"] = "dy"
         if "missing" in chosen and self.has_rows:
-            fields["data"] = DATA | {
-                name: np.where(np.arange(ROWS) == 3, np.nan, DATA[name]) for name in "xz"
-            }
+            gap = np.where(np.arange(ROWS) == 3, np.nan, 0)
+            fields["data"] = DATA | {"x": DATA["x"] + gap, "z": DATA["z"] + gap}
         return fields | {"fixed": fixed}
 
     @property
@@ -148,54 +80,49 @@ class Mix:
         if "read" not in self.labels or not self.has_rows:
             return self.fields
         path, data = folder / "rows.txt", self.fields["data"]
-        path.write_text(
-            "\n".join("!".join(map(str, row)) for row in [data, *zip(*data.values(), strict=True)])
-        )
+        lines = [data, *zip(*data.values(), strict=True)]
+        path.write_text("\n".join("!".join(map(str, line)) for line in lines))
         return self.fields | {"data": path}
 
     def faults(self):
         """The fields that a refusal may name. There are none where the mix has a meaning."""
-        given, subject = set(self.labels), self.subject
-        found = given & {"dataset"} | self._faults_of_role()
-        if self.has_rows:
-            found |= given & {"objective"} | self._faults_of_rows()
-        elif unused := given & OF_ROWS:
-            found |= {"objective", *unused}
-        found |= given & (OF_FITS | {"derived"} if subject.is_network else OF_NETWORKS)
-        if subject.is_network:
-            found -= {"descent"} if self.labels.get("descent") == "default" else set()
-            return found | ({"loss"} if self.loss not in OF_LAYERS else set())
-        if subject.kind == "function":
-            found |= given & {"backend"}
-        if self.labels.get("penalty") == "shrinkage" and subject.kind not in ("linear", "logistic"):
-            found.add("penalty")
-        return found | self._faults_of_runs()
+        broken = (fields for fields, is_wrong in self._rules() if is_wrong and fields & self.labels.keys())
+        return set().union(*broken)
 
-    def _faults_of_role(self):
-        is_held = "profile" not in self.labels
-        found = {"guess"} if is_held and "guess" in self.labels else set()
-        if self.labels.get("bounds") == "spare":
-            found |= {"fixed"} if is_held else {"guess"} & set(self.labels)
-        return found
+    def _rules(self):
+        """Fields, and whether it is wrong to give them here."""
+        kind, loss, has = self.subject.kind, self.loss, self.labels.keys()
+        descent, is_network = self.labels.get("descent"), self.subject.is_network
+        has_kinks, is_out_of_bounds = loss in ("mae", "quantile"), self.labels.get("bounds") == "spare"
+        yield {"dataset"}, True
+        yield {"objective"}, self.has_rows
+        yield {"objective", *_OF_ROWS}, not self.has_rows and has & _OF_ROWS
+        yield from (({field}, not is_network) for field in _OF_NETWORKS)
+        yield from (({field}, is_network) for field in _OF_FITS)
+        yield {"descent"}, is_network and descent != "default"
+        yield {"loss"}, loss == "cross_entropy" or (is_network and loss not in _NETWORK_LOSSES)
+        yield {"sigma"}, loss in ("log_loss", "poisson", "nll", "own")
+        yield {"target"}, loss == "nll"
+        yield {"backend"}, kind == "function"
+        yield {"penalty"}, self.labels.get("penalty") == "shrinkage" and kind not in ("linear", "logistic")
+        yield {"guess"}, "profile" not in has or is_out_of_bounds
+        yield {"bounds", "fixed"}, is_out_of_bounds and "profile" not in has
+        yield {"test_data"}, "split" in has
+        yield {"missing"}, "test_data" in has or self.labels.get("split") == "last"
+        yield {"profile", "basins"}, has_kinks
+        yield {"basins"}, "surface" in has
+        yield {"descent"}, descent == "tolerance" and has_kinks
+        yield {"descent"}, descent == "batches" and ("profile" in has or not self.has_rows)
 
-    def _faults_of_rows(self):
-        given, found = set(self.labels), set()
-        if self.loss == "cross_entropy":
-            found |= {"loss", "target"}
-        if self.loss in ("log_loss", "poisson", "nll", "own"):
-            found |= given & {"sigma"}
-        if self.loss == "nll":
-            found |= given & {"target"}
-        if {"split", "test_data"} <= given:
-            found.add("test_data")
-        if "missing" in given and ("test_data" in given or self.labels.get("split") == "last"):
-            found.add("missing")
-        return found
 
-    def _faults_of_runs(self):
-        given, descent, found = set(self.labels), self.labels.get("descent"), set()
-        if self.loss in ("mae", "quantile"):
-            found |= given & {"profile", "basins"} | ({"descent"} if descent == "tolerance" else set())
-        if descent == "batches" and ("profile" in given or not self.has_rows):
-            found.add("descent")
-        return found | ({"basins"} if {"basins", "surface"} <= given else set())
+def _crowd(name, seed):
+    """Five fields that have a meaning together, and that JSON can carry."""
+    picks, chosen = [pick for pick in _picks(name) if pick[0] not in ("read", "test_data", "backend")], {}
+    for field, label in random.Random(f"{name} {seed}").sample(picks, len(picks)):
+        if len(chosen) < 5 and not Mix(_text(name, (chosen | {field: label}).items())).faults():
+            chosen[field] = label
+    return _text(name, chosen.items())
+
+
+_SENT = [name for name, subject in SUBJECTS.items() if subject.kind not in ("function", "torch")]
+CROWDS = [_crowd(name, seed) for name in _SENT for seed in range(2)]

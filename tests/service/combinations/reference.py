@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import optimize, special, stats
+from sklearn import metrics
 from sklearn.model_selection import train_test_split
 
 TERMS = {
@@ -67,11 +68,16 @@ class Reference:
     def predict(self, params, rows):
         if not self.network:
             return self.mix.subject.predict(rows, self.members("fixed") | params)
-        tensors, statistics = self.tensors(params), None
-        if self.network.batch_norm == "recomputed":
-            hidden = np.column_stack([self.train["x"], self.train["z"]]) @ tensors["0.weight"].T
-            statistics = hidden.mean(0) + tensors["0.bias"], hidden.var(0, ddof=1)
-        return self.mix.subject.predict(rows, tensors, statistics)
+        tensors = self.tensors(params)
+        return self.mix.subject.predict(rows, tensors | self._statistics(tensors))
+
+    def _statistics(self, tensors):
+        if self.network.batch_norm != "recomputed":
+            return {}
+        hidden = (
+            np.column_stack([self.train["x"], self.train["z"]]) @ tensors["0.weight"].T + tensors["0.bias"]
+        )
+        return {"norm.running_mean": hidden.mean(0), "norm.running_var": hidden.var(0, ddof=1)}
 
     def misfit(self, predicted, rows):
         fields = self.fields
@@ -104,6 +110,24 @@ class Reference:
     def test_loss(self, params):
         return self.misfit(self.predict(params, self.test), self.test)
 
+    def accuracy(self, params, rows):
+        sides = rows[self.fields.get("target", "y")] > 0.5, self.predict(params, rows) > 0.5
+        return metrics.accuracy_score(*sides, sample_weight=rows["w"] if "weights" in self.fields else None)
+
+    def statistics(self, params):
+        """Those of a squared loss."""
+        if self.mix.loss not in _SQUARED:
+            return {"r2": None, "chi2": None}
+        rows, is_known = self.train, "sigma" in self.fields
+        targets, predicted = rows[self.fields.get("target", "y")], self.predict(params, rows)
+        weights = rows["w"] ** ("weights" in self.fields) / rows["dy"] ** (2 * is_known)
+        chi2 = weights @ (predicted - targets) ** 2 if is_known else None
+        return {
+            "dof": self._dof,
+            "r2": metrics.r2_score(targets, predicted, sample_weight=weights),
+            "chi2": chi2,
+        }
+
     def ends(self, name):
         low, high = self.members("bounds").get(name, (None, None))
         return -np.inf if low is None else low, np.inf if high is None else high
@@ -129,7 +153,8 @@ class Reference:
     @property
     def has_likelihood(self):
         penalty = self.mix.labels.get("penalty")
-        is_constraint = penalty == "square" and self.mix.loss in ("chi2", "nll")
+        is_smooth = penalty == "square" or list(self.mix.subject.axes)[1] not in self.names
+        is_constraint = is_smooth and self.mix.loss in ("chi2", "nll")
         return self.mix.has_rows and self.mix.loss in _DEVIANCES and (is_constraint or not penalty)
 
     @property
@@ -164,7 +189,7 @@ class Reference:
     def eigenvalues(self):
         """Of a network's Hessian at the centre, in the tensors that move, descending."""
         prefix = "1." if self.mix.labels.get("directions") == "some" else ""
-        centre = self.network.weights
+        centre = self.network.weights | self._statistics(self.network.weights)
         moving = [name for name in centre if name.startswith(prefix) and "running" not in name]
         cuts = np.cumsum([centre[name].size for name in moving])[:-1]
 

@@ -67,10 +67,10 @@ def _line(rows, at):
     return at["intercept"] + at["w_x"] * rows["x"] + at["w_z"] * rows["z"]
 
 
-def _dense(rows, tensors, statistics=None):
+def _dense(rows, tensors):
     hidden = np.column_stack([rows["x"], rows["z"]]) @ tensors["0.weight"].T + tensors["0.bias"]
     if "norm.weight" in tensors:
-        mean, variance = statistics or (tensors["norm.running_mean"], tensors["norm.running_var"])
+        mean, variance = tensors["norm.running_mean"], tensors["norm.running_var"]
         hidden = (hidden - mean) / np.sqrt(variance + 1e-5) * tensors["norm.weight"] + tensors["norm.bias"]
     return special.expit(np.tanh(hidden) @ tensors["1.weight"][0] + tensors["1.bias"])
 

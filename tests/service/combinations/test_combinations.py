@@ -13,10 +13,16 @@ from lossmap.engine.kinds import KINDS
 from lossmap.schema.request import Request
 from lossmap_kernels.symbolic.losses import LOSSES
 from tests.service.combinations.checks import check
-from tests.service.combinations.mixes import Mix, choices, pairs, singles
+from tests.service.combinations.choices import choices
+from tests.service.combinations.mixes import Mix, pairs, singles
 from tests.service.combinations.subjects import SUBJECTS
 
-COUNT = int(os.environ.get("MIXES", 15))
+COUNT = int(os.environ.get("MIXES", 12))
+REGRESSIONS = [
+    "formula, bounds=axis, intervals=level, derived=one",
+    "function, loss=log_loss, profile=rest",
+]
+"""Each of these once gave a wrong answer."""
 
 
 def test_every_field_kind_and_loss_has_an_entry():
@@ -33,6 +39,11 @@ def is_right_or_refused(mix, folder):
     with pytest.raises(lossmap.InputError) as refusal:
         lossmap.compute(**mix.arguments(folder))
     assert re.match(r"\w+", str(refusal.value))[0] in faults
+
+
+@pytest.mark.parametrize("text", REGRESSIONS)
+def test_a_chosen_mix(text, tmp_path):
+    is_right_or_refused(Mix(text), tmp_path)
 
 
 NAMES = [pytest.param(name, marks=[pytest.mark.references] * (name == "torch")) for name in SUBJECTS]

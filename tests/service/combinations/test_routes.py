@@ -1,4 +1,4 @@
-"""A mix of many fields gives the same landscape by every route and in every format."""
+"""A mix of many fields gives the same landscape by every route. test_cluster.py tries them on a cluster."""
 
 import json
 
@@ -8,19 +8,8 @@ from typer.testing import CliRunner
 import lossmap
 from lossmap.arguments import build_request
 from lossmap_cli.main import app
-from tests.clusters import running_cluster
 from tests.service.combinations.checks import check
-from tests.service.combinations.mixes import Mix, crowd
-from tests.service.combinations.subjects import SUBJECTS
-
-SENT = [name for name, subject in SUBJECTS.items() if subject.kind not in ("function", "torch")]
-MIXES = [crowd(name, seed, without=("read", "test_data", "backend")) for name in SENT for seed in range(3)]
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with running_cluster(2) as client:
-        yield client
+from tests.service.combinations.mixes import CROWDS, Mix
 
 
 def content(land):
@@ -38,8 +27,8 @@ def as_body(fields):
     return body | ({"data": {name: values.tolist() for name, values in data.items()}} if data else {})
 
 
-@pytest.mark.parametrize("text", MIXES)
-def test_every_route_and_format_gives_the_same_landscape(server, cluster, text, tmp_path):
+@pytest.mark.parametrize("text", CROWDS)
+def test_every_route_and_format_gives_the_same_landscape(server, text, tmp_path):
     fields = (mix := Mix(text)).fields
     check(mix, expected := lossmap.compute(**fields))
     (request := tmp_path / "request.json").write_text(json.dumps(as_body(fields)))
@@ -50,7 +39,6 @@ def test_every_route_and_format_gives_the_same_landscape(server, cluster, text, 
             "json": from_json(server.http.post("/v1/landscapes", content=request.read_bytes()).content),
             "job, npz": client.result(job),
             "job, json": from_json(server.http.get(f"/v1/jobs/{job.id}/result").content),
-            "cluster": lossmap.compute(**fields, cluster=cluster),
             "command": from_json(CliRunner().invoke(app, ["run", f"--request={request}", "--json"]).stdout),
         }
         client.delete_job(job)
