@@ -55,7 +55,7 @@ def step_seconds(objective: Objective, axes: int, settings: RunSettings, points:
         seconds += 2e-5 + seconds
     elif profiled and objective.is_solvable(profiled):
         seconds += objective.factor_seconds(profiled, points) + 1e-4
-    elif Chord.may_serve(objective, profiled):
+    elif Chord.repays(objective, profiled):
         seconds += 1e-3 + seconds
     elif profiled:
         seconds += 3 * objective.normal_seconds(profiled, points)

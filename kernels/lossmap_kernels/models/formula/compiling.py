@@ -15,7 +15,9 @@ COMPILE_SECONDS = 0.016
 
 _TINY_SECONDS = 3e-4
 _CALLS = 4
-"""How many people make with one formula. Only the first counts while the compiler has yet to be loaded."""
+"""How many people make with one formula."""
+_LOADING_SECONDS = 0.05
+"""Of the compiler. Many a process makes one request, so that alone must repay them."""
 _SLIGHT, _PATIENCE = 0.03, 4
 """As multiples of compiling: NumPy's time that is not worth a rehearsal, and the most that it gets in all."""
 
@@ -50,7 +52,8 @@ def backend_for(formula: Node, numpy_seconds: float, kernels: int) -> str:
         return "numpy"
     cost = compile_seconds(len(walk([formula])), kernels)
     share, spent = numpy_seconds / cost, total_gain(formula, numpy_seconds) / cost
-    repays = share * (_CALLS if is_started("cpu") else 1) > 1 or spent > _PATIENCE
+    enough = cost / _CALLS if is_started("cpu") else cost + _LOADING_SECONDS
+    repays = numpy_seconds > enough or spent > _PATIENCE
     with _lock:
         stage = _stages.get(formula)
         is_due = stage == "rehearsed" and (share > _SLIGHT or not is_rehearsing())
