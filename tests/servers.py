@@ -18,8 +18,8 @@ IMPATIENT = "import lossmap_service.server; lossmap_service.server._GRACE_SECOND
 PAUSING = """
 import os, pathlib, time
 from lossmap_kernels.threads import check_cancelled
-from lossmap_service.jobs import progress, saving
-progress._FIRST_SAVE = 0
+from lossmap_service.jobs import autosave, saving
+autosave._FIRST_SAVE = 0
 record, gate = saving.SavingExecution.record, pathlib.Path(os.environ["LOSSMAP_DATA_DIR"], "gate")
 
 def record_and_pause(*given):

@@ -1,15 +1,15 @@
 """Computing in this process."""
 
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from lossmap.arguments import is_function, take_arguments
 from lossmap.engine.computation import Computation
 from lossmap.engine.model import Sources
 from lossmap.landscape import Landscape
-from lossmap.progress import progress_bar
+from lossmap.progress import Progress, Show, progress_bar
 from lossmap.settings import default_settings
 from lossmap.tables import as_table
 from lossmap.tables.table import NO_DATA
@@ -73,7 +73,8 @@ def compute(
             stack.enter_context(one_thread())
         if progress or (function and progress is None):
             show = stack.enter_context(progress_bar(progress))
-            execution.watcher = _watcher(show, computation.estimate.seconds)
+            execution.watcher = partial(_watch, show, Progress(computation.estimate.seconds))
+            execution.advance(0)
         land = computation.run(execution)
     land._data = None if data is None else table
     return land
@@ -88,17 +89,9 @@ def _take_function(model: Any, fields: dict[str, Any]) -> tuple[Any, Any, dict[s
     return model, {"kind": "function"}, fields
 
 
-def _watcher(show: Callable[[str, float, float | None], None], total: float) -> Callable[[float], None]:
-    began, done = time.monotonic(), 0.0
-    show("computing", 0, None)
-
-    def advance(seconds: float) -> None:
-        nonlocal done
-        done += seconds
-        if share := min(0.99, done / total):
-            show("computing", share, (time.monotonic() - began) * (1 - share) / share)
-
-    return advance
+def _watch(show: Show, progress: Progress, seconds: float) -> None:
+    progress.advance(seconds)
+    show("computing", progress.share, progress.seconds_left)
 
 
 def _execution(cluster: Any) -> Execution:

@@ -36,9 +36,9 @@ ENDLESS = {
 HURRIED = """
 import os, pathlib, time
 from lossmap_kernels.sweep import TileTask
-from lossmap_service.jobs import progress, runner, saving, seats, tiles, turns
+from lossmap_service.jobs import autosave, runner, saving, seats, tiles, turns
 seats._LEAST_SECONDS, turns._TURN_SECONDS, runner._RETRY_SECONDS = 0.1, 0.01, 0
-tiles._CHECKED_BYTES_A_SECOND, progress._FIRST_SAVE = 1e18, 0
+tiles._CHECKED_BYTES_A_SECOND, autosave._FIRST_SAVE = 1e18, 0
 run, gate = TileTask.__call__, pathlib.Path(os.environ["LOSSMAP_DATA_DIR"], "gate")
 
 def tile(task, number):

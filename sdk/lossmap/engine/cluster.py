@@ -68,23 +68,23 @@ class ClusterExecution(Execution):
     """Tiles on a cluster, given as a Dask client or the address of a scheduler."""
 
     def __init__(self, cluster: Client | str) -> None:
-        self._client = _connect(cluster) if isinstance(cluster, str) else cluster
-        if not hasattr(self._client, "scatter"):
+        self.client = _connect(cluster) if isinstance(cluster, str) else cluster
+        if not hasattr(self.client, "scatter"):
             raise InputError(
                 f"cluster: a {type(cluster).__name__} is neither a Dask client nor a scheduler's address. "
                 "For a Dask cluster object, pass cluster.get_client()."
             )
-        self._address = self._client.scheduler and self._client.scheduler.address
+        self._address = self.client.scheduler and self.client.scheduler.address
 
     @property
     def workers(self) -> int:
-        return max(1, sum(self._threads().values()))
+        return max(1, sum(self.threads().values()))
 
-    def _threads(self) -> dict[str, int]:
+    def threads(self) -> dict[str, int]:
         """Of each worker, by its address."""
         with suppress(OSError):
-            if self._client.status == "running":
-                return self._client.nthreads()
+            if self.client.status == "running":
+                return self.client.nthreads()
         raise _away(self._address)
 
     def map(self, task: TileTask, numbers: Iterable[int], deliver: Deliver) -> None:
@@ -101,7 +101,7 @@ class ClusterExecution(Execution):
             self._await_workers()
             try:
                 # To one worker, from which the others fetch it. Dask's memory manager would undo a broadcast.
-                (shared,) = self._client.scatter([task], hash=False, timeout=_CONNECT_SECONDS)
+                (shared,) = self.client.scatter([task], hash=False, timeout=_CONNECT_SECONDS)
             except (OSError, KeyError):  # A worker died as it was being sent to.
                 resends += 1
                 continue
@@ -114,7 +114,7 @@ class ClusterExecution(Execution):
 
     def _await_workers(self) -> None:
         deadline = time.monotonic() + _WORKER_SECONDS
-        while not self._threads():
+        while not self.threads():
             check_cancelled()
             if time.monotonic() > deadline:
                 raise _away(self._address, "has no workers. Start one")
@@ -153,7 +153,7 @@ class _Feed:
         while True:
             check_cancelled()
             if time.monotonic() > counted + 1:  # Workers come and go.
-                threads, counted = self._cluster._threads(), time.monotonic()
+                threads, counted = self._cluster.threads(), time.monotonic()
             self._top_up(threads)
             if not self._flying or self._shared.status != "finished":
                 return
@@ -180,7 +180,7 @@ class _Feed:
         room = Counter[str | None]({worker: 2 * count for worker, count in threads.items()} or [None])
         room.subtract(flight.worker for flight in self._flying.values())
         while (most := room.most_common(1)[0])[1] > 0 and (batch := self._next_batch()):
-            worker, submit = most[0], self._cluster._client.submit
+            worker, submit = most[0], self._cluster.client.submit
             wishes = {"workers": [worker], "allow_other_workers": True} if worker else {}
             future = submit(_run_tiles, self._shared, batch, pure=False, **wishes)
             self._flying[future] = _Flight(batch, worker)

@@ -152,21 +152,26 @@ class Records:
     def tidy(self, id: str) -> None:
         """Remove what a job that has ended, or been deleted, no longer needs."""
         home = self.home(id)
-        found = [row["status"] for row in self.folder.query("SELECT status FROM jobs WHERE id = ?", id)]
-        if found in (["queued"], ["running"]):
-            return
-        if not found:
-            self.folder.clear(home)
-            return
-        if found != ["done"]:
-            shutil.rmtree(home, ignore_errors=True)
-        elif result := self.manifests.get(home):
+        match [row["status"] for row in self.folder.query("SELECT status FROM jobs WHERE id = ?", id)]:
+            case []:
+                self.folder.clear(home)
+            case ["done"]:
+                self._keep_only_result(home)
+                self._note_tidy(id)
+            case ["failed" | "cancelled"]:
+                shutil.rmtree(home, ignore_errors=True)
+                self._note_tidy(id)
+
+    def _keep_only_result(self, home: Path) -> None:
+        if result := self.manifests.get(home):
             for path in home.glob("*"):
                 if path.is_file() and path.name not in result:
                     path.unlink(missing_ok=True)
+
+    def _note_tidy(self, id: str) -> None:
         self.folder.change("DELETE FROM tiles WHERE job = ?", id)
         tidied = "UPDATE jobs SET bytes = ?, state_bytes = 0, tidy = 1 WHERE id = ?"
-        self.folder.change(tidied, size_of(home), id)
+        self.folder.change(tidied, size_of(self.home(id)), id)
         self.folder.keep_reserve()
 
     def delete(self, id: str) -> None:

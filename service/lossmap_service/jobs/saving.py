@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+from lossmap.progress import Progress
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.sweep import Deliver, Execution, Summary, TileTask
 from lossmap_kernels.tiles import Tiling
+from lossmap_service.jobs.autosave import Autosave
 from lossmap_service.jobs.layers import Layers
-from lossmap_service.jobs.progress import Autosave, Progress
 from lossmap_service.jobs.states import States
 from lossmap_service.jobs.tiles import SavedTiles
 from lossmap_service.jobs.turns import Turn

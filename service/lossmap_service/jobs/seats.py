@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from lossmap import UnavailableError
 from lossmap.client.resources import ProblemDocument
-from lossmap_service.jobs.progress import Progress
+from lossmap.progress import Progress
 from lossmap_service.jobs.queue import OpenJob
 from lossmap_service.memory import Claim, Memory
 

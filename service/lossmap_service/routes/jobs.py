@@ -15,8 +15,8 @@ from lossmap_service.bodies import read_body
 from lossmap_service.exchange import Exchange
 from lossmap_service.intake import plan, read_request
 from lossmap_service.jobs.records import Retry
-from lossmap_service.jobs.results import take_slice
 from lossmap_service.jobs.runner import Runner
+from lossmap_service.jobs.slices import take_slice
 from lossmap_service.lanes import Steps
 from lossmap_service.openapi import LANDSCAPE_FORMATS, WORK_PROBLEMS, problems, request_body
 from lossmap_service.problems import DamagedJobError
