@@ -36,6 +36,13 @@ def test_a_wave_too_faint_for_a_sample_is_found_and_is_the_only_axis():
     assert land.optimum.loss == pytest.approx(chi2_at(data, land.optimum.params["P"]), abs=1e-3)
 
 
+def test_the_range_of_a_faint_fast_wave_is_its_confidence_region():
+    data = observed(2000, period=0.0213, strength=15, days=200)
+    data["t"] += 3e7  # So that the phase's rounding counts as it does among a million rows.
+    land = fit(data, grid={"P": {"num": 5}}, profile="rest")
+    assert np.ptp(land.axes["P"]) == pytest.approx(7.2 * land.optimum.stderr["P"], rel=0.2)
+
+
 def test_one_row_a_night_shows_a_period_of_under_a_day():
     land = fit(observed(200, period=0.5731, strength=30), grid={"P": {"num": 5}}, profile="rest")
     assert land.optimum.params["P"] == pytest.approx(0.5731, rel=1e-4)

@@ -71,7 +71,7 @@ def find_ranges(
     loss, rounding = (part[0] for part in rounding_at(objective, optimum[:, None], free))
     rise = _MARGIN**2 * noise(objective, loss, len(free)).rise(sum(k < axes for k in free), TAILS[-1])
     covariance = unit_covariance(objective, optimum, free) if objective.kind.smooth else None
-    if not rise > 100 * rounding:
+    if not rise > 100 * rounding / np.sqrt(len(objective.rows)):  # The rows' roundings mostly cancel.
         rise = _rise_of_an_exact_fit(objective, axes)
         if covariance is not None and not objective.is_solvable(objective.everything[axes:]):
             # A thin valley would lead far away for so much, to where parameters merge or overflow.

@@ -31,8 +31,8 @@ def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | No
     """Judged by the loss: with the others refitted, it never rises on one side, and does on the other."""
     if objective.is_quadratic(free) or not objective.kind.smooth:
         return None
-    is_at_rest = _is_at_rest(objective.triangles(point[:, None], free), point[list(free)])
-    if is_at_rest and (objective.is_convex(free) or len(objective.rows) > _MANY_ROWS):
+    may_trust_rest = objective.is_convex(free) or len(objective.rows) > _MANY_ROWS
+    if may_trust_rest and _is_at_rest(objective, point, free):
         return None
     point = _clear_of_rounding(objective, point, free)
     triangle = _triangle(objective, point, free)
@@ -105,10 +105,13 @@ def _is_steady(objective: Objective, point: Array, k: int, others: Free) -> bool
     return bool(np.linalg.norm(there - here) < 0.2 * np.linalg.norm(here))
 
 
-def _is_at_rest(triangles: Array, values: Array) -> bool:
+def _is_at_rest(objective: Objective, point: Array, free: Free) -> bool:
     """On the way to infinity the slope fades, but so does the curvature, and Newton's step stays long."""
+    frame = objective.recentred(free)  # At a far origin, rounding alone gives a phase a long step.
+    at = frame.inward(point[:, None])
+    triangles, values = frame.objective.triangles(at, free), at[list(free), 0]
     steps, _, redundant = eliminate(triangles, len(values))
-    is_slight = np.abs(steps[0, :, 0]) <= 1e-3 * np.abs(values)
+    is_slight = np.abs(steps[0, :, 0]) <= 1e-4 * np.abs(values)
     return bool(np.isfinite(triangles).all() and is_slight.all() and not redundant.any())
 
 

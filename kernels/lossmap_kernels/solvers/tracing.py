@@ -73,6 +73,7 @@ class Tracer:
         inside, going = inside.copy(), np.arange(len(rises))
         near, far, found = inside[self.k].copy(), outside.copy(), outside.copy()
         near_height, far_height = (np.sqrt(self.rises(inside, ends)[0] / rises) for ends in (near, far))
+        slack = 1e-9 + 1e-11 * abs(self.loss) / rises  # The sum of many rows has no more digits.
         for attempt in range(80):
             share = (1 - near_height) / (far_height - near_height)
             share = np.where((share > 0) & (share < 1) & (attempt % 4 < 3), share, 0.5)
@@ -85,6 +86,6 @@ class Tracer:
             far[over], far_height[over] = found[over], height[~is_under]
             inside[:, under] = points[:, is_under]
             is_narrow = np.abs(far - near) <= 1e-9 * np.abs(found - self.value) + np.spacing(np.abs(far))
-            if not len(going := going[(np.abs(height - 1) > 1e-9) & ~is_narrow[going]]):
+            if not len(going := going[(np.abs(height - 1) > slack[going]) & ~is_narrow[going]]):
                 break
         return found
