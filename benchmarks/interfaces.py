@@ -61,8 +61,10 @@ class Task:
     def output(self, land):
         if self.format == "json":
             land.to_json()
+        elif self.format == "npz":
+            land.save(self.folder / "out.npz")
         elif self.format:
-            (save_plot if self.format != "npz" else type(land).save)(land, self.folder / f"out.{self.format}")
+            save_plot(land, self.folder / f"out.{self.format}")
 
 
 ROWS, CELLS = (100, 50_000, 500_000), (2500, 400_000, 4_000_000)
@@ -72,7 +74,7 @@ FEATURES: dict[str, tuple[str, tuple[int, ...], Callable[[int], Task]]] = {
     "intervals": ("rows", ROWS, lambda n: Task(curve(n), {"model": MODEL, "intervals": True})),
     "groups": (
         "groups",
-        (2, 20, 200),
+        (2, 10, 100),
         lambda n: Task(curve(20 * n, n), {"model": MODEL.replace("a*", "a[group]*")}),
     ),
     "derived": (
@@ -84,10 +86,10 @@ FEATURES: dict[str, tuple[str, tuple[int, ...], Callable[[int], Task]]] = {
         ),
     ),
     "penalty": ("features", (3, 5, 50), lambda n: Task(sparse_line(n), {"penalty": {"l1": 0.1}})),
-    "basins": ("cells", (100, 2500, 25_000), lambda n: Task(curve(100), sliced(n, basins={}))),
+    "basins": ("cells", (100, 1600, 16_000), lambda n: Task(curve(100), sliced(n, basins={}))),
     "descent": (
         "steps",
-        (100, 2000, 20_000),
+        (100, 1000, 10_000),
         lambda n: Task(curve(100), sliced(400, descent=[{"optimizer": "adam", "steps": n}])),
     ),
     "predictions": ("rows", ROWS, lambda n: Task(curve(n), {"model": MODEL, "params": TRUTH}, "predict")),
@@ -165,7 +167,7 @@ class Interfaces:
     def time(self, way, task):
         """The least of up to five runs, since the first ones compile kernels."""
         processes, times = (psutil.Process(), psutil.Process(self._server.process.pid)), []
-        while len(times) < (1 if way == "command" else 2 if sum(times) > 0.3 else 5):
+        while len(times) < (1 if way == "command" else 2 if min(times, default=0) > 0.15 else 5):
             began = _cpu_seconds(processes)
             if getattr(self, way)(task) is NotImplemented:
                 return ""
