@@ -15,6 +15,7 @@ from scipy import stats
 
 import lossmap
 from lossmap.charts.levels import height_scale
+from lossmap.charts.sampling import take_sample
 from lossmap.plots import html_text, save_plot
 from lossmap.plots.kinds import draw
 
@@ -155,6 +156,17 @@ def test_many_cycles_are_folded_into_one():
     np.testing.assert_allclose(rows[:, 0], t % 0.7, atol=1e-9)
     np.testing.assert_allclose(y, np.sin(2 * np.pi * x / 0.7), atol=1e-9)
     assert figure(land, residuals=False, fold=False).get_xlabel() == "t"
+
+
+def test_a_faint_wave_is_shown_by_the_means_of_its_rows():
+    random = np.random.default_rng(0)
+    t, e = random.uniform(0, 100, 5000), random.uniform(1, 3, 5000)
+    data = {"t": t, "y": random.normal(0.5 * np.sin(2 * np.pi * t / 0.7), e), "e": e}
+    land = fitted(data, "a*sin(2*pi/P*t)", "a", fixed={"P": 0.7}, sigma="e")
+    means, first = take_sample(land, data), t % 0.7 < 0.7 / 50
+    assert means.caption == "50 means of 5,000 rows"
+    assert means.observed[0] == pytest.approx(np.average(data["y"][first], weights=e[first] ** -2))
+    assert means.error_bars[0] == pytest.approx(np.sum(e[first] ** -2) ** -0.5)
 
 
 def test_a_fast_wave_on_a_trend_is_not_folded_and_its_curve_meets_every_row():

@@ -28,12 +28,14 @@ def assignments(params: Mapping[str, float], most: int = 4, errors: Mapping[str,
     return listing(parts, most)
 
 
+def resolved(value: float, resolution: float) -> str:
+    """With more digits where it takes them to show so small a change."""
+    needed = Decimal(value).adjusted() - Decimal(resolution).adjusted() + 2 if resolution and value else 0
+    return number(value, min(12, max(4, needed)))
+
+
 def _measured(value: float, error: float | None) -> str:
-    """With more digits where the error is small enough to need them."""
-    if error is None:
-        return number(value)
-    needed = Decimal(value).adjusted() - Decimal(error).adjusted() + 2 if error and value else 0
-    return f"{number(value, min(12, max(4, needed)))} ± {number(error, 2)}"
+    return number(value) if error is None else f"{resolved(value, error)} ± {number(error, 2)}"
 
 
 def best_label(land: Landscape) -> str:

@@ -1,7 +1,7 @@
 """Confidence intervals as they are drawn along a curve."""
 
 from lossmap.account.words import percent
-from lossmap.charts.captions import number
+from lossmap.charts.captions import resolved
 from lossmap.charts.views import View
 from lossmap_kernels.arrays import Array
 
@@ -32,8 +32,9 @@ def intervals_labels(view: View) -> list[str]:
     if len(levels) > MOST_NAMED:
         return [f"Confidence at {len(levels)} levels, {percent(min(levels))} to {percent(max(levels))}"]
     bounds = view.land.model.bounds.get(view.names[0], ())
+    step = float(view.points[0].max() - view.points[0].min()) / 5
 
     def words(end: float | None) -> str:
-        return "beyond the grid" if end is None else number(end) + " (bound)" * (end in bounds)
+        return "beyond the grid" if end is None else resolved(end, step) + " (bound)" * (end in bounds)
 
     return [f"{percent(at)} confidence: {words(low)} to {words(high)}" for at, (low, high) in levels.items()]

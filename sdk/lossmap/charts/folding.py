@@ -16,6 +16,7 @@ from lossmap_kernels.symbolic.graph import walk
 _MOST_CYCLES = 25
 """These can be told apart as they are."""
 _PROBES = 200
+_BINS = 50
 
 
 def folded(sample: Sample) -> Sample:
@@ -31,6 +32,30 @@ def folded(sample: Sample) -> Sample:
     # A trend or a second period would not repeat.
     before, after = (each.only(spread(len(x), _PROBES)).predict({}) for each in (sample, laid))
     return laid if np.abs(after - before).max() <= 1e-3 * np.ptp(before) else sample
+
+
+def hides_its_wave(sample: Sample) -> bool:
+    """Whether folded rows scatter by more than the fit swings."""
+    if not sample.period or sample.target_kind != "number":
+        return False
+    some = sample.only(spread(len(sample.observed), _PROBES))
+    fitted = some.predict({})
+    return bool(np.std(some.observed - fitted) > np.ptp(fitted) / 2)
+
+
+def binned(sample: Sample) -> Sample:
+    """Each group's weighted means in equal parts of the period."""
+    assert sample.period
+    ((name, x),) = sample.inputs.items()
+    weights = np.ones(len(x)) if sample.weights is None else sample.weights
+    weights = weights if sample.sigma is None else weights / sample.sigma**2
+    parts = np.minimum((_BINS * x / sample.period).astype(int), _BINS - 1)
+    bins, places = np.unique(sample.membership * _BINS + parts, return_inverse=True)
+    totals = np.bincount(places, weights)
+    x, observed = (np.bincount(places, weights * values) / totals for values in (x, sample.observed))
+    sigma, counts = (None, totals) if sample.sigma is None else (totals**-0.5, None)
+    means = replace(sample, inputs={name: x}, observed=observed, membership=bins // _BINS)
+    return replace(means, sigma=sigma, weights=counts, means_of=sample)
 
 
 def _longest_period(land: Landscape, column: str) -> float | None:

@@ -38,7 +38,7 @@ class ModelCurves:
 
     def _sizes(self) -> dict[str, Array]:
         """A new row's error and weight are taken to lie between those of its neighbours."""
-        sample, sizes = self.sample, {}
+        sample, sizes = self.sample.means_of or self.sample, {}
         (x,), model = map(np.ravel, sample.inputs.values()), sample.land.model
         for name, known in ((model.sigma, sample.sigma), (model.weights, sample.weights)):
             if name and known is not None:

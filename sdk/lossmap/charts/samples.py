@@ -49,6 +49,8 @@ class Sample:
     period: float | None = None
     origin: float = 0
     """With a period, the one input is folded: it is the distance from here, within that period."""
+    means_of: "Sample | None" = None
+    """Where each of these is the mean of a bin: the rows themselves."""
 
     @property
     def whole(self) -> "Sample":
@@ -103,8 +105,9 @@ class Sample:
 
     @property
     def caption(self) -> str:
-        rows = len(self.whole.observed)
+        rows = len((self.means_of or self.whole).observed)
         part = f"{len(self.observed):,} of " if self.taken_from and not self.is_density else ""
+        part = f"{len(self.observed):,} means of " if self.means_of else part
         groups = f" in {count(len(self.groups), 'group')} by {listing(self.land.model.labels)}"
         return part + count(rows, "row") + groups * self.is_grouped
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmap.charts.folding import folded
+from lossmap.charts.folding import binned, folded, hides_its_wave
 from lossmap.charts.samples import CATEGORY_COLOURS, RowGroup, Sample
 from lossmap.landscape import Landscape
 from lossmap.schema.network_reply import NetworkResult
@@ -59,6 +59,8 @@ def take_sample(land: Landscape, data: Any, most: int = 2000, fold: bool = True)
     whole = folded(whole) if fold else whole
     if rows <= most:
         return whole
+    if hides_its_wave(whole):
+        return binned(whole)
     picks = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
     return replace(whole.only(picks), taken_from=(whole, picks))
 

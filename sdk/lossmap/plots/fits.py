@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_hex
 
-from lossmap.charts.captions import agreement_labels, assignments, fit_label, number
+from lossmap.charts.captions import agreement_labels, fit_label, number, resolved
 from lossmap.charts.histograms import histogram
 from lossmap.charts.model_curves import ModelCurves, model_curves, spans_decades
 from lossmap.charts.samples import CATEGORY_COLOURS, Sample
@@ -55,7 +55,8 @@ def sweep_candidates(land: Landscape, name: str) -> list[Candidate]:
         params = land.argmin.params | {name: float(land.axes[name][k])}
         params |= {other: float(values[index]) for other, values in (land.profiled or {}).items()}
         colour = to_hex(colormaps["plasma"](shade))
-        candidates.append(Candidate(assignments({name: params[name]}), colour, params))
+        label = f"{name} = {resolved(params[name], float(np.ptp(land.axes[name])))}"
+        candidates.append(Candidate(label, colour, params))
     return [*_finite(candidates), best_candidate(land)]
 
 

@@ -39,6 +39,8 @@ def draw_points(ax: Axes, sample: Sample, log: bool) -> None:
     x, colours = x.ravel(), group_colours(sample)[sample.membership]
     if log:
         _log_x(ax, x)
+    if sample.means_of:  # They vary little, and an offset for the ticks would land on the caption.
+        ax.ticklabel_format(axis="y", useOffset=False)
     dots(ax, x, y, colours)
     if (errors := sample.error_bars) is not None:
         ax.vlines(x, y - errors, y + errors, colours.tolist(), linewidth=0.8, alpha=0.8, zorder=1.8)
