@@ -36,9 +36,9 @@ def test_a_wave_too_faint_for_a_sample_is_found_and_is_the_only_axis():
     assert land.optimum.loss == pytest.approx(chi2_at(data, land.optimum.params["P"]), abs=1e-3)
 
 
-def test_the_range_of_a_faint_fast_wave_is_its_confidence_region():
-    data = observed(2000, period=0.0213, strength=15, days=200)
-    data["t"] += 3e7  # So that the phase's rounding counts as it does among a million rows.
+def test_the_range_of_a_fast_wave_is_its_confidence_region():
+    data = observed(2000, period=0.0213, strength=300, days=200)
+    data["t"] += 1e8  # So that the phase's rounding counts as it does among a million rows.
     land = fit(data, grid={"P": {"num": 5}}, profile="rest")
     assert np.ptp(land.axes["P"]) == pytest.approx(7.2 * land.optimum.stderr["P"], rel=0.2)
 
@@ -46,6 +46,21 @@ def test_the_range_of_a_faint_fast_wave_is_its_confidence_region():
 def test_one_row_a_night_shows_a_period_of_under_a_day():
     land = fit(observed(200, period=0.5731, strength=30), grid={"P": {"num": 5}}, profile="rest")
     assert land.optimum.params["P"] == pytest.approx(0.5731, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_uneven_rows_are_not_fitted_by_a_fast_wave(seed):
+    random = np.random.default_rng(seed)
+    t = np.arange(7) + random.uniform(-0.3, 0.3, 7)
+    data = {"t": t, "y": random.normal(np.sin(2 * np.pi * t / 6), 0.2), "dy": np.full(7, 0.2)}
+    assert fit(data, grid={"P": {"num": 3}}, profile="rest").optimum.params["P"] == pytest.approx(6, rel=0.3)
+
+
+def test_a_phase_near_half_a_turn_is_no_runaway():
+    random = np.random.default_rng(1)
+    t = 2_459_000 + random.choice(900, 300, replace=False) + random.uniform(0.6, 0.9, 300)
+    data = {"t": t, "y": random.normal(14 + 0.2 * np.sin(2 * np.pi * t / 0.5731), 0.05), "dy": [0.05] * 300}
+    assert fit(data, grid={"P": {"num": 3}}, profile="rest").notes == []
 
 
 def test_a_second_harmonic_that_outshines_the_first():

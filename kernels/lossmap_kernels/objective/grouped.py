@@ -279,9 +279,13 @@ class GroupedPrior(Prior):
     def __init__(self, grouped: Grouped, free: Free, bounds: Bounds, guess: Guess) -> None:
         super().__init__(grouped.rows, free, bounds, guess)
         self.grouped = grouped
-        slots = self.of(grouped.pooled, grouped.places).thresholds
-        thresholds = [k for k in np.unique(grouped.places[:, list(slots)]).tolist() if k in free]
-        self.thresholds = tuple(thresholds) if len(thresholds) <= _MOST_THRESHOLDS else ()
+        pooled = self.of(grouped.pooled, grouped.places)
+        thresholds, self.phases = self._filling(pooled.thresholds), self._filling(pooled.phases)
+        self.thresholds = thresholds if len(thresholds) <= _MOST_THRESHOLDS else ()
+
+    def _filling(self, slots: Free) -> Free:
+        """The free parameters that fill some slots in any group."""
+        return tuple(k for k in np.unique(self.grouped.places[:, list(slots)]).tolist() if k in self.free)
 
     def of(self, objective: Objective, places: Array, among: Sequence[int] | None = None) -> Prior:
         """For the slots of an objective that stands for some groups, each with a row of `places`."""

@@ -30,6 +30,8 @@ class Prior:
 
     thresholds: Free = ()
     """The parameters that put a step or a kink between the rows."""
+    phases: Free = ()
+    """Those that leave the model as it was after a whole turn."""
     effort: float = 1
     """The share of the usual draws that a search can afford."""
     draws_at_cells = True

@@ -121,7 +121,8 @@ def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
         return np.nan if tracer.room(sign) else 0
     is_convex = tracer.objective.is_convex((tracer.k, *tracer.others))
     inside, trace = tracer.optimum[:, None], [(0.0, 0.0)]
-    for batch in np.split(distances, range(_AT_ONCE, len(distances), _AT_ONCE)):
+    at_once = _AT_ONCE if tracer.objective.farthest == np.inf else 1  # A function may be slow far out.
+    for batch in np.split(distances, range(at_once, len(distances), at_once)):
         rises, points = tracer.rises(inside, tracer.value + sign * batch)
         for distance, risen, point in zip(batch, rises, points.T, strict=True):
             if not risen < rise:

@@ -71,17 +71,23 @@ def explore(
         lists = [_shortlist(losses, among, listed, random) for among in (fresh, ~fresh) if among.any()]
         found = join(found.of(slice(_REMEMBERED)), _race(sample, prior, points, lists))
         found, scores = ranked(sample, prior, found)
-        if scores[0] < nudged(settled, -1e-6):
+        if scores[0] < nudged(settled, -1e-6) and not _is_exact(sample, settled):
             best = refit(sample, found.points[:, :1], free, bounds, iterations=300)
             found, scores = ranked(sample, prior, join(settle(sample, prior, best, random), found))
             stale, settled, residuals = 0, scores[0], whole.residuals(found.points[:, 0])
             patterned = misfit(sample, found.points[:, 0]) > PLAIN_STRUCTURE
         else:
             stale += 1
-        trusted = settled < np.inf and not patterned and len(tied(scores)) > _SIGHTINGS
+        is_confirmed = len(tied(scores)) > _SIGHTINGS or _is_exact(sample, settled)
+        trusted = settled < np.inf and not patterned and is_confirmed
         if stale >= (1 + (drawn > 3) if trusted else _PATIENCE):
             break
     return found
+
+
+def _is_exact(sample: Objective, loss: float) -> bool:
+    """Whether only rounding is left to gain, so that no two fits tie."""
+    return sample.kind.likelihood == "normal" and abs(loss) <= 1e8 * sample.rounding
 
 
 def _parts_to_redraw(prior: Prior, shape: tuple[int, ...], random: np.random.Generator) -> Array:

@@ -27,7 +27,7 @@ class Runaway(NamedTuple):
     vanishing: list[int]
 
 
-def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | None:
+def find_runaway(objective: Objective, point: Array, free: Free, phases: Free) -> Runaway | None:
     """Judged by the loss: with the others refitted, it never rises on one side, and does on the other."""
     if objective.is_quadratic(free) or not objective.kind.smooth:
         return None
@@ -43,7 +43,7 @@ def find_runaway(objective: Objective, point: Array, free: Free) -> Runaway | No
     slight = (100 if _is_nearly_exact(objective, loss) else 0.1) * abs(loss) + 100 * noise
     suspects = _suspects(triangle * point[list(free)], slight)
     same, level = nudged(loss, 1e-7) + noise, nudged(loss, 1e-3 / len(objective.rows)) + 1e4 * noise
-    for place in suspects:
+    for place in (each for each in suspects if free[each] not in phases):  # A phase only comes round again.
         k, others = free[place], without(free, [free[place]])
         for power in (1.0, -1.0):
             if (end := _walk(objective, point, k, others, np.power(_ONWARDS, power), same)) is None:

@@ -100,4 +100,4 @@ def _runaway(land: Landscape, problem: Problem, grid: Grid) -> Runaway | None:
     if not (land.optimum and prior.bounds.inside(point, grid.free)):  # Would a wider range help?
         point = refit(objective, point[:, None], grid.free).points[:, 0]
     free = tuple(k for k in grid.free if k not in prior.thresholds and objective.bounds.inside(point, [k]))
-    return find_runaway(objective, point, free) if free else None
+    return find_runaway(objective, point, free, prior.phases) if free else None

@@ -4,10 +4,14 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.claims import claim_memory
+from lossmap_kernels.objective.rows import scattered
 
+_GAPS = 20_000
 _CYCLES_A_ROW = 64
 _MOST_CYCLES = (1 << 21) - 2
 """Over the span of the rows. One more would double the bins."""
+_UNEVEN_CYCLES = (1 << 15) - 2
+"""The most that are tried beyond the Nyquist frequency of sparse, uneven rows."""
 _MOST_PADDED = 1 << 24
 
 
@@ -15,6 +19,7 @@ def nyquist(ascending: Array) -> float:
     """The fastest wave that rows at these places can follow. Uneven rows do as well as their closer ones."""
     gaps = np.diff(ascending)
     gaps = gaps[gaps > 0]
+    gaps = gaps[scattered(len(gaps), _GAPS)]
     return float(np.pi / np.quantile(gaps, 0.1)) if len(gaps) else np.inf
 
 
@@ -23,8 +28,9 @@ def fastest_wave(ascending: Array) -> float:
     limit, span = nyquist(ascending), ascending[-1] - ascending[0]
     steps = np.diff(ascending) * limit / np.pi
     is_lattice = np.abs(steps - np.rint(steps)).max(initial=0) < 0.05
-    affordable = 2 * np.pi * min(_CYCLES_A_ROW * len(ascending), _MOST_CYCLES) / span
-    return float(min(limit, affordable) if is_lattice else affordable)
+    a_cycle, rows = 2 * np.pi / span, len(ascending)
+    limit = min(limit, min(_CYCLES_A_ROW * rows, _MOST_CYCLES) * a_cycle)
+    return float(limit if is_lattice else max(limit, min(4 * _CYCLES_A_ROW * rows, _UNEVEN_CYCLES) * a_cycle))
 
 
 def find_peaks(

@@ -7,7 +7,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array, with_values
 from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.draws import Drawer, solve_for
-from lossmap_kernels.models.formula.periodogram import fastest_wave
+from lossmap_kernels.models.formula.periodogram import fastest_wave, nyquist
 from lossmap_kernels.models.formula.recipe import COMPARISONS, KINKS, Step, recipe
 from lossmap_kernels.models.formula.symmetries import alike, sign_changes, swaps
 from lossmap_kernels.models.formula.waves import Frequency, Waves
@@ -34,6 +34,7 @@ class FormulaPrior(Prior):
         self.linear = linear_subset(self.model, written)
         self.shaping = tuple(k for k in written if k not in self.linear)
         self.waves, self._edges = Waves(curve, self.shaping), _edges(self.model)
+        self.phases = tuple(self.waves.phases)
         self.thresholds = tuple(k for k in self.shaping if k in leaves(self._edges, "parameter"))
 
     @property
@@ -75,6 +76,8 @@ class FormulaPrior(Prior):
         if not (waves := self._harmonics(k)):
             return 0
         (slowest, fastest), places = self._band(point, k), self.curve.ascending(waves[0].column)
+        if not any(self.waves.too_fast(point)):  # Then the faster ones, with their handicap, were no rivals.
+            fastest = max(slowest, min(fastest, nyquist(places)))
         return float((fastest - slowest) * np.ptp(places) / (2 * np.pi))
 
     def _harmonics(self, k: int) -> list[Frequency]:
@@ -102,7 +105,8 @@ class FormulaPrior(Prior):
         return values[np.isfinite(values)]
 
     def handicap(self, points: Array, losses: Array) -> Array:
-        return _ALIAS_HANDICAP / len(self.rows) * np.where(self._is_aliased(points), np.abs(losses), 0)
+        share = np.expm1(_ALIAS_HANDICAP / max(1, len(self.rows) - len(self.free)))
+        return share * np.where(self._is_aliased(points), np.abs(losses), 0)
 
     def _is_aliased(self, points: Array) -> Array:
         """Whether the model swings faster than the rows can follow, and than the request allows for."""
@@ -177,7 +181,7 @@ class FormulaPrior(Prior):
     @once
     def _places(self) -> list[int]:
         places = [step.parameter for step in self._steps if step.goal == "cancel"]
-        return [k for k in places if k not in self.waves.phases]
+        return [k for k in places if k not in self.phases]
 
     @once
     def _paces(self) -> list[Node]:
