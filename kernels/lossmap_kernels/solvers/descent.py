@@ -93,7 +93,7 @@ def default_start(grid: Grid, argmin: Array) -> Array:
     low, high = (end[: len(grid.axes), None] for end in grid.objective.bounds)
     for cells in np.clip([corners, *nearer], low, high):
         points = grid.points_at(cells)
-        if grid.profiled:
+        if grid.profiled and not grid.starts:
             points = refit(grid.objective, points, grid.profiled).points
         loss, gradient = grid.slopes(points)
         usable = np.isfinite(loss + (gradient * gradient).sum(axis=0))

@@ -82,8 +82,13 @@ def find_ranges(
     ranges, lowest = [], Fit.at(optimum[:, None], loss)
     for k in wanted:
         tracer = Tracer(objective, optimum, loss, k, free)
-        reach = 0 if covariance is None else np.sqrt(rise * covariance[free.index(k), free.index(k)])
-        ends = _ends(tracer, rise, np.nan_to_num(reach, posinf=0)) if rise > 0 else np.full(2, np.nan)
+        move = np.zeros(len(optimum))  # To where a parabola would have risen so much.
+        if covariance is not None:
+            column = covariance[:, free.index(k)]
+            move[list(free)] = np.nan_to_num(
+                column * np.sqrt(rise / column[free.index(k)]), posinf=0, neginf=0
+            )
+        ends = _ends(tracer, rise, move) if rise > 0 else np.full(2, np.nan)
         half = abs(optimum[k]) / 2 if abs(optimum[k]) > 1e-9 * np.abs(optimum).max() else 1
         below, above = np.where(np.isfinite(ends), ends, half)
         ranges.append(Range(optimum[k] - below, optimum[k], optimum[k] + above))
@@ -101,10 +106,11 @@ def _rise_of_an_exact_fit(objective: Objective, axes: int) -> float:
     return float(share * objective.rounding * np.var(targets) / np.mean((EPSILON * targets) ** 2))
 
 
-def _ends(tracer: Tracer, rise: float, reach: float) -> Array:
+def _ends(tracer: Tracer, rise: float, move: Array) -> Array:
     """The distances down and up at which the profile has risen so much; NaN on a side that is flat."""
-    if 0 < reach < min(tracer.room(-1), tracer.room(1)):
-        rises, _ = tracer.rises(tracer.optimum[:, None], tracer.value + np.array([-reach, reach]))
+    if 0 < (reach := move[tracer.k]) < min(tracer.room(-1), tracer.room(1)):
+        starts = tracer.optimum[:, None] + np.outer(move, [-1, 1])
+        rises, _ = tracer.rises(starts, starts[tracer.k])
         heights = np.sqrt(rises / rise)
         if (np.abs(heights - 1) < 0.1).all():  # A parabola, as it mostly is.
             return reach / heights

@@ -23,7 +23,7 @@ from lossmap_kernels.solvers.profile import Starts
 from lossmap_kernels.solvers.sheet import Sheet
 from lossmap_kernels.solvers.tangent import Tangent
 from lossmap_kernels.surfaces.interpolation import LEBESGUE, Interpolant, Span, in_turn, series_through
-from lossmap_kernels.tiles import Method, mesh
+from lossmap_kernels.tiles import Method, cells_per_tile, fill_extents, mesh
 
 _ELLIPSES = Ellipses([1.5, 2, 2.5, 3, 4, 5, 6, 8, 11, 16, 30], rectangles=1)
 _LINES = (5, 8, 12)
@@ -81,6 +81,11 @@ class PolynomialProfile(Method):
         with one_blas_thread():
             fitted = {f"profiled_{k}": row for k, row in enumerate(self.sheet(axes)[len(axes) :])}
             return {"loss": self.loss(axes), **fitted}
+
+    def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
+        """A squarer tile settles more of an accuracy's rows."""
+        side = cells_per_tile(prod(self.shape), seconds, workers, most) ** (1 / len(self.shape))
+        return tuple(fill_extents([size], int(side))[0] for size in self.shape)
 
 
 def polynomial_seconds(objective: Objective, shape: tuple[int, ...]) -> float | None:

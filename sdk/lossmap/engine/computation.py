@@ -1,6 +1,7 @@
 """The one pipeline: check, plan, lay out, search, sweep, descend, polish, explain."""
 
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
@@ -24,6 +25,7 @@ from lossmap.landscape import Landscape
 from lossmap.schema.request import Request
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.rehearsal import LATER, rehearse
+from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.objective import Parts
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.minima import find_minima
@@ -39,6 +41,8 @@ from lossmap_kernels.threads import cores
 _MOST_MOVES = 2
 _LARGE_WORK = 1e6
 """Rows times cells."""
+_MIDDLING = range(11, 256)
+"""Numbers of parameters."""
 _STARTING = 0.15
 """The share of a profile's time that goes to finding where its refits start."""
 _HELD_CELLS = 1 << 20
@@ -68,7 +72,7 @@ class Computation:
 
     def run(self, execution: Execution) -> Landscape:
         started, plan = time.perf_counter(), self._plan
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _blas_threads(plan.problem):
             given = plan.problem_of(next(iter(plan.stages)))  # A model's own stages come first.
             problem = given.model.lay_out(given, execution)
             land = _run(plan if problem is given else plan_on(problem, self.backend), execution)
@@ -80,6 +84,12 @@ class Computation:
     def _on_compiled_code(self) -> None:
         with np.errstate(all="ignore"):
             _run(make_plan(self._plan.problem, host_backend(), self._plan.planners), Execution())
+
+
+def _blas_threads(problem: Problem) -> AbstractContextManager[None]:
+    """After a matrix of middling size, BLAS's own threads spin and take the cores from those of a sweep."""
+    is_middling = problem.summary.formula and problem.parts.train.moving in _MIDDLING
+    return one_blas_thread() if is_middling else nullcontext()
 
 
 def _is_past_numpy(problem: Problem) -> bool:

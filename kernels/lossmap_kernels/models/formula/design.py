@@ -26,6 +26,8 @@ from lossmap_kernels.threads import check_cancelled, cores, spread
 _BLOCK = 1 << 16
 """Rows times points, which lie in a core's cache."""
 _LEAST_ROWS = 512
+_SHARED_WORK = 4e6
+"""Rows times sums. Less is done in the time that another thread takes to start."""
 _SHARES = 4
 """Of the rows, for threads to take. A sum does not depend on how many threads there are."""
 _WELL_CONDITIONED = 0.03
@@ -55,7 +57,8 @@ class DesignObjective(LinearPredictor):
         mapped = program(terms, (), tuple(range(1 + len(read))))
         points = np.vstack([points, np.ones(points.shape[1])]).T
         down = int(np.clip(_BLOCK // max(len(points), 1), _LEAST_ROWS, BLOCK_ROWS))
-        shares = spans_of(0, len(self.rows), max(down, -(-len(self.rows) // _SHARES)))
+        is_slight = len(self.rows) * len(points) * size < _SHARED_WORK
+        shares = spans_of(0, len(self.rows), max(down, -(-len(self.rows) // (1 if is_slight else _SHARES))))
         totals = np.zeros((len(shares), len(points), size))
 
         def add_up(number: int) -> None:
@@ -91,19 +94,20 @@ class DesignObjective(LinearPredictor):
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         size, chosen = self.moving, list(free)
-        sums = self._last_normal(points.tobytes()) if points.shape[1] == 1 else self._normal_sums(points)
+        is_few = 0 < points.shape[1] <= 2
+        sums = np.vstack([*map(self._last_normal, points.T)]) if is_few else self._normal_sums(points)
         matrices = sums[:, 1 + size :].reshape(-1, size, size)
-        return sums[:, 0].copy(), sums[:, 1:][:, chosen].T, matrices[:, chosen][:, :, chosen]
+        return sums[:, 0], sums[:, 1:][:, chosen].T, matrices[:, chosen][:, :, chosen]
 
     def _normal_sums(self, points: Array) -> Array:
         terms = self.loss.term, self.loss.slope, self.loss.curvature
         return self._summed(terms, points, 1 + self.moving + self.moving**2, _normal)
 
-    def _last_normal(self, point: bytes) -> Array:
+    def _last_normal(self, point: Array) -> Array:
         """A dozen stages each ask for that at the optimum."""
         known, sums = self._latest
-        if known != point:
-            self._latest = point, (sums := self._normal_sums(np.frombuffer(point)[:, None]))
+        if known != point.tobytes():
+            self._latest = point.tobytes(), (sums := self._normal_sums(point[:, None]))
         return sums
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:

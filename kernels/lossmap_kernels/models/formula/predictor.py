@@ -20,7 +20,7 @@ from lossmap_kernels.symbolic.evaluation import enclose, evaluate
 from lossmap_kernels.symbolic.graph import Node, apply, column, parameter, rewrite
 from lossmap_kernels.threads import once
 
-BLOCK_ROWS = 2048
+BLOCK_ROWS = 4096
 _KEPT_VALUES = 1 << 23
 """A larger design matrix is made afresh on each pass, a block of rows at a time."""
 
