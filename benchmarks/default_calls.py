@@ -82,8 +82,9 @@ def curve(of: Curve, rows: int) -> Row:
 
 
 def logistic(features: int = 100, rows: int = 10_000) -> Row:
-    """Beside the quicker of scikit-learn's two solvers, held to six digits."""
+    """Beside the quickest of scikit-learn's two solvers, on one thread or on all, held to six digits."""
     from sklearn.linear_model import LogisticRegression
+    from threadpoolctl import threadpool_limits
 
     def arrays(seed):
         random = np.random.default_rng(seed)
@@ -100,7 +101,8 @@ def logistic(features: int = 100, rows: int = 10_000) -> Row:
     for fit in fits:
         found = [land.optimum.params[f"w_x{k}"] for k in range(features)]
         np.testing.assert_allclose(found, fit().coef_[0], atol=1e-6)
+    with threadpool_limits(1):
+        peer = min(medians(*fits))
+    peer = min(peer, *medians(*fits))
     words = f"no grid, `logistic`, {features} features, {rows:,} rows"
-    return Row(
-        words, seconds, "50 of scikit-learn", 50 * min(medians(*fits)), 1, method=f"`{land.run.method}`"
-    )
+    return Row(words, seconds, "50 of scikit-learn", 50 * peer, 1, method=f"`{land.run.method}`")

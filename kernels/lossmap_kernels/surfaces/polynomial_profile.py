@@ -93,11 +93,8 @@ def polynomial_seconds(objective: Objective, shape: tuple[int, ...]) -> float | 
     profiled, knots = objective.everything[len(shape) :], _USUAL_NODES ** len(shape)
     has_rest = isinstance(objective, Penalised) and objective.penalty.rest is not None
     is_linear = isinstance(objective.unpenalised or objective, AlongSheets)
-    if (
-        has_rest
-        or not (is_linear and Chord.may_serve(objective, profiled))
-        or _LEAST_GAIN * knots > prod(shape)
-    ):
+    applies = is_linear and not has_rest and Chord.may_serve(objective, profiled)
+    if not applies or _LEAST_GAIN * knots > prod(shape):
         return None
     return _FIXED_SECONDS + objective.step_seconds(profiled, 2 * knots) + _cell_seconds(objective, shape)
 

@@ -88,8 +88,8 @@ class Computation:
 
 def _blas_threads(problem: Problem) -> AbstractContextManager[None]:
     """After a matrix of middling size, BLAS's own threads spin and take the cores from those of a sweep."""
-    is_middling = problem.summary.formula and problem.parts.train.moving in _MIDDLING
-    return one_blas_thread() if is_middling else nullcontext()
+    is_formula = problem.model.is_fitted and not problem.model.sources.function
+    return one_blas_thread() if is_formula and problem.parts.train.moving in _MIDDLING else nullcontext()
 
 
 def _is_past_numpy(problem: Problem) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,17 +34,29 @@ _SHARES = 4
 _WELL_CONDITIONED = 0.03
 """Of a column's length, that earlier ones must leave for the Hessian to give an accurate triangle."""
 
-_OverBlock = Callable[[Array, Array], Array]
-"""From a block's design matrix, and its values as (term, point, row), to a line of sums for each point."""
+
+class _Block(NamedTuple):
+    points: slice
+    design: Array
+    values: Array
+    """As (term, point, row)."""
 
 
-def _slopes(design: Array, values: Array) -> Array:
-    return np.column_stack([values[0].sum(axis=1), values[1] @ design.T])
+_Sums = Callable[[_Block], Array]
+"""Gives a line of them for each point."""
 
 
-def _normal(design: Array, values: Array) -> Array:
-    weighted = (design * roots for roots in np.sqrt(values[2]))
-    return np.column_stack([_slopes(design, values), [(each @ each.T).ravel() for each in weighted]])
+def _plain_sums(block: _Block) -> Array:
+    return block.values.sum(axis=2).T
+
+
+def _slopes(block: _Block) -> Array:
+    return np.column_stack([block.values[0].sum(axis=1), block.values[1] @ block.design.T])
+
+
+def _normal(block: _Block) -> Array:
+    weighted = (block.design * roots for roots in np.sqrt(block.values[2]))
+    return np.column_stack([_slopes(block), [(each @ each.T).ravel() for each in weighted]])
 
 
 @dataclass(eq=False, kw_only=True)
@@ -51,36 +64,42 @@ class DesignObjective(LinearPredictor):
     is_pointwise = False
     _latest = b"", np.empty(0)
 
-    def _summed(self, terms: tuple[Node, ...], points: Array, size: int, over_block: _OverBlock) -> Array:
-        """So many sums for each point, as the loss scales them."""
+    def _values(self, terms: tuple[Node, ...], points: Array, rows: slice, down: int) -> Iterator[_Block]:
+        """Over some rows, so many at a time. The points are lines that end in a 1."""
         backend, (terms, read) = get_backend(self.backend), of_predictor(terms, self.loss.predictor)
         mapped = program(terms, (), tuple(range(1 + len(read))))
-        points = np.vstack([points, np.ones(points.shape[1])]).T
-        down = int(np.clip(_BLOCK // max(len(points), 1), _LEAST_ROWS, BLOCK_ROWS))
-        is_slight = len(self.rows) * len(points) * size < _SHARED_WORK
-        shares = spans_of(0, len(self.rows), max(down, -(-len(self.rows) // (1 if is_slight else _SHARES))))
-        totals = np.zeros((len(shares), len(points), size))
+        kernel = backend.bind(mapped, [backend.to_device(np.zeros(1))], np.empty(0))
+        for block in spans_of(rows.start, rows.stop, down):
+            design = self._design(block)
+            for span in spans_of(0, len(points), _BLOCK // down):
+                check_cancelled()
+                given = np.empty((1 + len(read), len(points[span]), design.shape[1]))
+                np.matmul(points[span], design, out=given[0])
+                for line, k in zip(given[1:], read, strict=True):
+                    line[:] = self.columns[k][block]
+                values = backend.to_host(kernel(NO_POINTS, given.reshape(len(given), -1)))
+                yield _Block(span, design[:-1], values.reshape(-1, *given.shape[1:]))
+
+    def _summed(self, terms: tuple[Node, ...], points: Array, size: int, sums_of: _Sums) -> Array:
+        """So many sums for each point, as the loss scales them."""
+        backend, rows, count = get_backend(self.backend), len(self.rows), points.shape[1]
+        lines = np.vstack([points, np.ones(count)]).T
+        down = int(np.clip(_BLOCK // max(count, 1), _LEAST_ROWS, BLOCK_ROWS))
+        is_slight = rows * count * size < _SHARED_WORK
+        shares = spans_of(0, rows, rows if is_slight else max(down, -(-rows // _SHARES)))
+        totals = np.zeros((len(shares), count, size))
 
         def add_up(number: int) -> None:
             with backend.session(), np.errstate(all="ignore"):
-                kernel = backend.bind(mapped, [backend.to_device(np.zeros(1))], np.empty(0))
-                for rows in spans_of(shares[number].start, shares[number].stop, down):
-                    design = self._design(rows)
-                    for span in spans_of(0, len(points), _BLOCK // down):
-                        check_cancelled()
-                        given = np.empty((1 + len(read), len(points[span]), design.shape[1]))
-                        np.matmul(points[span], design, out=given[0])
-                        for line, k in zip(given[1:], read, strict=True):
-                            line[:] = self.columns[k][rows]
-                        values = backend.to_host(kernel(NO_POINTS, given.reshape(len(given), -1)))
-                        totals[number, span] += over_block(design[:-1], values.reshape(-1, *given.shape[1:]))
+                for block in self._values(terms, lines, shares[number], down):
+                    totals[number, block.points] += sums_of(block)
 
         with one_blas_thread():
             spread(add_up, range(len(shares)), threads=min(cores(), backend.threads, len(shares)))
         return self.scale * totals.sum(axis=0)
 
     def _totals(self, terms: tuple[Node, ...], points: Array) -> Array:
-        return self._summed(terms, points, len(terms), lambda _, values: values.sum(axis=2).T).T
+        return self._summed(terms, points, len(terms), _plain_sums).T
 
     def losses(self, points: Array) -> Array:
         return self._totals((self.loss.term,), points)[0]
