@@ -107,7 +107,7 @@ def test_a_peak_in_timestamps():
 
 
 def test_a_period_in_julian_dates(rows_summed):
-    data = {"x": 2459000 + 40 * X, "y": np.sin(2 * np.pi * 40 * X / 3.7) + 12 + NOISE}
+    data = {"x": 2459000 + 400 * X, "y": np.sin(2 * np.pi * 400 * X / 37) + 12 + NOISE}
     ask = partial(compute, data, "a*sin(2*pi*x/P + p) + c", backend="cpu")
     ask(**around("a", "P"))
     without_descent = rows_summed.count(ROWS)
@@ -116,7 +116,7 @@ def test_a_period_in_julian_dates(rows_summed):
     assert rows_summed.count(ROWS) < 2 * without_descent + 10  # So its steps are on the series.
     assert land.run.method == "interpolated"
     for i, j in [(0, 0), (24, 3), (11, 17)]:
-        angles = 2 * np.pi * (data["x"] - 2459200) / land.axes["P"][j]
+        angles = 2 * np.pi * (data["x"] - 2461000) / land.axes["P"][j]
         phases = np.linalg.lstsq(np.c_[np.sin(angles), np.cos(angles)], data["y"] - 12)[0]
         fit = least_squares(
             lambda rest, i=i, angles=angles: (

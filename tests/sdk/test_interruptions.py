@@ -110,7 +110,7 @@ def fit(k):
     return lossmap.compute(data, model, grid=grid, backend="cpu", descent=[]).argmin.params
 fit(2)
 from lossmap_kernels.backends import cpu
-for k, (module, name) in enumerate([(llvm, "parse_assembly"), (cpu, "render")], 3):
+for k, (module, name) in enumerate([(llvm, "parse_assembly"), (cpu.Wide, "text")], 3):
     plain, inside = getattr(module, name), threading.Event()
     def slow(*given):
         setattr(module, name, plain)
