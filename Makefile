@@ -13,8 +13,9 @@ help: ## List the targets
 run: .venv/base.installed ## Serve on http://127.0.0.1:8000 (ARGS="--port 9000")
 	$(BIN)/lossmap serve $(ARGS)
 
+# The workers fill the cores, so idle threads of BLAS and OpenMP must not spin on them.
 test: .venv/test.installed ## Run the tests (ARGS="tests/cli -x")
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 emulate: .venv/test.installed .venv/emulator.installed ## Run the GPU's tests on an emulated card (ARGS="-k stream")
 	$(BIN)/python -m pytest --emulate -m gpu $(ARGS)

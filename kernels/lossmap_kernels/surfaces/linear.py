@@ -75,7 +75,8 @@ class LinearMethod(Method):
         if not others:  # A squarer tile shares more of the work on its last axis.
             last = fill_extents(shape[-1:], min(cells, max(4096, cells // prod(shape[:-1]))))
             return *fill_extents(shape[:-1], cells // last[0]), *last
-        least = min(shape[-1], 32) if others[0] == len(shape) - 1 else 1  # Keeps NumPy's inner loops long.
+        inner = shape[-1] if shape[-1] < 64 else 32  # Keeps NumPy's inner loops long.
+        least = inner if others[0] == len(shape) - 1 else 1
         linear = fill_extents(shape, most // least, self.linear[::-1])
         points = min(max(least, cells // prod(linear)), most // (self.objective.moving + 1) ** 2 + 1)
         return tuple(map(max, linear, fill_extents(shape, points, others)))
