@@ -37,9 +37,8 @@ def condensed_around(objective: Objective, points: Array, passes: float) -> Obje
     if not may_condense(objective, passes) or objective.is_certified(points):
         return objective
     for held, room in ((points, _AMPLE), (points[:, :1], _SNUG), (points[:, :1], _TIGHT)):
-        demand = _demand(objective, held, room)
-        if demand and (plan := objective.condensation(demand)) and _will_serve(objective, plan, room):
-            return objective.condensed(plan)
+        if condensed := _condensed_for(objective, _demand(objective, held, room), room):
+            return condensed
     return objective
 
 
@@ -65,8 +64,8 @@ def condensed_across(objective: Objective, lattice: Array, passes: float) -> Obj
             continue
         room = _SNUG if part is lattice else _TIGHT
         demand = _demand(objective, points, room)
-        if demand and (plan := objective.condensation(demand)) and _will_serve(objective, plan, room):
-            objective = objective.condensed(plan)
+        if condensed := _condensed_for(objective, demand, room):
+            objective = condensed
         elif demand and part is lattice and _is_hopeless(objective, demand.near):
             break
         elif max(part.shape[1:]) > 2 and may_condense(objective, share / 8):
@@ -95,24 +94,24 @@ def _demand(objective: Objective, points: Array, room: float) -> Demand | None:
     return Demand(box, near, loss, TOLERANCES["float64"], free, system.diagonal[:, 0])
 
 
-def _leaves_few(objective: Objective, plan: Condensation, room: float) -> bool:
-    rows = len(objective.rows)
-    return plan.rows <= min(rows / 2.5, max(_FEW_ENOUGH, rows / (3 if room == _TIGHT else 100)))
+def _plan_of_few_rows(objective: Objective, demand: Demand | None, room: float) -> Condensation | None:
+    plan, rows = objective.condensation(demand) if demand else None, len(objective.rows)
+    most = min(rows / 2.5, max(_FEW_ENOUGH, rows / (3 if room == _TIGHT else 100)))
+    return plan if plan and plan.rows <= most else None
 
 
-def _will_serve(objective: Objective, plan: Condensation, room: float) -> bool:
-    """Whether it leaves few rows, and vouches for losses as low as the one that is known."""
+def _condensed_for(objective: Objective, demand: Demand | None, room: float) -> Objective | None:
+    """If that leaves few rows, and vouches for losses as low as the one that is known."""
+    if (plan := _plan_of_few_rows(objective, demand, room)) is None:
+        return None
     loss = abs(plan.demand.loss)
-    return _leaves_few(objective, plan, room) and (
-        plan.floor < 0.7 * loss or loss < 1e12 * objective.rounding
-    )
+    vouches = plan.floor < 0.7 * loss or loss < 1e12 * objective.rounding
+    return objective.condensed(plan) if vouches else None
 
 
 def _is_hopeless(objective: Objective, point: Array) -> bool:
     """Whether even one point needs many rows, as with several columns or a wave of a thousand cycles."""
-    demand = _demand(objective, point[:, None], _TIGHT)
-    plan = objective.condensation(demand) if demand else None
-    return plan is None or not _leaves_few(objective, plan, _TIGHT)
+    return _plan_of_few_rows(objective, _demand(objective, point[:, None], _TIGHT), _TIGHT) is None
 
 
 def _box(objective: Objective, points: Array, room: Array, keeps_signs: bool) -> Bounds:

@@ -12,7 +12,7 @@ from lossmap.engine.placing import search_for_optimum
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Minimum
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.objective.misfit import misfit
+from lossmap_kernels.objective.misfit import PLAIN_STRUCTURE, misfit
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.runaway import Runaway, find_runaway
@@ -21,7 +21,6 @@ from lossmap_kernels.solvers.uncertainty import has_likelihood
 
 _MOST_SEARCH_SECONDS = 1
 """By its estimate. No request's own estimate allows for a search beyond its ranges."""
-_SUSPECT_STRUCTURE = 3
 
 
 def explain(
@@ -75,7 +74,7 @@ def _may_be_side_valley(land: Landscape, problem: Problem, grid: Grid, is_poor: 
     is_quick = search_seconds(objective, grid.free) <= _MOST_SEARCH_SECONDS
     if not (is_quick and has_likelihood(objective) and grid.is_inside(point)):
         return False
-    return is_poor or misfit(objective.thinned(2000), point) > _SUSPECT_STRUCTURE
+    return is_poor or misfit(objective.thinned(2000), point) > PLAIN_STRUCTURE
 
 
 def _search_beyond(land: Landscape, problem: Problem, grid: Grid) -> Minimum | None:

@@ -14,9 +14,10 @@ from lossmap_kernels.backends.base import NO_POINTS, Backend
 from lossmap_kernels.backends.program import program
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.models.formula.compiling import COMPILE_SECONDS
+from lossmap_kernels.models.formula.factoring import spans_of
 from lossmap_kernels.models.formula.general import GeneralObjective
 from lossmap_kernels.models.formula.objective import MAX_FUSED, FormulaObjective
-from lossmap_kernels.models.formula.predictor import BLOCK_ROWS, LinearPredictor, of_predictor, spans_of
+from lossmap_kernels.models.formula.predictor import BLOCK_ROWS, LinearPredictor, of_predictor
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.symbolic.calculus import is_linear

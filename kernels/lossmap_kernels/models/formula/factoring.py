@@ -20,12 +20,15 @@ from lossmap_kernels.triangles import upper_factor
 _BLOCK = 1 << 17
 
 
+def spans_of(start: int, stop: int, size: int) -> list[slice]:
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
 def blocks(rows: int, points: int, columns: int) -> tuple[list[slice], list[slice]]:
     """Spans of rows and of points, such that all the columns over one of each fit in the cache."""
     down = min(rows, max(4096, 4 * columns, _BLOCK // 4 // columns))
     across = max(1, _BLOCK // (down * columns))
-    row_spans = [slice(row, min(row + down, rows)) for row in range(0, rows, down)]
-    return row_spans, [slice(point, point + across) for point in range(0, points, across)]
+    return spans_of(0, rows, down), spans_of(0, points, across)
 
 
 def tabulate(

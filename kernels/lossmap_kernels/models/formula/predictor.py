@@ -10,6 +10,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.blas import one_blas_thread
+from lossmap_kernels.models.formula.factoring import spans_of
 from lossmap_kernels.models.formula.objective import FormulaObjective
 from lossmap_kernels.models.formula.settling import Verdicts
 from lossmap_kernels.objective import Bounds
@@ -23,10 +24,6 @@ from lossmap_kernels.threads import once
 BLOCK_ROWS = 4096
 _KEPT_VALUES = 1 << 23
 """A larger design matrix is made afresh on each pass, a block of rows at a time."""
-
-
-def spans_of(start: int, stop: int, size: int) -> list[slice]:
-    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
 @lru_cache(maxsize=64)
