@@ -27,5 +27,4 @@ def page(tab):
     tab.set_viewport_size(LAPTOP)
     tab.mouse.move(0, 0)
     tab.evaluate("localStorage.clear()")
-    yield tab
-    tab.unroute_all(behavior="ignoreErrors")
+    return tab

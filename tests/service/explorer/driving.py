@@ -147,19 +147,27 @@ def cell_curve(page):
     return left + (right - left) * across / area["width"], top + (bottom - top) * down / area["height"]
 
 
-class held:
-    """Keep the requests to a URL from the server until the block ends."""
+# In the page, not by Playwright's routes: Chromium loses a request that starts just as those are turned off.
+_HOLD = """(ending) => {
+    const send = window.fetch;
+    const { promise: released, resolve } = Promise.withResolvers();
+    const hold = (window.hold = { caught: 0 });
+    hold.release = () => resolve((window.fetch = send));
+    window.fetch = async (url, options) => {
+        if (url.endsWith(ending)) {
+            hold.caught += 1;
+            await released;
+        }
+        return send(url, options);
+    };
+}"""
 
-    def __init__(self, page, url="**/v1/landscapes?format=chart"):
-        self.page, self.url, self.routes = page, url, []
 
-    def __enter__(self):
-        self.page.route(self.url, lambda route: self.routes.append(route))
-        return self
-
-    def wait(self):
-        while not self.routes:
-            self.page.wait_for_timeout(10)
-
-    def __exit__(self, *failure):
-        self.page.unroute(self.url)  # This lets them go.
+@contextmanager
+def held(page, path="v1/landscapes?format=chart"):
+    """Keep the requests for a path from the server until the block ends. It gives a way to wait for one."""
+    page.evaluate(_HOLD, path)
+    try:
+        yield lambda: page.wait_for_function("() => hold.caught > 0")
+    finally:
+        page.evaluate("hold.release()")

@@ -130,8 +130,8 @@ def test_a_refused_file_is_read_again_with_options_that_a_link_keeps(page, tmp_p
 
 def test_an_edit_does_not_stop_a_file_on_its_way(page):
     visit(page)
-    with computed(page) as result, held(page, "**/v1/datasets") as sending:
+    with computed(page) as result, held(page, "v1/datasets") as await_request:
         page.set_input_files("#file", table_file({"p": X, "q": Y}))
-        sending.wait()
+        await_request()
         type_in(page, "a from", "-5")
     assert result.request["target"] == "q"

@@ -45,11 +45,11 @@ def test_downloads_and_copies_give_the_landscape_on_the_screen(page, server):
 
 def test_an_export_waits_for_the_formula_that_was_just_typed(page):
     visit(page)
-    with page.expect_download() as saved, held(page) as computing:
+    with page.expect_download() as saved, held(page) as await_request:
         page.fill("#formula", "a + slope*x")
         press(page, "CSV")
         press(page, "Python")
-        computing.wait()
+        await_request()
     assert saved.value.path().read_text().startswith("a,slope,loss")
     wait_for(lambda: "a + slope*x" in page.evaluate("navigator.clipboard.readText()"))
 
@@ -58,7 +58,7 @@ def test_nothing_is_exported_after_a_bad_formula_or_a_refused_file(page):
     visit(page)
     saved = []
     page.on("download", note := lambda file: saved.append(file))
-    with held(page, "**/v1/formulas"):
+    with held(page, "v1/formulas"):
         page.fill("#formula", "a +")
         press(page, "CSV")
     expect(page.locator("#status")).to_have_text("There is no result to export")
@@ -77,9 +77,9 @@ def test_nothing_is_exported_after_a_bad_formula_or_a_refused_file(page):
 def test_neither_another_download_nor_an_edit_loses_a_download(page):
     visit(page, a__points=9, b__points=9, optimizers="")
     saving = page.expect_download(lambda file: file.suggested_filename.endswith(".png"))
-    with saving as saved, held(page, "**/v1/landscapes?format=png") as drawing:
+    with saving as saved, held(page, "v1/landscapes?format=png") as await_request:
         press(page, "PNG")
-        drawing.wait()
+        await_request()
         assert np.load(download(page, "npz"))["loss"].shape == (9, 9)
         with computed(page):
             type_in(page, "a points", "5")

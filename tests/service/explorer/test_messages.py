@@ -95,9 +95,12 @@ def test_a_missing_value_comes_with_its_remedy(page):
 
 def test_a_server_that_does_not_answer_can_be_tried_again(page):
     leave(page)
-    page.route("**/v1/datasets", lambda route: route.abort(), times=1)
-    page.set_input_files("#file", table_file({"x": X, "late": Y}))
-    expect(page.locator("#result-messages")).to_contain_text("The server does not answer")
+    page.context.set_offline(True)
+    try:
+        page.set_input_files("#file", table_file({"x": X, "late": Y}))
+        expect(page.locator("#result-messages")).to_contain_text("The server does not answer")
+    finally:
+        page.context.set_offline(False)
     with computed(page) as result:
         press(page, "Try again")
     assert result.request["target"] == "late"
