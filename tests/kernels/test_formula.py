@@ -118,13 +118,14 @@ def test_no_function_of_another_library_is_taken_for_a_slip():
         ("x⁻", "Write other powers with ^"),
         ("½*x", "digits 0 to 9"),
         ("x" + "⁹" * 400, "too large"),
-        ("__import__('os')", "is not arithmetic"),
+        ("__import__('os')", "unknown function '__import__'"),
+        ("exp('os')", "the text 'os' is not arithmetic"),
         ("(x + 1)[0]", "is not arithmetic"),
         ("a if x else b", "operator is missing"),
-        ("a, b", "not arithmetic"),
-        ("()", "not arithmetic"),
-        ("exp(*a)", "not arithmetic"),
-        ("exp(**a)", "not arithmetic"),
+        ("a, b", "misplaces ',' at column 2"),
+        ("()", "misplaces ')' at column 2"),
+        ("exp(*a)", "misplaces '*' at column 5"),
+        ("exp(**a)", "misplaces '**' at column 5"),
         ("a // b", "misplaces"),
         ("Exp(x)", "Did you mean 'exp'"),
         ("epx(x)", "Did you mean 'exp'"),
@@ -151,12 +152,9 @@ def test_a_formula_too_long_or_deep_is_over_a_limit(text):
         parse(text)
 
 
-@pytest.mark.parametrize(("sign", "expected"), [("+", 20_000), ("*", 1)])
-def test_a_flat_chain_beyond_the_parser_is_told_to_add_brackets(sign, expected):
-    with pytest.raises(LimitError, match=r"in a row \(20,000 in all\)\. Put brackets around every 500"):
-        parse(sign.join("1" * 20_000), max_length=50_000)
-    bracketed = sign.join(["(" + sign.join("1" * 500) + ")"] * 40)
-    assert parse(bracketed, max_length=50_000).bind([]).value == expected
+@pytest.mark.parametrize(("sign", "expected"), [("+", 5000), ("*", 1)])
+def test_a_flat_chain_may_be_of_any_length(sign, expected):
+    assert parse(sign.join("1" * 5000)).bind([]).value == expected
 
 
 def test_a_long_sum_is_not_deep_and_survives_pickling():

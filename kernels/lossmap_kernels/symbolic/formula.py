@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from math import pi
 
 import numpy as np
 
 from lossmap_kernels.errors import LimitError
-from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant, rewrite
-from lossmap_kernels.symbolic.operators import OPERATORS
+from lossmap_kernels.symbolic.graph import ONE, Node, apply, constant, parameter, rewrite, walk
+from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
 from lossmap_kernels.symbolic.parser import EULER, Parser
-from lossmap_kernels.symbolic.tokens import is_plain_name
+from lossmap_kernels.symbolic.syntax import check_order, split_target
+from lossmap_kernels.symbolic.tokens import Token, is_plain_name, tokenise
 
 CONSTANTS = {"pi": constant(pi), "π": constant(pi)}
 """What these names mean where they are neither a column nor a parameter."""
@@ -33,9 +35,9 @@ class Formula:
     """What follows the target, as it was written."""
     explicit: str
     """The same with `np.e` for Euler's number, which no column or parameter called `e` can then replace."""
-    indexed: tuple[tuple[str, str, str], ...] = ()
+    indexed: tuple[tuple[str, ...], ...]
     """Each name such as `top[group]`, with its two parts."""
-    tests: tuple[tuple[str, str, str], ...] = ()
+    tests: tuple[tuple[str, ...], ...]
     """Each comparison such as `site == "north"`, which counts as a name, with its column and its text."""
 
     def bind(self, leaves: Sequence[Node]) -> Node:
@@ -61,19 +63,54 @@ def parse(text: str, max_length: int = 10_000, max_depth: int = 50, known: Itera
 
 @lru_cache(maxsize=256)
 def _parse(text: str, max_depth: int, known: frozenset[str]) -> Formula:
-    parser = Parser(text, max_depth, known)
-    indexed = {token.meaning: token.parts for token in parser.tokens if token.kind == "indexed"}
+    target, tokens = split_target(list(tokenise(text, known)))
+    check_order(tokens, max_depth)
+    parsed = Parser(tokens, max_depth)
+    eulers = _eulers(parsed, known)
+    names: dict[str, tuple[Node, Token]] = {}
+
+    def named(node: Node) -> Node:
+        if node.op != "column":
+            return node
+        if (word := parsed.words[node.value]).kind == "text":
+            remedy = 'Compare it with a column alone, as in a*(site == "north"). Names go in backticks.'
+            raise word.error(f"the text {word.text[:40]} is not arithmetic", remedy)
+        return EULER if word in eulers else names.setdefault(word.meaning, (parameter(len(names)), word))[0]
+
+    def with_parts(kind: str) -> tuple[tuple[str, ...], ...]:
+        return tuple(dict.fromkeys((word.meaning, *word.parts) for word in parsed.words if word.kind == kind))
+
+    cuts = [tokens[0].start if target else 0, *sorted(word.start for word in eulers), len(text)]
     return Formula(
-        graph=parser.graph,
-        names=tuple(parser.names),
-        places=tuple(parser.places),
-        quoted=frozenset(token.meaning for token in parser.tokens if token.kind == "quoted"),
-        target=parser.target,
-        text=parser.written(),
-        explicit=parser.written(parser.eulers),
-        indexed=tuple((name, stem, inside) for name, (stem, inside) in indexed.items()),
-        tests=tuple(parser.tests.values()),
+        graph=rewrite([parsed.graph], named)[0],
+        names=tuple(names),
+        places=tuple(word.start + 1 for _, word in names.values()),
+        quoted=frozenset(word.meaning for word in parsed.words if word.kind == "quoted"),
+        target=target,
+        text=text[cuts[0] :],
+        explicit="np.".join(text[start:end] for start, end in pairwise(cuts)),
+        indexed=with_parts("indexed"),
+        tests=with_parts("test"),
     )
+
+
+def _eulers(parsed: Parser, known: frozenset[str]) -> set[Token]:
+    """Each `e` that is Euler's number: the base of a power, where no column or parameter is called so.
+
+    But e to a plain number gives way to any other `e`, as in the ellipse a*(1 - e^2)/(1 + e*cos(t)).
+    """
+    letters = {word for word in parsed.words if word.text == "e"}
+    if not letters or "e" in known:
+        return set()
+    powers = (node.args for node in walk([parsed.graph]) if node.op == "pow")
+    exponents = {parsed.words[base.value]: exponent for base, exponent in powers if base.op == "column"}
+    bases = letters & exponents.keys()
+    may_be_a_column = "E" in known and all(word.meaning != "E" for word in parsed.words)
+    if bases != letters or may_be_a_column:
+        return {
+            base for base in bases if any(n.op in ("column", *FUNCTIONS) for n in walk([exponents[base]]))
+        }
+    return bases
 
 
 def _tidy(node: Node) -> Node:

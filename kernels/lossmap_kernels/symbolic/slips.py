@@ -51,49 +51,36 @@ def is_slip(typed: str, meant: str) -> bool:
 
 
 def swaps_letters(typed: str, meant: str) -> bool:
-    typed, meant = _after_common_start(typed, meant)
+    _, typed, meant = _parted(typed, meant)
     return len(typed) > 1 and typed[1] + typed[0] + typed[2:] == meant
 
 
 def _is_stumble(typed: str, meant: str) -> bool:
     """A letter doubled, swapped or dropped, which marks even a short name as a slip."""
-    if _digits(typed) != _digits(meant):
-        return False
-    is_shuffled = len(typed) > 2 and swaps_letters(typed, meant)
-    is_cut = len(typed) > 2 and typed.isalpha() and _drops_a_letter(typed, meant)  # `exp1` is not `expm1`.
-    return is_shuffled or is_cut or _doubles_a_letter(typed, meant)
-
-
-def _doubles_a_letter(typed: str, meant: str) -> bool:
-    at = _first_difference(typed, meant)
-    return 0 < at < len(typed) and typed[at] == typed[at - 1] and typed[at + 1 :] == meant[at:]
-
-
-def _drops_a_letter(typed: str, meant: str) -> bool:
-    """Any but the first: `gamma` is no slip for `lgamma`."""
-    at = _first_difference(typed, meant)
-    return 0 < at < len(meant) and typed[at:] == meant[at + 1 :]
+    start, rest, meant_rest = _parted(typed, meant)
+    is_doubled = start and rest == start[-1] + meant_rest
+    # `gamma` is not `lgamma`, nor `exp1` `expm1`.
+    is_cut = start and rest == meant_rest[1:] and typed.isalpha()
+    is_near = is_doubled or (len(typed) > 2 and (is_cut or swaps_letters(typed, meant)))
+    return bool(is_near) and _digits(typed) == _digits(meant)
 
 
 def _within(typed: str, meant: str, slips: int) -> bool:
     """Whether so many letters changed, added, dropped or swapped turn one into the other."""
     if typed == meant or not slips:
         return typed == meant
-    typed, meant = _after_common_start(typed, meant)
+    _, typed, meant = _parted(typed, meant)
     rests = [(typed[1:], meant[1:]), (typed[1:], meant), (typed, meant[1:])]
     if typed[:2] == meant[1::-1]:
         rests.append((typed[2:], meant[2:]))
     return any(_within(*rest, slips - 1) for rest in rests)
 
 
-def _after_common_start(typed: str, meant: str) -> tuple[str, str]:
-    at = _first_difference(typed, meant)
-    return typed[at:], meant[at:]
-
-
-def _first_difference(typed: str, meant: str) -> int:
+def _parted(typed: str, meant: str) -> tuple[str, str, str]:
+    """The start that they share, and the rest of each."""
     differences = (at for at, (a, b) in enumerate(zip(typed, meant, strict=False)) if a != b)
-    return next(differences, min(len(typed), len(meant)))
+    at = next(differences, min(len(typed), len(meant)))
+    return typed[:at], typed[at:], meant[at:]
 
 
 def _digits(name: str) -> str:

@@ -1,11 +1,7 @@
 """What a formula's tokens show before they are parsed: its target, and mistakes in their order."""
 
-from itertools import pairwise
-
 from lossmap_kernels.errors import InputError, LimitError
 from lossmap_kernels.symbolic.tokens import Token, is_raised
-
-_LONG_CHAIN = 500
 
 
 def split_target(tokens: list[Token]) -> tuple[str | None, list[Token]]:
@@ -33,7 +29,7 @@ def _target(left: list[Token], relation: Token, right: list[Token]) -> str:
 
 
 def check_order(tokens: list[Token], max_depth: int) -> None:
-    """Refuse what Python's parser would take for something else, or would not explain."""
+    """Refuse stray characters, missing operators and brackets that do not match."""
     opened = []
     for before, token in zip([None, *tokens], tokens, strict=False):
         if token.kind in ("other", "relation"):
@@ -63,28 +59,14 @@ def _remedy_for_stray(token: Token) -> str:
 def _check_neighbours(before: Token, token: Token) -> None:
     is_call = before.kind in ("name", "qualified") and token.text == "("
     starts_a_value = token.kind not in ("symbol", "power") or token.text == "("
-    if _ends_a_value(before) and starts_a_value and not is_call:
+    ends_a_value = before.kind != "symbol" or before.text == ")"
+    if ends_a_value and starts_a_value and not is_call:
         remedy = "Write products with *, and put backticks around a name with spaces."
         if before.kind == "power" and token.text == "(":
             remedy = "Write products with *, and a function's power after its argument, as in sin(x)²."
         raise token.error(f"an operator is missing before {token.text!r}", remedy)
     if before.kind == "power" and (token.kind == "power" or (token.kind, token.meaning) == ("symbol", "**")):
         raise token.error("a power of a superscript is ambiguous", "Add brackets, as in (x²)^3.")
-
-
-def _ends_a_value(token: Token) -> bool:
-    return token.kind != "symbol" or token.text == ")"
-
-
-def too_tall(tokens: list[Token], max_depth: int) -> LimitError:
-    """Why Python's parser gave up. To it, each term of a flat sum or product is one more level."""
-    joins = sum(_ends_a_value(a) and b.meaning in ("+", "-", "*", "/") for a, b in pairwise(tokens))
-    if joins < _LONG_CHAIN:
-        return too_deep(max_depth)
-    return LimitError(
-        f"model: the formula has too many terms or factors in a row ({joins + 1:,} in all). Put brackets "
-        f"around every {_LONG_CHAIN} or so, as in (a + b + …) + (c + d + …)."
-    )
 
 
 def too_deep(max_depth: int) -> LimitError:

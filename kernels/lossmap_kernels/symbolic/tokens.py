@@ -23,13 +23,14 @@ _SPELLINGS = {"^": "**", "−": "-", "×": "*", "·": "*"}  # As XOR, ^ would bi
 class Token:
     kind: str
     """`number`, `power` (superscript digits), `name`, `quoted` (in backticks), `qualified` (as `np.exp`),
-    `indexed` (as `top[group]`), `text` (in quotes), `symbol`, `relation` (`~` or `=`) or `other`."""
+    `indexed` (as `top[group]`), `text` (in quotes), `symbol`, `relation` (`~` or `=`) or `other`.
+    The parser joins a name, `==` and a text into a `test`."""
     text: str
     meaning: str
     """The text without backticks, quotes or a module, and with digits and symbols as Python writes them."""
     start: int
     parts: tuple[str, ...] = ()
-    """Of an indexed name, what stands before the brackets and within them."""
+    """Of an indexed name, what stands before the brackets and within them. Of a test, its two sides."""
 
     @property
     def end(self) -> int:
