@@ -9,7 +9,7 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.symbolic.enclosures import Enclosure
 from lossmap_kernels.symbolic.graph import Node, walk
-from lossmap_kernels.symbolic.lowering import expand, expand_for_enclosures
+from lossmap_kernels.symbolic.lowering import expand
 from lossmap_kernels.symbolic.operators import OPERATORS
 from lossmap_kernels.threads import check_cancelled
 
@@ -17,7 +17,9 @@ Operation = tuple[Node, Callable[..., Any], tuple[Node, ...], Node | None, tuple
 """A node, its function and arguments, the argument whose memory it may take, and those that die with it."""
 
 
-def schedule(nodes: Sequence[Node], kept: Sequence[Node], shape: Callable[[Node], object]) -> list[Operation]:
+def schedule(
+    nodes: Sequence[Node], kept: Sequence[Node], shape: Callable[[Node], object], form: str = "numpy"
+) -> list[Operation]:
     """Steps that compute `nodes` in order, reusing the memory of all but the `kept` ones.
 
     `shape` gives equal values for nodes whose arrays have the same shape, and a false one for scalars.
@@ -26,8 +28,7 @@ def schedule(nodes: Sequence[Node], kept: Sequence[Node], shape: Callable[[Node]
     spare = set(nodes) - set(kept)
     steps = []
     for node in nodes:
-        function = OPERATORS[node.op].numpy
-        assert function is not None
+        function = getattr(OPERATORS[node.op], form)
         dying = tuple(arg for arg in dict.fromkeys(node.args) if arg in spare and last_use[arg] is node)
         in_place = isinstance(function, np.ufunc) and shape(node)
         donor = next((arg for arg in dying if in_place and shape(arg) == shape(node)), None)
@@ -44,55 +45,33 @@ def run(steps: Sequence[Operation], values: dict[Node, Any]) -> None:
             del values[arg]
 
 
-@lru_cache(maxsize=256)
-def _prepared(roots: tuple[Node, ...]) -> tuple[tuple[Node, ...], list[Node], list[Operation]]:
-    roots = expand(roots)
+@lru_cache(maxsize=512)
+def _prepared(roots: tuple[Node, ...], form: str) -> tuple[tuple[Node, ...], list[Node], list[Operation]]:
+    roots = expand(roots, form)
     nodes = walk(roots)
-    steps = schedule([node for node in nodes if node.args], roots, lambda node: None)
+    steps = schedule([node for node in nodes if node.args], roots, lambda node: None, form)
     return roots, [node for node in nodes if not node.args], steps
+
+
+def _values(roots: Sequence[Node], form: str, number: Callable[[float], Any], **sources: Any) -> list[Any]:
+    expanded, leaves, steps = _prepared(tuple(roots), form)
+    with np.errstate(all="ignore"):
+        values = {n: number(n.value) if n.op == "constant" else sources[n.op][n.value] for n in leaves}
+        run(steps, values)
+    return [values[root] for root in expanded]
 
 
 def evaluate(
     roots: Sequence[Node], columns: Sequence[Array] | Mapping[int, Array], parameters: Sequence[Any] | Array
 ) -> list[Array]:
     """The value of each root, with columns and parameters broadcast against each other."""
-    expanded, leaves, steps = _prepared(tuple(roots))
-    sources: dict[str, Any] = {"column": columns, "parameter": parameters}
-    values: dict[Node, Any] = {
-        leaf: np.float64(leaf.value) if leaf.op == "constant" else sources[leaf.op][leaf.value]
-        for leaf in leaves
-    }
-    with np.errstate(all="ignore"):
-        run(steps, values)
-    return [values[root] for root in expanded]
-
-
-@lru_cache(maxsize=256)
-def _in_order(roots: tuple[Node, ...]) -> tuple[tuple[Node, ...], list[Node], dict[Node, Node]]:
-    """With the node that is the last to read each of the others."""
-    roots = expand_for_enclosures(roots)
-    nodes = walk(roots)
-    return roots, nodes, {arg: node for node in nodes for arg in node.args if arg not in roots}
+    return _values(roots, "numpy", np.float64, column=columns, parameter=parameters)
 
 
 def enclose(
     roots: Sequence[Node], columns: Mapping[int, Enclosure], parameters: Sequence[Enclosure]
 ) -> list[Enclosure]:
     """Where each root's values lie, for any columns and parameters within theirs."""
-    expanded, nodes, last_reader = _in_order(tuple(roots))
-    sources: dict[str, Any] = {"column": columns, "parameter": parameters}
-    found: dict[Node, Enclosure] = {}
-    with np.errstate(all="ignore"):
-        for node in nodes:
-            check_cancelled()
-            if node.op == "constant":
-                found[node] = Enclosure.at(np.float64(node.value))
-            elif not node.args:
-                found[node] = sources[node.op][node.value]
-            else:
-                rule = OPERATORS[node.op].enclosure
-                assert rule is not None
-                found[node] = rule(*(found[arg] for arg in node.args))
-                for arg in {arg for arg in node.args if last_reader.get(arg) is node}:
-                    del found[arg]
-    return [found[root] for root in expanded]
+    return _values(
+        roots, "enclosure", lambda at: Enclosure.at(np.float64(at)), column=columns, parameter=parameters
+    )

@@ -19,24 +19,13 @@ _CHAINS = {"add": ("add", "sub"), "sub": ("add", "sub"), "mul": ("mul", "div"), 
 
 
 @lru_cache(maxsize=256)
-def expand(roots: tuple[Node, ...]) -> tuple[Node, ...]:
-    """The same in the operators that back ends know, with whole and half powers as products and roots."""
-    return rewrite(roots, _expand)
+def expand(roots: tuple[Node, ...], form: str = "numpy") -> tuple[Node, ...]:
+    """The same in the operators that have this form, with whole and half powers as products and roots."""
+    return rewrite(roots, lambda node: _expand(node, form))
 
 
-@lru_cache(maxsize=256)
-def expand_for_enclosures(roots: tuple[Node, ...]) -> tuple[Node, ...]:
-    """Likewise, but for operators with an enclosure of their own, whose definition may have kinks."""
-
-    def rule(node: Node) -> Node:
-        is_kept = node.args and node.op != "pow" and OPERATORS[node.op].enclosure
-        return node if is_kept else _expand(node)
-
-    return rewrite(roots, rule)
-
-
-def _expand(node: Node) -> Node:
-    if node.args and (definition := OPERATORS[node.op].definition):
+def _expand(node: Node, form: str) -> Node:
+    if node.args and not getattr(OPERATORS[node.op], form) and (definition := OPERATORS[node.op].definition):
         return definition(*node.args)
     if node.op == "pow" and node.args[1].op == "constant":
         base, exponent = node.args[0], node.args[1].value
