@@ -1,22 +1,19 @@
 """Asking for memory before taking it. Only a server keeps count; elsewhere every claim is granted."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+
+from lossmap_kernels.threads import setting
 
 Grant = Callable[[int, str, str], None]
 
 _grant: ContextVar[Grant | None] = ContextVar("grant", default=None)
 
 
-@contextmanager
-def granted_by(grant: Grant) -> Iterator[None]:
-    """Put the claims of the work inside, on every thread it uses, to a function that may raise."""
-    token = _grant.set(grant)
-    try:
-        yield
-    finally:
-        _grant.reset(token)
+def granted_by(grant: Grant) -> AbstractContextManager[None]:
+    """Put the claims of the work inside to a function that may raise."""
+    return setting(_grant, grant)
 
 
 def are_claims_counted() -> bool:

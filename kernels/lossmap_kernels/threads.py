@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -26,23 +26,23 @@ def cores() -> int:
 
 
 @contextmanager
-def cancellable(stop: threading.Event) -> Iterator[None]:
-    """Make the work inside raise `CancelledError` soon after `stop` is set, on every thread it uses."""
-    token = _stops.set((stop.is_set,))
+def setting(variable: ContextVar[Item], value: Item) -> Iterator[None]:
+    """For the work inside, on every thread it uses."""
+    token = variable.set(value)
     try:
         yield
     finally:
-        _stops.reset(token)
+        variable.reset(token)
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
+def cancellable(stop: threading.Event) -> AbstractContextManager[None]:
+    """Make the work inside raise `CancelledError` soon after `stop` is set."""
+    return setting(_stops, (stop.is_set,))
+
+
+def one_thread() -> AbstractContextManager[None]:
     """Keep the work inside on the calling thread, for callers that have threads of their own."""
-    token = _alone.set(True)
-    try:
-        yield
-    finally:
-        _alone.reset(token)
+    return setting(_alone, True)
 
 
 def check_cancelled() -> None:
@@ -114,15 +114,13 @@ def spread(work: Callable[[Item], object], items: Iterable[Item], *, threads: in
         drain(lambda: None)
         idle.append(None)
 
-    token = _stops.set((*_stops.get(), lambda: bool(failures)))
     try:
-        drain(recruit)
+        with setting(_stops, (*_stops.get(), lambda: bool(failures))):
+            drain(recruit)
         _wait_for(assistants)
     except BaseException as interruption:
         failures.append(interruption)
         _wait_for(assistants)
-    finally:
-        _stops.reset(token)
     if failures:
         raise failures[0]
 
@@ -161,3 +159,14 @@ class once(Generic[Made]):
                 return known[name] if name in known else known.setdefault(name, self.make(owner))
             finally:
                 _making.pop(key, None)
+
+
+class Pending(Generic[Made]):
+    """An entry for a cache. The first thread to want its value makes it, and others wait for that alone."""
+
+    def __init__(self, make: Callable[..., Made], *args: Any) -> None:
+        self._make, self._args = make, args
+
+    @once
+    def value(self) -> Made:
+        return self._make(*self._args)

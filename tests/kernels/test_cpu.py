@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,17 +18,19 @@ from tests.kernels.graphs import graph
 HOST = host_target()
 TARGETS = {
     "host": (HOST, ()),
-    "no libmvec": (replace(HOST, libmvec=False), ()),
+    "no libmvec": (HOST, ()),
     "avx2": (Target("haswell", "+sse2,+avx,+avx2,+fma"), ("avx2", "fma")),
     "sse2": (Target("x86-64", "+sse2"), ("sse2",)),
 }
 
 
 @pytest.fixture(params=TARGETS)
-def cpu(request):
+def cpu(request, monkeypatch):
     target, needs = TARGETS[request.param]
     if not all(map(HOST.has, needs)):
         pytest.skip(f"this processor cannot run {request.param} code")
+    if request.param == "no libmvec":
+        monkeypatch.setattr("lossmap_kernels.backends.cpu.target._libmvec", lambda: None)
     return CpuBackend(target)
 
 

@@ -13,7 +13,6 @@ from lossmap_kernels.backends.fusion import (
     iterate,
     on_host,
     only,
-    packed_for,
     repeat,
 )
 
@@ -49,6 +48,9 @@ class Rules(NamedTuple):
 
         values, was_halved = repeat(turn, 5, values, values < self.low)
         return Pair(np.where(was_halved[0], among(was_halved[0], np.sqrt, values[0]), values), was_halved)
+
+    def pair(self, values, flags):
+        return Pair(values, flags != 0)
 
     def grow(self, pair):
         return Pair(self.factor * pair.values, ~pair.flags)
@@ -101,7 +103,7 @@ def test_a_loop_ends_for_each_run_when_that_is_done_or_its_turns_are_up(place):
 def test_a_state_goes_from_step_to_step_and_to_the_host_and_back(place):
     runs = 1 if place == FLOATS else 3
     rules, first = fused_in(place), Pair(np.arange(2.0 * runs).reshape(2, runs), np.ones(runs, bool))
-    state, values = iterate(rules.grow, packed_for(rules, first), 3, None)
+    state, values = iterate(rules.grow, rules.pair(*first), 3, None)
     np.testing.assert_array_equal(values, [1.5**k * first.values for k in (1, 2, 3)])
     last = on_host(state if place == FLOATS else only(state, np.array([runs - 1])))
     assert (last.values.tolist(), last.flags.tolist()) == (values[-1, :, -1:].tolist(), [False])

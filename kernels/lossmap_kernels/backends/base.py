@@ -1,19 +1,18 @@
 """The one primitive: for each of many parameter points, sum some expressions over the rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
-from lossmap_kernels.backends.program import Program, program
+from lossmap_kernels.backends.program import Program
 from lossmap_kernels.forks import fork_safe_lock
-from lossmap_kernels.symbolic.graph import column, parameter
-from lossmap_kernels.threads import Once, cores, once
+from lossmap_kernels.threads import Pending, cores
 from lossmap_kernels.tiles import MAX_CELLS, cells_per_tile
 
 Compiled = TypeVar("Compiled")
@@ -108,15 +107,6 @@ class Backend(ABC):
         """For so many bytes."""
         return 0
 
-    def run_trial(self) -> None:
-        """Raise unless a small kernel compiles, runs and gives the right sum."""
-        trial = program((column(0) * parameter(0),), inner=(0,), tall=True)
-        with self.session():
-            kernel = self.bind(trial, [self.to_device(np.array([1.0, 2.0]))], np.zeros(1))
-            result = self.to_host(kernel(NO_POINTS, np.full((1, 1), 2.0))).item()
-        if result != 6:
-            raise RuntimeError(f"a trial kernel gave {result} for 6")
-
     def to_device(self, array: Array) -> DeviceArray:
         """A copy that is complete on return, so that other threads may share it."""
         return array
@@ -152,38 +142,24 @@ class Backend(ABC):
         return 0, 0, 0
 
 
-class _Entry(Once, Generic[Compiled]):
-    """The first thread to want a kernel compiles it, and any others wait for that one alone."""
-
-    def __init__(self, make: Callable[[], Compiled]) -> None:
-        self._make = make
-
-    @once
-    def kernel(self) -> Compiled:
-        return self._make()
-
-
 class CompilingBackend(Backend, Generic[Compiled]):
     """Keeps the kernels last used, by program: new data, grids and fixed values compile nothing."""
 
     def __init__(self) -> None:
         self._lock = fork_safe_lock()
-        self._entries = lru_cache(KERNELS_KEPT)(self._new_entry)
+        self._entries = lru_cache(KERNELS_KEPT)(partial(Pending, self._timed_compile))
 
     @abstractmethod
     def compile(self, program: Program) -> Compiled: ...
 
-    def compiled(self, sums: Program) -> Compiled:
-        with self._lock:  # By its fields, since two threads may each have built the same program.
-            entry = self._entries(sums.written, sums.outer, sums.inner, sums.tall, sums.dtype)
-        return entry.kernel
+    def compiled(self, program: Program) -> Compiled:
+        with self._lock:
+            entry = self._entries(program)
+        return entry.value
 
-    def _new_entry(self, *fields: Any) -> _Entry[Compiled]:
-        return _Entry(lambda: self._timed_compile(program(*fields)))
-
-    def _timed_compile(self, sums: Program) -> Compiled:
+    def _timed_compile(self, program: Program) -> Compiled:
         start = perf_counter()
-        compiled = self.compile(sums)
+        compiled = self.compile(program)
         taken = perf_counter() - start
         self.compile_seconds = min(taken, self.compile_seconds or taken)
         return compiled

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from lossmap_kernels.backends.numpy import NumpyBackend
 from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.errors import UnavailableError
 from lossmap_kernels.symbolic.calculus import jacobian
-from lossmap_kernels.symbolic.graph import Node, apply, column, parameter
+from lossmap_kernels.symbolic.graph import apply, column, parameter
 from lossmap_kernels.symbolic.operators import FUNCTIONS, OPERATORS
 
 FAILED_TRIAL = "it failed the trial"
@@ -33,12 +32,6 @@ _LOG_LOSS = apply("softplus", _A * _X - _B * _Y)
 SURFACES = {dtype: program((_SQUARE,), (0,), (1,), False, dtype) for dtype in _TOLERANCES}
 FIT = program((_SQUARE, *(slope * slope for slope in jacobian(_RESIDUAL, (0, 1)))), (), (0, 1), True)
 
-_LAYOUTS = {
-    "wide": ((), (0, 1), False),
-    "tall, hoisted": ((0,), (1,), True),
-    "tall": ((), (0, 1), True),
-}
-"""Besides that of the `SURFACES`."""
 _WIDE_SIZES = (300, 35, 37), (70, 5, 11)
 _TALL_SIZES = (4200, 2, 3), (70, 1, 5)
 """Rows, outer and inner points: ragged, for several chunks and blocks and for part of one."""
@@ -108,15 +101,13 @@ def _step(backend: Backend) -> Array:
     return backend.to_host(fused(_Stepper(0.5), backend).step(points((0, 1, 2), 70)))
 
 
-def _each_function() -> tuple[Node, ...]:
-    arguments = _A * _X, _B * _Y, _X
-    return tuple(apply(name, *arguments[: OPERATORS[name].arity]) for name in FUNCTIONS)
+def _of_sums(name: str, sums: Program) -> Case:
+    return Case(f"{name}, {sums.dtype}", partial(_sums, sums), sums.dtype)
 
 
 def short_cases() -> Iterator[Case]:
     """Four kernels, a matrix product and a reduction."""
-    for dtype, surface in SURFACES.items():
-        yield Case(f"wide, hoisted, {dtype}", partial(_sums, surface), dtype)
+    yield from (_of_sums("wide, hoisted", surface) for surface in SURFACES.values())
     yield Case("a fit's sums", partial(_sums, FIT))
     yield Case("a solver's step", _step)
     yield Case("matrix product, float64", partial(_product, "float64"))
@@ -125,14 +116,13 @@ def short_cases() -> Iterator[Case]:
 
 def all_cases() -> Iterator[Case]:
     yield from short_cases()
-    for (name, layout), dtype in product(_LAYOUTS.items(), _TOLERANCES):
-        yield Case(f"{name}, {dtype}", partial(_sums, program((_SQUARE,), *layout, dtype)), dtype)
+    functions = tuple(apply(name, *(_A * _X, _B * _Y, _X)[: OPERATORS[name].arity]) for name in FUNCTIONS)
     for dtype in _TOLERANCES:
-        yield Case(
-            f"log-loss, {dtype}", partial(_sums, program((_LOG_LOSS,), (0,), (1,), False, dtype)), dtype
-        )
-        functions = program(_each_function(), (), (0, 1), True, dtype)
-        yield Case(f"every function, {dtype}", partial(_sums, functions), dtype)
+        yield _of_sums("wide", program((_SQUARE,), (), (0, 1), False, dtype))
+        yield _of_sums("tall, hoisted", program((_SQUARE,), (0,), (1,), True, dtype))
+        yield _of_sums("tall", program((_SQUARE,), (), (0, 1), True, dtype))
+        yield _of_sums("log-loss", program((_LOG_LOSS,), (0,), (1,), False, dtype))
+        yield _of_sums("every function", program(functions, (), (0, 1), True, dtype))
     yield Case("rows sent from the host", partial(_sums, FIT, is_streamed=True))
     yield Case("matrix product, float32", partial(_product, "float32"), "float32")
 

@@ -78,16 +78,8 @@ Test = Callable[[Array, Array, Array], Array]
 """From points, their losses and the runs that they belong to, which have converged."""
 
 
-def first_converged(path: Array, losses: Array, test: Test) -> Array:
-    """For each run, the place in a stretch by which it had converged, or the stretch's length."""
-    found = np.full(path.shape[2], len(path))
-    runs = test(path[-1], losses[-1], np.arange(len(found))).nonzero()[0]
-    found[runs] = bisect(path[:, :, runs], losses[:, runs], runs, test)
-    return found
-
-
 def bisect(path: Array, losses: Array, runs: Array, test: Test) -> Array:
-    """Likewise, for runs that are known to end it converged."""
+    """For runs that end a stretch converged, the place in it by which each had."""
     found = np.full(len(runs), len(path) - 1)
     for stride in 2 ** np.arange((len(path) - 1).bit_length())[::-1]:
         if len(early := (found >= stride).nonzero()[0]):

@@ -7,12 +7,10 @@ import numpy as np
 from lossmap_kernels.arrays import EPSILON, Array, dots
 from lossmap_kernels.objective.bounds import Bounds
 from lossmap_kernels.objective.squares import Squares
-from lossmap_kernels.solvers.line_search import Backtracking
-from lossmap_kernels.solvers.optimizers import Optimizer, State
+from lossmap_kernels.solvers.optimizers import Optimizer, State, armijo
 
-_BACKTRACKING = Backtracking(enough=0.1, cut=0.4, rounding=EPSILON)
-_GROWTH = 0.8
-"""Each step first tries the last one's rate, divided by this."""
+_GROWTH, _CUT = 0.8, 0.4
+"""What the rate is divided by after a step, and multiplied by after a try that fails."""
 
 
 class Place(NamedTuple):
@@ -46,17 +44,20 @@ class Stepping(NamedTuple):
         rates = self._first_rates(zeros + 1e200, gradient) if self.rate is None else zeros + self.rate
         return self._aimed(Place(zeros, loss, points), gradient, rates, self.rule.init(gradient))
 
+    def resume(self, gradient: Array, rates: Array, memory: Array, trial: Array, *place: Array) -> Walk:
+        return Walk(Place(*place), gradient, rates, tuple(memory), trial)
+
     def land(self, walk: Walk, points: Array, loss: Array, gradient: Array) -> Walk:
         """Given the trial's points with any profiled parameters refitted, and what was found there."""
         before, gradient = walk.place, self._unblocked(gradient, points)
         if self.rate is not None:
             return self._aimed(Place(before.step + 1, loss, points), gradient, walk.rates, walk.memory)
         promised = walk.rates * dots(walk.gradient, walk.gradient)
-        is_good, is_hopeful = _BACKTRACKING.judge(before.loss, loss, promised)
+        is_good, is_hopeful = armijo(before.loss, loss, promised, enough=0.1, rounding=EPSILON)
         has_stepped = is_good | ~is_hopeful  # A run that no rate can help steps on the spot.
         loss, points = np.where(is_good, loss, before.loss), np.where(is_good, points, before.points)
         gradient = np.where(is_good, gradient, walk.gradient)
-        rates = np.where(has_stepped, self._first_rates(walk.rates, gradient), _BACKTRACKING.cut * walk.rates)
+        rates = np.where(has_stepped, self._first_rates(walk.rates, gradient), _CUT * walk.rates)
         return self._aimed(Place(before.step + has_stepped, loss, points), gradient, rates, walk.memory)
 
     def try_in_closed_form(self, walk: Walk) -> Walk:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.solvers.convergence import first_converged, has_converged
+from lossmap_kernels.solvers.convergence import bisect, has_converged
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.stepping import Place
@@ -78,7 +78,9 @@ class Trail:
     def _first_converged(self, rows: Array) -> int:
         if self.walkers.is_in_closed_form:  # All cost no more than one.
             return int(np.append(self._are_converged(rows[:, 2:].T, rows[:, 1]), True).argmax())
-        return int(first_converged(rows[:, 2:, None], rows[:, 1:2], self._are_converged)[0])
+        if not self._are_converged(rows[-1:, 2:].T, rows[-1:, 1])[0]:
+            return len(rows)
+        return int(bisect(rows[:, 2:, None], rows[:, 1:2], np.arange(1), self._are_converged)[0])
 
     def rows(self) -> Array:
         """With both ends."""

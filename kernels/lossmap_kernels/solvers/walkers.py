@@ -1,14 +1,14 @@
 """Runs of one optimiser from several points. They move the parameters of a grid's axes."""
 
 from collections.abc import Iterator, Mapping
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import Backend
-from lossmap_kernels.backends.fusion import MOST_FUSED, fused, history, iterate, on_host, only, packed_for
+from lossmap_kernels.backends.fusion import MOST_FUSED, fused, iterate, on_host, only
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
@@ -38,16 +38,11 @@ def _has_batches(objective: Objective, settings: RunSettings) -> bool:
     return bool(settings.batch_size and settings.batch_size < len(objective.rows))
 
 
-def _batches(objective: Objective, settings: RunSettings, first: int) -> Iterator[Objective]:
-    """From some step on, counted from 0."""
-
-    def every() -> Iterator[Objective]:
-        shuffle = np.random.default_rng(settings.seed).permutation
-        for _ in count():
-            check_cancelled()
-            yield from objective.epoch(settings.batch_size or 0, shuffle)
-
-    return islice(every(), first, None)
+def _batches(objective: Objective, settings: RunSettings) -> Iterator[Objective]:
+    shuffle = np.random.default_rng(settings.seed).permutation
+    while True:
+        check_cancelled()
+        yield from objective.epoch(settings.batch_size or 0, shuffle)
 
 
 class Walkers:
@@ -55,6 +50,7 @@ class Walkers:
         """The last digits of a run that `is_alone` may differ from those of one among others."""
         self.grid, self.settings, self.objective, self.axes = grid, settings, grid.objective, grid.swept
         self._has_batches = _has_batches(self.objective, settings)
+        self._batches = _batches(self.objective, settings)
         self.is_in_closed_form = _is_in_closed_form(self.objective, len(self.axes), settings)
         closed_form = self.objective.closed_form if self.is_in_closed_form else None
         is_bounded = len(self.objective.bounds.unbounded(self.axes)) < len(self.axes)
@@ -67,10 +63,9 @@ class Walkers:
     def begin(self, points: Array) -> Place:
         """Like `advance`, for the start alone."""
         points = points if self._bounds is None else np.clip(points.T, *self._bounds).T
-        self._batches = _batches(self.objective, self.settings, 0)
         sent = points if self.is_in_closed_form else self.backend.xp.asarray(points)
         self._walk = self._rules.begin(*self._observe(sent))
-        return self._with_losses(history([self._walk.place]))
+        return self._with_losses(Place(*(part[None] for part in on_host(self._walk.place))))
 
     def advance(self, tries: int) -> Place:
         """Where each run stood after each try, on the host and with a first dimension for the tries."""
@@ -91,10 +86,8 @@ class Walkers:
 
     def resume(self, state: Mapping[str, Array]) -> None:
         """In place of `begin`."""
-        place = Place(*(state[name] for name in Place._fields))
-        walk = Walk(place, state["gradient"], state["rates"], tuple(state["memory"]), state["trial"])
-        self._walk = packed_for(self._rules, walk)
-        self._batches = _batches(self.objective, self.settings, int(place.step[0]) + 1)
+        self._walk = self._rules.resume(*(state[name] for name in (*Walk._fields[1:], *Place._fields)))
+        self._batches = islice(self._batches, int(state["step"][0]) + 1, None)
 
     def _observe(self, points: DeviceArray) -> tuple[DeviceArray, ...]:
         check_cancelled()

@@ -19,9 +19,9 @@ Term = Operand | tuple[Operand, Operand]
 
 _ATTRIBUTES = 'nounwind alignstack(32) "stackrealign" "tune-cpu"="generic"'
 """Spills are aligned. Tuning for the host would add a pass of scheduling, to no gain."""
+_PURE = "nounwind willreturn memory(none)"
 
 _SHORTHAND = re.compile(r"(?<![%\w])(T|B|V|N|D|R)\b")
-_CALL = re.compile(r"call (?:reassoc )?(.+?) @([\w.]+)\((.*)\)")
 
 
 @dataclass
@@ -60,12 +60,10 @@ class Assembly:
 
     def do(self, instruction: str) -> None:
         check_cancelled()
-        line = _SHORTHAND.sub(lambda short: self._types[short[0]], instruction)
-        if (call := _CALL.search(line)) and call[2] not in self._declarations:
-            kinds = re.findall(r"(?:^|, )(<\d+ x \w+>|\w+) ", re.sub(r"<(double|float) .*?>", "_", call[3]))
-            pure = "" if call[2].startswith("llvm.") else " nounwind willreturn memory(none)"
-            self._declarations[call[2]] = f"declare {call[1]} @{call[2]}({', '.join(kinds)}){pure}"
-        self._lines.append(line)
+        self._lines.append(self._spelt(instruction))
+
+    def _spelt(self, text: str) -> str:
+        return _SHORTHAND.sub(lambda short: self._types[short[0]], text)
 
     def let(self, instruction: str) -> str:
         name = f"%v{next(self._names)}"
@@ -105,13 +103,18 @@ class Assembly:
         """A libm function of vectors."""
         name += "f" * (self.bits == 32)
         if symbol := self.target.vector_function(name, self.lanes, len(args)):
-            return self.let(f"call T @{symbol}({', '.join(f'T {arg}' for arg in args)})")
+            return self._call("T", symbol, args)
         result = "poison"
         for lane in range(self.lanes):
-            scalars = ", ".join("R " + self.let(f"extractelement T {arg}, i64 {lane}") for arg in args)
-            value = self.let(f"call R @{name}({scalars})")
+            value = self._call("R", name, [self.let(f"extractelement T {arg}, i64 {lane}") for arg in args])
             result = self.let(f"insertelement T {result}, R {value}, i64 {lane}")
         return result
+
+    def _call(self, kind: str, name: str, args: Sequence[str]) -> str:
+        self._declarations[name] = self._spelt(
+            f"declare {kind} @{name}({', '.join(kind * len(args))}) {_PURE}"
+        )
+        return self.let(f"call {kind} @{name}({', '.join(f'{kind} {arg}' for arg in args)})")
 
     def offset(self, *terms: Term) -> Operand:
         """A sum of integers, where a pair stands for its product."""

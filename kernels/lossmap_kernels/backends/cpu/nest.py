@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from lossmap_kernels.backends.cpu.assembly import Assembly, Operand
 from lossmap_kernels.backends.cpu.expressions import Expressions, Readers, Values
-from lossmap_kernels.backends.cpu.scratch import Scratch, Stash
+from lossmap_kernels.backends.cpu.scratch import Stash
 from lossmap_kernels.backends.cpu.target import Target
 from lossmap_kernels.backends.program import ROW, Program
 from lossmap_kernels.symbolic.graph import Node
@@ -34,7 +34,7 @@ def copies_of(program: Program, target: Target) -> int:
 class Nest(ABC):
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.code = program, Assembly(target, program.dtype)
-        self.expressions, self.scratch = Expressions(program, self.code), Scratch(self.code, "%scratch")
+        self.expressions, self.scratch_values = Expressions(program, self.code), 0
         self.copies = copies_of(program, target)
         self.width = self.copies * self.code.lanes
         self.outers: Operand = "%outers" if program.outer else 1
@@ -61,7 +61,10 @@ class Nest(ABC):
         return self.code.text(ARGUMENTS)
 
     def stash(self, level: int, length: int) -> Stash:
-        return self.scratch.stash(self.program.table(level), length)
+        """Room in the scratch memory for `length` values of each of a level's stored nodes."""
+        offsets = {node: self.scratch_values + k * length for k, node in enumerate(self.program.table(level))}
+        self.scratch_values += len(offsets) * length
+        return Stash(self.code, "%scratch", offsets)
 
     def leaves(self, level: int) -> list[Node]:
         return [node for node in self.program.at_level(level) if not node.args]

@@ -1,14 +1,11 @@
 """The scratch memory of a CPU kernel, where its outer loops leave values for the loops further in."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from lossmap_kernels.backends.cpu.assembly import Assembly, Term
 from lossmap_kernels.backends.cpu.expressions import Readers, Values
 from lossmap_kernels.symbolic.graph import Node
-
-_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -47,21 +44,3 @@ class Stash:
         for node in self.offsets:
             for copy, vector in enumerate(values[node]):
                 self.code.do(f"store T {vector}, ptr {self._address(node, copy)}")
-
-
-class Scratch:
-    def __init__(self, code: Assembly, pointer: str) -> None:
-        address = code.offset(code.let(f"ptrtoint ptr {pointer} to i64"), _ALIGNMENT - 1)
-        aligned = code.let(f"and i64 {address}, {-_ALIGNMENT}")
-        self._code, self._start, self._used = code, code.let(f"inttoptr i64 {aligned} to ptr"), 0
-
-    @property
-    def size(self) -> int:
-        """In bytes."""
-        return self._used * self._code.dtype.itemsize + _ALIGNMENT
-
-    def stash(self, nodes: Sequence[Node], length: int) -> Stash:
-        """For `length` values of each node."""
-        offsets = {node: self._used + number * length for number, node in enumerate(nodes)}
-        self._used += len(nodes) * length
-        return Stash(self._code, self._start, offsets)

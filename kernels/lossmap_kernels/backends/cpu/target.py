@@ -24,15 +24,9 @@ _dropped: list[tuple[llvm.ExecutionEngine, llvm.ContextRef]] = []
 class Target:
     cpu: str
     features: str
-    libmvec: bool = True
-    """Whether to call glibc's vector functions where it has them. Otherwise libm is called lane by lane."""
-
-    @once
-    def _features(self) -> frozenset[str]:
-        return frozenset(self.features.split(","))
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self._features
+        return f"+{feature}," in f"{self.features},"
 
     @once
     def bits(self) -> int:
@@ -45,7 +39,7 @@ class Target:
     def vector_function(self, name: str, lanes: int, arity: int) -> str | None:
         """The symbol of the vector form of a libm function, if there is one."""
         isa = {512: "e", 256: "d", 128: "b"}[self.bits] if self.has("sse2") else "n"
-        symbol, library = f"_ZGV{isa}N{lanes}{'v' * arity}_{name}", _libmvec() if self.libmvec else None
+        symbol, library = f"_ZGV{isa}N{lanes}{'v' * arity}_{name}", _libmvec()
         if library is None or not hasattr(library, symbol):
             return None
         with holding(_compiler):
@@ -54,34 +48,26 @@ class Target:
 
     def compile(self, source: str, arguments: int) -> Callable[..., None]:
         """The function `kernel` of some LLVM text, callable with integers and without the GIL."""
-        with holding(_compiler):
-            _free_dropped()
-            return self._compile(source, arguments)
-
-    def _compile(self, source: str, arguments: int) -> Callable[..., None]:
-        # A context and an engine of its own, so that all of a kernel's memory goes when it is dropped.
-        context = llvm.create_context()
-        module = llvm.parse_assembly(source, context)
-        triple = llvm.Target.from_triple(llvm.get_process_triple())
         effort = 2 if source.count("\n") < _MOST_OPTIMISED else 0
-        machine = triple.create_target_machine(cpu=self.cpu, features=self.features, opt=effort, jit=True)
-        engine = llvm.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)
-        function = signature(engine.get_function_address("kernel"))
+        with holding(_compiler):
+            while _dropped:
+                for each in _dropped.pop():  # The engine first, which needs its context.
+                    each.close()
+            # A context and an engine of its own, so that all of a kernel's memory goes when it is dropped.
+            context = llvm.create_context()
+            triple = llvm.Target.from_triple(llvm.get_process_triple())
+            machine = triple.create_target_machine(cpu=self.cpu, features=self.features, opt=effort, jit=True)
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(source, context), machine)
+            engine.finalize_object()
+            signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)
+            function = signature(engine.get_function_address("kernel"))
         weakref.finalize(function, _dropped.append, (engine, context)).atexit = False
         return function
 
 
-def _free_dropped() -> None:
-    while _dropped:
-        engine, context = _dropped.pop()
-        engine.close()  # First: the garbage collector might free the context from under it.
-        context.close()
-
-
 @cache
 def _libmvec() -> ctypes.CDLL | None:
+    """glibc's vector functions. Without them, libm is called lane by lane."""
     try:
         return ctypes.CDLL("libmvec.so.1")
     except OSError:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -30,25 +29,18 @@ _REFIT_LAUNCHES = 8
 """Of an iteration, besides the pass over the rows."""
 
 
-@dataclass(frozen=True)
-class Module:
-    sums: Function
-    gather: Function
-
-
-class CudaBackend(CompilingBackend[Module]):
+class CudaBackend(CompilingBackend[tuple[Function, Function]]):
     name = "cuda"
+    rates = Rates({"float64": 0, "float32": 0}, 0, 0, 0, 0, 0, {})
+    """Everything is free until they have been measured."""
 
     def __init__(self, card: Card) -> None:
         super().__init__()
         self.card, self.device = card, card.name
         self.tile_cells = min(_TILE_CELLS, card.working_bytes // 8)
-        self.rates: Rates | None = None
-        """None until they have been measured."""
 
     def set_rates(self, rates: Rates) -> None:
         self.rates = rates
-        self.seconds_per_work, self.seconds_per_call = rates.work["float64"], rates.call
         self.seconds_per_cell, self.seconds_per_launch = 8 * rates.download, rates.launch
 
     @property
@@ -60,9 +52,9 @@ class CudaBackend(CompilingBackend[Module]):
     def load(self, text: str) -> Callable[[str], Function]:
         """Compile a source for the device. The result finds its kernels by name."""
 
-    def compile(self, program: Program) -> Module:
+    def compile(self, program: Program) -> tuple[Function, Function]:
         find = self.load(render(program))
-        return Module(find("sums"), find("gather"))
+        return find("sums"), find("gather")
 
     def bind(self, program: Program, columns: Sequence[DeviceArray], scalars: Array) -> Kernel:
         return _CudaKernel(self, program, columns, scalars)
@@ -99,17 +91,14 @@ class CudaBackend(CompilingBackend[Module]):
         return of_block * max(shape.blocks, least)
 
     def solving_seconds(self, size: int, points: int) -> float:
-        assert self.rates is not None
         moved = 8 * 10 * (size + 2) ** 2  # Its kernels read or write a run's state about ten times.
         of_run = moved * self.rates.memory + size**3 * self.rates.work["float64"]
         return _REFIT_LAUNCHES * self.rates.launch + points * of_run
 
     def upload_seconds(self, size: int) -> float:
-        assert self.rates is not None
         return size * self.rates.upload
 
     def seconds(self, program: Program, rows: int, outer: int, inner: int) -> float:
-        assert self.rates is not None
         computing = self.work(program, rows, outer, inner) * self.rates.work[program.dtype]
         size = 8 * rows * len(program.columns)
         streaming = self.upload_seconds(size) if size > self.card.column_bytes else 0
@@ -122,7 +111,8 @@ class _CudaKernel:
     def __init__(
         self, backend: CudaBackend, program: Program, columns: Sequence[DeviceArray], scalars: Array
     ) -> None:
-        self.backend, self.program, self.module = backend, program, backend.compiled(program)
+        self.backend, self.program = backend, program
+        self.sums, self.gather = backend.compiled(program)
         self.columns = [columns[k] for k in program.columns]
         self.scalars = backend.to_device(np.array(scalars, np.float64))
         self.rows = self.launch_rows = len(columns[0])
@@ -150,7 +140,7 @@ class _CudaKernel:
         if 8 * shape.chunks * len(program.sums) * outers * inners > backend.card.working_bytes:
             return True
         share = self.launch_rows / self.rows
-        if backend.rates is None or share * shape.blocks < 2 * backend.card.blocks:
+        if share * shape.blocks < 2 * backend.card.blocks:
             return False  # The halves would not fill the card.
         return share * backend.seconds(program, self.rows, outers, inners) > _LAUNCH_SECONDS
 
@@ -166,7 +156,7 @@ class _CudaKernel:
             columns = [self._sent(column[first : first + rows]) for column in self.columns]
             sizes, target = (np.int64(rows), np.int64(self.chunk)), partial[first // self.chunk :]
             grid = shape.groups, pieces(rows, self.chunk)
-            self.module.sums(grid, shape.block, (*columns, self.scalars, *points, *sizes, target))
+            self.sums(grid, shape.block, (*columns, self.scalars, *points, *sizes, target))
             if first + rows < self.rows:
                 self.backend.wait()  # Or the copies would pile up in pinned memory.
         return partial
@@ -182,7 +172,7 @@ class _CudaKernel:
             return partial[0]
         sums = self.backend.xp.empty(partial.shape[1:], np.float64)
         arguments = partial, np.int64(len(partial)), np.int64(sums.size), sums
-        self.module.gather((pieces(sums.size, THREADS),), (THREADS,), arguments)
+        self.gather((pieces(sums.size, THREADS),), (THREADS,), arguments)
         return sums
 
 

@@ -24,22 +24,24 @@ _REPEATS = 3
 
 def measure(backend: CudaBackend) -> Rates:
     """It follows the trial, and compiles nothing more."""
+    xp, room = backend.xp, backend.card.working_bytes
     with backend.session():
-        upload, download = _copying(backend)
-        call, launch = _calling(backend)
-        others = call, upload, download, launch, _passing(backend)
-        work = {dtype: _rounded(_working(backend, surface)) for dtype, surface in SURFACES.items()}
-        product = {dtype: _rounded(_multiplying(backend, dtype)) for dtype in SURFACES}
-    call, upload, download, launch, memory = map(_rounded, others)
-    return Rates(work, call, upload, download, launch, memory, product)
+        on_device = backend.to_device(on_host := np.ones(min(_COPIED_BYTES, room), np.uint8))
+        source, target = xp.zeros((2, min(_PASSED_BYTES, room)), np.uint8)
+        kernel, sent = bound(backend, FIT, rows=1), backend.to_device(point := points(FIT.inner, 1))
+        return Rates(
+            call=_timed(backend, lambda: backend.to_host(kernel(NO_POINTS, point)), 1),
+            launch=_timed(backend, lambda: [kernel(NO_POINTS, sent) for _ in range(_LAUNCHES)], _LAUNCHES),
+            upload=_timed(backend, lambda: backend.to_device(on_host), on_host.size),
+            download=_timed(backend, lambda: backend.to_host(on_device), on_host.size),
+            memory=_timed(backend, lambda: xp.copyto(target, source), 2 * source.size),
+            work={dtype: _working(backend, surface) for dtype, surface in SURFACES.items()},
+            product={dtype: _multiplying(backend, dtype) for dtype in SURFACES},
+        )
 
 
-def _rounded(seconds: float) -> float:
-    """To a power of two, so that noise seldom changes a plan from one process to the next."""
-    return 2.0 ** round(log2(seconds))
-
-
-def _least_seconds(backend: CudaBackend, action: Callable[[], object]) -> float:
+def _timed(backend: CudaBackend, action: Callable[[], object], units: float) -> float:
+    """For each of its units, to a power of two, so that noise seldom changes a plan between processes."""
     times = []
     for _ in range(_REPEATS):
         backend.wait()
@@ -47,35 +49,13 @@ def _least_seconds(backend: CudaBackend, action: Callable[[], object]) -> float:
         action()
         backend.wait()
         times.append(perf_counter() - start)
-    return min(times)
-
-
-def _copying(backend: CudaBackend) -> tuple[float, float]:
-    on_host = np.ones(min(_COPIED_BYTES, backend.card.working_bytes), np.uint8)
-    on_device = backend.to_device(on_host)
-    upload = _least_seconds(backend, lambda: backend.to_device(on_host))
-    download = _least_seconds(backend, lambda: backend.to_host(on_device))
-    return upload / on_host.size, download / on_host.size
-
-
-def _calling(backend: CudaBackend) -> tuple[float, float]:
-    kernel, point = bound(backend, FIT, rows=1), points(FIT.inner, 1)
-    sent = backend.to_device(point)
-    call = _least_seconds(backend, lambda: backend.to_host(kernel(NO_POINTS, point)))
-    launches = _least_seconds(backend, lambda: [kernel(NO_POINTS, sent) for _ in range(_LAUNCHES)])
-    return call, launches / _LAUNCHES
-
-
-def _passing(backend: CudaBackend) -> float:
-    xp, size = backend.xp, min(_PASSED_BYTES, backend.card.working_bytes)
-    source, target = xp.zeros(size, np.uint8), xp.empty(size, np.uint8)
-    return _least_seconds(backend, lambda: xp.copyto(target, source)) / (2 * size)
+    return 2.0 ** round(log2(min(times) / units))
 
 
 def _multiplying(backend: CudaBackend, dtype: str) -> float:
     side = min(_MATRIX_SIDE, isqrt(backend.card.working_bytes // 8))
     matrix = backend.xp.zeros((side, side), dtype)
-    return _least_seconds(backend, lambda: matrix @ matrix) / side**3
+    return _timed(backend, lambda: matrix @ matrix, side**3)
 
 
 def _working(backend: CudaBackend, surface: Program) -> float:
@@ -83,6 +63,4 @@ def _working(backend: CudaBackend, surface: Program) -> float:
     outers = max(1, backend.least_cells(surface, _ROWS) // _INNER_POINTS)
     kernel = bound(backend, surface, _ROWS)
     grid = points(surface.outer, outers), points(surface.inner, _INNER_POINTS)
-    return _least_seconds(backend, lambda: kernel(*grid)) / backend.work(
-        surface, _ROWS, outers, _INNER_POINTS
-    )
+    return _timed(backend, lambda: kernel(*grid), backend.work(surface, _ROWS, outers, _INNER_POINTS))

@@ -14,7 +14,6 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.backends.fusion.machines import Cuda, Machine, Native, Python
-from lossmap_kernels.backends.fusion.packing import packing_of
 from lossmap_kernels.backends.fusion.stand_ins import Traced, eliminated, looped
 from lossmap_kernels.backends.fusion.steps import Fused, FusedMethod, Observer, Packed
 
@@ -50,17 +49,6 @@ def on_host(state: Nested) -> Nested:
     return packed.packing.unpacked(packed.machine.to_host(packed.block))
 
 
-def packed_for(rules: Any, state: Nested) -> Nested:
-    """The reverse of `on_host`."""
-    if not isinstance(rules, Fused):
-        return state
-    arrays: list[Array] = []
-    packing = packing_of(_mapped(lambda array: array[..., :1], state), [])
-    packing_of(state, arrays)
-    table = np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays])
-    return cast(Nested, Packed(rules.machine, packing, rules.machine.block(table)))
-
-
 def only(state: Nested, runs: Array) -> Nested:
     """Some of the runs, by their numbers."""
     if not isinstance(packed := cast(Any, state), Packed):
@@ -69,18 +57,10 @@ def only(state: Nested, runs: Array) -> Nested:
     return cast(Nested, Packed(packed.machine, packed.packing, block))
 
 
-def history(states: Sequence[Nested]) -> Nested:
-    """On the host, with a first dimension for the states."""
-    if not isinstance(first := cast(Any, states[0]), Packed):
-        return _mapped(lambda *arrays: np.array(arrays), *states)
-    table = first.machine.stacked([cast(Packed, state).block for state in states])
-    return first.packing.unpacked(table)
-
-
 def iterate(
     method: Callable[..., Nested], state: Nested, times: int, observe: Observer | None
 ) -> tuple[Nested, Any]:
-    """The state after so many calls, and the `history` of its first field.
+    """The state after so many calls, and on the host its first field after each, stacked.
 
     Each call takes the last one's result, and what `observe` makes of that state's last field.
     """
@@ -90,7 +70,7 @@ def iterate(
     for _ in range(times):
         state = method(state, *observe(state[-1])) if observe else method(state)
         kept.append(state[0])
-    return state, history(kept)
+    return state, _mapped(lambda *arrays: np.array(arrays), *kept)
 
 
 # For use within the rules, in place of a branch on the runs' values.

@@ -121,9 +121,6 @@ def as_llvm(listing: Listing) -> str:
         "%next = add i64 %run, 1",
         "%more = icmp slt i64 %next, %runs",
         "br i1 %more, label %each, label %end\nend:\nret void\n}",
-        "declare double @llvm.fabs.f64(double)",
-        "declare double @llvm.sqrt.f64(double)",
-        "declare double @llvm.pow.f64(double, double)",
     ]
     return "\n".join(lines)
 

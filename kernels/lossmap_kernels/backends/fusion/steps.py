@@ -12,7 +12,7 @@ from lossmap_kernels.backends.fusion.machines import Block, Machine, StepKernel
 from lossmap_kernels.backends.fusion.packing import Packing, packing, packing_of
 from lossmap_kernels.backends.fusion.source import Listing
 from lossmap_kernels.backends.fusion.stand_ins import Trace, traced
-from lossmap_kernels.threads import once
+from lossmap_kernels.threads import Pending
 
 Observer = Callable[[DeviceArray], Sequence[DeviceArray]]
 
@@ -43,18 +43,14 @@ def _unpacked(machine: Machine, packing: Packing, block: Block) -> Any:
     return array.reshape(*packing.content[:-1], array.shape[-1])
 
 
-class _Compilation:
-    def __init__(self, machine: Machine, rules: Packing, name: str, inputs: tuple[Any, ...]) -> None:
-        self._machine, self._rules, self._name = machine, rules, name
-        self._inputs = [each if isinstance(each, Packing) else packing(float, (*each, 1)) for each in inputs]
-
-    @once
-    def loaded(self) -> tuple[StepKernel, Packing]:
-        listing, result = listed(self._rules, self._name, self._inputs)
-        return self._machine.load(listing), result
+def _load(machine: Machine, rules: Packing, name: str, *inputs: Any) -> tuple[StepKernel, Packing]:
+    """An input is given by its packing or, for an array, by its shape without the runs."""
+    packings = [each if isinstance(each, Packing) else packing(float, (*each, 1)) for each in inputs]
+    listing, result = listed(rules, name, packings)
+    return machine.load(listing), result
 
 
-_compilation = lru_cache(KERNELS_KEPT)(_Compilation)
+_steps = lru_cache(KERNELS_KEPT)(partial(Pending, _load))
 
 
 def listed(rules: Packing, name: str, inputs: list[Packing]) -> tuple[Listing, Packing]:
@@ -90,15 +86,12 @@ class Fused:
 
 class FusedMethod:
     def __init__(self, machine: Machine, rules: Packing, name: str, shared: Block) -> None:
-        self._machine, self._shared = machine, shared
-        self._compilation = partial(_compilation, machine, rules, name)
-        self._loaded: dict[tuple[Any, ...], tuple[StepKernel, Packing]] = {}
+        self._machine, self._shared, self._steps = machine, shared, partial(_steps, machine, rules, name)
 
     def _step(self, inputs: tuple[Any, ...]) -> tuple[StepKernel, Packing]:
-        key = tuple([each.packing if type(each) is Packed else each.shape[:-1] for each in inputs])
-        if key not in self._loaded:
-            self._loaded[key] = self._compilation(key).loaded
-        return self._loaded[key]
+        return self._steps(
+            *[each.packing if type(each) is Packed else each.shape[:-1] for each in inputs]
+        ).value
 
     def __call__(self, *inputs: Any) -> Any:
         (step, result), machine = self._step(inputs), self._machine
