@@ -65,6 +65,13 @@ def test_inlined_functions_are_right_over_the_whole_range(cpu, name, dtype):
     assert name != "tanh" or np.nanmax(np.abs(found)) == 1
 
 
+@pytest.mark.parametrize("name", ["tanh", "erf"])
+def test_a_function_that_levels_off_crosses_the_edge_of_a_domain_once_in_float32(cpu, name):
+    sums = program((graph(f"1/(1 - {name}(a))", "a"),), (), (0,), False, "float32")
+    found = cpu.bind(sums, [np.zeros(1)], np.zeros(1))(NO_POINTS, np.linspace(3, 10, 5000)[None]).ravel()
+    assert found.min() > 0 and np.count_nonzero(np.diff(np.isfinite(found))) == 1
+
+
 def test_a_loop_of_divisions_is_right_over_the_whole_range(cpu):
     random, edges = np.random.default_rng(0), [0, 5e-324, 1e-310, 1, 1e308, np.inf, np.nan]
     x = np.array([*edges, 3, -1e-200])

@@ -73,7 +73,7 @@ class CpuBackend(CompilingBackend[tuple[Callable[..., None], int]]):
         return _CpuKernel(self, program, columns, scalars)
 
     def lanes(self, program: Program) -> int:
-        return copies_of(program, self.target) * self.target.bits // (8 * np.dtype(program.dtype).itemsize)
+        return copies_of(program) * self.target.bits // (8 * np.dtype(program.dtype).itemsize)
 
 
 def start() -> Backend:

@@ -45,18 +45,14 @@ class Assembly:
             short: f"<{lanes} x {kind}>"
             for short, kind in (("T", real), ("B", "i1"), ("N", f"i{self.bits}"), ("D", "double"))
         }
-        self._lines, self._block, self._names = ["entry:", "%pool = freeze ptr @pool"], "entry", count()
+        self._lines, self._block, self._names = ["entry:"], "entry", count()
         self._declarations: dict[str, str] = {}
-        self._pool: dict[int, int] = {}
 
     def text(self, arguments: Sequence[str]) -> str:
         widths = f'"min-legal-vector-width"="{self.target.bits}" "prefer-vector-width"="512"'
         head = f"define void @kernel({', '.join(arguments)}) {_ATTRIBUTES} {widths} {{"
-        kind = self._types["N"]
-        vectors = ", ".join(f"{kind} {self.integer(bits)}" for bits in self._pool)
-        pool = f"@pool = private constant [{len(self._pool)} x {kind}] [{vectors}]"
         rare = '!0 = !{!"branch_weights", i32 1, i32 100000}'
-        return "\n".join([pool, *self._declarations.values(), head, *self._lines, "ret void", "}", rare])
+        return "\n".join([*self._declarations.values(), head, *self._lines, "ret void", "}", rare])
 
     def do(self, instruction: str) -> None:
         check_cancelled()
@@ -79,16 +75,6 @@ class Assembly:
 
     def bits_of(self, value: float) -> int:
         return int(self.dtype.type(value).view(f"int{self.bits}"))
-
-    def pooled(self, bits: int, kind: str) -> str:
-        """A constant `T` or `N` that is loaded where it is used, unless there are registers to spare.
-
-        LLVM would hoist a function's many coefficients out of the loop, and spill its variables for them.
-        """
-        if self.target.bits == 512:
-            return self.let(f"bitcast N {self.integer(bits)} to {kind}")
-        place = self._pool.setdefault(bits, len(self._pool))
-        return self.let(f"load volatile {kind}, ptr {self.at('%pool', 'N', place)}")
 
     def integer(self, value: int) -> str:
         return f"splat (i{self.bits} {value})"

@@ -4,7 +4,13 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from lossmap_kernels.backends.cpu.assembly import Assembly
-from lossmap_kernels.backends.cpu.functions import INLINED, MAY_OVERSHOOT, log1p_of_fraction, quotient
+from lossmap_kernels.backends.cpu.functions import (
+    IN_FLOAT32,
+    INLINED,
+    MAY_OVERSHOOT,
+    log1p_of_fraction,
+    quotient,
+)
 from lossmap_kernels.backends.cpu.vectors import Vectors
 from lossmap_kernels.backends.program import Program, is_tail
 from lossmap_kernels.symbolic.graph import Node, walk
@@ -56,6 +62,8 @@ class Expressions:
         form, is_exact = OPERATORS[node.op].llvm, node in self._program.exact
         if self._inlines and is_tail(node):
             return log1p_of_fraction(*args)
+        if node.op in IN_FLOAT32 and self._inlines and self._code.bits == 32 and not is_exact:
+            return IN_FLOAT32[node.op](*args)
         if node.op in INLINED and self._inlines and not (is_exact and node.op in MAY_OVERSHOOT):
             return INLINED[node.op](*args)
         if form.startswith("@"):

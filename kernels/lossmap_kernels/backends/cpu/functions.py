@@ -3,7 +3,7 @@
 Each is right to four units in the last place, and passes on infinities and NaN as libm does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
 from math import erf, exp, factorial, log, pi, sqrt
@@ -20,12 +20,25 @@ _PI = Fraction("3.14159265358979323846264338327950288419716939937511")
 _STEPS = 16
 """AVX-512 picks from this many values in one instruction."""
 
+_TANH_ABOVE = (0.999999979, 0.133810243, 0.00349558662, 2.06090586e-05, 1.33546304e-08)
+_TANH_BELOW = (1.0, 0.467143399, 0.0258769764, 0.00032856324, 7.77654521e-07)
+_ERF_ABOVE = (1.12837914, 0.19354586, 0.0531018555, 0.00388338018, 0.000284567064, 1.98678037e-06)
+_ERF_BELOW = (1.0, 0.504858107, 0.115350334, 0.0152073222, 0.00118558064, 3.74202161e-05)
+"""For `_odd_ratio`, fitted for the least relative error, which is under 3e-8."""
+
 
 def _odd(x: Vectors, term: Callable[[int], float], reach: float, degrees: tuple[int, int]) -> Vectors:
     """x·(1 + Σ term(k)·x²ᵏ) for |x| up to `reach`, to a degree in x² for float64 and one for float32."""
     series = economised(tuple(map(term, range(1, 20))), 0, reach**2, degrees[not x.double] - 1)
     square = x * x
     return x * polynomial(series, square).fma(square, 1)
+
+
+def _odd_ratio(x: Vectors, above: Sequence[float], below: Sequence[float], reach: float) -> Vectors:
+    """x·P(x²)/Q(x²), for a function that float32 cannot tell from ±1 beyond `reach`."""
+    x = x.clip(-reach, reach)
+    square = x * x
+    return x * polynomial(above, square) / polynomial(below, square)
 
 
 def _nearest(x: Vectors, factor: float, step: float = 1, bias: int = 0) -> tuple[Vectors, Vectors]:
@@ -103,9 +116,9 @@ def _erf_pieces(step: float, degree: int) -> list[tuple[float, ...]]:
 
 
 def _erf(x: Vectors) -> Vectors:
-    if not x.can_pick:
+    if not (x.can_pick and x.double):
         return x.library("erf")
-    step, degree = (13 / 32, 13) if x.double else (17 / 64, 6)
+    step, degree = 13 / 32, 13
     size = abs(x).clip(None, step * (_STEPS - 1))
     shifted, count = _nearest(size, 1 / step)
     rest, (*lower, top) = count.fma(-step, size), _erf_pieces(step, degree)
@@ -179,6 +192,12 @@ INLINED: dict[str, Callable[[Vectors], Vectors]] = {
     "log": lambda x: _logarithm(x, "log"),
     "log1p": lambda x: _logarithm(x, "log1p"),
 }
+
+IN_FLOAT32: dict[str, Callable[[Vectors], Vectors]] = {
+    "tanh": lambda x: _odd_ratio(x, _TANH_ABOVE, _TANH_BELOW, 9).clip(-1, 1),
+    "erf": lambda x: _odd_ratio(x, _ERF_ABOVE, _ERF_BELOW, 4),
+}
+"""Quicker, but they waver in the last digit near ±1, so the edge of a domain never gets them."""
 
 MAY_OVERSHOOT = ("sin", "cos", "erf")
 """These can pass ±1 by a last digit, so the edge of a domain gets the library's."""

@@ -22,10 +22,10 @@ ARGUMENTS = (
 
 
 @lru_cache(maxsize=512)
-def copies_of(program: Program, target: Target) -> int:
+def copies_of(program: Program) -> int:
     """How many vectors the innermost loop takes at once: enough to hide latency, if registers allow."""
-    body, long_chain = program.costs[program.full], 40 if target.bits == 512 else 75
-    if len(program.parts) == 1 and long_chain <= body < 130:
+    body = program.costs[program.full]
+    if len(program.parts) == 1 and 45 <= body < 130:
         return 8
     size = body + sum(program.costs) / 4 + 30 * len(program.sums)
     return 4 if size < 200 else 2 if size < 500 else 1
@@ -35,7 +35,7 @@ class Nest(ABC):
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.code = program, Assembly(target, program.dtype)
         self.expressions, self.scratch_values = Expressions(program, self.code), 0
-        self.copies = copies_of(program, target)
+        self.copies = copies_of(program)
         self.width = self.copies * self.code.lanes
         self.outers: Operand = "%outers" if program.outer else 1
         self.by_row = self.stash(ROW, self.block)

@@ -28,11 +28,7 @@ class Vectors:
         return self.code.bits == 64
 
     def like(self, value: Vectors | float) -> Vectors:
-        return (
-            value
-            if isinstance(value, Vectors)
-            else self._all(self.code.pooled(self.code.bits_of(value), "T"))
-        )
+        return value if isinstance(value, Vectors) else self._all(self.code.constant(value))
 
     def _all(self, literal: str) -> Vectors:
         return Vectors(self.code, [literal] * len(self.names))
@@ -81,10 +77,7 @@ class Vectors:
 
     def bitwise(self, op: str, other: Vectors | int) -> Vectors:
         """An integer instruction on the reals' bits."""
-        if isinstance(other, Vectors):
-            bits = other._bits()
-        else:  # A shift is quicker by a literal.
-            bits = self._all(self.code.integer(other) if "sh" in op else self.code.pooled(other, "N"))
+        bits = other._bits() if isinstance(other, Vectors) else self._all(self.code.integer(other))
         return self._bits()._each(f"{op} N {{}}, {{}}", bits)._each("bitcast N {} to T")
 
     @property
@@ -101,12 +94,9 @@ class Vectors:
         return self.code.target.bits == 512
 
     def pick(self, table: Sequence[float]) -> Vectors:
-        """From 16 values, by the lowest four bits."""
+        """From 16 doubles, by the lowest four bits."""
         words = [self.code.literal(value) for value in table]
-        if self.double:
-            call = f"vpermi2var.pd.512(T <{', '.join(words[:8])}>, N {{}}, T <{', '.join(words[8:])}>)"
-        else:
-            call = f"permvar.sf.512(T <{', '.join(words)}>, N {{}})"
+        call = f"vpermi2var.pd.512(T <{', '.join(words[:8])}>, N {{}}, T <{', '.join(words[8:])}>)"
         return self._bits()._each(f"call T @llvm.x86.avx512.{call}")
 
     def rough_reciprocal(self) -> Vectors:
