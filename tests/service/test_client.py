@@ -166,13 +166,16 @@ def test_long_work_becomes_a_job_that_is_followed_through_a_restart(tmp_path, ca
 
 def test_ctrl_c_cancels_the_job(server):
     program = f"""
-import signal, lossmap
+import signal, sys, time, lossmap
 signal.signal(signal.SIGINT, signal.default_int_handler)
+time.sleep = lambda seconds: print("waiting", flush=True) or sys.stdin.read()
 lossmap.Client({server.url!r}).landscape(**{wave(500_000, rows=500, surface=False)!r})
 """
-    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE, text=True) as process:
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", program], text=True, **pipes) as process:
+        # Not at any moment, since Python drops a Ctrl-C that comes during a finaliser.
+        assert process.stdout.readline() == "waiting\n"
         (job,) = wait_for(lambda: server.http.get("/v1/jobs?status=running").json())
-        wait_for(lambda: f'"/v1/jobs/{job["id"]}"' in server.log)
         process.send_signal(signal.SIGINT)
         assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
     assert server.job(job["id"])["code"] == "not_found"

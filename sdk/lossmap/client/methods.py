@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -15,7 +14,7 @@ from lossmap.arguments import take_arguments
 from lossmap.client.payloads import Weights, data_payload, weights_payload
 from lossmap.client.resources import Checkpoint, Dataset, Info, Job, Upload
 from lossmap.client.sending import Envelope, send_once
-from lossmap.client.session import Errands, RefusedError, Reply, Session
+from lossmap.client.session import Reply, Session, TooSlowError, error_for
 from lossmap.landscape import Landscape, load
 from lossmap.progress import progress_bar
 from lossmap.schema.reply import Estimate
@@ -30,173 +29,161 @@ _NPZ = {"Accept": "application/x-npz"}
 _PAGE = 1000
 
 
-def landscape(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Errands[Landscape]:
-    """Compute a landscape on the server, from the arguments of `lossmap.compute`.
+class Methods:
+    """They are `AsyncClient`'s as they stand, and `Client` runs each to its end."""
 
-    `data` may also be an uploaded `Dataset`. Long work runs as a job, which Ctrl-C cancels.
-    """
-    envelope: Envelope = yield partial(_pack, data, model, fields)
-    try:
-        reply = yield from envelope.post(session, "/v1/landscapes", _NPZ)
-    except RefusedError as refusal:
-        if refusal.problem.code != "too_slow":
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def landscape(self, /, data: Any = None, model: Any = None, **fields: Any) -> Landscape:
+        """Compute a landscape on the server, from the arguments of `lossmap.compute`.
+
+        `data` may also be an uploaded `Dataset`. Long work runs as a job, which Ctrl-C cancels.
+        """
+        envelope = await self._session.offload(_pack, data, model, fields)
+        reply = await self._compute(envelope)
+        land = await self._session.offload(load, reply.body)
+        land._data = None if isinstance(data, Dataset) else envelope.data
+        return land
+
+    async def _compute(self, envelope: Envelope) -> Reply:
+        with suppress(TooSlowError):
+            return await envelope.post(self._session, "/v1/landscapes", _NPZ)
+        job = await self._submit(envelope, None)
+        try:
+            job = await self._ended(job)
+            reply = await self._fetch(job, None)
+        except GeneratorExit:
             raise
-        land = yield from _by_job(session, envelope)
-    else:
-        land = yield partial(load, reply.body)
-    land._data = None if isinstance(data, Dataset) else envelope.data
-    return land
+        except BaseException as error:
+            if isinstance(error, UnavailableError) and not job.error:
+                # The job goes on, and may be hours in. The caller has no other way to learn its id.
+                remedy = f"The work is job {job.id}: fetch it with Client.result."
+                raise UnavailableError(f"{error} {remedy}") from None
+            await self._discard(job)
+            raise
+        await self._discard(job)
+        return reply
 
+    async def _discard(self, job: Job) -> None:
+        """The job was the client's own means to an end, so it is not left to fill the server's store."""
+        with suppress(LossmapError):
+            await self.delete_job(job)
 
-def _by_job(session: Session, envelope: Envelope) -> Errands[Landscape]:
-    started = yield from _submit(session, envelope, None)
-    try:
-        land = yield from result(session, started)
-    except GeneratorExit:
-        raise
-    except UnavailableError as error:
-        # The job goes on, and may be hours in. The caller has no other way to learn its id.
-        remedy = f"The work is job {started.id}: fetch it with Client.result."
-        raise UnavailableError(f"{error} {remedy}") from None
-    except BaseException:
-        yield from _discard(session, started)
-        raise
-    yield from _discard(session, started)
-    return land
+    async def estimate(self, /, data: Any = None, model: Any = None, **fields: Any) -> Estimate:
+        """Check a request and say what it would cost, without computing it."""
+        envelope = await self._session.offload(_pack, data, model, fields)
+        return _parse(Estimate, await envelope.post(self._session, "/v1/estimates"))
 
+    async def predict(
+        self, data: Any, model: Any = None, params: Mapping[str, float] | None = None, read: Any = None
+    ) -> Array:
+        """The model's prediction for each row, at these parameters."""
+        envelope = await self._session.offload(_pack_prediction, data, model, params or {}, read)
+        reply = await envelope.post(self._session, "/v1/predictions", _NPZ)
+        return await self._session.offload(_predictions, reply)
 
-def _discard(session: Session, started: Job) -> Errands[None]:
-    """The job was the client's own means to an end, so it is not left to fill the server's store."""
-    with suppress(LossmapError, RefusedError):
-        yield from delete_job(session, started)
+    async def submit(
+        self, /, data: Any = None, model: Any = None, *, idempotency_key: str | None = None, **fields: Any
+    ) -> Job:
+        """Queue a landscape as a job, which stays on the server until it is deleted."""
+        return await self._submit(await self._session.offload(_pack, data, model, fields), idempotency_key)
 
+    async def _submit(self, envelope: Envelope, key: str | None) -> Job:
+        headers = {"Idempotency-Key": quote(key) if key else uuid.uuid4().hex}
+        return _parse(Job, await envelope.post(self._session, "/v1/jobs", headers))
 
-def estimate(session: Session, /, data: Any = None, model: Any = None, **fields: Any) -> Errands[Estimate]:
-    """Check a request and say what it would cost, without computing it."""
-    envelope: Envelope = yield partial(_pack, data, model, fields)
-    return _parse(Estimate, (yield from envelope.post(session, "/v1/estimates")))
+    async def result(self, job: Job | str, slice: str | None = None) -> Landscape:
+        """Wait for a job, through restarts of the server. Fetch its landscape, or a part such as `::10,5`."""
+        reply = await self._fetch(await self._ended(job), slice)
+        return await self._session.offload(load, reply.body)
 
+    async def _ended(self, job: Job | str) -> Job:
+        pause = 0.02
+        with progress_bar(self._session.progress) as show:
+            while True:
+                job = _parse(Job, await self._session.call("GET", _path("jobs", job), persist=True))
+                if job.status not in ("queued", "running"):
+                    return job
+                show(job.status, job.progress, job.seconds_left or 0)
+                await self._session.sleep(pause := min(0.5, pause * 1.3))
 
-def predict(
-    session: Session,
-    data: Any,
-    model: Any = None,
-    params: Mapping[str, float] | None = None,
-    read: Any = None,
-) -> Errands[Array]:
-    """The model's prediction for each row, at these parameters."""
+    async def _fetch(self, job: Job, slice: str | None) -> Reply:
+        if job.error:
+            raise error_for(job.error)
+        if job.status == "cancelled":
+            raise CancelledError(f"job {job.id} was cancelled")
+        path, query = f"{_path('jobs', job)}/result", None if slice is None else {"slice": slice}
+        return await self._session.call("GET", path, persist=True, headers=_NPZ, params=query)
 
-    def pack() -> Envelope:
-        rows, request, checkpoints, _ = take_arguments(
-            data, model, {"read": read}, for_server=True, predicts=True
-        )
-        asked = PredictionRequest.parse({"model": request.model, "params": params or {}})
-        return Envelope(rows, asked, checkpoints)
+    async def job(self, job: Job | str) -> Job:
+        """A job's present state."""
+        return _parse(Job, await self._session.call("GET", _path("jobs", job)))
 
-    reply = yield from (yield pack).post(session, "/v1/predictions", _NPZ)
-    return (yield partial(_predictions, reply))
+    async def jobs(self) -> list[Job]:
+        """Every job, the newest first."""
+        return await self._every("/v1/jobs", Job)
 
+    async def cancel(self, job: Job | str) -> Job:
+        """Stop a job."""
+        return _parse(Job, await self._session.call("POST", f"{_path('jobs', job)}/cancel"))
 
-def _predictions(reply: Reply) -> Array:
-    with np.lib.npyio.NpzFile(reply.body) as arrays:
-        return np.asarray(arrays["predictions"], np.float64)
+    async def delete_job(self, job: Job | str) -> None:
+        """Stop a job, and delete it with its result."""
+        await self._session.call("DELETE", _path("jobs", job))
 
+    async def upload(self, data: Any, read: Any = None) -> Dataset:
+        """Store data on the server, a file with any options to `read` it by. What it has is not sent."""
+        payload = await self._session.offload(data_payload, with_reading(data, read))
+        return _parse(Dataset, await send_once(self._session, "/v1/datasets", payload))
 
-def submit(
-    session: Session,
-    /,
-    data: Any = None,
-    model: Any = None,
-    *,
-    idempotency_key: str | None = None,
-    **fields: Any,
-) -> Errands[Job]:
-    """Queue a landscape as a job, which stays on the server until it is deleted."""
-    return (yield from _submit(session, (yield partial(_pack, data, model, fields)), idempotency_key))
+    async def datasets(self) -> list[Dataset]:
+        """Every stored data set, the newest first."""
+        return await self._every("/v1/datasets", Dataset)
 
+    async def delete_dataset(self, dataset: Dataset | str) -> None:
+        await self._session.call("DELETE", _path("datasets", dataset))
 
-def _submit(session: Session, envelope: Envelope, key: str | None) -> Errands[Job]:
-    headers = {"Idempotency-Key": quote(key) if key else uuid.uuid4().hex}
-    return _parse(Job, (yield from envelope.post(session, "/v1/jobs", headers)))
+    async def upload_checkpoint(self, weights: Weights) -> Checkpoint:
+        """Store a network's weights, from a file, a module or a dict. What the server has is not sent."""
+        payload = await self._session.offload(weights_payload, weights)
+        return _parse(Checkpoint, await send_once(self._session, "/v1/checkpoints", payload))
 
+    async def checkpoints(self) -> list[Checkpoint]:
+        """Every stored checkpoint, the newest first."""
+        return await self._every("/v1/checkpoints", Checkpoint)
 
-def result(session: Session, job: Job | str, slice: str | None = None) -> Errands[Landscape]:
-    """Wait for a job, through restarts of the server, and fetch its landscape or a part such as `::10,5`."""
-    path, pause = _path("jobs", job), 0.02
-    with progress_bar(session.progress) as show:
+    async def delete_checkpoint(self, checkpoint: Checkpoint | str) -> None:
+        await self._session.call("DELETE", _path("checkpoints", checkpoint))
+
+    async def info(self) -> Info:
+        """The server's version, back end and limits."""
+        return _parse(Info, await self._session.call("GET", "/v1/info"))
+
+    async def _every(self, route: str, kind: type[Resource]) -> list[Resource]:
+        found: list[Resource] = []
         while True:
-            state = _parse(Job, (yield from session.call("GET", path, persist=True)))
-            if state.status not in ("queued", "running"):
-                break
-            show(state.status, state.progress, state.seconds_left or 0)
-            yield (pause := min(0.5, pause * 1.3))
-    if state.error:
-        raise RefusedError(state.error)
-    if state.status == "cancelled":
-        raise CancelledError(f"job {state.id} was cancelled")
-    query = None if slice is None else {"slice": slice}
-    reply = yield from session.call("GET", f"{path}/result", persist=True, headers=_NPZ, params=query)
-    return (yield partial(load, reply.body))
-
-
-def job(session: Session, job: Job | str) -> Errands[Job]:
-    """A job's present state."""
-    return _parse(Job, (yield from session.call("GET", _path("jobs", job))))
-
-
-def jobs(session: Session) -> Errands[list[Job]]:
-    """Every job, the newest first."""
-    return _every(session, "/v1/jobs", Job)
-
-
-def cancel(session: Session, job: Job | str) -> Errands[Job]:
-    """Stop a job."""
-    return _parse(Job, (yield from session.call("POST", f"{_path('jobs', job)}/cancel")))
-
-
-def delete_job(session: Session, job: Job | str) -> Errands[None]:
-    """Stop a job, and delete it with its result."""
-    yield from session.call("DELETE", _path("jobs", job))
-
-
-def upload(session: Session, data: Any, read: Any = None) -> Errands[Dataset]:
-    """Store data on the server, a file with any options to `read` it by. What it has is not sent."""
-    payload = yield partial(data_payload, with_reading(data, read))
-    return _parse(Dataset, (yield from send_once(session, "/v1/datasets", payload)))
-
-
-def datasets(session: Session) -> Errands[list[Dataset]]:
-    """Every stored data set, the newest first."""
-    return _every(session, "/v1/datasets", Dataset)
-
-
-def delete_dataset(session: Session, dataset: Dataset | str) -> Errands[None]:
-    yield from session.call("DELETE", _path("datasets", dataset))
-
-
-def upload_checkpoint(session: Session, weights: Weights) -> Errands[Checkpoint]:
-    """Store a network's weights, from a file, a module or a dict. What the server has is not sent."""
-    payload = yield partial(weights_payload, weights)
-    return _parse(Checkpoint, (yield from send_once(session, "/v1/checkpoints", payload)))
-
-
-def checkpoints(session: Session) -> Errands[list[Checkpoint]]:
-    """Every stored checkpoint, the newest first."""
-    return _every(session, "/v1/checkpoints", Checkpoint)
-
-
-def delete_checkpoint(session: Session, checkpoint: Checkpoint | str) -> Errands[None]:
-    yield from session.call("DELETE", _path("checkpoints", checkpoint))
-
-
-def info(session: Session) -> Errands[Info]:
-    """The server's version, back end and limits."""
-    return _parse(Info, (yield from session.call("GET", "/v1/info")))
+            reply = await self._session.call("GET", route, params={"limit": _PAGE, "offset": len(found)})
+            page = orjson.loads(reply.read())
+            found += map(kind.model_validate, page)
+            if len(page) < _PAGE:
+                return found
 
 
 def _pack(data: Any, model: Any, fields: Mapping[str, Any]) -> Envelope:
     rows, request, checkpoints, _ = take_arguments(data, model, fields, for_server=True)
     return Envelope(rows, request, checkpoints)
+
+
+def _pack_prediction(data: Any, model: Any, params: Mapping[str, float], read: Any) -> Envelope:
+    given = take_arguments(data, model, {"read": read}, for_server=True, predicts=True)
+    asked = PredictionRequest.parse({"model": given.request.model, "params": params})
+    return Envelope(given.data, asked, given.checkpoints)
+
+
+def _predictions(reply: Reply) -> Array:
+    with np.lib.npyio.NpzFile(reply.body) as arrays:
+        return np.asarray(arrays["predictions"], np.float64)
 
 
 def _parse(kind: type[Resource], reply: Reply) -> Resource:
@@ -212,13 +199,3 @@ def _path(collection: str, item: Job | Upload | str) -> str:
     if not (id.isascii() and id.isalnum()):
         raise NotFoundError(f"{collection}: there is none with the id {id[:80]!r}.")
     return f"/v1/{collection}/{id}"
-
-
-def _every(session: Session, route: str, kind: type[Resource]) -> Errands[list[Resource]]:
-    found: list[Resource] = []
-    while True:
-        reply = yield from session.call("GET", route, params={"limit": _PAGE, "offset": len(found)})
-        page = orjson.loads(reply.read())
-        found += map(kind.model_validate, page)
-        if len(page) < _PAGE:
-            return found

@@ -1,7 +1,7 @@
 """Getting a request to a server together with its data, in few round trips and few bytes."""
 
 from collections.abc import Mapping
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -9,9 +9,9 @@ import orjson
 from lossmap.arguments import Attached
 from lossmap.client.payloads import Payload, data_payload, weights_payload
 from lossmap.client.resources import Dataset
-from lossmap.client.session import Errands, RefusedError, Reply, Session
+from lossmap.client.session import Reply, Session
 from lossmap.schema.request import DataSource
-from lossmap_kernels.errors import InputError
+from lossmap_kernels.errors import InputError, NotFoundError
 
 _ALWAYS_ATTACH = 16 << 10
 """Bytes that cost less to send again than to ask about."""
@@ -19,16 +19,13 @@ _NEVER_STORE = 1 << 20
 """A table up to this size goes along with the request, so that one-off tables leave nothing on the server."""
 
 
-def send_once(session: Session, route: str, payload: Payload) -> Errands[Reply]:
+async def send_once(session: Session, route: str, payload: Payload) -> Reply:
     """Upload a file unless the server has it, and give the server's summary of it."""
-    try:
-        return (yield from session.call("GET", f"{route}/{payload.id}"))
-    except RefusedError as refusal:
-        if refusal.problem.status != 404:
-            raise
+    with suppress(NotFoundError):
+        return await session.call("GET", f"{route}/{payload.id}")
     form = {name: orjson.dumps(value) for name, value in _read_field(payload).items()}
-    with (yield payload.open) as file:
-        return (yield from session.call("POST", route, data=form, files={"file": (payload.name, file)}))
+    with await session.offload(payload.open) as file:
+        return await session.call("POST", route, data=form, files={"file": (payload.name, file)})
 
 
 def _read_field(payload: Payload) -> dict[str, Any]:
@@ -49,27 +46,26 @@ class Envelope:
         if isinstance(data, Dataset):
             self.fields["dataset"] = data.id
 
-    def post(self, session: Session, route: str, headers: Mapping[str, str] = {}) -> Errands[Reply]:
+    async def post(self, session: Session, route: str, headers: Mapping[str, str] = {}) -> Reply:
         """Name the files in the hope that the server has them, and supply them only if it has not."""
-        table = self.table
         try:
-            return (yield from self._post(session, route, _ALWAYS_ATTACH, headers))
-        except RefusedError as refusal:
-            if refusal.problem.status != 404 or not (self.checkpoints or table):
+            return await self._post(session, route, _ALWAYS_ATTACH, headers)
+        except NotFoundError:
+            if not (self.checkpoints or self.table):
                 raise
         for tensors in self.checkpoints.values():
-            yield from send_once(session, "/v1/checkpoints", (yield partial(weights_payload, tensors)))
-        if table and table.size > _NEVER_STORE:
-            yield from send_once(session, "/v1/datasets", table)
-        return (yield from self._post(session, route, _NEVER_STORE, headers))
+            await send_once(session, "/v1/checkpoints", await session.offload(weights_payload, tensors))
+        if self.table and self.table.size > _NEVER_STORE:
+            await send_once(session, "/v1/datasets", self.table)
+        return await self._post(session, route, _NEVER_STORE, headers)
 
-    def _post(self, session: Session, route: str, attach: int, headers: Mapping[str, str]) -> Errands[Reply]:
+    async def _post(self, session: Session, route: str, attach: int, headers: Mapping[str, str]) -> Reply:
         table = self.table
         if table and table.size <= attach:
             with table.open() as file:
                 text = orjson.dumps(self.fields | _read_field(table))
                 files = {"request": (None, text), "file": (table.name, file.read())}
-            return session.call("POST", route, files=files, headers=headers)
+            return await session.call("POST", route, files=files, headers=headers)
         text = orjson.dumps({**self.fields, "dataset": table.id} if table else self.fields)
         headers = {"Content-Type": "application/json", **headers}
-        return session.call("POST", route, content=text, headers=headers)
+        return await session.call("POST", route, content=text, headers=headers)

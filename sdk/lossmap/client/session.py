@@ -1,13 +1,11 @@
-"""One call to a server, with its retries and errors.
+"""One call to a server, with its retries and errors."""
 
-The client's logic is written once, as generators that do no waiting of their own. Each yields whatever
-it needs done, and is sent the outcome: by `Client` in a blocking way, by `AsyncClient` without.
-"""
-
+import asyncio
 import os
 import random
 import time
-from collections.abc import Callable, Generator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
 from weakref import finalize
@@ -27,10 +25,6 @@ from lossmap_kernels.errors import (
 )
 
 Result = TypeVar("Result")
-
-Errand = httpx.Request | float | Callable[[], Any]
-"""A request to send, seconds to sleep, or a function to call that may take long."""
-Errands = Generator[Errand, Any, Result]
 
 _ERRORS = {
     401: AuthenticationError,
@@ -57,18 +51,17 @@ class Reply:
         return self.body.read()
 
 
-class RefusedError(Exception):
-    """A server's problem document, on its way to a method that may know what to do about it."""
-
-    def __init__(self, problem: ProblemDocument) -> None:
-        self.problem = problem
-
-    def public(self) -> LossmapError:
-        return _ERRORS.get(self.problem.status, LossmapError)(self.problem.detail)
+class TooSlowError(LimitError):
+    """The request would do as a job."""
 
 
-class Session:
-    """Where a server is, and how patient to be with it."""
+def error_for(problem: ProblemDocument) -> LossmapError:
+    kind = TooSlowError if problem.code == "too_slow" else _ERRORS.get(problem.status, LossmapError)
+    return kind(problem.detail)
+
+
+class Session(ABC):
+    """Where a server is, and how patient to be with it. It waits only in `send`, `sleep` and `offload`."""
 
     def __init__(
         self, url: str, api_key: str | None, timeout: float, patience: float, progress: bool | None
@@ -88,8 +81,23 @@ class Session:
             if not (key.isascii() and key.isprintable()):
                 raise InputError("api_key: it has characters that no key has. Copy it again.")
             self._headers["Authorization"] = f"Bearer {key}"
+        self.open()
 
-    def call(self, method: str, path: str, *, persist: bool = False, **parts: Any) -> Errands[Reply]:
+    @abstractmethod
+    def open(self) -> None:
+        """Make the pool of connections."""
+
+    @abstractmethod
+    async def send(self, request: httpx.Request) -> Reply: ...
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def offload(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Call a function that may take long."""
+        return await asyncio.to_thread(work, *arguments)
+
+    async def call(self, method: str, path: str, *, persist: bool = False, **parts: Any) -> Reply:
         """Send a request until it is answered. Every request of this client is safe to repeat.
 
         With `persist`, a server that is away is waited for, as one that is busy always is.
@@ -99,9 +107,9 @@ class Session:
         while True:
             request = httpx.Request(method, self.url + path, extensions=self._extensions, **parts)
             wait = min(5.0, 0.1 * 2 ** min(attempt, 8))
-            failure: Exception
+            failure: LossmapError
             try:
-                reply: Reply = yield request
+                reply = await self.send(request)
             except httpx.TransportError as error:
                 cause = str(error) or type(error).__name__
                 failure = UnavailableError(
@@ -114,7 +122,7 @@ class Session:
             else:
                 if reply.status < 300:
                     return reply
-                failure = RefusedError(problem := _problem(reply))
+                failure = error_for(problem := _problem(reply))
                 if reply.status not in _PASSING or problem.code == "disk_full":
                     raise failure
                 if (advice := reply.headers.get("retry-after", "")).isdecimal():
@@ -122,7 +130,7 @@ class Session:
             deadline = deadline or time.monotonic() + self._patience
             if time.monotonic() + wait > deadline:
                 raise failure
-            yield wait * random.uniform(1, 1.5)  # Callers that were refused together come back apart.
+            await self.sleep(wait * random.uniform(1, 1.5))  # Callers refused together come back apart.
             attempt += 1
 
 
