@@ -20,9 +20,16 @@ from tests.service.workloads import KINDS, SHORTCUTS, endless, line, line_loss, 
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def dask():
     with running_cluster(2) as client:
         yield client
+
+
+@pytest.fixture
+def cluster(dask):
+    """With both workers back, if a test has killed any."""
+    dask.wait_for_workers(2, timeout=60)
+    return dask
 
 
 def held(cluster):
@@ -84,7 +91,6 @@ def test_the_data_reaches_each_worker_once_and_is_sent_again_if_all_of_them_die(
 
     arrays = run_sweep("test", task, Killing(cluster), 1).arrays
     np.testing.assert_array_equal(arrays["loss"], np.arange(200))
-    cluster.wait_for_workers(2)
     wait_for(lambda: not held(cluster))
 
 

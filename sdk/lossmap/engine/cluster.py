@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent import futures
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,15 +27,21 @@ _BATCH_TILES = 8
 """And at most this many tiles, which bounds the memory of a task's results."""
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
-_MOST_RESENDS = 5
+_MOST_SENDS = 6
+"""Of the task, in a row, with no tile to show for it."""
 
 _connections: dict[str, Client] = {}
 _connecting = threading.Lock()
 
-_TimedBatch = tuple[float, list[tuple[Summary, dict[str, Array]]]]
+_Outcome = tuple[Summary, dict[str, Array]]
 
 
-def _run_tiles(task: TileTask, numbers: list[int]) -> _TimedBatch:
+class _Flight(NamedTuple):
+    batch: list[int]
+    worker: str | None
+
+
+def _run_tiles(task: TileTask, numbers: list[int]) -> tuple[float, list[_Outcome]]:
     began = time.perf_counter()
     with one_thread():  # Dask gives each of a worker's threads a task of its own.
         results = [task(number) for number in numbers]
@@ -91,10 +97,9 @@ class ClusterExecution(Execution):
         """Dask itself reruns the tiles of a worker that dies. Only the task, with its data, it cannot
         make again: if every worker that held it is gone, it is sent anew."""
         remaining = iter(numbers)
-        unfinished = [[number] for number in islice(remaining, 1)]
-        resends = 0
+        unfinished, sends = list(islice(remaining, 1)), 0
         while unfinished:
-            if resends > _MOST_RESENDS:
+            if (sends := sends + 1) > _MOST_SENDS:
                 raise UnavailableError(
                     "cluster: its workers keep disappearing. Look at their logs and memory."
                 )
@@ -103,14 +108,53 @@ class ClusterExecution(Execution):
                 # To one worker, from which the others fetch it. Dask's memory manager would undo a broadcast.
                 (shared,) = self.client.scatter([task], hash=False, timeout=_CONNECT_SECONDS)
             except (OSError, KeyError):  # A worker died as it was being sent to.
-                resends += 1
                 continue
-            feed = _Feed(self, shared, unfinished, remaining)
+            remaining, flying = chain(unfinished, remaining), dict["Future[Any]", _Flight]()
             try:
-                feed.run(deliver)
+                for number, outcome in self._outcomes(shared, remaining, flying):
+                    deliver(number, *outcome)
+                    sends = 1
             finally:
-                unfinished = feed.abandon()
-            resends = 1 if feed.delivered else resends + 1
+                for future in (*flying, shared):
+                    future.release()
+            unfinished = [number for flight in flying.values() for number in flight.batch]
+
+    def _outcomes(
+        self, shared: Future[Any], numbers: Iterator[int], flying: dict[Future[Any], _Flight]
+    ) -> Iterator[tuple[int, _Outcome]]:
+        """Of every tile, unless the shared task is lost. Those that were sent then stay in `flying`."""
+        from distributed import KilledWorker
+
+        landed: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        threads, counted, size = dict[str, int](), -inf, 1
+        while True:
+            check_cancelled()
+            if time.monotonic() > counted + 1:  # Workers come and go.
+                threads, counted = self.threads(), time.monotonic()
+            for worker in _free_places(threads, flying.values()):
+                if not (batch := list(islice(numbers, size))):
+                    break
+                wishes = {"workers": [worker], "allow_other_workers": True} if worker else {}
+                future = self.client.submit(_run_tiles, shared, batch, pure=False, **wishes)
+                flying[future] = _Flight(batch, worker)
+                future.add_done_callback(landed.put)
+            if not flying or shared.status != "finished":
+                return
+            try:
+                future = landed.get(timeout=0.1)
+                seconds, outcomes = future.result()
+            except queue.Empty:
+                continue
+            except futures.CancelledError:
+                return
+            except KilledWorker:
+                raise LossmapError(
+                    "cluster: the same tiles brought down several workers. Give the workers more memory, or "
+                    "look at their logs."
+                ) from None
+            future.release()
+            yield from zip(flying.pop(future).batch, outcomes, strict=True)
+            size = max(1, min(_BATCH_TILES, int(_BATCH_SECONDS * len(outcomes) / max(seconds, 1e-6))))
 
     def _await_workers(self) -> None:
         deadline = time.monotonic() + _WORKER_SECONDS
@@ -121,77 +165,14 @@ class ClusterExecution(Execution):
             time.sleep(0.2)
 
 
-class _Flight(NamedTuple):
-    batch: list[int]
-    worker: str | None
+def _free_places(threads: dict[str, int], flights: Iterable[_Flight]) -> Iterator[str | None]:
+    """Each thread has places for two batches, however many tiles there are. With no worker, one batch waits.
 
-
-class _Feed:
-    """Keeps two batches of tiles with each worker thread, and no more, however many tiles there are.
-
-    It names the worker, since Dask would favour those that hold the shared task already. A worker with a
-    batch waiting also keeps its copy of that task, which Dask's memory manager would otherwise drop.
+    Batches name their worker, since Dask would favour those that hold the shared task already. A worker with
+    a batch waiting also keeps its copy of that task, which Dask's memory manager would otherwise drop.
     """
-
-    def __init__(
-        self, cluster: ClusterExecution, shared: Future[Any], first: list[list[int]], rest: Iterator[int]
-    ) -> None:
-        self._cluster = cluster
-        self._shared = shared
-        self._waiting = first
-        self._rest = rest
-        self._flying: dict[Future[_TimedBatch], _Flight] = {}
-        self._landed: queue.SimpleQueue[Future[_TimedBatch]] = queue.SimpleQueue()
-        self._size = 1
-        self.delivered = False
-
-    def run(self, deliver: Deliver) -> None:
-        """Returns when every tile is delivered, or the shared task is lost."""
-        from distributed import KilledWorker
-
-        threads, counted = dict[str, int](), -inf
-        while True:
-            check_cancelled()
-            if time.monotonic() > counted + 1:  # Workers come and go.
-                threads, counted = self._cluster.threads(), time.monotonic()
-            self._top_up(threads)
-            if not self._flying or self._shared.status != "finished":
-                return
-            try:
-                future = self._landed.get(timeout=0.1)
-                seconds, results = future.result()
-            except queue.Empty:
-                continue
-            except futures.CancelledError:
-                return
-            except KilledWorker:
-                raise LossmapError(
-                    "cluster: the same tiles brought down several workers. Give the workers more memory, or "
-                    "look at their logs."
-                ) from None
-            for number, result in zip(self._flying.pop(future).batch, results, strict=True):
-                deliver(number, *result)
-            future.release()
-            self.delivered = True
-            self._size = max(1, min(_BATCH_TILES, int(_BATCH_SECONDS * len(results) / max(seconds, 1e-6))))
-
-    def _top_up(self, threads: dict[str, int]) -> None:
-        """With no worker left, one batch waits for the next."""
-        room = Counter[str | None]({worker: 2 * count for worker, count in threads.items()} or [None])
-        room.subtract(flight.worker for flight in self._flying.values())
-        while (most := room.most_common(1)[0])[1] > 0 and (batch := self._next_batch()):
-            worker, submit = most[0], self._cluster.client.submit
-            wishes = {"workers": [worker], "allow_other_workers": True} if worker else {}
-            future = submit(_run_tiles, self._shared, batch, pure=False, **wishes)
-            self._flying[future] = _Flight(batch, worker)
-            future.add_done_callback(self._landed.put)
-            room[worker] -= 1
-
-    def _next_batch(self) -> list[int]:
-        return self._waiting.pop() if self._waiting else list(islice(self._rest, self._size))
-
-    def abandon(self) -> list[list[int]]:
-        """Free what the cluster holds, and give the batches that were not delivered."""
-        for future in (*self._flying, self._shared):
-            future.release()
-        return [*(flight.batch for flight in self._flying.values()), *self._waiting]
+    room = Counter[str | None]({worker: 2 * count for worker, count in threads.items()} or [None])
+    room.subtract(flight.worker for flight in flights)
+    while room[emptiest := max(room, key=room.__getitem__)] > 0:
+        room[emptiest] -= 1
+        yield emptiest
