@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import PrivateAttr
 
 from lossmap import formats
-from lossmap.account.entries import account_text
+from lossmap.account.entries import account
+from lossmap.account.plain_text import beside_headings
 from lossmap.schema.landscape import LandscapeFields
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import NotInstalledError, require
@@ -75,7 +76,7 @@ class Landscape(LandscapeFields):
 
     def __str__(self) -> str:
         """The account of the fit, as `lossmap run` prints it."""
-        return account_text(self)
+        return beside_headings(account(self))
 
     def to_json(self) -> bytes:
         """The JSON reply of the REST API."""

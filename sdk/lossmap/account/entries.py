@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from math import ceil, isfinite, log10
 
 from lossmap.account.networks import network_entries
-from lossmap.account.plain_text import beside_headings
 from lossmap.account.quantities import Ends, QuantityTable, quantity_table, statistics_texts
 from lossmap.account.verdict import verdict
 from lossmap.account.words import count, percent
@@ -19,10 +18,6 @@ Entry = tuple[str, str | QuantityTable]
 _MOST_BOUNDS = 6
 _MOST_MINIMA = 5
 _ENDINGS = {"converged": "converged in", "max_steps": "had not converged after", "diverged": "diverged after"}
-
-
-def account_text(land: LandscapeFields) -> str:
-    return beside_headings(account(land))
 
 
 def account(land: LandscapeFields) -> Iterator[Entry]:

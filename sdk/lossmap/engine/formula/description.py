@@ -8,7 +8,7 @@ from pydantic import Field
 from lossmap.engine.formula.groups import Groups
 from lossmap.engine.formula.intent import named_target, refuse_mistyped_columns, refuse_no_column
 from lossmap.engine.formula.names import Reading, parse_among, read_formula, read_linear
-from lossmap.engine.formula.suggestions import corrected, suggest
+from lossmap.engine.formula.suggestions import NearMatch, suggest
 from lossmap.schema.base import ReplyPart, RequestPart
 from lossmap.schema.request import LinearModel, expand_kind
 from lossmap.settings import Settings
@@ -33,16 +33,6 @@ class FormulaRequest(RequestPart):
     """The numeric columns with no other role, which `"linear"` reads; by default all but `y`."""
     exact: bool = False
     """Take only a column's exact name for it, and list near matches in `suggestions`."""
-
-
-class NearMatch(ReplyPart):
-    name: str
-    """One of the parameters."""
-    column: str
-    likely: bool
-    """Whether the column is more likely meant than not."""
-    model: str
-    """The formula with the column in its place."""
 
 
 class FormulaNames(ReplyPart):
@@ -76,7 +66,12 @@ def describe(asked: FormulaRequest, data: Table | None, settings: Settings) -> F
         )
     target = named_target(formula, table)
     taken = set(table.names) - set(features) | ({target} if target else set())
-    suggestions = _near_matches(asked, reading, table, taken)
+    suggestions = []
+    if asked.exact:
+        suggestions = list(islice(suggest(asked.model, reading, table, taken), _MOST_SUGGESTIONS))
+    else:
+        remedy = "If it is a parameter, give it a name less like the column's."
+        refuse_mistyped_columns(reading, reading.parameters, table, taken, remedy)
     if table.names and not suggestions:
         refuse_no_column(reading, reading.parameters, table)
     groups = _groups(reading, data, settings) if reading.grouped else None
@@ -93,17 +88,6 @@ def _no_columns(formula: Formula, table: Table) -> list[str]:
     """The plain names that are no column's exactly. Declared, they are never matched by ignoring case."""
     others = {*table.names, *CONSTANTS, *(name for name, _, _ in (*formula.indexed, *formula.tests))}
     return [name for name in formula.names if name not in others]
-
-
-def _near_matches(asked: FormulaRequest, reading: Reading, table: Table, taken: set[str]) -> list[NearMatch]:
-    if not asked.exact:
-        remedy = "If it is a parameter, give it a name less like the column's."
-        refuse_mistyped_columns(reading, reading.parameters, table, taken, remedy)
-        return []
-    return [
-        NearMatch(name=one.name, column=one.column, likely=one.is_likely, model=corrected(asked.model, one))
-        for one in islice(suggest(reading, table, taken), _MOST_SUGGESTIONS)
-    ]
 
 
 def _groups(reading: Reading, data: Table | None, settings: Settings) -> Groups:

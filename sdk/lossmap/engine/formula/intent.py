@@ -5,7 +5,7 @@ With no grid any unknown name is a parameter, so a mistake would be fitted, with
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from lossmap.engine.formula.names import Reading, parse_among, read_formula
+from lossmap.engine.formula.names import Leftovers, Reading, parse_among, read_formula
 from lossmap.engine.model import Sources
 from lossmap.engine.roles import GIVE_A_ROLE, declared_names, takes_leftovers
 from lossmap.schema.request import Request
@@ -76,21 +76,21 @@ def declared_for_reading(request: Request, table: Table) -> Collection[str]:
     return dict.fromkeys([*declared_names(request), *guessed])
 
 
-def read_for_fitting(text: str, request: Request, sources: Sources, taken: Mapping[str, str]) -> Reading:
-    table, declared = sources.table, declared_for_reading(request, sources.table)
+def read_as_requested(text: str, request: Request, sources: Sources, known: Sequence[str] = ()) -> Reading:
+    """The parameters are the names that are `known` or declared, and with no grid any other unknown ones."""
+    declared = dict.fromkeys([*known, *declared_for_reading(request, sources.table)])
+    leftovers: Leftovers = "refused" if takes_leftovers(request) else None
     remedy = f" If it is a parameter, {GIVE_A_ROLE}."
-    reading = read_formula(
-        text,
-        table,
-        declared,
-        sources.settings,
-        leftovers="refused" if takes_leftovers(request) else None,
-        remedy=remedy,
-    )
+    return read_formula(text, sources.table, declared, sources.settings, leftovers=leftovers, remedy=remedy)
+
+
+def read_for_fitting(text: str, request: Request, sources: Sources, taken: Mapping[str, str]) -> Reading:
+    reading, table = read_as_requested(text, request, sources), sources.table
     if request.objective is not None:
         if _formula(reading).target is not None:
             raise InputError(f"model: write the right side alone, without '{_formula(reading).target} ='.")
         return reading
+    declared = declared_for_reading(request, table)
     undeclared = [name for name in reading.parameters if name not in declared]
     _refuse_quoted(reading, undeclared, table)
     refuse_mistyped_columns(reading, undeclared, table, taken.values(), _INSIST)

@@ -17,6 +17,8 @@ from lossmap_kernels.symbolic.formula import CONSTANTS, Formula, parse, spell
 from lossmap_kernels.symbolic.graph import Node, apply, total
 from lossmap_kernels.symbolic.slips import name_hint
 
+Leftovers = Literal["refused", "matched"] | None
+
 
 class Grouping(NamedTuple):
     """A name such as `top[group]`, which stands for one parameter for each value of a column."""
@@ -98,7 +100,7 @@ def read_formula(
     declared: Collection[str],
     settings: Settings,
     *,
-    leftovers: Literal["refused", "matched"] | None,
+    leftovers: Leftovers,
     remedy: str = "",
 ) -> Reading:
     """A declared name is a parameter, and any other is a column if it matches one.

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
-from typing import NamedTuple
 
 from lossmap.engine.formula.intent import mistyped_columns
 from lossmap.engine.formula.names import Reading
+from lossmap.schema.base import ReplyPart
 from lossmap.tables import Table
 from lossmap_kernels.symbolic.formula import spell
 from lossmap_kernels.symbolic.slips import bare, name_hint
@@ -14,14 +14,17 @@ from lossmap_kernels.symbolic.tokens import tokenise
 _MOST_COMPARISONS = 20_000
 
 
-class Suggestion(NamedTuple):
+class NearMatch(ReplyPart):
     name: str
+    """One of the parameters."""
     column: str
-    is_likely: bool
-    """Whether the name is more likely meant for the column than for a parameter."""
+    likely: bool
+    """Whether the column is more likely meant than not."""
+    model: str
+    """The formula with the column in its place."""
 
 
-def suggest(reading: Reading, table: Table, taken: Collection[str]) -> Iterator[Suggestion]:
+def suggest(text: str, reading: Reading, table: Table, taken: Collection[str]) -> Iterator[NearMatch]:
     """`taken` are the columns that the formula could not read, such as the target."""
     columns = {bare(column): column for column in table.names if column not in taken}
     unread = {word: column for word, column in columns.items() if column not in reading.columns}
@@ -33,13 +36,16 @@ def suggest(reading: Reading, table: Table, taken: Collection[str]) -> Iterator[
     for name in names:
         word = bare(name)
         if word in columns:  # One letter often is a parameter, as the c of `k*exp(-r*t) + c` beside A, B, C.
-            yield Suggestion(name, columns[word], lacks_column or len(word) > 1)
+            column, likely = columns[word], lacks_column or len(word) > 1
         elif name in slips:
-            yield Suggestion(name, slips[name][0], True)
+            column, likely = slips[name][0], True
         elif stumbled := [column for column in columns.values() if name_hint(name, [column])]:
-            yield Suggestion(name, stumbled[0], lacks_column or stumbled[0] not in reading.columns)
+            column, likely = stumbled[0], lacks_column or stumbled[0] not in reading.columns
         elif near := _loosely_like(word, unread, lacks_column):
-            yield Suggestion(name, unread[near[0]], lacks_column)
+            column, likely = unread[near[0]], lacks_column
+        else:
+            continue
+        yield NearMatch(name=name, column=column, likely=likely, model=_corrected(text, name, column))
 
 
 def _loosely_like(word: str, columns: Collection[str], by_initials: bool) -> list[str]:
@@ -47,11 +53,11 @@ def _loosely_like(word: str, columns: Collection[str], by_initials: bool) -> lis
     return shortened or (get_close_matches(word, columns, 1, 0.7) if len(word) > 2 else [])
 
 
-def corrected(text: str, suggestion: Suggestion) -> str:
+def _corrected(text: str, name: str, column: str) -> str:
     """The formula with the column in place of the name, wherever that is not called as a function."""
-    tokens = list(tokenise(text, [suggestion.name]))
+    tokens = list(tokenise(text, [name]))
     followers = [token.text for token in tokens[1:]] + [""]
     for token, follower in reversed(list(zip(tokens, followers, strict=True))):
-        if token.kind in ("name", "quoted") and token.meaning == suggestion.name and follower != "(":
-            text = text[: token.start] + spell(suggestion.column) + text[token.end :]
+        if token.kind in ("name", "quoted") and token.meaning == name and follower != "(":
+            text = text[: token.start] + spell(column) + text[token.end :]
     return text

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from lossmap.engine.formula.intent import declared_for_reading
-from lossmap.engine.formula.names import Reading, read_formula
+from lossmap.engine.formula.intent import read_as_requested
+from lossmap.engine.formula.names import Reading
 from lossmap.engine.model import Model
-from lossmap.engine.roles import GIVE_A_ROLE, takes_leftovers
 from lossmap.schema.request import Loss
 from lossmap.tables.column import Column
 from lossmap_kernels.errors import InputError, about, listing
@@ -28,19 +27,12 @@ class WrittenModel(Model):
 
     def read_own_loss(self, parameters: Collection[str]) -> None:
         """It may add to the model's columns and `parameters`."""
-        request, table, self._own = self.request, self.sources.table, _NOTHING
+        request, self._own = self.request, _NOTHING
         if not (request.loss and request.loss.formula is not None):
             return
         known = ["prediction", "target", *parameters]
         with about("loss"):
-            reading = read_formula(
-                request.loss.formula,
-                table,
-                [*known, *declared_for_reading(request, table)],
-                self.sources.settings,
-                leftovers="refused" if takes_leftovers(request) else None,
-                remedy=f" If it is a parameter, {GIVE_A_ROLE}.",
-            )
+            reading = read_as_requested(request.loss.formula, request, self.sources, known)
         if "prediction" not in reading.parameters:
             raise InputError(
                 f"loss: the formula does not use 'prediction', but {listing(reading.parameters)}. Write one "
