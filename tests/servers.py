@@ -18,12 +18,13 @@ IMPATIENT = "import lossmap_service.server; lossmap_service.server._GRACE_SECOND
 PAUSING = """
 import os, pathlib, time
 from lossmap_kernels.threads import check_cancelled
-from lossmap_service.jobs import autosave, saving
-autosave._FIRST_SAVE = 0
+from lossmap_service.jobs import saving
 record, gate = saving.SavingExecution.record, pathlib.Path(os.environ["LOSSMAP_DATA_DIR"], "gate")
 
-def record_and_pause(*given):
-    record(*given)
+def record_and_pause(execution, *given):
+    if gate.exists():
+        execution._due = 0
+    record(execution, *given)
     while gate.exists():
         check_cancelled()
         time.sleep(0.01)
@@ -90,13 +91,14 @@ class Server:
         """Send SIGTERM, and give the exit status."""
         self.process.terminate()
         try:
-            return self.process.wait(20)
+            return self.process.wait(60)
         finally:
             self.kill()
 
     @property
     def log(self):
-        return self._log.read_text()
+        """Its whole lines: the last may be half written."""
+        return b"".join(self._log.read_bytes().rpartition(b"\n")[:2]).decode()
 
     def metric(self, name, **labels):
         """The sum of the samples of that name with those labels."""

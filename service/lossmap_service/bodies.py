@@ -16,7 +16,7 @@ from lossmap.schema.reading import Reading, parse_reading
 from lossmap.tables.records import parsed_size
 from lossmap_kernels.claims import claim_memory
 from lossmap_service.exchange import Exchange
-from lossmap_service.problems import StalledError
+from lossmap_service.problems import RefusalError
 
 Chunks = AsyncGenerator[bytes, None]
 Form = Mapping[str, UploadFile | str]
@@ -56,7 +56,7 @@ def _json(text: bytes | str, field: str) -> Any:
 async def read_body(request: Request) -> Body:
     """Anything but a form is taken for JSON, whatever its type: `curl -d` calls JSON form-encoded."""
     exchange = Exchange.of(request)
-    chunks = _claimed(_limited(request, "max_body_bytes", _UPLOAD_INSTEAD), exchange)
+    chunks = _limited(request, "max_body_bytes", _UPLOAD_INSTEAD, copies=_COPIES)
     if _is_form(request):
         limit = exchange.service.settings.max_body_bytes
         form = await _read_form(request, chunks, ("file", "request"), limit)
@@ -91,32 +91,28 @@ def _file(form: Form) -> UploadFile:
     return file
 
 
-async def _limited(request: Request, limit: str, remedy: str, slack: int = 0) -> Chunks:
-    settings = Exchange.of(request).service.settings
+async def _limited(request: Request, limit: str, remedy: str, slack: int = 0, copies: int = 0) -> Chunks:
+    """The body as it comes, with a claim on the memory for so many `copies` of it."""
+    exchange, stream = Exchange.of(request), request.stream()
+    settings, size = exchange.service.settings, 0
 
     def check(size: int) -> None:
         settings.check(limit, size - slack, "body: it has {} bytes or more", remedy)
 
     check(int(request.headers.get("content-length", 0)))
-    size, stream = 0, request.stream()
-    while (chunk := await _next_chunk(stream, settings.max_stall_seconds)) is not None:
+    while chunk := await _next_chunk(stream, settings.max_stall_seconds):
         check(size := size + len(chunk))
+        exchange.memory.add(len(chunk) * copies, "body", remedy)
         yield chunk
 
 
-async def _next_chunk(stream: Chunks, seconds: float) -> bytes | None:
+async def _next_chunk(stream: Chunks, seconds: float) -> bytes:
     try:
         async with asyncio.timeout(seconds):
-            return await anext(stream, None)
+            return await anext(stream, b"")
     except TimeoutError:
         cause = f"nothing more of it has come for {seconds:g} s (LOSSMAP_MAX_STALL_SECONDS)"
-        raise StalledError(f"body: {cause}. Send it again.") from None
-
-
-async def _claimed(chunks: Chunks, exchange: Exchange) -> Chunks:
-    async for chunk in chunks:
-        exchange.memory.add(len(chunk) * _COPIES, "body", _UPLOAD_INSTEAD)
-        yield chunk
+        raise RefusalError(408, "stalled", f"body: {cause}. Send it again.") from None
 
 
 async def _read_form(request: Request, chunks: Chunks, names: tuple[str, ...], text_limit: int) -> Form:

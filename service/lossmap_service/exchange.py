@@ -12,13 +12,12 @@ from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lossmap import UnavailableError
 from lossmap_kernels.claims import granted_by
-from lossmap_service.lanes import STOPPING, Result, Steps
+from lossmap_service.lanes import Result, Steps
 from lossmap_service.logs import event
 from lossmap_service.memory import Claim
-from lossmap_service.problems import problem_for, problem_reply
-from lossmap_service.service import Service
+from lossmap_service.problems import problem, problem_for, problem_reply
+from lossmap_service.service import STOPPING, Service
 
 _COLLECT_BYTES = 32 << 20
 _PLAIN_ID = re.compile(rb"[\w.:-]{1,100}")
@@ -100,9 +99,9 @@ class ExchangeMiddleware:
         try:
             self.service.guard.check(scope["path"], headers)
             await self.app(scope, receive, stamp)
-        except asyncio.CancelledError:  # The server's patience has run out, with whatever has not stopped.
+        except asyncio.CancelledError:  # The server is stopping, and the grace has run out.
             if not status:
-                await problem_reply(problem_for(UnavailableError(STOPPING)))(scope, receive, stamp)
+                await problem_reply(problem(503, "unavailable", STOPPING))(scope, receive, stamp)
         except Exception as error:
             found = problem_for(error)
             if found.status == 500:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from lossmap import AuthenticationError
-from lossmap_service.problems import ForbiddenError
+from lossmap_service.problems import RefusalError
 from lossmap_service.settings import ServiceSettings
 
 _OPEN_PATHS = {"/", "/docs", "/openapi.json", "/favicon.ico", "/healthz", "/readyz"}
@@ -40,16 +40,13 @@ class Guard:
         # A page whose own name has been pointed at 127.0.0.1 passes for same-origin, but not this.
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if self._local and not is_loopback(name) and name not in self._hosts:
-            raise ForbiddenError(
-                f"Host: {name[:100]!r} is not a name of this server. Call it as 127.0.0.1 or localhost, or "
-                "add the name to LOSSMAP_ALLOWED_HOSTS."
-            )
+            cause = f"Host: {name[:100]!r} is not a name of this server"
+            remedy = "Call it as 127.0.0.1 or localhost, or add the name to LOSSMAP_ALLOWED_HOSTS."
+            raise RefusalError(403, "forbidden", f"{cause}. {remedy}")
         origin = headers.get(b"origin")
         if origin is not None and origin.decode("latin-1").lower().partition("://")[2] != host:
-            raise ForbiddenError(
-                "Origin: pages of other sites may not call this server. Use its own page, or call it from "
-                "a program."
-            )
+            cause = "Origin: pages of other sites may not call this server"
+            raise RefusalError(403, "forbidden", f"{cause}. Use its own page, or call it from a program.")
         if self.key is not None and path not in _OPEN_PATHS and not path.startswith(_OPEN_FOLDERS):
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self.key.encode()):

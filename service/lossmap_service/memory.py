@@ -1,30 +1,24 @@
 """A bound on the memory that all requests together hold."""
 
 import threading
+from dataclasses import dataclass, field
 
 from lossmap import LimitError, UnavailableError
 
 
+@dataclass
 class Memory:
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.held = 0
-        self._lock = threading.Lock()
-
-    def change(self, size: int) -> None:
-        with self._lock:
-            if self.held + size > self.limit:
-                raise UnavailableError("request: other requests hold the server's memory. Try again shortly.")
-            self.held += size
+    limit: int
+    held: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
+@dataclass
 class Claim:
     """One request's part of the memory, held until its reply has been sent."""
 
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-        self.size = 0
-        self._lock = threading.Lock()
+    _memory: Memory
+    size: int = 0
 
     def check(self, size: int, field: str, remedy: str) -> None:
         """Refuse what would not fit even on an idle server."""
@@ -36,12 +30,14 @@ class Claim:
 
     def add(self, size: int, field: str, remedy: str) -> None:
         """Never waits, since two requests that each hold a part would wait for each other."""
-        with self._lock:
+        with self._memory.lock:
             self.check(size, field, remedy)
-            self._memory.change(size)
+            if self._memory.held + size > self._memory.limit:
+                raise UnavailableError("request: other requests hold the server's memory. Try again shortly.")
+            self._memory.held += size
             self.size += size
 
     def release(self) -> None:
-        with self._lock:
-            self._memory.change(-self.size)
+        with self._memory.lock:
+            self._memory.held -= self.size
             self.size = 0

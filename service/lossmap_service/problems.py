@@ -16,46 +16,19 @@ from lossmap_kernels import errors
 MEDIA_TYPE = "application/problem+json"
 
 
-class TooSlowError(errors.LimitError):
-    """The request would do as a job."""
+class RefusalError(errors.LossmapError):
+    """An error that only a server has, with the status and the code of its problem document."""
 
-
-class ForbiddenError(errors.LossmapError):
-    """The request comes by way of a foreign site."""
-
-
-class ConflictError(errors.LossmapError):
-    """The job or the upload is in no state for that."""
-
-
-class StalledError(errors.LossmapError):
-    """The caller has stopped sending its body."""
-
-
-class DamagedUploadError(errors.NotFoundError):
-    """The stored copy is no longer what was sent. It is answered as absent, so that clients send it again."""
-
-
-class DamagedJobError(ConflictError):
-    """A job's result, or its copy of the data, is no longer what was written."""
-
-
-class BusyError(errors.UnavailableError):
-    """A queue is full."""
+    def __init__(self, status: int, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.status, self.code = status, code
 
 
 _KINDS: dict[type, tuple[int, str]] = {
     errors.AuthenticationError: (401, "unauthorized"),
-    ForbiddenError: (403, "forbidden"),
     errors.NotFoundError: (404, "not_found"),
-    DamagedUploadError: (404, "damaged"),
-    StalledError: (408, "stalled"),
-    ConflictError: (409, "conflict"),
-    DamagedJobError: (409, "damaged"),
     errors.LimitError: (413, "over_limit"),
-    TooSlowError: (413, "too_slow"),
     errors.InputError: (422, "bad_input"),
-    BusyError: (429, "busy"),
     errors.UnavailableError: (503, "unavailable"),
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
@@ -72,9 +45,11 @@ def problem(status: int, code: str, detail: str) -> ProblemDocument:
 
 def problem_for(error: BaseException) -> ProblemDocument:
     """What the caller is told. Only an error of the server's own making has the status 500."""
-    for kind in type(error).__mro__:
-        if kind in _KINDS:
-            return problem(*_KINDS[kind], str(error))
+    if isinstance(error, RefusalError):
+        return problem(error.status, error.code, str(error))
+    for kind, (status, code) in _KINDS.items():
+        if isinstance(error, kind):
+            return problem(status, code, str(error))
     if isinstance(error, ClientDisconnect):
         return problem(HUNG_UP, "hung_up", "The caller hung up.")
     if isinstance(error, MemoryError):
@@ -114,7 +89,7 @@ async def refuse_parameters(request: Request, error: RequestValidationError) -> 
         else f"{each['loc'][1]}: {each['msg'][0].lower()}{each['msg'][1:]}."
         for each in error.errors()[:3]
     )
-    return problem_reply(problem_for(errors.InputError(" ".join(findings))))
+    return problem_reply(problem(422, "bad_input", " ".join(findings)))
 
 
 async def refuse_route(request: Request, error: HTTPException) -> Response:

@@ -83,22 +83,19 @@ def landscape_reply(land: Landscape, format: Format, data: Table | None) -> Resp
 
 def _reply(chunks: Iterable[bytes | memoryview], format: Format) -> Response:
     """A large one is encoded while it is sent: it is never held whole, and stops when its caller leaves."""
-    pieces, headers = _even(chunks), _SANDBOX if format == "html" else None
+    pieces, headers = _gathered(chunks), _SANDBOX if format == "html" else None
     first = next(pieces)
     if len(first) < _PIECE:
         return Response(first, headers=headers, media_type=MEDIA_TYPES[format])
     return StreamingResponse(chain([first], pieces), headers=headers, media_type=MEDIA_TYPES[format])
 
 
-def _even(chunks: Iterable[bytes | memoryview]) -> Iterator[bytes]:
-    """Pieces of one size but for the last: each costs a change of thread, and is copied to be sent."""
-    held: list[memoryview] = []
-    room = _PIECE
+def _gathered(chunks: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+    """Only the last piece is small, since each costs a change of thread."""
+    held, size = [], 0
     for chunk in chunks:
-        rest = memoryview(chunk).cast("B") if len(chunk) else memoryview(b"")
-        while len(rest) >= room:
-            yield b"".join([*held, rest[:room]])
-            held, rest, room = [], rest[room:], _PIECE
-        held.append(rest)
-        room -= len(rest)
+        held.append(chunk)
+        if (size := size + len(chunk)) >= _PIECE:
+            yield b"".join(held)
+            held, size = [], 0
     yield b"".join(held)

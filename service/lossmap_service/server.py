@@ -1,6 +1,5 @@
 """Serving the application until a signal stops it."""
 
-import asyncio
 import gc
 import os
 import signal
@@ -39,7 +38,7 @@ class _Server(uvicorn.Server):
             ws="none",
             lifespan="off",
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=_GRACE_SECONDS + 1,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         super().__init__(config)
         self._service = service
@@ -47,27 +46,27 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         event("stopping")
         self._service.stop()
-        asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._service.lanes.stop)
         await super().shutdown(sockets)
 
 
 def serve(host: str = "127.0.0.1", port: int = 8000) -> None:
-    """Serve with the environment's settings until SIGTERM or Ctrl-C. Port 0 takes a free one."""
+    """Serve with the environment's settings until SIGTERM or Ctrl-C, after which the process ends."""
     settings = ServiceSettings.from_environment()
     log_to_stderr(settings.log_level)
     with closing(Service(settings, host)) as service, _listen(host, port) as listener:
         server = _Server(service)
-        if threading.current_thread() is threading.main_thread():
-            # Uvicorn raises the signal again once it has stopped, which would cut the closing short.
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        # Uvicorn raises the signal again once it has stopped, which would cut the closing short.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         _tune_process(service)
         service.start()
         _announce(service, host, listener.getsockname()[1])
         server.run([listener])
     event("stopped")
-    if not service.lanes.is_idle and threading.current_thread() is threading.main_thread():
-        os._exit(0)  # A thread is inside a library that cannot be interrupted, and Python would wait for it.
+    # A thread may be inside a library that cannot be interrupted, and Python would wait for it.
+    deadline = threading.Timer(1, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
 
 
 def _listen(host: str, port: int) -> socket.socket:

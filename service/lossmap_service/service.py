@@ -16,7 +16,7 @@ from lossmap_kernels.sweep import Execution
 from lossmap_service.guard import Guard
 from lossmap_service.jobs.records import Records
 from lossmap_service.jobs.runner import Runner
-from lossmap_service.lanes import STOPPING, Lanes
+from lossmap_service.lanes import Lanes
 from lossmap_service.logs import event
 from lossmap_service.memory import Memory
 from lossmap_service.metrics import Metrics
@@ -24,6 +24,8 @@ from lossmap_service.settings import ServiceSettings
 from lossmap_service.store.folder import Folder
 from lossmap_service.store.manifests import Manifests
 from lossmap_service.store.uploads import Uploads
+
+STOPPING = "request: the server is stopping. Try again shortly."
 
 _EXPIRY_SECONDS = 60
 """Between looks for what is old enough to delete."""
@@ -98,8 +100,8 @@ class Service:
 
     def _readings(self) -> Iterator[Metric]:
         lanes = GaugeMetricFamily("lossmap_queued_requests", "Requests that run or wait", labels=["lane"])
-        for lane, length in self.lanes.length.items():
-            lanes.add_metric([lane], length)
+        for name, lane in self.lanes.by_name.items():
+            lanes.add_metric([name], len(lane.line))
         jobs = GaugeMetricFamily("lossmap_jobs", "Jobs", labels=["status"])
         counts, backend = self.jobs.records.counts(), self.backend
         for status in get_args(JobStatus):

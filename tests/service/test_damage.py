@@ -15,6 +15,8 @@ from tests.service.workloads import SEVEN_CSV, damage_named, endless, line, line
 
 RESULT = f"jobs/{'0' * 24}/result.npz"
 CSV = SEVEN_CSV + b"\n"
+UNREHEARSED = "numpy"
+"""Under `auto` the server may read the rows again later, and cutting them short then would kill it."""
 WEIGHTS = safetensors.numpy.save({"0.weight": np.array([[3.0]]), "0.bias": np.array([-1.0])})
 
 
@@ -26,7 +28,8 @@ def upload(server, route, name, content):
 @pytest.mark.parametrize("harm", HARMS)
 def test_a_damaged_data_set_is_named_and_an_upload_repairs_it(server, file, harm):
     stored = upload(server, "datasets", "frail.csv", CSV)
-    request, route = line(data=None, dataset=stored["id"]), f"/v1/datasets/{stored['id']}"
+    request = line(data=None, dataset=stored["id"], backend=UNREHEARSED)
+    route = f"/v1/datasets/{stored['id']}"
     used = server.metric("lossmap_storage_bytes")
     harm(server.data_dir / "datasets" / stored["id"] / file)
     replies = [server.http.post(f"/v1/{each}", json=request) for each in ("landscapes", "estimates", "jobs")]
@@ -62,7 +65,8 @@ def test_the_client_repairs_a_data_set_unasked_and_a_damaged_one_can_be_deleted(
     with lossmap.Client(server.url) as client:
         stored = client.upload(data)
         altered(values := server.data_dir / "datasets" / stored.id / "values.bin")
-        np.testing.assert_allclose(client.landscape(**line(data=data)).loss, line_loss(data=data), atol=1e-12)
+        land = client.landscape(**line(data=data, backend=UNREHEARSED))
+        np.testing.assert_allclose(land.loss, line_loss(data=data), atol=1e-12)
         cut(values)
         with pytest.raises(lossmap.NotFoundError, match="is damaged"):
             client.landscape(**line(data=stored))

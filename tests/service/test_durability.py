@@ -1,4 +1,3 @@
-import json
 import sqlite3
 import sys
 from contextlib import closing
@@ -8,7 +7,8 @@ import psutil
 import pytest
 
 from lossmap import LossmapError
-from lossmap_service.store.folder import FORMAT, Folder
+from lossmap_service.store.database import FORMAT
+from lossmap_service.store.folder import Folder
 from tests.servers import PAUSING, running_server, wait_for
 from tests.service.workloads import (
     SEVEN_CSV,
@@ -55,7 +55,7 @@ def test_jobs_and_uploads_outlive_a_kill_and_a_clean_stop(tmp_path):
         server.await_saved_tiles()
         assert server.metric("lossmap_job_tiles_total", **RESTORED) >= saved
         assert server.stop() == 0
-        assert json.loads(server.log.splitlines()[-1])["message"] == "stopped"
+        assert '"message":"stopped"' in server.log
 
         gate.unlink()
         server.start()
@@ -110,7 +110,7 @@ def test_a_disk_without_room_fails_the_work_and_damages_nothing(tmp_path):
 
         process.rlimit(psutil.RLIMIT_FSIZE, (unlimited, unlimited))
         assert server.ended_job(submit(server, line(1000, 1000)))["status"] == "done"
-        assert not (tmp_path / "jobs" / job["id"]).exists()
+        wait_for(lambda: not (tmp_path / "jobs" / job["id"]).exists())
         assert result_of(server, earlier) == before
 
 

@@ -168,6 +168,7 @@ def test_a_full_queue_of_jobs_says_when_to_come_back_and_the_client_does(strict)
         for id in waiting:
             client.cancel(id)
         assert client.result(patient.result()).run.rows == 7
+        client.delete_job(patient.result())
 
 
 def test_a_full_lane_refuses_more_and_sigterm_answers_what_is_running(strict):

@@ -87,7 +87,9 @@ def test_bad_input_is_refused_at_once_or_else_fails_the_job(server):
 def test_one_idempotency_key_makes_one_job(server):
     key = {"Idempotency-Key": "order-1"}
     with ThreadPoolExecutor(4) as pool:
-        assert len(set(pool.map(lambda _: submit(server, line(), **key), range(8)))) == 1
+        ids = set(pool.map(lambda _: submit(server, line(), **key), range(8)))
+    assert len(ids) == 1
+    server.ended_job(*ids)
     other = line(data={**SEVEN, "y": SEVEN["x"]})
     assert "another request" in refusal(server.http.post("/v1/jobs", json=other, headers=key), 422)
 

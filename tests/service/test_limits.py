@@ -37,10 +37,18 @@ prediction.predict = stick
 
 
 @pytest.fixture(scope="module")
-def tight(tmp_path_factory):
+def awkward(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tight")
     with running_server(folder, AWKWARD_MACHINE, LOSSMAP_MAX_MEMORY_BYTES=MEMORY) as server:
         yield server
+
+
+@pytest.fixture
+def tight(awkward):
+    """Started again if a test has stopped it."""
+    if awkward.process.poll() is not None:
+        awkward.start()
+    return awkward
 
 
 @pytest.fixture(scope="module")
@@ -181,7 +189,6 @@ def test_scripts_are_served_as_scripts_whatever_the_system_calls_them(tight, pat
 
 
 def test_work_that_cannot_be_stopped_holds_up_neither_others_nor_the_exit(tight):
-    """The last in this file, since it stops the server."""
     with ExitStack() as stack:
         callers = [stack.enter_context(call(tight, "/v1/predictions", STUCK)) for _ in range(6)]
         wait_for(lambda: in_lanes(tight, "overdue") == 6)

@@ -11,26 +11,24 @@ from tests.servers import running_server, wait_for
 from tests.service import damage
 from tests.service.workloads import NETWORK, PLANE, contents, line, line_loss, query, result_of, submit, wave
 
-# A sweep of many tiles ends with its first, and a stage of steps with its first save. Neither heeds a cancel.
+# A sweep of many tiles ends with its first, and a stage of steps with its third. Neither heeds a cancel.
 STALLING = """
-import threading, time
+import collections, threading
 from lossmap_kernels.sweep import TileTask
-from lossmap_service.jobs import states, turns
+from lossmap_service.jobs import turns
 from lossmap_service.jobs.saving import SavingExecution
 turns._TURN_SECONDS = turns._GRACE_SECONDS = 0
 run, remember, forever = TileTask.__call__, SavingExecution.remember, threading.Event().wait
-
-def tile(task, number):
-    if len(task.tiling) > 1:
-        forever() if number else time.sleep(0.1)
-    return run(task, number)
+steps = collections.Counter()
 
 def step(execution, stage, state, now=False):
-    remember(execution, stage, state, now=now)
-    if not now:
-        forever() if execution._states.load(stage) else time.sleep(0.01)
+    steps[execution.home, stage] += 1
+    if steps[execution.home, stage] == 3:
+        remember(execution, stage, state)
+        forever()
 
-TileTask.__call__, SavingExecution.remember = tile, step
+TileTask.__call__ = lambda task, number: forever() if number else run(task, number)
+SavingExecution.remember, SavingExecution._is_save_due = step, lambda execution: True
 """
 AS_ON_MACOS = """
 import os
@@ -72,12 +70,9 @@ def crash(tmp_path_factory):
         }
         ids = sweeps | steps
         homes = {name: server.data_dir / "jobs" / id for name, id in ids.items()}
-        for id in ids.values():
-            wait_for(
-                partial(
-                    query, server, "SELECT 1 FROM jobs WHERE id = ? AND progress > 0 AND NOT attempts", id
-                )
-            )
+        saved = "SELECT id FROM jobs WHERE progress > 0 AND NOT attempts"
+        wait_for(lambda: len(query(server, saved)) == len(ids))
+        wait_for(lambda: all(list(homes[name].glob("*.state")) for name in steps))
         progress = {name: server.job(id)["progress"] for name, id in ids.items()}
         used = server.metric("lossmap_storage_bytes")
         server.http.delete(f"/v1/jobs/{ids['deleted']}").raise_for_status()

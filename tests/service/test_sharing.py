@@ -36,9 +36,9 @@ ENDLESS = {
 HURRIED = """
 import os, pathlib, time
 from lossmap_kernels.sweep import TileTask
-from lossmap_service.jobs import autosave, runner, saving, seats, tiles, turns
+from lossmap_service.jobs import runner, saving, seats, tiles, turns
 seats._LEAST_SECONDS, turns._TURN_SECONDS, runner._RETRY_SECONDS = 0.1, 0.01, 0
-tiles._CHECKED_BYTES_A_SECOND, autosave._FIRST_SAVE = 1e18, 0
+tiles._CHECKED_BYTES_A_SECOND, saving._FIRST_SAVE = 1e18, 0
 run, gate = TileTask.__call__, pathlib.Path(os.environ["LOSSMAP_DATA_DIR"], "gate")
 
 def tile(task, number):
@@ -125,13 +125,16 @@ def test_saved_states_count_as_stored_and_are_skipped_where_they_do_not_fit(cram
         with suppress(FileNotFoundError):  # A newer one has just taken its place.
             return next((path.stat().st_size for path in cramped.data_dir.glob(f"jobs/{id}/*.state")), 0)
 
+    def has_ended_within_the_limit(id):
+        assert cramped.metric("lossmap_storage_bytes") <= 60_000_000
+        return cramped.job(id)["finished"]
+
     with submitted(cramped, training(300, 85)) as (id,):
-        while cramped.job(id)["finished"] is None:
-            assert cramped.metric("lossmap_storage_bytes") <= 60_000_000
+        wait_for(partial(has_ended_within_the_limit, id), seconds=300)
         assert cramped.job(id)["status"] == "done"
     wait_for(lambda: not query(cramped, "SELECT 1 FROM discarded UNION SELECT 1 FROM jobs WHERE NOT tidy"))
     before = cramped.metric("lossmap_storage_bytes")
-    with submitted(cramped, training(100, 10**4)) as (id,):
+    with submitted(cramped, training(100, 10**6)) as (id,):
         size = wait_for(partial(stored, id))
         assert cramped.metric("lossmap_storage_bytes") >= before + size
 

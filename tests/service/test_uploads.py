@@ -1,4 +1,5 @@
 import hashlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -47,7 +48,8 @@ def test_a_files_name_is_only_a_label(server, name):
     reply = upload(server, SEVEN_CSV + f"{len(name)},1\n".encode(), name).json()
     assert reply["rows"] == 8
     assert reply["name"].lstrip("x") == "up.csv"
-    assert not list(server.data_dir.parent.rglob("*up.csv"))
+    files = (file for _, _, files in os.walk(server.data_dir.parent) for file in files)
+    assert not any(file.endswith("up.csv") for file in files)
 
 
 @pytest.mark.parametrize("route", ["datasets", "checkpoints"])

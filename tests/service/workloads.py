@@ -73,7 +73,7 @@ def result_of(server, id):
 
 
 def query(server, statement, *values):
-    with closing(sqlite3.connect(server.data_dir / "lossmap.sqlite")) as database, database:
+    with closing(sqlite3.connect(server.data_dir / "lossmap.sqlite", timeout=60)) as database, database:
         return database.execute(statement, values).fetchall()
 
 

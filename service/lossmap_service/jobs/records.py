@@ -17,7 +17,7 @@ from lossmap.schema.request import Request
 from lossmap.tables import Table, open_table, save_table
 from lossmap.tables.table import NO_DATA
 from lossmap_service.jobs.results import is_plausible_result, open_result
-from lossmap_service.problems import BusyError, DamagedJobError
+from lossmap_service.problems import RefusalError
 from lossmap_service.settings import ServiceSettings
 from lossmap_service.store.disk import make_durable, size_of
 from lossmap_service.store.folder import Folder
@@ -104,7 +104,6 @@ class Records:
         id, estimate = secrets.token_hex(12), computation.estimate
         self._check_room(estimate.bytes)
         text = request.model_dump_json(exclude={"data"}, exclude_unset=True)
-        needed = self.uploads.named_by(request, dataset=table is None)
         memory = estimate.bytes + computation.working_bytes + self.uploads.weights_bytes(request)
         with self.folder.draft() as draft:
             if table is not None:
@@ -119,8 +118,7 @@ class Records:
                 with self.folder.placing(draft, self.home(id)) as database:
                     work = text, estimate.model_dump_json(), computation.backend
                     database.execute(_ADD, (id, *work, *(retry or (None, None)), size, memory, time.time()))
-                    for shelf, upload in needed:
-                        shelf.link(upload, id)
+                    self.uploads.link(request, id, with_dataset=table is None)
                     if manifest is not None:
                         self.manifests.record(self.home(id) / "table", manifest)
         return id
@@ -129,13 +127,8 @@ class Records:
         self.folder.check_room(size)
         most = self.settings.max_queued_jobs
         if self.folder.query(f"SELECT count(*) FROM jobs WHERE {OPEN}")[0][0] >= most:
-            remedy = "Try again when some have ended."
-            raise BusyError(f"job: {most:,} jobs are waiting (LOSSMAP_MAX_QUEUED_JOBS). {remedy}")
-
-    def pin_workers(self, id: str, workers: int) -> int:
-        """The number of workers that the job's tiles were first cut for."""
-        self.folder.change("UPDATE jobs SET workers = ? WHERE id = ? AND workers IS NULL", workers, id)
-        return self.row(id)["workers"]
+            cause = f"{most:,} jobs are waiting (LOSSMAP_MAX_QUEUED_JOBS)"
+            raise RefusalError(429, "busy", f"job: {cause}. Try again when some have ended.")
 
     def finish(self, id: str, result: Manifest) -> None:
         with self.folder.transaction():
@@ -181,9 +174,9 @@ class Records:
         return [row["id"] for row in self.folder.query("SELECT id FROM jobs WHERE finished < ?", moment)]
 
 
-def _damaged(id: str, part: str) -> DamagedJobError:
-    remedy = "Delete the job and submit it again."
-    return DamagedJobError(f"job: the server's copy of the {part} of job {id} is damaged. {remedy}")
+def _damaged(id: str, part: str) -> RefusalError:
+    cause = f"the server's copy of the {part} of job {id} is damaged"
+    return RefusalError(409, "damaged", f"job: {cause}. Delete the job and submit it again.")
 
 
 def _job(row: sqlite3.Row) -> Job:

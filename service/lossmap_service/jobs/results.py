@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from lossmap import Landscape, load
-from lossmap.formats import write_npy_header
 from lossmap_kernels.arrays import Array
-from lossmap_service.jobs.layers import Layers, StackIndex
+from lossmap_service.jobs.layers import Layers
 from lossmap_service.store.manifests import Manifest, seal
 
 _REST, _SURFACES = "result.npz", "surfaces.json"
@@ -25,22 +24,16 @@ _REST, _SURFACES = "result.npz", "surfaces.json"
 def save_result(land: Landscape, home: Path, sweeps: Iterable[Layers]) -> Manifest:
     """A surface that is a layer of one of the `sweeps` stays in its file."""
     mapped = {id(array): layers.places[name] for layers in sweeps for name, array in layers.arrays.items()}
-    places = {
-        name: mapped.get(id(surface)) or _write(home / f"surface-{number}.npy", surface)
-        for number, (name, surface) in enumerate(land.surfaces().items())
-    }
+    surfaces = land.surfaces()
+    dtypes = {name: surface.dtype.name for name, surface in surfaces.items() if id(surface) not in mapped}
+    others = Layers(home, "result", dtypes, tuple(map(len, land.axes.values())))
+    for name, array in others.arrays.items():
+        array[...] = surfaces[name]
+    others.flush()
+    places = {name: mapped.get(id(surface)) or others.places[name] for name, surface in surfaces.items()}
     with_surfaces(land, dict.fromkeys(places, np.empty(0))).save(home / _REST)
     (home / _SURFACES).write_text(json.dumps(places))
     return seal(home, {_REST, _SURFACES, *(file for file, _ in places.values())})
-
-
-def _write(path: Path, surface: Array) -> StackIndex:
-    """Not by NumPy's own writing, which would hide the errno of a full disk."""
-    stack = np.ascontiguousarray(surface)[None]
-    with path.open("wb") as file:
-        write_npy_header(file, stack)
-        file.write(stack.data)
-    return path.name, 0
 
 
 def open_result(home: Path) -> Landscape:

@@ -20,11 +20,11 @@ from lossmap_service.jobs.records import Records
 from lossmap_service.jobs.results import save_result
 from lossmap_service.jobs.saving import SavingExecution
 from lossmap_service.jobs.seats import Attempt, Seats
-from lossmap_service.jobs.turns import Turn, Turns
+from lossmap_service.jobs.turns import Turns
 from lossmap_service.logs import event
 from lossmap_service.memory import Memory
 from lossmap_service.metrics import Metrics
-from lossmap_service.problems import ConflictError, problem_for
+from lossmap_service.problems import RefusalError, problem_for
 
 _RETRY_SECONDS = 2
 """The wait of a job whose cluster or device is away."""
@@ -100,10 +100,10 @@ class Runner:
     def require_done(self, id: str) -> None:
         job = self.get(id)
         if job.error:
-            raise ConflictError(f"job: it failed, so it has no result. {job.error.detail}")
+            raise RefusalError(409, "conflict", f"job: it failed, so it has no result. {job.error.detail}")
         if job.status != "done":
             remedy = "Submit it again" if job.status == "cancelled" else "Ask again when it is done"
-            raise ConflictError(f"job: it is {job.status}, so it has no result. {remedy}.")
+            raise RefusalError(409, "conflict", f"job: it is {job.status}, so it has no result. {remedy}.")
 
     def _serve(self) -> None:
         while not self._closing.is_set():
@@ -161,8 +161,8 @@ class Runner:
         # A cluster's scheduler shares its workers itself, and every turn would send them the data again.
         turns = Turns() if self.records.settings.scheduler else self._turns
         try:
-            with cancellable(attempt.stop), Turn(turns) as turn:
-                self._compute(attempt, place, turn)
+            with cancellable(attempt.stop), turns.joined_by(attempt.job.id):
+                self._compute(attempt, place, turns)
         except CancelledError:  # Changes nothing unless it was the server that stopped it.
             self._queue.requeue(attempt.job.id, attempt.seconds_run)
         except UnavailableError as error:
@@ -171,21 +171,18 @@ class Runner:
         except Exception as error:
             self._fail(attempt, error)
 
-    def _compute(self, attempt: Attempt, place: Execution, turn: Turn) -> None:
+    def _compute(self, attempt: Attempt, place: Execution, turns: Turns) -> None:
         records, id = self.records, attempt.job.id
         home, backend = records.home(id), records.row(id)["backend"]
         computation = Computation(records.request(id), records.uploads.sources(records.table(id)), backend)
-        workers = records.pin_workers(id, place.workers)
         home.mkdir(parents=True, exist_ok=True)
-        execution = SavingExecution(
-            place, workers, turn, records.folder, home, attempt.progress, self.metrics
-        )
+        execution = SavingExecution(place, turns, records.folder, home, attempt.progress, self.metrics)
         attempt.progress.restart_clock()
         land = computation.run(execution)
+        self.metrics.count_run(land.run)
         # The rows are mapped, so damage since they were opened would have reached the result.
         records.table(id)
         records.finish(id, save_result(land, home, execution.finished_layers()))
-        self.metrics.count_run(land.run)
 
     def _fail(self, attempt: Attempt, error: Exception) -> None:
         attempt.error = problem_for(error)

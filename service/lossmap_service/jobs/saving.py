@@ -1,7 +1,9 @@
 """Saving a job's work as it goes, so that another attempt can go on from there."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -10,16 +12,17 @@ from lossmap.progress import Progress
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.sweep import Deliver, Execution, Summary, TileTask
 from lossmap_kernels.tiles import Tiling
-from lossmap_service.jobs.autosave import Autosave
 from lossmap_service.jobs.layers import Layers
 from lossmap_service.jobs.states import States
 from lossmap_service.jobs.tiles import SavedTiles
-from lossmap_service.jobs.turns import Turn
+from lossmap_service.jobs.turns import Turns
 from lossmap_service.logs import event
 from lossmap_service.metrics import Metrics
 from lossmap_service.store.disk import size_of
 from lossmap_service.store.folder import Folder
 
+_FIRST_SAVE, _SAVE_EVERY = 0.05, 0.25
+"""Seconds between saves. The first comes soon, as it shows that the job can make headway."""
 _BEYOND_THE_ESTIMATE = "UPDATE jobs SET bytes = ?1 - state_bytes WHERE id = ?2 AND bytes + state_bytes < ?1"
 
 
@@ -28,8 +31,7 @@ class SavingExecution(Execution):
     """Runs tiles where `place` does, into memory-mapped files, whenever it is the job's turn."""
 
     place: Execution
-    pinned_workers: int
-    turn: Turn
+    turns: Turns
     folder: Folder
     home: Path
     progress: Progress
@@ -41,11 +43,11 @@ class SavingExecution(Execution):
         self._sweep: SavedTiles | None = None
         """The one in progress."""
         self._states = States(self.folder, self.home)
-        self._tile_saves, self._state_saves = Autosave(), Autosave()
+        self._due, self._saving = time.monotonic() + _FIRST_SAVE, threading.Lock()
 
     @property
     def workers(self) -> int:
-        return self.pinned_workers
+        return self.place.workers
 
     def begun(self) -> Iterable[str]:
         most_first = "SELECT stage FROM tiles WHERE job = ? GROUP BY stage ORDER BY count(*) DESC"
@@ -69,7 +71,7 @@ class SavingExecution(Execution):
         assert self._sweep is not None
         remaining = iter(numbers)
         for first in remaining:
-            self.turn.wait()
+            self.turns.wait(self._job)
             try:
                 self.place.map(task, chain([first], self._within_turn(remaining)), deliver)
             finally:
@@ -78,17 +80,17 @@ class SavingExecution(Execution):
         self._sweep = None
 
     def _within_turn(self, numbers: Iterator[int]) -> Iterator[int]:
-        while not self.turn.is_over and (number := next(numbers, None)) is not None:
+        while not self.turns.is_over(self._job) and (number := next(numbers, None)) is not None:
             yield number
 
     def record(self, stage: str, number: int, summary: Summary) -> None:
         assert self._sweep is not None
         self._sweep.add(number, summary)
-        if self._tile_saves.is_due:
+        if self._is_save_due():
             self._save_tiles(self._sweep)
 
     def _save_tiles(self, sweep: SavedTiles) -> None:
-        with self._tile_saves.saving():
+        with self._save():
             count = sweep.commit(self._note_progress)
         self.metrics.tiles.labels("computed").inc(count)
 
@@ -104,8 +106,8 @@ class SavingExecution(Execution):
         return state
 
     def remember(self, stage: str, state: Callable[[], Mapping[str, Array]], *, now: bool = False) -> None:
-        if now or self._state_saves.is_due:
-            with self._state_saves.saving():
+        if now or self._is_save_due():
+            with self._save():
                 is_new = self._states.save(stage, state())
                 with self.folder.transaction():
                     self._note_progress(is_new)
@@ -117,7 +119,20 @@ class SavingExecution(Execution):
 
     def _between_steps(self) -> None:
         if self._sweep is None and threading.current_thread() is self._thread:
-            self.turn.wait()
+            self.turns.wait(self._job)
+
+    def _is_save_due(self) -> bool:
+        """Not during a save: one thread waits for the disk, and the others go on computing."""
+        return time.monotonic() > self._due and not self._saving.locked()
+
+    @contextmanager
+    def _save(self) -> Iterator[None]:
+        """Spaces saves out, so that a slow disk or a large state costs a tenth of the time at most."""
+        with self._saving:
+            began = time.monotonic()
+            yield
+            now = time.monotonic()
+            self._due = now + max(_SAVE_EVERY, 10 * (now - began))
 
     def _note_progress(self, is_headway: bool) -> None:
         """Work that is merely done again does not clear a job of having killed the process."""

@@ -3,6 +3,8 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from lossmap_kernels.threads import check_cancelled
 
@@ -13,57 +15,46 @@ _GRACE_SECONDS = 0.25
 
 class Turns:
     def __init__(self) -> None:
-        self.changed = threading.Condition()
-        self.line: deque[Turn] = deque()
-        self.holder: Turn | None = None
-        self.ends = 0.0
+        self._changed = threading.Condition()
+        self._line: deque[str] = deque()
+        self._give(None)
 
-    def give(self, holder: "Turn | None") -> None:
-        with self.changed:
-            self.holder, self.ends = holder, time.monotonic() + _TURN_SECONDS
-            self.changed.notify_all()
+    def _give(self, job: str | None) -> None:
+        with self._changed:
+            self._holder, self._ends = job, time.monotonic() + _TURN_SECONDS
+            self._changed.notify_all()
 
+    @contextmanager
+    def joined_by(self, job: str) -> Iterator[None]:
+        """A newcomer's first turn begins at once, and a small job needs no second."""
+        self._give(job)
+        try:
+            yield
+        finally:
+            self._hand_over(job)
 
-class Turn:
-    """One job's part in the turns. A newcomer's first begins at once, and a small job needs no second."""
+    def is_over(self, job: str) -> bool:
+        return self._holder != job or (bool(self._line) and time.monotonic() > self._ends)
 
-    def __init__(self, turns: Turns) -> None:
-        self._turns = turns
-
-    def __enter__(self) -> "Turn":
-        self._turns.give(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._hand_over()
-
-    @property
-    def is_over(self) -> bool:
-        turns = self._turns
-        return turns.holder is not self or (bool(turns.line) and time.monotonic() > turns.ends)
-
-    def wait(self) -> None:
-        """If the turn is over, let the others have theirs."""
-        if not self.is_over:
+    def wait(self, job: str) -> None:
+        """If the job's turn is over, let the others have theirs."""
+        if not self.is_over(job):
             return
-        turns = self._turns
-        with turns.changed:
-            self._hand_over()
-            turns.line.append(self)
+        with self._changed:
+            self._hand_over(job)
+            self._line.append(job)
             try:
-                while not self._is_next():
+                while self._line[0] != job or self._is_held():
                     check_cancelled()
-                    turns.changed.wait(0.05)
-                turns.give(self)
+                    self._changed.wait(0.05)
+                self._give(job)
             finally:
-                turns.line.remove(self)
+                self._line.remove(job)
 
-    def _is_next(self) -> bool:
-        turns = self._turns
-        is_free = turns.holder is None or time.monotonic() > turns.ends + _GRACE_SECONDS
-        return is_free and turns.line[0] is self
+    def _is_held(self) -> bool:
+        return self._holder is not None and time.monotonic() <= self._ends + _GRACE_SECONDS
 
-    def _hand_over(self) -> None:
-        with self._turns.changed:
-            if self._turns.holder is self:
-                self._turns.give(None)
+    def _hand_over(self, job: str) -> None:
+        with self._changed:
+            if self._holder == job:
+                self._give(None)

@@ -19,7 +19,7 @@ from lossmap_service.jobs.runner import Runner
 from lossmap_service.jobs.slices import take_slice
 from lossmap_service.lanes import Steps
 from lossmap_service.openapi import LANDSCAPE_FORMATS, WORK_PROBLEMS, problems, request_body
-from lossmap_service.problems import DamagedJobError
+from lossmap_service.problems import RefusalError
 from lossmap_service.replies import PICTURES, FormatQuery, landscape_reply
 from lossmap_service.routes import Page
 
@@ -98,7 +98,7 @@ async def get_result(http: HttpRequest, id: str, query: Annotated[ResultQuery, Q
             if query.slice is not None:
                 remedy = "Leave it out, or ask for json or npz."
                 raise InputError(f"slice: a {format} shows the whole grid. {remedy}")
-            with suppress(NotFoundError, DamagedJobError):  # A picture can do without the rows.
+            with suppress(NotFoundError, RefusalError):  # A picture can do without the rows.
                 table = jobs.records.table(id)
         elif query.slice is not None:
             land = take_slice(land, query.slice)

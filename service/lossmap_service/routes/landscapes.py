@@ -19,7 +19,7 @@ from lossmap_service.exchange import Exchange
 from lossmap_service.intake import plan, read_request
 from lossmap_service.lanes import Steps, lane_for
 from lossmap_service.openapi import LANDSCAPE_FORMATS, NPZ_TOO, WORK_PROBLEMS, problems, request_body
-from lossmap_service.problems import TooSlowError
+from lossmap_service.problems import RefusalError
 from lossmap_service.replies import PICTURES, Format, FormatQuery, arrays_reply, landscape_reply
 
 router = APIRouter(prefix="/v1", tags=["Landscapes"], responses=problems(401, 403) | WORK_PROBLEMS)
@@ -77,14 +77,13 @@ def _memory_needed(computation: Computation) -> tuple[int, str]:
 
 def _refuse_a_jobs_work(exchange: Exchange, seconds: float, need: tuple[int, str]) -> None:
     if seconds > (limit := exchange.service.settings.max_request_seconds):
-        raise TooSlowError(
-            f"request: it would take about {seconds:,.1f} s, over the limit of {limit:g} s for a "
-            f"synchronous request (LOSSMAP_MAX_REQUEST_SECONDS). {_TO_A_JOB}."
-        )
+        cause = f"it would take about {seconds:,.1f} s, over the limit of {limit:g} s"
+        detail = f"request: {cause} for a synchronous request (LOSSMAP_MAX_REQUEST_SECONDS). {_TO_A_JOB}."
+        raise RefusalError(413, "too_slow", detail)
     try:
         exchange.memory.check(*need, _TO_A_JOB)
     except LimitError as error:
-        raise TooSlowError(str(error)) from None
+        raise RefusalError(413, "too_slow", str(error)) from None
 
 
 @router.post("/estimates", openapi_extra=request_body(Request))

@@ -8,12 +8,29 @@ from lossmap import LossmapError
 from lossmap_service.problems import is_corruption
 from lossmap_service.store.schema import MIGRATIONS
 
+FORMAT = len(MIGRATIONS)
+
 _SETTINGS = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
 """
 
 
-def stored_format(path: Path, has_files: bool) -> int:
+def open_database(path: Path, has_files: bool) -> sqlite3.Connection:
+    """In the latest format. Each step to it happens wholly or not at all."""
+    if (found := _stored_format(path, has_files)) > FORMAT:
+        raise LossmapError(
+            f"LOSSMAP_DATA_DIR: {path.parent} is in format {found}, and this lossmap reads only up to "
+            f"{FORMAT}. Upgrade lossmap, or name another folder."
+        )
+    database = sqlite3.connect(path, check_same_thread=False)
+    database.row_factory = sqlite3.Row
+    database.executescript(_SETTINGS)
+    for number, step in enumerate(MIGRATIONS[found:], found + 1):
+        database.executescript(f"BEGIN; {step} PRAGMA user_version = {number}; COMMIT;")
+    return database
+
+
+def _stored_format(path: Path, has_files: bool) -> int:
     """0 for a new store. Beside stored files the database is only read, as writing could destroy evidence."""
     if has_files and not (path.exists() and path.stat().st_size):  # SQLite would delete its write-ahead log.
         raise _damaged(path, "empty" if path.exists() else "missing")
@@ -38,13 +55,3 @@ def _damaged(path: Path, state: str) -> LossmapError:
         f"LOSSMAP_DATA_DIR: the database {path} is damaged: it is {state}, so the jobs and uploads in that "
         "folder have no records. Nothing has been deleted. Restore it from a backup, or name another folder."
     )
-
-
-def connect(path: Path, found: int) -> sqlite3.Connection:
-    """A database of format `found`, in the latest. Each step happens wholly or not at all."""
-    database = sqlite3.connect(path, check_same_thread=False)
-    database.row_factory = sqlite3.Row
-    database.executescript(_SETTINGS)
-    for number, step in enumerate(MIGRATIONS[found:], found + 1):
-        database.executescript(f"BEGIN; {step} PRAGMA user_version = {number}; COMMIT;")
-    return database

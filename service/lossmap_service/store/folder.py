@@ -20,11 +20,9 @@ import filelock
 
 from lossmap import LimitError, LossmapError
 from lossmap_service.logs import warn
-from lossmap_service.store.database import connect, stored_format
+from lossmap_service.store.database import open_database
 from lossmap_service.store.disk import make_durable, size_of
-from lossmap_service.store.schema import MIGRATIONS, RECORDED_HOMES, SHELVES, USED_BYTES
-
-FORMAT = len(MIGRATIONS)
+from lossmap_service.store.schema import RECORDED_HOMES, SHELVES, USED_BYTES
 
 _RESERVE_BYTES = 4 << 20
 _ID = re.compile("[0-9a-f]{24,64}")
@@ -42,7 +40,7 @@ class Folder:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
             with ExitStack() as on_failure:
                 on_failure.enter_context(self._owner.acquire(blocking=False))
-                self._database = self._open_database()
+                self._database = open_database(path / "lossmap.sqlite", has_files=bool(self._homes()))
                 self._strays = self._clean_up()
                 on_failure.pop_all()
         except filelock.Timeout:
@@ -57,15 +55,6 @@ class Folder:
     def _homes(self) -> list[Path]:
         found = (home for shelf in SHELVES for home in self.path.glob(f"{shelf}/*"))
         return [home for home in found if _ID.fullmatch(home.name)]
-
-    def _open_database(self) -> sqlite3.Connection:
-        path = self.path / "lossmap.sqlite"
-        if (found := stored_format(path, has_files=bool(self._homes()))) > FORMAT:
-            raise LossmapError(
-                f"LOSSMAP_DATA_DIR: {self.path} is in format {found}, and this lossmap reads only up to "
-                f"{FORMAT}. Upgrade lossmap, or name another folder."
-            )
-        return connect(path, found)
 
     def _clean_up(self) -> dict[Path, int]:
         """Finish what the last process was removing. Gives the size of each folder that has no record."""

@@ -14,7 +14,7 @@ from starlette.datastructures import UploadFile
 from lossmap import NotFoundError
 from lossmap.client.resources import Upload
 from lossmap.schema.reading import AUTOMATIC, Reading
-from lossmap_service.problems import ConflictError, DamagedUploadError
+from lossmap_service.problems import RefusalError
 from lossmap_service.store.disk import size_of
 from lossmap_service.store.folder import Folder
 from lossmap_service.store.manifests import Manifest, Manifests, seal
@@ -117,9 +117,6 @@ class Shelf(Generic[Stored]):
         self.path(id)
         return self._record(id)
 
-    def size(self, id: str) -> int:
-        return self._record(id).bytes
-
     def newest(self, limit: int, offset: int) -> list[Stored]:
         texts = self._select("summary", "ORDER BY rowid DESC LIMIT ? OFFSET ?", limit, offset)
         return [self.model.model_validate_json(text) for text in texts]
@@ -128,13 +125,13 @@ class Shelf(Generic[Stored]):
         """Its folder, with sound files."""
         if self.holds(id):
             return self._home(id)
-        raise DamagedUploadError(
-            f"{self.kind}: the server's copy of {self._record(id).name!r} (id {id}) is damaged. "
-            f"Upload the same file to /v1/{self.kind}s again, which repairs it."
-        )
+        # It is answered as absent, so that clients send it again.
+        cause = f"the server's copy of {self._record(id).name!r} (id {id}) is damaged"
+        remedy = f"Upload the same file to /v1/{self.kind}s again, which repairs it."
+        raise RefusalError(404, "damaged", f"{self.kind}: {cause}. {remedy}")
 
     def link(self, id: str, job: str) -> None:
-        """Keep it until a job has ended. Call it in the transaction that makes the job's record."""
+        """Keep it until a job has ended."""
         if id not in self:
             raise self._absent(id)
         self.folder.query("INSERT INTO needs VALUES (?, ?, ?)", job, self.kind, id)
@@ -142,16 +139,15 @@ class Shelf(Generic[Stored]):
     def delete(self, id: str) -> None:
         with self.folder.lock:
             for job in self.folder.query(_NEEDED_BY, self.kind, id):
-                raise ConflictError(
-                    f"{self.kind}: job {job['id']} still needs it. Wait for that job to end, or cancel it."
-                )
+                remedy = "Wait for that job to end, or cancel it."
+                raise RefusalError(409, "conflict", f"{self.kind}: job {job['id']} still needs it. {remedy}")
             if not self.folder.change("DELETE FROM uploads WHERE kind = ? AND id = ?", self.kind, id):
                 raise self._absent(id)
         self.folder.clear(self._home(id))
 
     def expire(self, before: float) -> None:
         for id in self._select("id", "AND renewed < ?", before):
-            with suppress(ConflictError, NotFoundError):
+            with suppress(RefusalError, NotFoundError):
                 self.delete(id)
 
     def _home(self, id: str) -> Path:

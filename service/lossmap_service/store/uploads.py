@@ -55,14 +55,16 @@ class Uploads:
                 self._recent[arrival.id] = table
         return table
 
-    def named_by(self, request: Request, dataset: bool) -> list[tuple[Shelf[Any], str]]:
-        """The checkpoints of a request, and its data set too if asked."""
-        named: list[tuple[Shelf[Any], str]] = [(self.datasets, request.dataset or "")] if dataset else []
-        return named + [(self.checkpoints, id) for id in request.checkpoint_ids()]
+    def link(self, request: Request, job: str, with_dataset: bool) -> None:
+        """Keep what a job's request names. Call it in the transaction that makes the job's record."""
+        if with_dataset and request.dataset is not None:
+            self.datasets.link(request.dataset, job)
+        for id in request.checkpoint_ids():
+            self.checkpoints.link(id, job)
 
     def weights_bytes(self, request: Request) -> int:
         """The memory that its checkpoints take: as they are read, and as vectors."""
-        return 2 * sum(self.checkpoints.size(id) for id in request.checkpoint_ids())
+        return 2 * sum(self.checkpoints.get(id).bytes for id in request.checkpoint_ids())
 
     def delete(self, shelf: Shelf[Any], id: str) -> None:
         shelf.delete(id)
