@@ -8,7 +8,7 @@ from itertools import takewhile
 
 _locks: "list[threading.RLock]" = []
 _taken: "list[threading.RLock]" = []
-_in_child: list[Callable[[], None]] = []
+_register = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows cannot fork.
 
 
 def fork_safe_lock() -> "threading.RLock":
@@ -19,7 +19,7 @@ def fork_safe_lock() -> "threading.RLock":
 
 def after_fork(forget: Callable[[], None]) -> None:
     """Have the child forget something that belongs to its parent's threads."""
-    _in_child.append(forget)
+    _register(after_in_child=forget)
 
 
 def _take_all() -> None:
@@ -40,11 +40,4 @@ def _release_all() -> None:
         lock.release()
 
 
-def _start_child() -> None:
-    _release_all()
-    for forget in _in_child:
-        forget()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_start_child)
+_register(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)

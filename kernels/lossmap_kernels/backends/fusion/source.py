@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmap_kernels.backends.fusion.stand_ins import EFFECTS, StandIn
+from lossmap_kernels.backends.fusion.stand_ins import EFFECTS, StandIn, is_flag
 
 
 class Listing(NamedTuple):
@@ -37,22 +37,22 @@ def _infix(sign: str, llvm: str, python: str | None = None) -> _Form:
 _ADDRESS = "{v}.row = mul i64 %runs, {1}\n{v}.at = getelementptr double, ptr %{0}, i64 {v}.row\n"
 _FORMS = {
     "add": _infix("+", "fadd double"),
-    "sub": _infix("-", "fsub double"),
-    "mul": _infix("*", "fmul double"),
-    "div": _Form("{0} / {1}", "{v} = fdiv double {0}, {1}", "{0} / {1} if {1} else {0} * inf"),
-    "lt": _infix("<", "fcmp olt double"),
-    "le": _infix("<=", "fcmp ole double"),
-    "eq": _infix("==", "fcmp oeq double"),
-    "ne": _infix("!=", "fcmp une double"),
-    "and": _infix("&", "and i1", "and"),
-    "or": _infix("|", "or i1", "or"),
-    "not": _Form("!{0}", "{v} = xor i1 {0}, true", "not {0}"),
+    "subtract": _infix("-", "fsub double"),
+    "multiply": _infix("*", "fmul double"),
+    "divide": _Form("{0} / {1}", "{v} = fdiv double {0}, {1}", "{0} / {1} if {1} else {0} * inf"),
+    "less": _infix("<", "fcmp olt double"),
+    "less_equal": _infix("<=", "fcmp ole double"),
+    "equal": _infix("==", "fcmp oeq double"),
+    "not_equal": _infix("!=", "fcmp une double"),
+    "bitwise_and": _infix("&", "and i1", "and"),
+    "bitwise_or": _infix("|", "or i1", "or"),
+    "invert": _Form("!{0}", "{v} = xor i1 {0}, true", "not {0}"),
     "where": _Form("{0} ? {1} : {2}", "{v} = select i1 {0}, double {1}, double {2}", "{1} if {0} else {2}"),
-    "abs": _Form("fabs({0})", "{v} = call double @llvm.fabs.f64(double {0})", "abs({0})"),
+    "absolute": _Form("fabs({0})", "{v} = call double @llvm.fabs.f64(double {0})", "abs({0})"),
     "sqrt": _Form(
         "sqrt({0})", "{v} = call double @llvm.sqrt.f64(double {0})", "sqrt({0}) if {0} >= 0 else nan"
     ),
-    "pow": _Form("pow({0}, {1})", "{v} = call double @llvm.pow.f64(double {0}, double {1})", "{0} ** {1}"),
+    "power": _Form("pow({0}, {1})", "{v} = call double @llvm.pow.f64(double {0}, double {1})", "{0} ** {1}"),
     "shared": _Form(
         "shared[{0}]",
         "{v}.at = getelementptr double, ptr %shared, i64 {0}\n{v} = load double, ptr {v}.at",
@@ -98,7 +98,7 @@ def as_cuda(listing: Listing) -> str:
     for value in listing.values:
         args = _spelt(value, lambda arg: f"v{arg.number}", lambda at: f"__longlong_as_double({_bits(at)})")
         text = _FORMS[value.op].cuda.format(*args, v=f"v{value.number}")
-        target = "" if value.op in EFFECTS else f"{'bool' if value.is_flag else 'double'} v{value.number} = "
+        target = "" if value.op in EFFECTS else f"{'bool' if is_flag(value) else 'double'} v{value.number} = "
         lines.append(f"{target}{text};")
     return "\n".join([*lines, "}"])
 

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from math import inf, sqrt
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-_FLAGS = frozenset({"lt", "le", "eq", "ne", "and", "or", "not"})
+_LOGIC = frozenset({"bitwise_and", "bitwise_or", "invert"})
+_FLAGS = _LOGIC | {"less", "less_equal", "equal", "not_equal"}
 EFFECTS = frozenset({"write", "loop", "again", "store"})
 """The operations that have no value."""
 _UNSHARED = EFFECTS | {"variable", "read"}
 
 
-def _binary(name: str, is_swapped: bool = False) -> Callable[[StandIn, Any], StandIn]:
-    if is_swapped:
-        return lambda second, first: second.trace.add(name, first, second)
-    return lambda first, second: first.trace.add(name, first, second)
+def _apply(op: str, *args: Any) -> Any:
+    """One of NumPy's functions, by its name, on single numbers."""
+    for arg in args:
+        if isinstance(arg, StandIn):
+            return arg.trace.add(op, *args)
+    return getattr(np, op)(*args).item()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class StandIn:
     """One number or flag. An argument is another, a constant, or for a load or a store its place in words."""
 
@@ -32,18 +33,13 @@ class StandIn:
     op: str
     args: tuple[Any, ...]
 
-    @property
-    def is_flag(self) -> bool:
-        return self.op in _FLAGS
+    def __add__(self, other: Any) -> Any:  # NumPy's sums of products work on the numbers themselves.
+        return self.trace.add("add", self, other)
 
-    __add__, __radd__ = _binary("add"), _binary("add", True)
-    __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
-    __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
-    __truediv__, __rtruediv__ = _binary("div"), _binary("div", True)
-    __lt__, __gt__ = _binary("lt"), _binary("lt", True)
-    __le__, __ge__ = _binary("le"), _binary("le", True)
-    __and__, __rand__ = _binary("and"), _binary("and", True)
-    __or__, __ror__ = _binary("or"), _binary("or", True)
+    def __mul__(self, other: Any) -> Any:
+        return self.trace.add("multiply", self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __bool__(self) -> bool:
         raise TypeError("a fused step cannot branch on a run's values: use np.where, `among` or `repeat`")
@@ -55,15 +51,15 @@ class Trace:
         self._known: dict[tuple[Any, ...], StandIn] = {}
 
     def add(self, op: str, *args: Any) -> StandIn:
-        if op not in ("and", "or", "not"):
+        if op not in _LOGIC:
             flags = op in ("where", "again")  # They take one, first.
             args = (*args[:flags], *map(_as_number, args[flags:]))
-        if op == "add" and args[0] == 0:  # NumPy's sums of products begin so.
-            return args[1]
-        if op in _UNSHARED or (op, *args) not in self._known:
-            self._values.append(StandIn(self, len(self._values), op, args))
-            self._known[op, *args] = self._values[-1]
-        return self._known[op, *args]
+        if op == "add" and args[1] == 0:  # NumPy's sums of products begin so.
+            return args[0]
+        if op in _UNSHARED or (value := self._known.get((op, args))) is None:
+            value = self._known[op, args] = StandIn(self, len(self._values), op, args)
+            self._values.append(value)
+        return value
 
     def needed(self) -> list[StandIn]:
         """In order, without the values that nothing stored depends on."""
@@ -75,90 +71,52 @@ class Trace:
 
 
 def is_flag(value: Any) -> bool:
-    return value.is_flag if isinstance(value, StandIn) else isinstance(value, bool | np.bool_)
+    return value.op in _FLAGS if isinstance(value, StandIn) else isinstance(value, bool | np.bool_)
 
 
 def _as_number(value: Any) -> Any:
     if isinstance(value, StandIn):
-        return _where(value, 1.0, 0.0) if value.is_flag else value
+        return _where(value, 1.0, 0.0) if value.op in _FLAGS else value
     return value if isinstance(value, str) else float(value)
-
-
-def _primitive(op: str, on_constants: Callable[..., Any]) -> Callable[..., Any]:
-    def apply(*args: Any) -> Any:
-        trace = next((arg.trace for arg in args if isinstance(arg, StandIn)), None)
-        return trace.add(op, *args) if trace else on_constants(*args)
-
-    return apply
-
-
-_not, _sqrt = _primitive("not", operator.not_), _primitive("sqrt", sqrt)
-_abs, _differs = _primitive("abs", abs), _primitive("ne", operator.ne)
 
 
 def _where(condition: Any, first: Any, second: Any) -> Any:
     if not isinstance(condition, StandIn):
         return first if condition else second
     if is_flag(first) and is_flag(second):
-        return (condition & first) | (_not(condition) & second)
+        otherwise = _apply("bitwise_and", _apply("invert", condition), second)
+        return _apply("bitwise_or", _apply("bitwise_and", condition, first), otherwise)
     return condition.trace.add("where", condition, first, second)
 
 
-def _maximum(first: Any, second: Any) -> Any:
-    """A NaN wins, as in NumPy."""
-    return _where((first >= second) | _differs(first, first), first, second)
-
-
-def _minimum(first: Any, second: Any) -> Any:
-    return _where((first <= second) | _differs(first, first), first, second)
-
-
-def _power(base: Any, exponent: Any) -> Any:
-    if exponent in (0.5, -0.5):
-        return _sqrt(base) if exponent > 0 else 1 / _sqrt(base)
-    if exponent in (2, 3):
-        return reduce(operator.mul, [base] * int(exponent))
-    return _primitive("pow", operator.pow)(base, exponent)
-
-
-_UFUNCS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": lambda value: -1.0 * value,
-    "absolute": _abs,
-    "sign": lambda value: _where(value > 0, 1.0, _where(value < 0, -1.0, value)),
-    "sqrt": _sqrt,
-    "square": lambda value: value * value,
-    "power": _power,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-    "equal": _primitive("eq", operator.eq),
-    "not_equal": _differs,
-    "isfinite": lambda value: _abs(value) < inf,
-    "maximum": _maximum,
-    "minimum": _minimum,
-    "clip": lambda value, low, high: _minimum(_maximum(value, low), high),
-    "invert": _not,
-    **dict.fromkeys(["bitwise_and", "logical_and"], operator.and_),
-    **dict.fromkeys(["bitwise_or", "logical_or"], operator.or_),
+_DEFINITIONS: dict[str, Callable[..., Any]] = {
+    "negative": lambda a: -1.0 * a,
+    "sign": lambda a: np.where(a > 0, 1.0, np.where(a < 0, -1.0, a)),
+    "square": lambda a: a * a,
+    "greater": lambda a, b: np.less(b, a),
+    "greater_equal": lambda a, b: np.less_equal(b, a),
+    "isfinite": lambda a: abs(a) < np.inf,
+    "maximum": lambda a, b: np.where((a >= b) | (a != a), a, b),  # A NaN wins.
+    "minimum": lambda a, b: np.where((a <= b) | (a != a), a, b),
+    "clip": lambda a, low, high: np.minimum(np.maximum(a, low), high),
+    "logical_and": np.bitwise_and,
+    "logical_or": np.bitwise_or,
+    "vecdot": lambda a, b: (a * b).sum(axis=-1),
+    "matmul": lambda a, b: np.asarray(a) @ np.asarray(b),
 }
+"""The functions that no kernel knows, in terms of others."""
 
 
 class Traced(np.ndarray[Any, Any]):
     """An array of `StandIn`s, whose dimension of runs has the length 1."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        plain = [np.asarray(each, object) for each in inputs]
-        if ufunc is np.vecdot:
-            return traced((plain[0] * plain[1]).sum(axis=-1))
-        if ufunc is np.matmul:
-            return traced(plain[0] @ plain[1])
-        each = np.frompyfunc(_UFUNCS[ufunc.__name__], ufunc.nin, 1)
-        result = each.reduce(*plain, axis=options.get("axis", 0)) if method == "reduce" else each(*plain)
+        if method == "reduce":
+            return reduce(ufunc, np.moveaxis(inputs[0], options.get("axis", 0), 0)[:, None])[0, ...]
+        if definition := _DEFINITIONS.get(ufunc.__name__):
+            result = definition(*map(traced, inputs))
+        else:
+            result = np.frompyfunc(partial(_apply, ufunc.__name__), ufunc.nin, 1)(*map(np.asarray, inputs))
         for target in options.get("out", ()):
             target[...] = result
         return traced(result)
@@ -170,6 +128,11 @@ class Traced(np.ndarray[Any, Any]):
             return _solve(*args)
         return traced(super().__array_function__(function, types, args, options))
 
+    def __pow__(self, exponent: Any) -> Any:
+        if np.isscalar(exponent) and exponent in (0.5, -0.5):
+            return np.sqrt(self) if exponent == 0.5 else 1 / np.sqrt(self)
+        return np.square(self) if np.isscalar(exponent) and exponent == 2 else np.power(self, exponent)
+
 
 def traced(values: Any) -> Any:
     return np.asarray(values, object).view(Traced)
@@ -180,20 +143,20 @@ def eliminated(table: Any) -> Any:
 
     Further columns are carried along. Only the upper triangle is read, and only that is right afterwards.
     """
-    rows = np.array(table[0], object)
+    rows = traced(table[0]).copy()
     for k in range(len(rows)):
         for j in range(k + 1, len(rows)):
-            rows[j, j:] -= rows[k, j:] * (rows[k, j] / rows[k, k])
-    return traced(rows[None])
+            rows[j, j:] -= rows[k, j:] * (rows[k, j, ...] / rows[k, k])
+    return rows[None]
 
 
 def _solve(matrices: Any, sides: Any) -> Any:
-    rows = np.asarray(eliminated(np.concatenate([matrices, sides], axis=2))[0])
+    rows = eliminated(np.concatenate([matrices, sides], axis=2))[0]
     solved = rows[:, len(rows) :]
     for k in reversed(range(len(rows))):
         solved[k] /= rows[k, k]
         solved[:k] -= rows[:k, k, None] * solved[k]
-    return traced(solved[None])
+    return solved[None]
 
 
 def looped(body: Callable[..., Sequence[Any]], times: int, carried: Sequence[Any]) -> list[Any]:
@@ -205,7 +168,9 @@ def looped(body: Callable[..., Sequence[Any]], times: int, carried: Sequence[Any
         return place
 
     def read(place: StandIn, first: Any) -> Any:
-        return _differs(trace.add("read", place), 0) if is_flag(first) else trace.add("read", place)
+        return (
+            _apply("not_equal", trace.add("read", place), 0) if is_flag(first) else trace.add("read", place)
+        )
 
     firsts = [np.asarray(part) for part in carried]
     places, turns = [np.frompyfunc(variable, 1, 1)(part) for part in firsts], variable(1)
@@ -215,5 +180,5 @@ def looped(body: Callable[..., Sequence[Any]], times: int, carried: Sequence[Any
     for place, value in zip([*places, np.array(turns)], [*after, np.array(turn + 1)], strict=True):
         for pair in zip(place.flat, value.flat, strict=True):
             trace.add("write", *pair)
-    trace.add("again", goes_on.item() & (turn < times), start)
+    trace.add("again", (goes_on & (traced(turn) < times)).item(), start)
     return after

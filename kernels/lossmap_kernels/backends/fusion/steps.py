@@ -59,7 +59,7 @@ def listed(rules: Packing, name: str, inputs: list[Packing]) -> tuple[Listing, P
 
     def stand_in(source: tuple[str, ...], array: Packing, first: int) -> Any:
         values = [trace.add(*source, str(first + row)) for row in range(array.rows)]
-        values = [trace.add("ne", value, 0) for value in values] if array.kind is bool else values
+        values = [trace.add("not_equal", value, 0) for value in values] if array.kind is bool else values
         return traced(values).reshape(array.content)
 
     method = getattr(rules.built(partial(stand_in, ("shared",))), name)
@@ -75,12 +75,12 @@ class Fused:
 
     def __init__(self, rules: Any, machine: Machine) -> None:
         arrays: list[DeviceArray] = []
-        self.machine, self._packing = machine, packing_of(rules, arrays)
+        self._machine, self._packing = machine, packing_of(rules, arrays)
         numbers = np.concatenate([*arrays, [0.0]], axis=None)  # One more, so that there is a block.
         self._shared = machine.block(machine.backend.to_device(numbers))
 
     def __getattr__(self, name: str) -> "FusedMethod":
-        setattr(self, name, method := FusedMethod(self.machine, self._packing, name, self._shared))
+        setattr(self, name, method := FusedMethod(self._machine, self._packing, name, self._shared))
         return method
 
 
@@ -89,9 +89,8 @@ class FusedMethod:
         self._machine, self._shared, self._steps = machine, shared, partial(_steps, machine, rules, name)
 
     def _step(self, inputs: tuple[Any, ...]) -> tuple[StepKernel, Packing]:
-        return self._steps(
-            *[each.packing if type(each) is Packed else each.shape[:-1] for each in inputs]
-        ).value
+        forms = [each.packing if type(each) is Packed else each.shape[:-1] for each in inputs]
+        return self._steps(*forms).value
 
     def __call__(self, *inputs: Any) -> Any:
         (step, result), machine = self._step(inputs), self._machine
