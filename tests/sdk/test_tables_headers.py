@@ -65,6 +65,7 @@ FILES = {
     "a setting above units": ("Operator,Ann\nt,v\ns,mV\n--,--\n" + COMMAS, "t", "v"),
     "a setting above names like units": ("Operator:,Ann\nV,A\n--,--\n" + COMMAS, "V", "A"),
     "a setting above doubled tabs": ("Site\t\tOslo\nt\t\tv\n" + rows("{x}\t\t{y}\n"), "t", "v"),
+    "a site above names like units": ("Site\t\tOslo\nV\t\tA\n" + rows("{x}\t\t{y}\n"), "V", "A"),
     "a date above no header": ("Date:,2024-01-01\n" + COMMAS, "x", "y"),
     "a comment above labels": ("# made today\n" + rows("a{k} {x} {y}\n"), "x2", "y"),
     "units for names and units": ("t,V,A\ns,mV,mA\n" + rows("{x},{y},1\n"), "t", "V"),
@@ -192,6 +193,14 @@ def test_unknown_words_under_the_header_are_noted(tmp_path):
 def test_row_names_without_quotes_are_noted(tmp_path):
     assert "one name short" in read(tmp_path, "t\tv\n" + NAMED).remarks[0]
     assert not read(tmp_path, FILES["R, commas"][0]).remarks
+
+
+@pytest.mark.parametrize("units", ["", "mV\n"])
+@pytest.mark.parametrize("delimiter", ",;\t ")
+def test_a_lone_letter_above_row_numbers_names_the_values(tmp_path, units, delimiter):
+    body = rows("{k}" + delimiter + "{x}\n")
+    assert numbers(read(tmp_path, f"x\n{units}{body}")) == {"x": X}
+    assert numbers(read(tmp_path, f"results\n{body}"), ["y"]) == {"y": X}
 
 
 def test_a_decimal_comma_is_not_taken_for_row_names(tmp_path):

@@ -160,7 +160,7 @@ def test_decimals_that_begin_below_the_sample(tmp_path):
 
 @pytest.mark.parametrize("end", ["\n", " \r\n", "  # seen\n"])
 def test_aligned_columns_need_no_pass_row_by_row(tmp_path, monkeypatch, end):
-    monkeypatch.delattr("lossmap.tables.conversion.Converter.read_rows")
+    monkeypatch.delattr("lossmap.tables.delimited._Converter.read_rows")
     values = np.random.default_rng(0).normal(0, 100, (30_000, 2))  # More than one block.
     values[5] = [1, np.nan]
     lines = [f"{t:14.6f} \t{mag:12.4f}   C#{end}" for t, mag in values]

@@ -27,6 +27,7 @@ _SHAPES = 'Write columns, as {"x": [1, 2], "y": [3, 5]}, or records, as [{"x": 1
 
 def count_signs(text: bytes, signs: Iterable[str]) -> list[int]:
     """How often each occurs. NumPy is several times as quick at it as `bytes.count`."""
+    check_cancelled()
     blocks = np.array_split(np.frombuffer(text, np.uint8), 1 + (len(text) >> 21))
     return [sum(int(np.count_nonzero(block == ord(sign))) for block in blocks) for sign in signs]
 

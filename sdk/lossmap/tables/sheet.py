@@ -7,10 +7,10 @@ from lossmap.schema.reading import Reading
 from lossmap.settings import Settings
 from lossmap.tables.assembly import assemble
 from lossmap.tables.cells import column_name, from_cells
-from lossmap.tables.placement import SAMPLE_ROWS, find_placement
-from lossmap.tables.spelling import STATED, decimal_mark
+from lossmap.tables.placement import find_placement
+from lossmap.tables.spelling import decimal_mark
 from lossmap.tables.table import Table, check_size
-from lossmap.tables.vocabulary import Row, is_footnote, is_row
+from lossmap.tables.vocabulary import SAMPLE_ROWS, Row, is_footnote, is_row
 from lossmap_kernels.errors import InputError
 
 
@@ -19,19 +19,19 @@ def from_sheet(cells: Sequence[Sequence[Any]], read: Reading, settings: Settings
     check_size(len(cells), len(cells[0]) if cells else 0, settings)
     top = read.header if isinstance(read.header, int) else 1
     head = enumerate(cells[top - 1 : top + SAMPLE_ROWS], top)
-    placement = find_placement([(number, as_text(row), "") for number, row in head], read.header)
-    width = len(placement.names)
-    below = cells[placement.start - 1 :]
+    names, start, remarks = find_placement([(number, as_text(row), "") for number, row in head], read.header)
+    width, below = len(names), cells[start - 1 :]
     rows = [row for row in below if isinstance(row[0], int | float) or is_row(as_text(row), width)]
     while rows and is_footnote(as_text(rows[-1]), width):
         rows.pop()
     check_size(len(rows), width, settings)
-    if not any(placement.names) and any(any(as_text(row[width:])) for row in rows):
+    if not any(names) and any(any(as_text(row[width:])) for row in rows):
         raise InputError("data: a few rows have more values than the rest. Add a header that names them all.")
     texts = (cell.strip() for row in rows[:SAMPLE_ROWS] for cell in row if isinstance(cell, str))
-    mark = STATED[read.decimal] if read.decimal else decimal_mark(texts)
-    last = as_text(rows[-1])
-    return assemble(placement, lambda at, n: from_cells([row[at] for row in rows[:n]], mark), len(rows), last)
+    mark, last = decimal_mark(texts, read.decimal), as_text(rows[-1])
+    return assemble(
+        names, remarks, lambda at, n: from_cells([row[at] for row in rows[:n]], mark), len(rows), last
+    )
 
 
 def as_text(row: Sequence[Any]) -> Row:

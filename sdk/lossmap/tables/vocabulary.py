@@ -2,18 +2,19 @@
 
 import re
 from itertools import pairwise
-from operator import eq
 
 from lossmap.tables.spelling import MISSING, is_value
 
 Row = list[str]
 """Cells as stripped text."""
+Sample = list[tuple[int, Row, str]]
+"""For each of a file's first `SAMPLE_ROWS` rows: the number of its line, its cells, and any text."""
+SAMPLE_ROWS = 1000
 
-_YEARS = range(1900, 2101)
 RULE = re.compile(r"#*[-=_*+:~ ]{2,}")
 _SENTENCE = re.compile(r"[A-Z][a-z]*(?:(?: [a-z]{2,})+|(?: \w+)+, .*)")
 _FOOTNOTE = re.compile(r"^[*†]|: |=|^\S+ \S+ ")
-_NAME = re.compile(r"(?:of )?[^\s,;:]*[^\s,;:.!?](?: [(\[].*[)\]])?")  # "# of rooms" is no comment.
+NAME = re.compile(r"(?:of )?[^\s,;:]*[^\s,;:.!?](?: [(\[].*[)\]])?")  # "# of rooms" is no comment.
 _UNIT = re.compile(
     r"\[.*\]|\(.*\)|[%‰°$€£].?|\w{1,7}/[\w^/]{1,7}|(?:10|\w{1,2})\^.*|\d+[sdn]|(?i:yy.*|hh:mm.*|dd[-./].*)"
     r"|[pnuµμmckMG]?(?:m[23²³]?|[gsVAWJNKLlΩ]|Hz|Pa|eV|Wh|mol|bar|rad|pc|yr|Jy|dBm?|[oO]hm)|[pnuµμm][FTM]|hPa"
@@ -44,16 +45,18 @@ def kind_of(*cells: str) -> str:
     return max(("gap", "number", "date", "word"), key=kinds.count)
 
 
-def are_words(cells: Row) -> bool:
-    """Whether each is at most one word, with perhaps a unit in brackets."""
-    return all(map(_NAME.fullmatch, filter(None, cells)))
-
-
 def is_footnote(row: Row, width: int) -> bool:
     """A line such as `Source: …`. Where empty cells pad it, it must read unlike the label of a row."""
-    if width == 1 or row.count("") != len(row) - 1:
-        return False
-    return kind_of(*row) == "word" and (len(row) == 1 or bool(_FOOTNOTE.search("".join(row))))
+    is_lone = width > 1 and row.count("") == len(row) - 1
+    return is_lone and kind_of(*row) == "word" and (len(row) == 1 or bool(_FOOTNOTE.search("".join(row))))
+
+
+def title_weight(cells: Row, text: str, has_labels: bool) -> float:
+    """Much for a detail such as `Operator,Ann`. A little for a sentence, or `Site,Oslo` above no labels."""
+    key, *rest = [cell.lower() for cell in cells if cell.lstrip("#")] or [""]
+    if key.endswith((":", "=")) or (len(rest) == 1 and key in _KEYS):
+        return 2
+    return 0.6 * bool(_SENTENCE.fullmatch(text) or (len(rest) == 1 and key in _LABELS and not has_labels))
 
 
 def unit_share(cells: Row) -> float:
@@ -73,32 +76,15 @@ def is_numbering(values: Row) -> bool:
     numbers = list(dict.fromkeys(map(int, values))) if are_small(values) else []
     steps = {after - before for before, after in pairwise(numbers)}
     is_even = len(steps) == 1 and min(steps) > 0 and (len(numbers) > 2 or numbers == [1, 2])
-    return is_even or (bool(numbers) and all(number in _YEARS for number in numbers))
+    return is_even or (bool(numbers) and all(1900 <= number <= 2100 for number in numbers))
 
 
 def stands_out(head: Row, rows: list[Row]) -> bool:
     """A row of 0, 1, 2 (pandas' default names) or of years, above rows that are nothing like it."""
-    if len(head) < 2 or not is_numbering(head) or int(head[1]) != int(head[0]) + 1:
+    if len(head) < 2 or not is_numbering(head) or int(head[1]) != int(head[0]) + 1 or 0 < int(head[0]) < 1900:
         return False
-    rest = [list(filter(is_value, row)) for row in rows]
-    if int(head[0]) in _YEARS:
-        return not any(map(is_numbering, rest))
-    return head[0] == "0" and not any(map(are_small, rest))
-
-
-def title_weight(cells: Row, text: str = "") -> float:
-    """Much for a detail such as `Site:,Oslo` or `Operator,Ann`, and a little for a sentence."""
-    key, *rest = [cell for cell in cells if cell.lstrip("#")] or [""]
-    is_detail = key.endswith((":", "=")) or (len(rest) == 1 and key.lower() in _KEYS)
-    return 2 if is_detail else 0.6 * bool(_SENTENCE.fullmatch(text))
-
-
-def count_details(rows: list[Row]) -> int:
-    """Above a table of text. `Operator,y` is its header after all if a cell of the next row recurs."""
-    for place, (cells, below) in enumerate(pairwise(rows[:-1])):
-        if not title_weight(cells) or any(any(map(eq, below, row)) for row in rows[place + 2 :]):
-            return place
-    return max(len(rows) - 2, 0)
+    is_alike = are_small if int(head[0]) == 0 else is_numbering
+    return not any(is_alike(list(filter(is_value, row))) for row in rows)
 
 
 def is_labelled(cells: Row, rows: list[Row]) -> bool:
