@@ -10,7 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
-from lossmap_kernels.backends.program import Program
+from lossmap_kernels.backends.program import Program, program
 from lossmap_kernels.forks import fork_safe_lock
 from lossmap_kernels.threads import Pending, cores
 from lossmap_kernels.tiles import MAX_CELLS, cells_per_tile
@@ -81,9 +81,6 @@ class Backend(ABC):
         """Among how many to cut a sweep, where there are so many threads to run its tiles."""
         return workers
 
-    def cells_per_tile(self, cells: int, seconds: float, workers: int, most: int) -> int:
-        return cells_per_tile(cells, seconds, self.sharers(workers), most)
-
     def runs_per_tile(self, cells: int, seconds: float, workers: int, most: int, rows: int) -> int:
         """Like `cells_per_tile`, where a solver that keeps its state here runs from every cell."""
         return cells_per_tile(cells, seconds, workers, most)
@@ -152,14 +149,14 @@ class CompilingBackend(Backend, Generic[Compiled]):
     @abstractmethod
     def compile(self, program: Program) -> Compiled: ...
 
-    def compiled(self, program: Program) -> Compiled:
-        with self._lock:
-            entry = self._entries(program)
+    def compiled(self, sums: Program) -> Compiled:
+        with self._lock:  # By its fields, since two threads may each have built the same program.
+            entry = self._entries(sums.written, sums.outer, sums.inner, sums.tall, sums.dtype)
         return entry.value
 
-    def _timed_compile(self, program: Program) -> Compiled:
+    def _timed_compile(self, *fields: Any) -> Compiled:
         start = perf_counter()
-        compiled = self.compile(program)
+        compiled = self.compile(program(*fields))
         taken = perf_counter() - start
         self.compile_seconds = min(taken, self.compile_seconds or taken)
         return compiled

@@ -14,9 +14,9 @@ RUN = 64
 """The most rows that a lane adds up before its sum moves to float64. Also, 2⁶⁴ fits in a float32."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
-    """Sums over the rows, at every pairing of an outer with an inner point. `program` caches them.
+    """Sums over the rows, at every pairing of an outer with an inner point. Build one with `program`.
 
     It holds no data, grid or fixed value, so one compiled kernel serves them all.
     """

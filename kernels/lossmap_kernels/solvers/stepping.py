@@ -45,6 +45,7 @@ class Stepping(NamedTuple):
         return self._aimed(Place(zeros, loss, points), gradient, rates, self.rule.init(gradient))
 
     def resume(self, gradient: Array, rates: Array, memory: Array, trial: Array, *place: Array) -> Walk:
+        """From a saved walk's arrays, with those of its memory stacked."""
         return Walk(Place(*place), gradient, rates, tuple(memory), trial)
 
     def land(self, walk: Walk, points: Array, loss: Array, gradient: Array) -> Walk:

@@ -12,7 +12,7 @@ from lossmap_kernels.backends.fusion import MOST_FUSED, fused, iterate, on_host,
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
-from lossmap_kernels.solvers.stepping import Place, Stepping, Walk
+from lossmap_kernels.solvers.stepping import Place, Stepping
 from lossmap_kernels.threads import check_cancelled
 
 _LONGEST_STEP = 0.1
@@ -86,7 +86,8 @@ class Walkers:
 
     def resume(self, state: Mapping[str, Array]) -> None:
         """In place of `begin`."""
-        self._walk = self._rules.resume(*(state[name] for name in (*Walk._fields[1:], *Place._fields)))
+        names = "gradient", "rates", "memory", "trial", *Place._fields
+        self._walk = self._rules.resume(*(state[name] for name in names))
         self._batches = islice(self._batches, int(state["step"][0]) + 1, None)
 
     def _observe(self, points: DeviceArray) -> tuple[DeviceArray, ...]:

@@ -23,6 +23,7 @@ def schedule(
     """Steps that compute `nodes` in order, reusing the memory of all but the `kept` ones.
 
     `shape` gives equal values for nodes whose arrays have the same shape, and a false one for scalars.
+    `form` is the field of each `Operator` that computes it.
     """
     last_use = {arg: node for node in nodes for arg in node.args}
     spare = set(nodes) - set(kept)
@@ -53,10 +54,11 @@ def _prepared(roots: tuple[Node, ...], form: str) -> tuple[tuple[Node, ...], lis
     return roots, [node for node in nodes if not node.args], steps
 
 
-def _values(roots: Sequence[Node], form: str, number: Callable[[float], Any], **sources: Any) -> list[Any]:
+def _values(roots: Sequence[Node], form: str, number: Callable[[Any], Any], **sources: Any) -> list[Any]:
     expanded, leaves, steps = _prepared(tuple(roots), form)
     with np.errstate(all="ignore"):
-        values = {n: number(n.value) if n.op == "constant" else sources[n.op][n.value] for n in leaves}
+        values = {leaf: sources[leaf.op][leaf.value] for leaf in leaves if leaf.op != "constant"}
+        values |= {leaf: number(np.float64(leaf.value)) for leaf in leaves if leaf.op == "constant"}
         run(steps, values)
     return [values[root] for root in expanded]
 
@@ -72,6 +74,4 @@ def enclose(
     roots: Sequence[Node], columns: Mapping[int, Enclosure], parameters: Sequence[Enclosure]
 ) -> list[Enclosure]:
     """Where each root's values lie, for any columns and parameters within theirs."""
-    return _values(
-        roots, "enclosure", lambda at: Enclosure.at(np.float64(at)), column=columns, parameter=parameters
-    )
+    return _values(roots, "enclosure", Enclosure.at, column=columns, parameter=parameters)

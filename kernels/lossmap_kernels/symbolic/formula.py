@@ -67,7 +67,8 @@ def _parse(text: str, max_depth: int, known: frozenset[str]) -> Formula:
     check_order(tokens, max_depth)
     parsed = Parser(tokens, max_depth)
     eulers = _eulers(parsed, known)
-    names: dict[str, tuple[Node, Token]] = {}
+    names: dict[str, int] = {}
+    places: dict[str, int] = {}
 
     def named(node: Node) -> Node:
         if node.op != "column":
@@ -75,16 +76,20 @@ def _parse(text: str, max_depth: int, known: frozenset[str]) -> Formula:
         if (word := parsed.words[node.value]).kind == "text":
             remedy = 'Compare it with a column alone, as in a*(site == "north"). Names go in backticks.'
             raise word.error(f"the text {word.text[:40]} is not arithmetic", remedy)
-        return EULER if word in eulers else names.setdefault(word.meaning, (parameter(len(names)), word))[0]
+        if word in eulers:
+            return EULER
+        places.setdefault(word.meaning, word.start + 1)
+        return parameter(names.setdefault(word.meaning, len(names)))
 
     def with_parts(kind: str) -> tuple[tuple[str, ...], ...]:
         return tuple(dict.fromkeys((word.meaning, *word.parts) for word in parsed.words if word.kind == kind))
 
+    graph = rewrite([parsed.graph], named)[0]
     cuts = [tokens[0].start if target else 0, *sorted(word.start for word in eulers), len(text)]
     return Formula(
-        graph=rewrite([parsed.graph], named)[0],
+        graph=graph,
         names=tuple(names),
-        places=tuple(word.start + 1 for _, word in names.values()),
+        places=tuple(places.values()),
         quoted=frozenset(word.meaning for word in parsed.words if word.kind == "quoted"),
         target=target,
         text=text[cuts[0] :],
@@ -107,9 +112,8 @@ def _eulers(parsed: Parser, known: frozenset[str]) -> set[Token]:
     bases = letters & exponents.keys()
     may_be_a_column = "E" in known and all(word.meaning != "E" for word in parsed.words)
     if bases != letters or may_be_a_column:
-        return {
-            base for base in bases if any(n.op in ("column", *FUNCTIONS) for n in walk([exponents[base]]))
-        }
+        named = ("column", *FUNCTIONS)
+        return {base for base in bases if any(node.op in named for node in walk([exponents[base]]))}
     return bases
 
 

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -20,9 +19,9 @@ _THREADS = 64
 """Few, since a step may want every register that a thread can have."""
 
 
-@dataclass(frozen=True)
 class Machine(ABC):
-    backend: Any
+    def __init__(self, backend: Any) -> None:
+        self.backend = backend
 
     @abstractmethod
     def load(self, listing: Listing) -> StepKernel: ...

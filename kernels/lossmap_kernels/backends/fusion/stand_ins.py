@@ -112,7 +112,8 @@ class Traced(np.ndarray[Any, Any]):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "reduce":
-            return reduce(ufunc, np.moveaxis(inputs[0], options.get("axis", 0), 0)[:, None])[0, ...]
+            slices = np.moveaxis(inputs[0], options.get("axis", 0), 0)[:, None]  # Arrays, never bare numbers.
+            return reduce(ufunc, slices)[0, ...]
         if definition := _DEFINITIONS.get(ufunc.__name__):
             result = definition(*map(traced, inputs))
         else:
@@ -128,7 +129,7 @@ class Traced(np.ndarray[Any, Any]):
             return _solve(*args)
         return traced(super().__array_function__(function, types, args, options))
 
-    def __pow__(self, exponent: Any) -> Any:
+    def __pow__(self, exponent: Any, _: None = None, /) -> Any:
         if np.isscalar(exponent) and exponent in (0.5, -0.5):
             return np.sqrt(self) if exponent == 0.5 else 1 / np.sqrt(self)
         return np.square(self) if np.isscalar(exponent) and exponent == 2 else np.power(self, exponent)
@@ -146,7 +147,7 @@ def eliminated(table: Any) -> Any:
     rows = traced(table[0]).copy()
     for k in range(len(rows)):
         for j in range(k + 1, len(rows)):
-            rows[j, j:] -= rows[k, j:] * (rows[k, j, ...] / rows[k, k])
+            rows[j, j:] -= rows[k, j:] * (rows[k, j, None] / rows[k, k])
     return rows[None]
 
 
@@ -168,9 +169,8 @@ def looped(body: Callable[..., Sequence[Any]], times: int, carried: Sequence[Any
         return place
 
     def read(place: StandIn, first: Any) -> Any:
-        return (
-            _apply("not_equal", trace.add("read", place), 0) if is_flag(first) else trace.add("read", place)
-        )
+        number = trace.add("read", place)
+        return trace.add("not_equal", number, 0) if is_flag(first) else number
 
     firsts = [np.asarray(part) for part in carried]
     places, turns = [np.frompyfunc(variable, 1, 1)(part) for part in firsts], variable(1)

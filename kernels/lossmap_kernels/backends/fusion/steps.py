@@ -43,11 +43,13 @@ def _unpacked(machine: Machine, packing: Packing, block: Block) -> Any:
     return array.reshape(*packing.content[:-1], array.shape[-1])
 
 
-def _load(machine: Machine, rules: Packing, name: str, *inputs: Any) -> tuple[StepKernel, Packing]:
+def _load(
+    kind: type[Machine], backend: Any, rules: Packing, name: str, *inputs: Any
+) -> tuple[StepKernel, Packing]:
     """An input is given by its packing or, for an array, by its shape without the runs."""
     packings = [each if isinstance(each, Packing) else packing(float, (*each, 1)) for each in inputs]
     listing, result = listed(rules, name, packings)
-    return machine.load(listing), result
+    return kind(backend).load(listing), result
 
 
 _steps = lru_cache(KERNELS_KEPT)(partial(Pending, _load))
@@ -86,7 +88,8 @@ class Fused:
 
 class FusedMethod:
     def __init__(self, machine: Machine, rules: Packing, name: str, shared: Block) -> None:
-        self._machine, self._shared, self._steps = machine, shared, partial(_steps, machine, rules, name)
+        self._machine, self._shared = machine, shared
+        self._steps = partial(_steps, type(machine), machine.backend, rules, name)
 
     def _step(self, inputs: tuple[Any, ...]) -> tuple[StepKernel, Packing]:
         forms = [each.packing if type(each) is Packed else each.shape[:-1] for each in inputs]
