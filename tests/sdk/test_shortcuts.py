@@ -6,6 +6,7 @@ import pytest
 import lossmap
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.models.formula import objective, settling
+from lossmap_kernels.objective import Bounds
 from lossmap_kernels.surfaces import division
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.threads import one_thread
@@ -42,6 +43,9 @@ def exact(formula, data, points, loss="mse"):
         f = eval(formula, names | columns | given) + 0 * y
         terms = {
             "mse": lambda: ((f - y) / sigma) ** 2,
+            "mae": lambda: np.abs(f - y) / sigma,
+            "quantile": lambda: np.abs(f - y) / sigma / 2,
+            "huber": lambda: np.where((r := np.abs(f - y) / sigma) < 1, r * r / 2, r - 0.5),
             "log_loss": lambda: -(y * np.log(f) + (1 - y) * np.log1p(-f)),
             "poisson": lambda: 2 * (np.where(y > 0, y * np.log(y / f), 0) + f - y),
             "nll": lambda: -np.log(f) * len(y),
@@ -49,7 +53,8 @@ def exact(formula, data, points, loss="mse"):
         weights = np.broadcast_to(weights, y.shape) / np.broadcast_to(weights, y.shape).sum()
         value = (terms @ weights).astype(float)
         delta = np.finfo(float).eps * np.sqrt(((np.abs(f) + np.abs(y)) / sigma) ** 2 @ weights).astype(float)
-        return value, 100 * delta * (np.sqrt(np.abs(value)) + delta)
+        slope = 1 if loss in ("mae", "quantile") else np.sqrt(np.abs(value)) + delta
+        return value, 100 * delta * slope
 
 
 def check(data, formula, grid, loss="mse", cells=60, **fields):
@@ -156,6 +161,56 @@ def test_nearly_exact_fits_on_a_cell(noise, offset):
 )
 def test_what_is_made_to_fool_a_shortcut(formula, grid):
     check(noisy("sin(a*x + b)", rows=3000), formula, grid)
+
+
+@pytest.mark.parametrize("loss", ["mae", "huber", "quantile"])
+@pytest.mark.parametrize(
+    ("formula", "columns"),
+    [
+        ("a + b*x", ""),
+        (PEAK, "w"),
+        ("max(a*x, min(b, 3 - x)) + abs(a - 1.2)", "s"),
+        ("a*relu(x - b)**2", "ws"),
+    ],
+)
+def test_rows_that_stay_clear_of_the_kinks_are_interpolated(formula, columns, loss):
+    data, random = noisy(formula, rows=3000, noise=1), np.random.default_rng(1)
+    data |= {name: random.uniform(0.5, 2, 3000) for name in columns}
+    data["y"][:30] *= 1e6
+    grid = {"a": (1, 1.4, 90), "b": (0.6, 1, 80)}
+    assert check(data, formula, grid, loss).run.method == "interpolated"
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "a*x + b + 50*exp(-((a - 1.0056179775280898)/1e-5)**2)",  # Every row crosses, between the nodes.
+        "a*x + b + 9*exp(-((x - a)/0.001)**2)",
+        "a*x + b + 1e-3/(a - 1.3)",
+        "a*x + sqrt(b - 0.7)",
+        "a*x + max(b, log(x + 1 - a))",
+        "where(x > a, a*x, b)",
+        "a*x + b",  # Every row lies on its kink at one cell.
+    ],
+)
+@pytest.mark.parametrize("noise", [0, 2])
+def test_what_is_made_to_fool_the_steady_rows(formula, noise):
+    grid = {"a": (0.5, 2, 76), "b": (0.5, 2, 76)}
+    check(noisy("a*x + b", rows=2000, noise=noise), formula, grid, "mae")
+
+
+def test_a_kink_that_moves_along_a_column_leaves_the_other_rows_to_interpolate():
+    data, formula = noisy("tanh(a*abs(x - b))", rows=5000), "tanh(a*abs(x - b)) + 0.01*z"
+    data["z"] = np.random.default_rng(1).normal(size=5000)
+    rows = graphs.objective(formula, data, ["a", "b"], "numpy", "mse")
+    steady, restless = rows.parted(Bounds(np.array([1, 0.7]), np.array([2, 0.9])))
+    is_restless = (data["x"] > 0.7) & (data["x"] < 0.9)
+    np.testing.assert_array_equal(restless, np.flatnonzero(is_restless))
+    squares = (np.tanh(1.5 * np.abs(data["x"] - 0.8)) + 0.01 * data["z"] - data["y"]) ** 2
+    assert steady.losses(np.array([[1.5], [0.8]])) == pytest.approx(
+        squares[~is_restless].sum() / 5000, rel=1e-13
+    )
+    assert check(data, formula, {"a": (1, 2, 90), "b": (0.7, 0.9, 80)}).run.method == "interpolated"
 
 
 def test_a_pole_costs_only_the_cells_beside_it():
@@ -271,7 +326,7 @@ def test_few_valued_columns_split_the_rows_even_if_a_value_is_rare():
     assert check(data, formula, BOX, cells=20).run.method == "condensed"
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(55))
 def test_random_formulas(seed):
     random = np.random.default_rng(seed)
     names = "abc"[: random.choice([1, 2, 2, 3])]
@@ -285,8 +340,9 @@ def test_random_formulas(seed):
     grid = {
         name: (low, low + 10 ** random.uniform(-2, 0.5), size) for name, low in zip(names, lows, strict=False)
     }
+    loss = "mse" if seed < 40 else ("mae", "huber", "quantile")[seed % 3]
     try:
-        check(data, formula, grid, cells=20)
+        check(data, formula, grid, loss, cells=20)
     except lossmap.InputError as error:
         assert "not finite at any cell" in str(error)
         with pytest.raises(lossmap.InputError):
@@ -300,12 +356,15 @@ def test_random_formulas(seed):
         {"penalty": "0.3*(a - 2)^2 + 0.1*abs(b)"},
         {"surface": False},
         {"dtype": "float32"},
+        {"loss": "huber", "dtype": "float32"},
+        {"loss": "mae", "split": {"test_size": 0.4}, "penalty": "0.3*(a - 2)^2"},
         {"loss": {"formula": "log(1 + (prediction - target)^2)"}},
         {"grid": dict.fromkeys("abc", (0.5, 2, 36)), "fixed": {}},
     ],
 )
 def test_with_other_fields(backend, fields):
-    data, formula = noisy(PEAK, rows=20_000), "c*tanh(a*x/3 + b)"
+    rows = 2000 if fields.get("loss") in ("huber", "mae") else 20_000
+    data, formula = noisy(PEAK, rows=rows), "c*tanh(a*x/3 + b)"
     fields = {"grid": {"a": (0.5, 2, 150), "b": (0.5, 2, 140)}, "fixed": {"c": 1.5}} | fields
     land = compute(data, formula, backend=backend, **fields)
     direct = compute(data, formula, backend="cpu", method="direct", **fields | {"dtype": "float64"})
@@ -348,12 +407,14 @@ def test_equal_cells_give_the_first_as_direct_does():
     assert abs(level.argmin.params["a"]) == 1.2
 
 
-def test_threads_change_no_bit(monkeypatch):
-    data, grid = noisy(PEAK, rows=70_000), {"a": (0.5, 2, 900), "b": (0.5, 2, 700)}
-    land = compute(data, PEAK, grid=grid)
+@pytest.mark.parametrize(("loss", "rows"), [("mse", 70_000), ("huber", 60)])
+def test_threads_change_no_bit(monkeypatch, loss, rows):
+    data, grid = noisy(PEAK, rows=rows), {"a": (0.5, 2, 900), "b": (0.5, 2, 700)}
+    land = compute(data, PEAK, grid=grid, loss=loss)
+    assert land.run.method in SHORTCUTS
     monkeypatch.setattr(Execution, "workers", 37)
     with one_thread():
-        np.testing.assert_array_equal(compute(data, PEAK, grid=grid).loss, land.loss)
+        np.testing.assert_array_equal(compute(data, PEAK, grid=grid, loss=loss).loss, land.loss)
 
 
 def test_direct_turns_off_the_linear_methods_too():

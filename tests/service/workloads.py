@@ -2,8 +2,9 @@
 
 import io
 import json
+import socket
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
 
@@ -57,6 +58,16 @@ def submit(server, request, **headers):
     reply = server.http.post("/v1/jobs", json=request, headers=headers)
     assert reply.status_code == 202, reply.text
     return reply.json()["id"]
+
+
+@contextmanager
+def call(server, path, request, held_back=0):
+    """A connection that has sent a request, but for its last bytes, and has read nothing."""
+    body = json.dumps(request).encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as caller:
+        caller.sendall(head.encode() + body[: len(body) - held_back])
+        yield caller
 
 
 def contents(reply):
@@ -129,5 +140,6 @@ AUTO = {"method": "auto", "backend": "numpy"}
 SHORTCUTS = {
     "condensed": wave(120, rows=6000, split={"test_size": 0.5}, **AUTO),
     "interpolated": wave(700, rows=12, surface=False, **AUTO),
+    "interpolated under kinks": wave(400, rows=300, loss={"name": "huber", "delta": 3}, **AUTO),
     "condensed profile": wave(25, rows=6000, **_PROFILE, **AUTO),
 }

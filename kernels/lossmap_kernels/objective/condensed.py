@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,20 +40,8 @@ class Condensed(Wrapper):
     is_exact = False
 
     @classmethod
-    def of(
-        cls, real: Objective, few: Objective, offset: float, box: Bounds, floor: float, curvatures: Array
-    ) -> Condensed:
-        fields = real.rows, real.kind, real.reference, real.backend, real.scale
-        return cls(
-            *fields,
-            limits=real.limits,
-            real=real,
-            few=few,
-            offset=offset,
-            box=box,
-            floor=floor,
-            curvatures=curvatures,
-        )
+    def of(cls, real: Objective, few: Objective, **certified: Any) -> Condensed:
+        return cls(*real.basics, limits=real.limits, real=real, few=few, **certified)
 
     def _routed(self, points: Array, by_few: _ByFew, by_real: Callable[[Array], _Arrays]) -> _Arrays:
         """Both give arrays with the points last. `by_few` also says for which of them it is certified."""

@@ -59,6 +59,11 @@ class Objective(ABC, Once):
                 self.scale = self.scale / outputs / self.rows.total_weight()
 
     @property
+    def basics(self) -> tuple[Rows, LossKind, Array, str, float]:
+        """The first fields of any objective that stands for the same loss."""
+        return self.rows, self.kind, self.reference, self.backend, self.scale
+
+    @property
     def moving(self) -> int:
         return len(self.reference)
 
@@ -296,6 +301,19 @@ class Objective(ABC, Once):
     def heights(self, parameters: Sequence[Enclosure]) -> Array:
         """The most that |Im loss| reaches, for complex parameters; infinity unless the loss is analytic."""
         return np.array(np.inf)
+
+    @property
+    def has_steady_rows(self) -> bool:
+        """Whether it has kinks, and can tell which rows stay on one side of them all throughout a box."""
+        return False
+
+    def steady_heights(self, parameters: Sequence[Enclosure]) -> Array:
+        """As `heights`, of those rows' part of the loss, whichever they are."""
+        raise NotImplementedError
+
+    def parted(self, box: Bounds) -> tuple[Objective, Array]:
+        """The steady rows' part of the loss, which is smooth, and the numbers of the *restless* others."""
+        raise NotImplementedError
 
     def condensation(self, demand: Demand) -> Condensation | None:
         """What condensing the rows for a demand would come to. It costs little to ask."""

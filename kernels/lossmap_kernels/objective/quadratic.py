@@ -115,5 +115,4 @@ def reduced(source: Objective) -> Objective:
     """The objective as a `Quadratic`, if it is one."""
     if not source.is_quadratic(source.everything):
         return source
-    fields = source.rows, source.kind, source.reference, source.backend, source.scale
-    return Quadratic(*fields, limits=source.limits, source=source)
+    return Quadratic(*source.basics, limits=source.limits, source=source)

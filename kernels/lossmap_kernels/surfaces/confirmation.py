@@ -10,7 +10,7 @@ from lossmap_kernels.surfaces.surface import Surface
 from lossmap_kernels.sweep import Cell, Execution, Swept
 from lossmap_kernels.tiles import tile_shape
 
-_RIVALS, _MOST_ROWS = (8, 64), 1 << 20
+_LEAST_RIVALS, _MOST_RIVALS, _MOST_ROWS = 8, 64, 1 << 20
 """How many of the lowest cells are summed, as the rows of them all allow. Only a level floor has more."""
 
 
@@ -26,7 +26,7 @@ def confirm_lowest(surface: Surface, swept: Swept, execution: Execution) -> None
         if (name := prefix + "loss") not in summary["best"] or surface.is_exact(prefix):
             continue
         best, layer = summary["best"][name], arrays.get(name)
-        most = int(np.clip(_MOST_ROWS // len(objective.rows), *_RIVALS))
+        most = min(max(_MOST_ROWS // len(objective.rows), _LEAST_RIVALS), _MOST_RIVALS)
         cells = [best] if layer is None else _rivals(swept, name, most)
         losses = objective.by_rows().losses(np.column_stack([_point(surface, cell) for cell in cells]))
         losses = losses.astype(surface.dtype)

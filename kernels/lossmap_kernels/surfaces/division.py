@@ -18,11 +18,17 @@ LOOK_SECONDS = 1.5e-3
 _MOST_LOOKS = 100
 _AT_RISK, _AT_RISK_IF_PROMISING, _OF_SAVINGS = 0.005, 0.12, 0.15
 """Looking may take these shares of the time that it might save, and of what it has saved so far."""
+_UNDER_KINKS = 0.2
+"""Only this much of that goes to a loss with kinks, which gains less and less surely."""
 _MOST_KNOTS = 1 << 19
 _FEW_CELLS = 40
 """Compiled code sums so many in less time than condensing takes, and they are not worth dividing."""
 _SURE_GAIN = 1.3
+_MOST_PARTED = 0.6
+"""Of the exact time. Parting runs on one thread, and a sample misjudges the share of restless rows."""
 _SERIES_SECONDS = 8e-4
+_PARTING_SECONDS = 1e-8
+"""For each operation and row."""
 
 
 @dataclass
@@ -44,9 +50,13 @@ def look_seconds(objective: Objective) -> float:
     return LOOK_SECONDS * max(1, objective.operations / 25)
 
 
+def _allowed(objective: Objective, seconds: float) -> float:
+    """For looking. An estimate must come quickly too, so a very long formula gets no look at all."""
+    return min(seconds * (1 if objective.is_analytic else _UNDER_KINKS), _MOST_LOOKS * LOOK_SECONDS)
+
+
 def is_worth_a_look(objective: Objective, seconds: float) -> bool:
-    """An estimate must come quickly too, so a very long formula gets none."""
-    return 2 * look_seconds(objective) < min(seconds, _MOST_LOOKS * LOOK_SECONDS)
+    return 2 * look_seconds(objective) < _allowed(objective, seconds)
 
 
 def divide(objective: Objective, whole: Prospect, dtype: str) -> list[Way]:
@@ -64,7 +74,7 @@ def divide(objective: Objective, whole: Prospect, dtype: str) -> list[Way]:
         shape, saved = costliest.prospect.shape, root.way.seconds - _seconds([leaf.way for leaf in leaves])
         axes = sorted((k for k, size in enumerate(shape) if size > 1), key=lambda k: -shape[k])[:3]
         one_cut = 2 * len(axes) * look_seconds(objective)
-        affordable = min(at_risk * root.way.seconds + _OF_SAVINGS * max(saved, 0), _MOST_LOOKS * LOOK_SECONDS)
+        affordable = _allowed(objective, at_risk * root.way.seconds + _OF_SAVINGS * max(saved, 0))
         is_slight = prod(shape) <= _FEW_CELLS or costliest.way.seconds < 4 * one_cut
         if is_slight or (spent := spent + one_cut) > affordable:
             return root.best_ways()
@@ -78,6 +88,8 @@ def divide(objective: Objective, whole: Prospect, dtype: str) -> list[Way]:
 
 def _is_promising(objective: Objective, whole: _Part, dtype: str) -> bool:
     """Whether an eighth of the grid, near its middle, would take far less than its share of the time."""
+    if not objective.is_analytic:  # A smaller box always has more steady rows.
+        return True
     if whole.way.seconds < 16 * look_seconds(objective) or whole.prospect.cells < 8 * _FEW_CELLS:
         return False
     eighth = whole.prospect
@@ -92,13 +104,8 @@ def _best_way(objective: Objective, prospect: Prospect, dtype: str) -> Way:
         return exact
     ways = [exact if dtype == "float64" else exact._replace(summing=2.5 * exact.summing)]
     by_cell, rows = objective.step_seconds((), prospect.cells), len(objective.rows)
-    knots = tuple(span.nodes or len(span.values) for span in prospect.spans)
-    if knots != prospect.shape and prod(knots) <= _MOST_KNOTS:
-        missed = by_cell * prospect.share_below(1.5 * prospect.error / prospect.tolerance)
-        summing = exact_method(objective, knots, "float64").seconds + missed
-        ways.append(
-            Way(prospect.spans, summing, _SERIES_SECONDS, _product_seconds(prospect.spans), prospect.error)
-        )
+    if objective.is_analytic and (way := _interpolating(objective, prospect, prospect.spans)):
+        ways.append(way)
     may_condense = min(way.seconds for way in ways) > 2 * look_seconds(objective) + 8e-8 * rows
     if may_condense and prospect.cells > _FEW_CELLS and (plan := prospect.condensation):
         missed = by_cell * prospect.share_below(plan.floor) + 2 * objective.step_seconds((), 1)
@@ -107,8 +114,30 @@ def _best_way(objective: Objective, prospect: Prospect, dtype: str) -> Way:
             ways.append(
                 way._replace(summing=summing, preparing=way.preparing + plan.seconds, condensation=plan)
             )
+    if objective.has_steady_rows and (way := _parting(objective, prospect, exact.seconds)):
+        ways.append(way)
     best = min(ways, key=lambda way: way.seconds)
     return best if _SURE_GAIN * best.seconds < exact.seconds else exact
+
+
+def _interpolating(objective: Objective, prospect: Prospect, spans: list[Span]) -> Way | None:
+    knots = tuple(span.nodes or len(span.values) for span in spans)
+    if knots == prospect.shape or prod(knots) > _MOST_KNOTS:
+        return None
+    missed = prospect.share_below(1.5 * prospect.error / prospect.tolerance)
+    summing = exact_method(objective, knots, "float64").seconds
+    summing += missed * objective.step_seconds((), prospect.cells)
+    return Way(spans, summing, _SERIES_SECONDS, _product_seconds(spans), prospect.error)
+
+
+def _parting(objective: Objective, prospect: Prospect, exact_seconds: float) -> Way | None:
+    """Interpolating the steady rows, and summing the restless ones at every cell."""
+    share = prospect.restless_share
+    if share > _MOST_PARTED or not (way := _interpolating(objective, prospect, prospect.steady_spans)):
+        return None
+    parting = _SERIES_SECONDS + _PARTING_SECONDS * objective.operations * len(objective.rows)
+    way = way._replace(preparing=way.preparing + parting, restless=share * exact_seconds)
+    return way if way.seconds < _MOST_PARTED * exact_seconds else None
 
 
 def _product_seconds(spans: list[Span]) -> float:

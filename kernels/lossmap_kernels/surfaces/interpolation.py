@@ -1,13 +1,13 @@
 """A loss over a box of the grid, from its values at Chebyshev points."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod, sqrt
 
 import numpy as np
 
 from lossmap_kernels.arrays import EPSILON, Array
-from lossmap_kernels.objective import Objective
+from lossmap_kernels.objective import Bounds, Objective
 from lossmap_kernels.objective.certificate import Ellipses, Enclosure, exponential, polynomials
 from lossmap_kernels.threads import Once, once
 
@@ -24,6 +24,8 @@ LEBESGUE = 4
 
 ROUNDING = 32 * EPSILON
 """Of an interpolated loss, as a share of the largest in the box."""
+
+_Heights = Callable[[Sequence[Enclosure]], Array]
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,10 @@ class Span(Once):
         """Where the loss is taken."""
         if not self.nodes:
             return self.values
-        low, high = self.ends
-        places = (low / 2 + high / 2) + (high / 2 - low / 2) * np.cos(
-            np.arange(self.nodes) * np.pi / (self.nodes - 1)
-        )
-        return np.clip(self.log_sign * np.exp(places) if self.log_sign else places, *self.values[[0, -1]])
+        (low, high), angles = self.ends, np.arange(self.nodes) * np.pi / (self.nodes - 1)
+        places = (low / 2 + high / 2) + (high / 2 - low / 2) * np.cos(angles)
+        knots = self.log_sign * np.exp(places) if self.log_sign else places
+        return np.minimum(np.maximum(knots, self.values[0]), self.values[-1])
 
     def basis(self, values: Array) -> Array:
         low, high = self.ends
@@ -89,20 +90,25 @@ class Span(Once):
         return len(self.values) > 6 and 1e-10 * max(-low, high) + 1e-290 < high - low < np.inf
 
 
-def with_nodes(objective: Objective, axes: list[Array], error: float) -> list[Span]:
+def box_of(axes: list[Array]) -> Bounds:
+    """Their values ascend."""
+    return Bounds(*np.array([(values[0], values[-1]) for values in axes]).T)
+
+
+def with_nodes(objective: Objective, heights: _Heights, axes: list[Array], error: float) -> list[Span]:
     """As many along each axis as certainly keep the loss within the error, if that is fewer than it has."""
     spans = [Span(values) for values in axes]
     tried = [k for k, span in enumerate(spans) if span.has_room]
     # An interpolant errs by twice a cut series, and condensed rows can stray twice as far as the real ones.
     share = error / (4 * max(len(tried), 1) * LEBESGUE ** (len(tried) - 1))
     quadratic = [k for k in tried if not spans[k].log_sign and objective.linear_subset([k])]
-    spans = _certified(objective, spans, [k for k in tried if k not in quadratic], share)
+    spans = _certified(heights, spans, [k for k in tried if k not in quadratic], share)
     if not any(span.nodes for span in spans):  # So nothing has shown that the loss is finite throughout.
-        return _certified(objective, spans, quadratic, share)
+        return _certified(heights, spans, quadratic, share)
     return [Span(span.values, 3) if k in quadratic else span for k, span in enumerate(spans)]
 
 
-def _certified(objective: Objective, spans: list[Span], tried: list[int], error: float) -> list[Span]:
+def _certified(heights: _Heights, spans: list[Span], tried: list[int], error: float) -> list[Span]:
     """With nodes along those of some axes whose series can be kept within the error by few enough."""
     if not tried:
         return spans
@@ -113,7 +119,7 @@ def _certified(objective: Objective, spans: list[Span], tried: list[int], error:
         is_own = np.arange(len(tried)) == place
         pairs = (moved.low, parameters[k].low), (moved.high, parameters[k].high), (moved.height, 0)
         parameters[k] = Enclosure(*(np.where(is_own, *pair).ravel() for pair in pairs))
-    counts = _ELLIPSES.terms(objective.heights(parameters).reshape(around.low.shape), error)
+    counts = _ELLIPSES.terms(heights(parameters).reshape(around.low.shape), error)
     spans = list(spans)
     for k, count in zip(tried, np.maximum(counts, _LEAST_NODES).tolist(), strict=True):
         if count <= min(_MOST_NODES, 0.8 * len(spans[k].values)):

@@ -14,11 +14,12 @@ from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.condensation import Condensation
 from lossmap_kernels.objective.condensed import Condensed
 from lossmap_kernels.surfaces.exact import exact_method
-from lossmap_kernels.surfaces.interpolation import Interpolant, Span
+from lossmap_kernels.surfaces.interpolation import Interpolant, Span, box_of
 from lossmap_kernels.surfaces.knots import KnotWork, losses_on
 from lossmap_kernels.threads import check_cancelled
 from lossmap_kernels.tiles import Method, cells_per_tile, fill_extents
 
+_LEAST_SQUARE = 64 * 64
 _LONGEST_SIDE = 4096
 """Of a tile with several long axes. It takes the polynomials for each value along them."""
 
@@ -35,10 +36,12 @@ class Way(NamedTuple):
     error: float = 0
     """What interpolating leaves out."""
     condensation: Condensation | None = None
+    restless: float | None = None
+    """If only the steady rows are interpolated: the seconds of summing the others at every cell."""
 
     @property
     def seconds(self) -> float:
-        return self.summing + self.preparing + self.products
+        return self.summing + self.preparing + self.products + (self.restless or 0)
 
     @property
     def interpolates(self) -> bool:
@@ -51,18 +54,22 @@ class Way(NamedTuple):
 
 class _Piece:
     def __init__(self, objective: Objective, way: Way, dtype: str, tolerance: float, work: KnotWork) -> None:
-        self.spans, self.is_exact, self.interpolant = way.spans, way.is_exact, None
+        self.spans, self.is_exact, self.dtype = way.spans, way.is_exact, dtype
         self.objective = summed = _condensed(objective, way.condensation)
-        self.offset, self.floor, identity = 0.0, 0.0, b""
+        self.offset, self.floor, self.restless, identity = 0.0, 0.0, np.empty(0), b""
         if isinstance(summed, Condensed):
             self.offset, self.floor, summed = summed.offset, summed.floor, summed.few
             identity = summed.rows.targets.tobytes()
+        elif way.restless is not None:
+            summed, self.restless = objective.parted(box_of([span.values for span in way.spans]))
+            identity = self.restless.tobytes()
         knots = [span.knots for span in way.spans]
-        self.method = exact_method(summed, tuple(map(len, knots)), dtype if way.is_exact else "float64")
+        self.source: Method | Interpolant
+        self.source = exact_method(summed, tuple(map(len, knots)), dtype if way.is_exact else "float64")
         if way.interpolates:
-            losses = work.losses(self.method, knots, objective.backend, identity)
-            self.interpolant = Interpolant(way.spans, losses + self.offset)
-            error = way.error + self.interpolant.rounding + self.interpolant.shorten(way.error / 4)
+            losses = work.losses(self.source, knots, objective.backend, identity)
+            self.source = Interpolant(way.spans, losses + self.offset)
+            error = way.error + self.source.rounding + self.source.shorten(way.error / 4)
             self.floor = np.maximum(self.floor, error / tolerance)
 
     def holds(self, axes: list[Array]) -> list[Array]:
@@ -73,15 +80,23 @@ class _Piece:
 
     def losses(self, axes: list[Array]) -> Array:
         """A cell whose loss is too near zero for the error is summed after all."""
-        if self.interpolant:
-            losses = self.interpolant(axes)
+        if isinstance(self.source, Interpolant):
+            losses = self.source(axes)
         else:
-            losses = losses_on(self.method, axes, self.objective.backend) + self.offset
+            losses = losses_on(self.source, axes, self.objective.backend) + self.offset
+        if len(self.restless):
+            losses += self._of_restless_rows(axes)
         if not (self.is_exact or losses.min() >= self.floor):
             doubted = np.nonzero(~(np.abs(losses) >= self.floor))
             points = np.array([values[at] for values, at in zip(axes, doubted, strict=True)])
             losses[doubted] = self.objective.losses(points)
         return losses
+
+    def _of_restless_rows(self, axes: list[Array]) -> Array:
+        """They are gathered for each tile, since those of all the pieces can be several times the data."""
+        sample, shape = self.objective.over(self.restless), tuple(len(span.values) for span in self.spans)
+        estimate = losses_on(exact_method(sample, shape, self.dtype), axes, sample.backend)
+        return estimate * (len(sample.rows) / len(self.objective.rows))
 
 
 def _condensed(objective: Objective, plan: Condensation | None) -> Objective:
@@ -123,7 +138,8 @@ class Pieces(Method):
     @property
     def kernel_seconds(self) -> float:
         """A faster back end may also do without any shortcut."""
-        summing = sum(way.summing for way in self.ways) + (self.accuracy.seconds if self.accuracy else 0)
+        summing = sum(way.summing + (way.restless or 0) for way in self.ways)
+        summing += self.accuracy.seconds if self.accuracy else 0
         return max(summing, self.seconds - self.exact_seconds / 6)
 
     def build(self, work: KnotWork) -> None:
@@ -154,9 +170,17 @@ class Pieces(Method):
 
     def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
         seconds -= sum(way.preparing + way.summing * way.interpolates for way in self.ways)
+        if isinstance(source := self._pieces[0].source, Method) and len(self.ways) == 1 and not self.accuracy:
+            return source.extents(seconds, workers, most)
         cells = cells_per_tile(prod(self.shape), seconds, workers, most)
         if prod(self.shape) <= 16 * max(self.shape):
             return fill_extents(self.shape, cells)
-        # A squarer tile settles more of an accuracy's rows.
-        longest = max(64, isqrt(cells)) if self.accuracy else _LONGEST_SIDE
-        return fill_extents([-(-size // -(-size // longest)) for size in self.shape], cells)
+        if not (self.accuracy or any(way.restless for way in self.ways)):
+            return _even_extents(self.shape, _LONGEST_SIDE, cells)
+        # In a squarer tile more rows are settled, and the others are summed with more hoisted.
+        cells = max(cells, _LEAST_SQUARE)
+        return _even_extents(self.shape, isqrt(cells), cells)
+
+
+def _even_extents(shape: tuple[int, ...], longest: int, cells: int) -> tuple[int, ...]:
+    return fill_extents([fill_extents([size], longest)[0] for size in shape], cells)

@@ -65,19 +65,20 @@ class Planner:
 
     def method(self, objective: Objective) -> Method:
         objective = objective.unreduced if self.is_direct else objective
-        return self._method(objective, objective.is_analytic and not self.is_direct)
+        return self._method(objective, may_certify=not self.is_direct)
 
     def _method(self, objective: Objective, may_certify: bool) -> Method:
         shape, cells, profiled = self.shape, prod(self.shape), objective.everything[len(self.shape) :]
         if isinstance(objective, Penalised) and not profiled:
-            data = self._method(objective.data, may_certify)
+            data = self._method(objective.data, may_certify and objective.penalty.rest is None)
             return WithPenalty(shape, data.seconds + 2e-8 * cells, data, objective.penalty)
         if profiled and not objective.is_solvable(profiled):
             return self._refitting(objective)
         if not (objective.is_exact or profiled):  # Its certificate is of single points.
             return CellByCell(shape, objective.step_seconds((), cells), objective)
         method = self._exact(objective)
-        if may_certify and not profiled and is_worth_a_look(objective, method.seconds):
+        may_certify &= not profiled and (objective.is_analytic or objective.has_steady_rows)
+        if may_certify and is_worth_a_look(objective, method.seconds):
             method = self._in_pieces(objective, method) or method
         method.seconds += cells * get_backend(objective.backend).seconds_per_cell * (1 + len(profiled))
         return method

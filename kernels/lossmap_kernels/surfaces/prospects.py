@@ -7,15 +7,15 @@ from math import prod
 import numpy as np
 
 from lossmap_kernels.arrays import Array, or_worst
-from lossmap_kernels.objective import Bounds, Objective
+from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.condensation import Condensation, Demand
 from lossmap_kernels.objective.rows import scattered
-from lossmap_kernels.surfaces.interpolation import ROUNDING, Span, with_nodes
+from lossmap_kernels.surfaces.interpolation import ROUNDING, Span, box_of, with_nodes
 from lossmap_kernels.threads import once
 
 _PILOT_ROWS = 96
 _PILOT_CELLS = np.clip(np.random.default_rng(0).uniform(-0.1, 1.1, (8, 48)), 0, 1)
-_MARGINS = (4, 300)
+_LEAST_MARGIN, _MOST_MARGIN = 4, 300
 """How far below the pilot's least a loss may be, and still be certified: as far as its most lies above."""
 
 
@@ -34,10 +34,6 @@ class Prospect:
     def cells(self) -> int:
         return prod(self.shape)
 
-    @once
-    def box(self) -> Bounds:
-        return Bounds(*np.array([(values[0], values[-1]) for values in self.axes]).T)
-
     def halves(self, k: int) -> list[Prospect]:
         if k not in self._halves:
             parts = np.split(self.axes[k], [self.shape[k] // 2])
@@ -48,12 +44,15 @@ class Prospect:
         return self._halves[k]
 
     @once
+    def _sample(self) -> Objective:
+        return self.objective.over(scattered(len(self.objective.rows), _PILOT_ROWS))
+
+    @once
     def _pilot(self) -> tuple[Array, Array]:
         """Points, and the sizes of their losses."""
         pairs = zip(self.axes, _PILOT_CELLS, strict=False)
         points = np.array([values[(shares * (len(values) - 1)).astype(int)] for values, shares in pairs])
-        sample = self.objective.over(scattered(len(self.objective.rows), _PILOT_ROWS))
-        return points, or_worst(np.abs(sample.losses(points)))
+        return points, or_worst(np.abs(self._sample.losses(points)))
 
     @once
     def is_finite(self) -> bool:
@@ -66,17 +65,25 @@ class Prospect:
     def error(self) -> float:
         """What interpolating may leave out."""
         least, most = self._pilot[1].min(), self._pilot[1].max()
-        margin = np.clip(most / (least + 1e-300), *_MARGINS)
+        margin = min(max(most / (least + 1e-300), _LEAST_MARGIN), _MOST_MARGIN)
         return float(max(self.tolerance * least / margin, ROUNDING * most, 1e-300))
 
     @once
     def spans(self) -> list[Span]:
-        return with_nodes(self.objective, self.axes, self.error)
+        return with_nodes(self.objective, self.objective.heights, self.axes, self.error)
+
+    @once
+    def steady_spans(self) -> list[Span]:
+        return with_nodes(self.objective, self.objective.steady_heights, self.axes, self.error)
+
+    @once
+    def restless_share(self) -> float:
+        return len(self._sample.parted(box_of(self.axes))[1]) / len(self._sample.rows)
 
     @once
     def condensation(self) -> Condensation | None:
         points, losses = self._pilot
         lowest = losses.argmin()
         return self.objective.condensation(
-            Demand(self.box, points[:, lowest], losses[lowest], self.tolerance)
+            Demand(box_of(self.axes), points[:, lowest], losses[lowest], self.tolerance)
         )

@@ -76,7 +76,7 @@ def interpolated(
         return None
 
     linear = within.linear_subset([*profiled, *within.everything[: -len(profiled)]])
-    spans = with_nodes(within, list(np.linspace(box.low, box.high, _VALUES).T), _ERROR * loss)
+    spans = with_nodes(within, within.heights, list(np.linspace(box.low, box.high, _VALUES).T), _ERROR * loss)
     shape = tuple(span.nodes for span in spans)
     if not 0 < prod(shape) <= _MOST_KNOTS or prod(np.delete(shape, linear)) > passes / _LEAST_GAIN:
         return None
@@ -91,13 +91,14 @@ def interpolated(
 
     # By Markov's inequality, for a series that falls off as fast as this one.
     slope_errors = error * np.square(np.add(shape, 2)) / (box.high / 2 - box.low / 2)
-    fields = objective.rows, objective.kind, objective.reference, objective.backend, objective.scale
     inward = None if within is objective else frame.inward
-    few = Series(*fields, polynomial=Polynomial(box, series), linear=linear, frame=recentred, inward=inward)
+    polynomial = Polynomial(box, series)
+    few = Series(*objective.basics, polynomial=polynomial, linear=linear, frame=recentred, inward=inward)
     least_curvatures = (slope_errors / _GRADIENT_TOLERANCE) ** 2 / loss
     if (least_curvatures > curvatures / 2).any():
         return None
-    return Condensed.of(objective, few, 0, Bounds.none(objective.moving), floor, least_curvatures)
+    everywhere = Bounds.none(objective.moving)
+    return Condensed.of(objective, few, offset=0, box=everywhere, floor=floor, curvatures=least_curvatures)
 
 
 def _box(points: Array, least_room: Array, bounds: Bounds) -> Bounds:

@@ -112,10 +112,9 @@ def _quantile(f: Node, y: Node, scale: Node, alpha: float) -> RowLoss:
 
 def _huber(f: Node, y: Node, scale: Node, delta: float) -> RowLoss:
     residual = (f - y) * scale
-    size = apply("abs", residual)
-    capped = apply("min", delta, size)
     slope = apply("min", delta, apply("max", -delta, residual))
-    return RowLoss(capped * (size - 0.5 * capped), residual, slope, delta / apply("max", delta, size))
+    curvature = delta / apply("max", delta, apply("abs", residual))
+    return RowLoss(slope * (residual - 0.5 * slope), residual, slope, curvature)
 
 
 def says_one(p: Node) -> Node:

@@ -11,7 +11,8 @@ def working_bytes(plan: Plan) -> int:
     problem, summary = plan.problem, plan.problem.summary
     if not problem.model.is_fitted:  # A network takes its rows in batches, by their numbers.
         return 8 * _SUMMING * sum(problem.row_counts)
-    arrays = _FITTING if plan.stages.keys() & {"search", "polish"} else _SUMMING
+    train = problem.parts.train.unpenalised or problem.parts.train
+    arrays = _FITTING if plan.stages.keys() & {"search", "polish"} or train.has_steady_rows else _SUMMING
     if summary.labels or summary.weights or problem.parts.test:
         arrays += len(summary.columns) + 3 + _GROUPING * bool(summary.labels)
     return 8 * arrays * sum(problem.row_counts)

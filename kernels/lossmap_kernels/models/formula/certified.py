@@ -6,18 +6,21 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends.program import program
 from lossmap_kernels.models.formula.boundary import Boundary
 from lossmap_kernels.models.formula.condensing import Condenser
 from lossmap_kernels.models.formula.heights import FEW_ROWS, Heights
-from lossmap_kernels.models.formula.settling import BINS, Binned, Settling, Verdicts
+from lossmap_kernels.models.formula.settling import Settling
+from lossmap_kernels.models.formula.steady import Sided, find_sides, sided
 from lossmap_kernels.models.formula.strata import Extremes, Strata
-from lossmap_kernels.objective import Objective, Rows
+from lossmap_kernels.objective import Bounds, Objective, Rows
 from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.condensation import Condensation, Demand
 from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, monotone_column, moves_any
-from lossmap_kernels.symbolic.graph import ONE, Node, column
+from lossmap_kernels.symbolic.graph import ONE, Node, column, mask
 from lossmap_kernels.symbolic.losses import RowLoss, row_loss, says_one
 from lossmap_kernels.threads import once
 
@@ -25,7 +28,6 @@ MOST_COMPILED = 24
 """With more moving parameters nearly all the work is matrix products, which compiling would not speed up."""
 
 _SKETCHED_ROWS = 800
-_SETTLED_ROWS = 300
 _BISECTED_ROWS = 3000
 
 
@@ -54,20 +56,21 @@ class Certified(Objective):
     @once
     def _accuracy(self) -> Objective:
         counted = replace(self, loss=replace(self.loss, term=self.loss.scored[1], hit=None))
-        if len(self.rows) < _SETTLED_ROWS or self.is_direct:
+        if self.is_direct:
             return counted
-        cut, fields = (
-            says_one(self.loss.model),
-            (self.rows, self.kind, self.reference, self.backend, self.scale),
-        )
+        cut = says_one(self.loss.model)
         if len(self.rows) >= _BISECTED_ROWS and (read := monotone_column(cut)) is not None:
-            return Boundary(*fields, says_one=cut, column=read, fixed=self.fixed)
-        if self.rows.weights is None and (verdicts := self._verdicts(cut)):
-            return Settling(*fields, hits=replace(counted, scale=1), verdicts=verdicts)
+            return Boundary(*self.basics, says_one=cut, column=read, fixed=self.fixed)
+        if self.rows.weights is None:
+            return Settling(*self.basics, hits=replace(counted, scale=1), verdicts=self._verdicts)
         return counted
 
-    def _verdicts(self, cut: Node) -> Verdicts | None:
-        return Binned(cut, self.columns, self.fixed) if len(leaves([cut], "column")) in BINS else None
+    def _verdicts(self, box: Bounds) -> Array:
+        """As `Settling` asks."""
+        return self._sides([2 * says_one(self.loss.model) - 1], box)
+
+    def _sides(self, tests: Sequence[Node], box: Bounds) -> Array:
+        return find_sides(tests, self.columns, [*map(Enclosure, *box), *map(Enclosure.at, self.fixed)])
 
     @property
     def is_analytic(self) -> bool:
@@ -85,7 +88,35 @@ class Certified(Objective):
         return Heights(self.loss, self.columns, self._extremes, self.kind.likelihood is not None)
 
     def heights(self, parameters: Sequence[Enclosure]) -> Array:
-        return self.scale * len(self.rows) * self._heights([*parameters, *map(Enclosure.at, self.fixed)])
+        return self._in_all_rows(self._heights, parameters)
+
+    def _in_all_rows(self, heights: Heights, parameters: Sequence[Enclosure]) -> Array:
+        return self.scale * len(self.rows) * heights([*parameters, *map(Enclosure.at, self.fixed)])
+
+    @property
+    def _sided(self) -> Sided | None:
+        return sided(self.loss.term, mask(self.everything), len(self.columns))
+
+    @property
+    def has_steady_rows(self) -> bool:
+        return self.moving <= MOST_COMPILED and not self.is_direct and self._sided is not None
+
+    @once
+    def _steady_heights(self) -> Heights:
+        assert self._sided is not None
+        extremes = self._extremes | {len(self.columns): (-1, 2 ** len(self._sided.tests))}
+        loss = replace(self.loss, term=self._sided.term)
+        return Heights(loss, self.columns, extremes, self.kind.likelihood is not None)
+
+    def steady_heights(self, parameters: Sequence[Enclosure]) -> Array:
+        return self._in_all_rows(self._steady_heights, parameters)
+
+    def parted(self, box: Bounds) -> tuple[Objective, Array]:
+        assert self._sided is not None
+        sides = self._sides(self._sided.tests, box)
+        rows = Rows((*self.columns[1:], sides), self.columns[0])
+        restless = np.flatnonzero(sides < 0).astype(np.min_scalar_type(-len(sides)))
+        return replace(self, rows=rows, loss=RowLoss.general(self._sided.term)), restless
 
     @once
     def _condenser(self) -> Condenser | None:

@@ -67,9 +67,8 @@ class Condenser:
         panels, real = cut_panels(self.strata.column, partial(self._judge, demand)), len(self.strata.rows.x)
         rows, count = min(real, len(self.strata) * panels.rows), len(panels.is_smooth)
         needs_sorting = panels.rows > 4 * NODES * count or self.strata.column.rows_each < 3 < real / 4096
-        seconds = (
-            6e-4 + 1e-4 * len(self.strata) * count + real * (7e-8 + 3e-10 * count + 1e-7 * needs_sorting)
-        )
+        by_row = 7e-8 + 3e-10 * count + 1e-7 * needs_sorting
+        seconds = 2e-3 + 2e-4 * len(self.strata) * count + real * by_row
         floor = self._floor(demand, panels, 10 * EPSILON * self.strata.spread, demand.loss)
         return _Plan(demand, rows, floor, seconds, panels)
 
@@ -131,7 +130,7 @@ class Condenser:
         floor = self._floor(demand, panels, rounding, loss) if np.isfinite(offset) else np.inf
         curvatures, errors = np.full(real.moving, np.inf), 3 * self.total * panels.bounds[2:]
         curvatures[list(demand.free)] = (errors / _GRADIENT_TOLERANCE) ** 2 / self._typical(loss)
-        return Condensed.of(real, few, offset, demand.box, floor, curvatures)
+        return Condensed.of(real, few, offset=offset, box=demand.box, floor=floor, curvatures=curvatures)
 
 
 def _squares_floor(error: float, anchor: float, tolerance: float) -> float:

@@ -10,18 +10,20 @@ from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import Backend, Kernel
 from lossmap_kernels.backends.program import Program, program
+from lossmap_kernels.models.formula.compiling import COMPILE_SECONDS
 from lossmap_kernels.objective import Rows
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.symbolic.graph import Node
-from lossmap_kernels.tiles import Method, Tiling, fill_extents, mesh
+from lossmap_kernels.tiles import Method, Tiling, cells_per_tile, fill_extents, mesh
 
 _OUTER_POINTS = 16
 _INNER_POINTS = 128
 """The least of each in a tile, so that what is hoisted out of the inner loop is well shared."""
 
-_SWITCH = 1.3
+_SWITCH = 0.25
+"""Another layout than the usual one must save this share of the time, or all that compiling it takes."""
 _SEARCH_SECONDS = 0.005
-"""How much faster another layout must be to be compiled beside the usual one, and for how long a grid."""
+"""For a grid that takes longer, every split of the axes is tried."""
 
 
 class Layout(NamedTuple):
@@ -83,7 +85,7 @@ class Direct(Method):
 
     def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
         backend, sums = get_backend(self.objective.backend), self._program
-        cells = backend.cells_per_tile(prod(self.shape), seconds, workers, most)
+        cells = cells_per_tile(prod(self.shape), seconds, backend.sharers(workers), most)
         least = min(most, backend.least_cells(sums, len(self.objective.rows)))
         return self.layout.extents(self.shape, max(cells, least), backend, sums)
 
@@ -114,4 +116,4 @@ def best_layout(
         outers |= {outer for size in sizes for outer in combinations(axes, size)}
     splits = [(outer, tuple(k for k in axes if k not in outer)) for outer in outers]
     best = min(timed(Layout(*split, tall)) for split in splits for tall in (False, True)[: 1 + (rows > 100)])
-    return best if _SWITCH * best[0] < usual[0] else usual
+    return best if usual[0] - best[0] > min(_SWITCH * usual[0], COMPILE_SECONDS) else usual

@@ -12,13 +12,13 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.models.formula.factoring import spans_of
 from lossmap_kernels.models.formula.objective import FormulaObjective
-from lossmap_kernels.models.formula.settling import Verdicts
 from lossmap_kernels.objective import Bounds
 from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.symbolic.anatomy import leaves
 from lossmap_kernels.symbolic.calculus import jacobian
 from lossmap_kernels.symbolic.evaluation import enclose, evaluate
 from lossmap_kernels.symbolic.graph import Node, apply, column, parameter, rewrite
+from lossmap_kernels.symbolic.losses import says_one
 from lossmap_kernels.threads import once
 
 BLOCK_ROWS = 4096
@@ -70,13 +70,10 @@ class LinearPredictor(FormulaObjective):
         term = np.where(slope.certain_height < np.inf, predictor.height * slope.farthest, np.inf)
         return self.scale * len(self.rows) * term, self.scale * np.outer(sizes, slope.certain_height)
 
-    def _verdicts(self, cut: Node) -> Verdicts | None:
-        is_by_sign = cut is apply("gt", self.loss.predictor, 0)
-        return super()._verdicts(cut) or (self._verdicts_in if is_by_sign else None)
-
-    def _verdicts_in(self, box: Bounds) -> Array:
+    def _verdicts(self, box: Bounds) -> Array:
+        if says_one(self.loss.model) is not apply("gt", self.loss.predictor, 0):
+            return super()._verdicts(box)
         middle, half = np.append(box.low / 2 + box.high / 2, 1), np.append(box.high / 2 - box.low / 2, 0)
-        half += 1e-12 * np.abs(middle)  # For the rounding of the products.
         with one_blas_thread():
             ranges = np.hstack([[middle @ block, half @ np.abs(block)] for block in self._blocks()])
         return np.where(np.abs(ranges[0]) > ranges[1], ranges[0] > 0, -1)

@@ -9,16 +9,8 @@ import numpy as np
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.models.formula.direct import Direct
 from lossmap_kernels.objective import Bounds, Free, Objective
-from lossmap_kernels.objective.certificate import Enclosure
-from lossmap_kernels.objective.rows import scattered
-from lossmap_kernels.symbolic.anatomy import leaves
-from lossmap_kernels.symbolic.evaluation import enclose
-from lossmap_kernels.symbolic.graph import Node
-from lossmap_kernels.threads import Once, once
+from lossmap_kernels.threads import once
 from lossmap_kernels.tiles import Method
-
-BINS = {1: 128, 2: 32, 3: 10}
-"""Along each column that the classifier reads, by their number."""
 
 _LEAST_WORK = 3e6
 _LEAST_POINTS = 24
@@ -28,45 +20,6 @@ _LIKELY_SHARE = 0.5
 
 Verdicts = Callable[[Bounds], Array]
 """For each row, 1 or 0 where every point of a box gives it that class, and otherwise −1."""
-
-
-@dataclass
-class Binned(Once):
-    """Gives verdicts by enclosing the classifier on a lattice of bins that hold the rows."""
-
-    says_one: Node
-    columns: Sequence[Array]
-    fixed: Array
-
-    @once
-    def _bins(self) -> tuple[dict[int, Enclosure], Array]:
-        """The bins along each column, in a dimension of its own, and the number of each row's."""
-        read = leaves([self.says_one], "column")
-        count, boxes, numbers = BINS[len(read)], {}, np.zeros(len(self.columns[0]), np.intp)
-        for place, k in enumerate(read):
-            lows, highs, own = _bins_along(self.columns[k], count)
-            shape = (-1, *[1] * (len(read) - place - 1))
-            boxes[k] = Enclosure(lows.reshape(shape), highs.reshape(shape))
-            numbers = numbers * count + own
-        return boxes, numbers
-
-    def __call__(self, box: Bounds) -> Array:
-        boxes, numbers = self._bins
-        says = enclose([self.says_one], boxes, [*map(Enclosure, *box), *map(Enclosure.at, self.fixed)])[0]
-        verdicts = np.where(says.low == says.high, says.low, -1).astype(np.int8)
-        return np.broadcast_to(verdicts, [BINS[len(boxes)]] * len(boxes)).ravel().take(numbers)
-
-
-def _bins_along(values: Array, count: int) -> tuple[Array, Array, Array]:
-    """The least and the most that each holds, and each value's. The outer two take any outliers."""
-    sample = np.sort(values[scattered(len(values), 256)])
-    first, last = sample[[2, -3]]
-    places = np.nan_to_num((values - first) * (count / (last - first)), copy=False)
-    numbers = places.clip(0, count - 1).astype(np.intp)
-    lows, highs = np.full(count, np.inf), np.full(count, -np.inf)
-    np.minimum.at(lows, numbers, values)
-    np.maximum.at(highs, numbers, values)
-    return lows, highs, numbers
 
 
 @dataclass(eq=False, kw_only=True)
@@ -86,7 +39,9 @@ class Settling(Objective):
         if points < _LEAST_POINTS or points * len(self.rows) < _LEAST_WORK:
             return self.hits, 0
         with np.errstate(all="ignore"):
-            verdicts = self.verdicts(Bounds(*np.array([(each.min(), each.max()) for each in values]).T))
+            low, high = np.array([(each.min(), each.max()) for each in values]).T
+            rounding = 1e-12 * np.maximum(-low, high)  # It must not settle a row that ties at a corner.
+            verdicts = self.verdicts(Bounds(low - rounding, high + rounding))
         verdicts[0] = -1  # An objective needs a row.
         doubtful = self.rows.subset(np.flatnonzero(verdicts < 0))
         return replace(self.hits, rows=doubtful), int(np.count_nonzero(verdicts == self._classes))
