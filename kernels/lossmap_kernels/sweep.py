@@ -150,9 +150,9 @@ class Execution:
         """The whole array of each layer, given its dtype. It holds the cells of the tiles in `saved`."""
         return {name: np.empty(tiling.shape, dtype) for name, dtype in layers.items()}
 
-    def saved(self, stage: str) -> Mapping[int, Summary]:
+    def saved(self, stage: str) -> Iterable[tuple[int, Summary]]:
         """The tiles that an earlier attempt finished, and whose cells are still as they were delivered."""
-        return {}
+        return ()
 
     def record(self, stage: str, number: int, summary: Summary) -> None:
         """A tile's cells are now in the allocated arrays."""
@@ -202,8 +202,9 @@ def run_sweep(name: str, task: TileTask, execution: Execution, seconds: float) -
             execution.advance(seconds / len(tiling))
         execution.record(stage, number, summary)
 
-    saved = execution.saved(stage)
-    for number, summary in saved.items():
+    saved = set()
+    for number, summary in execution.saved(stage):
+        saved.add(number)
         count(number, summary)
     execution.advance(seconds * len(saved) / len(tiling))
     execution.map(task, (number for number in range(len(tiling)) if number not in saved), deliver)

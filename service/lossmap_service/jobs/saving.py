@@ -59,12 +59,12 @@ class SavingExecution(Execution):
         self._sweeps[stage] = SavedTiles(self.folder, self._job, stage, tiling, mapped)
         return dict(mapped.arrays)
 
-    def saved(self, stage: str) -> Mapping[int, Summary]:
+    def saved(self, stage: str) -> Iterator[tuple[int, Summary]]:
         self._sweep = self._sweeps[stage]
-        if self._sweep:
+        for tile in self._sweep.intact():
             self.progress.restoring()
-            self.metrics.tiles.labels("restored").inc(len(self._sweep))
-        return self._sweep
+            self.metrics.tiles.labels("restored").inc()
+            yield tile
 
     def map(self, task: TileTask, numbers: Iterable[int], deliver: Deliver) -> None:
         """Each turn is a `map` of its own, which leaves the threads free for the next job."""

@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.sweep import Summary
@@ -21,29 +21,22 @@ _CHECKED_BYTES_A_SECOND = 100e6
 """Cells are checked again no faster than this, so that a quick job is not slowed."""
 
 
-class SavedTiles(Mapping[int, Summary]):
-    """As a mapping, those of earlier attempts. It reads each when asked: 10¹² cells are millions of tiles."""
-
+class SavedTiles:
     def __init__(self, folder: Folder, job: str, stage: str, tiling: Tiling, layers: Layers) -> None:
         self._folder, self._key, self._tiling, self.layers = folder, (job, stage), tiling, layers
-        self._earlier = self._intact()
         self._checked = time.monotonic()
         self._amended: dict[int, int] = {}
         self._finished: list[tuple[str, str, int, str, int]] = []
         self._lock = threading.Lock()
 
-    def __getitem__(self, number: int) -> Summary:
-        rows = self._folder.query(f"SELECT summary {_OF_SWEEP} AND number = ?", *self._key, number)
-        return json.loads(rows[0][0])
-
-    def __contains__(self, number: object) -> bool:
-        return number in self._earlier
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._earlier)
-
-    def __len__(self) -> int:
-        return len(self._earlier)
+    def intact(self) -> Iterator[tuple[int, Summary]]:
+        """Those of earlier attempts. It reads one summary at a time: 10¹² cells are millions of tiles."""
+        recorded = self._recorded()
+        found = self._checksums(recorded) if self.layers.arrays else recorded
+        for number, checksum in found.items():
+            if checksum == recorded[number]:
+                rows = self._folder.query(f"SELECT summary {_OF_SWEEP} AND number = ?", *self._key, number)
+                yield number, json.loads(rows[0][0])
 
     def add(self, number: int, summary: Summary) -> None:
         # Not orjson, which would turn a NaN among a cell's values into null.
@@ -81,11 +74,6 @@ class SavedTiles(Mapping[int, Summary]):
     def _recorded(self) -> dict[int, int]:
         rows = self._folder.query(f"SELECT number, checksum {_OF_SWEEP}", *self._key)
         return {row["number"]: row["checksum"] for row in rows}
-
-    def _intact(self) -> set[int]:
-        recorded = self._recorded()
-        found = self._checksums(recorded) if self.layers.arrays else recorded
-        return {number for number, checksum in found.items() if checksum == recorded[number]}
 
     def _checksums(self, numbers: Collection[int]) -> dict[int, int]:
         found: dict[int, int] = {}
