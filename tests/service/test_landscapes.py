@@ -1,7 +1,6 @@
 import io
 import json
 import re
-import socket
 import sys
 from itertools import islice
 
@@ -11,7 +10,7 @@ import pytest
 
 import lossmap
 from tests.servers import wait_for
-from tests.service.workloads import SEVEN, SEVEN_CSV, axis, endless, line, line_loss, refusal, wave_of
+from tests.service.workloads import SEVEN, SEVEN_CSV, axis, call, endless, line, line_loss, refusal, wave_of
 
 
 def post(server, request, query="", **headers):
@@ -134,11 +133,8 @@ def test_predictions(server):
 
 
 def test_small_requests_pass_a_long_one_and_hanging_up_stops_it(server):
-    body = json.dumps(wave_of(server, 25)).encode()
     cells = server.metric("lossmap_cells_total")
-    with socket.create_connection(("127.0.0.1", server.port)) as caller:
-        caller.sendall(b"POST /v1/landscapes HTTP/1.1\r\nHost: localhost\r\n")
-        caller.sendall(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+    with call(server, "/v1/landscapes", wave_of(server, 25)):
         wait_for(lambda: server.metric("lossmap_queued_requests", lane="large"))
         assert post(server, line()).is_success
         assert server.metric("lossmap_queued_requests", lane="large") == 1

@@ -4,11 +4,10 @@ import gzip
 import io
 import json
 import re
-import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from http.client import HTTPResponse
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import numpy as np
 import pytest
 
 from tests.servers import IMPATIENT, running_server, wait_for
-from tests.service.workloads import SEVEN, axis, line, line_loss, refusal
+from tests.service.workloads import SEVEN, axis, call, line, line_loss, refusal
 
 MEMORY = 100_000_000
 LONG_FORMULA = "+".join(f"sin(a*x+b/{k})" for k in range(1, 580))
@@ -56,16 +55,6 @@ def hasty(tmp_path_factory):
     """Apart from the other, whose large uploads a busy machine could stall for as long."""
     with running_server(tmp_path_factory.mktemp("hasty"), LOSSMAP_MAX_STALL_SECONDS=1) as server:
         yield server
-
-
-@contextmanager
-def call(server, path, request, held_back=0):
-    """A connection that has sent a request, but for its last bytes, and has read nothing."""
-    body = json.dumps(request).encode()
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
-    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as caller:
-        caller.sendall(head.encode() + body[: len(body) - held_back])
-        yield caller
 
 
 def answer(caller):

@@ -99,7 +99,8 @@ class ClusterExecution(Execution):
         remaining = iter(numbers)
         unfinished, sends = list(islice(remaining, 1)), 0
         while unfinished:
-            if (sends := sends + 1) > _MOST_SENDS:
+            sends += 1
+            if sends > _MOST_SENDS:
                 raise UnavailableError(
                     "cluster: its workers keep disappearing. Look at their logs and memory."
                 )
@@ -109,7 +110,8 @@ class ClusterExecution(Execution):
                 (shared,) = self.client.scatter([task], hash=False, timeout=_CONNECT_SECONDS)
             except (OSError, KeyError):  # A worker died as it was being sent to.
                 continue
-            remaining, flying = chain(unfinished, remaining), dict["Future[Any]", _Flight]()
+            remaining = chain(unfinished, remaining)
+            flying: dict[Future[Any], _Flight] = {}
             try:
                 for number, outcome in self._outcomes(shared, remaining, flying):
                     deliver(number, *outcome)
