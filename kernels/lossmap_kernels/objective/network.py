@@ -1,6 +1,7 @@
-"""The loss of any network: in all its weights, and on a line or plane through them."""
+"""The loss of any network: on a line or plane through its weights, and at any of them."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
@@ -8,11 +9,13 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.errors import InputError
-from lossmap_kernels.objective.protocol import Objective
+from lossmap_kernels.objective.parts import Parts
+from lossmap_kernels.objective.protocol import Objective, as_scores
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.objective.tensors import Moving
 from lossmap_kernels.symbolic.losses import LossKind
-from lossmap_kernels.tiles import Method
+
+_NO_PLANE_YET = Subspace(np.empty((0, 0)))
 
 
 def has_accuracy(kind: LossKind, ends_in_sigmoid: bool, targets: Array) -> bool:
@@ -22,15 +25,30 @@ def has_accuracy(kind: LossKind, ends_in_sigmoid: bool, targets: Array) -> bool:
 
 @dataclass(eq=False, kw_only=True)
 class NetworkObjective(Objective):
-    """A point is the flat vector of weights. They are too many for the Hessian to be a matrix."""
+    """A point is the coordinates on its `plane`. The weights are too many for the Hessian to be a matrix."""
 
     dtype: str
+    size: int
+    """Of the flat vector of weights."""
+    classifies: bool
+    plane: Subspace = _NO_PLANE_YET
 
     @property
-    def itemsize(self) -> int:
-        return np.dtype(self.dtype).itemsize
+    def vector_bytes(self) -> int:
+        return self.size * np.dtype(self.dtype).itemsize
 
-    def losses(self, points: DeviceArray) -> Array:
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return ("loss", "accuracy") if self.classifies else ("loss",)
+
+    @abstractmethod
+    def at(self, weights: DeviceArray) -> Array:
+        """Each of `score_names`."""
+
+    def scores(self, points: Array) -> dict[str, Array]:
+        return as_scores(np.column_stack([self.at(self.plane.at(point)) for point in points.T]))
+
+    def losses(self, points: Array) -> Array:
         return self.scores(points)["loss"]
 
     @abstractmethod
@@ -41,9 +59,14 @@ class NetworkObjective(Objective):
     def pass_seconds(self, rows: int, times: float) -> float:
         """Wall seconds to take some rows forward (`times` is 1) or forward and back (3, or more)."""
 
-    def plane_method(self, plane: Subspace, shape: tuple[int, ...]) -> Method | None:
-        """A way to score a plane that is faster than setting the weights of each cell."""
-        return None
+
+def scores_at(parts: Parts, weights: DeviceArray) -> dict[str, float]:
+    """Over the training rows and any test rows."""
+    return {
+        prefix + name: float(values[0])
+        for prefix, part in parts.by_prefix.items()
+        for name, values in as_scores(cast(NetworkObjective, part).at(weights)[:, None]).items()
+    }
 
 
 @dataclass(eq=False, kw_only=True)
@@ -71,6 +94,8 @@ class Hessian:
     moving: Moving
     field: str
     """What asked for it."""
+    advance: Callable[[int], None]
+    """Is told how many more products have been taken."""
 
     @property
     def size(self) -> int:
@@ -82,7 +107,7 @@ class Hessian:
 
     @property
     def vector_bytes(self) -> int:
-        return self.size * self.network.itemsize
+        return self.size * np.dtype(self.dtype).itemsize
 
     def times(self, vectors: Array) -> Array:
         products = self.network.hessian_times(self.centre, self.moving, vectors)
@@ -90,34 +115,5 @@ class Hessian:
             raise InputError(
                 f"{self.field}: the Hessian at these weights is not finite. Rescale the data, or use float64."
             )
+        self.advance(len(vectors))
         return products
-
-
-@dataclass(eq=False, kw_only=True)
-class OnPlane(Objective):
-    """A point is the coordinates along the directions of a subspace."""
-
-    network: NetworkObjective
-    plane: Subspace
-
-    @property
-    def score_names(self) -> tuple[str, ...]:
-        return self.network.score_names
-
-    def scores(self, points: Array) -> dict[str, Array]:
-        found = [self.network.scores(self.plane.at(point)[:, None]) for point in points.T]
-        return {name: np.concatenate([each[name] for each in found]) for name in self.score_names}
-
-    def losses(self, points: Array) -> Array:
-        return self.scores(points)["loss"]
-
-    def on(self, backend: str) -> Objective:
-        if (network := self.network.on(backend)) is self.network and network.backend == self.backend:
-            return self
-        return replace(self, backend=network.backend, network=cast(NetworkObjective, network))
-
-    def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method | None:
-        return self.network.plane_method(self.plane, shape)
-
-    def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
-        return self.network.choose_backend(numpy_seconds, kernels)

@@ -1,6 +1,5 @@
 """The extreme eigenvalues and eigenvectors of a Hessian that is known only by its products with vectors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,8 +29,8 @@ class Eigenpairs:
     converged: bool
 
 
-def expected_rounds(size: int, itemsize: int, count: int) -> int:
-    return min(_USUAL_ROUNDS * itemsize // 4, -(-size // count))
+def expected_products(size: int, dtype: str, block: int) -> int:
+    return min(block * _USUAL_ROUNDS * np.dtype(dtype).itemsize // 4, size)
 
 
 def has_room_for(hessian: Hessian, block: int) -> bool:
@@ -40,14 +39,9 @@ def has_room_for(hessian: Hessian, block: int) -> bool:
 
 
 def extreme_eigenpairs(
-    hessian: Hessian,
-    count: int,
-    seed: int,
-    advance: Callable[[float], None],
-    lowest: bool = False,
-    value_tolerance: float | None = None,
+    hessian: Hessian, count: int, seed: int, lowest: bool = False, value_tolerance: float | None = None
 ) -> Eigenpairs:
-    """Block Lanczos with thick restarts. `advance` is told the share of the work that each round stood for.
+    """Block Lanczos with thick restarts.
 
     A block, unlike ARPACK's single vector, finds a repeated eigenvalue twice, and networks' symmetries
     make those common. It also shares each forward pass between its vectors.
@@ -55,14 +49,12 @@ def extreme_eigenpairs(
     With `value_tolerance` it stops once the values are that good, long before the vectors are.
     """
     dtype, block = np.dtype(hessian.dtype), count + lowest
-    rounds = expected_rounds(hessian.size, dtype.itemsize, block)
-    shares, wanted = iter([1 / rounds] * rounds), [*range(count), *[-1] * lowest]
+    wanted = [*range(count), *[-1] * lowest]
     basis, generator = _Basis(hessian, 3 * block), np.random.RandomState([seed, 2])
     basis.extend(np.array([generator.standard_normal(hessian.size).astype(dtype) for _ in range(block)]))
     before = np.zeros((0, basis.used))
     for _ in range(_MOST_ROUNDS):
         values, mixes = basis.estimates()
-        advance(next(shares, 0))
         found, best, scale = values[wanted], mixes[wanted], abs(values).max() or 1
         fresh = basis.residuals(found, best)
         residuals = np.sqrt([vector @ vector for vector in fresh]) / scale
@@ -81,7 +73,6 @@ def extreme_eigenpairs(
         before = np.pad(best, ((0, 0), (0, added)))
         if not added:
             break
-    advance(sum(shares))
     enough = allowed if value_tolerance else _vector_tolerance(dtype)
     converged = bool((residuals <= 10 * enough).all())
     return Eigenpairs(found, basis.vectors(before), float(residuals.max()), converged)

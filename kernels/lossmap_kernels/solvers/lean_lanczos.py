@@ -1,6 +1,5 @@
 """A Hessian's extreme eigenvalues from three vectors, for a network too large for a basis of them."""
 
-from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
@@ -16,17 +15,16 @@ _LEAST_OVERLAP = 1e-6
 
 
 def distinct_eigenvalues(
-    hessian: Hessian, count: int, seed: int, advance: Callable[[float], None], lowest: bool, tolerance: float
+    hessian: Hessian, count: int, seed: int, lowest: bool, tolerance: float
 ) -> Eigenpairs:
     """As `extreme_eigenpairs`, but with no vectors, and with a repeated eigenvalue found only once."""
-    dtype, expected = np.dtype(hessian.dtype), _STEPS_A_VALUE * (count + lowest)
+    dtype, most = np.dtype(hessian.dtype), _MOST_STEPS + _STEPS_A_VALUE * (count + lowest)
     start = np.random.RandomState([seed, 2]).standard_normal((1, hessian.size)).astype(dtype)
     start /= np.sqrt(np.einsum("ij,ij", start, start, dtype=np.float64))
-    steps, shares, entries = recurrence(hessian, start), iter([1 / expected] * expected), []
+    steps, entries = recurrence(hessian, start), []
     del start
-    for (entry,) in islice(steps, _MOST_STEPS + expected):
+    for (entry,) in islice(steps, most):
         entries.append(entry)
-        advance(next(shares, 0))
         values, residuals, scale = _genuine(np.array(entries), hessian.size, dtype, tolerance)
         found = min(count, len(values))
         wanted = [*range(found), *[-1] * lowest]
@@ -34,7 +32,6 @@ def distinct_eigenvalues(
         converged = found == count and bool((residuals[wanted] <= allowed).all())
         if converged or not entry[1]:
             break
-    advance(sum(shares))
     no_vectors = np.empty((0, hessian.size), dtype)
     return Eigenpairs(scale * values[wanted], no_vectors, float(residuals[wanted].max()), converged)
 

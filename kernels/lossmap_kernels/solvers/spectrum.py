@@ -1,6 +1,6 @@
 """The trace of a Hessian and the density of its eigenvalues, from its products with random vectors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -28,9 +28,7 @@ def _dots(first: Array, second: Array) -> Array:
     return np.einsum("ij,ij->i", first, second, dtype=np.float64)
 
 
-def trace(
-    hessian: Hessian, known: tuple[Array, Array], probes: int, seed: int, advance: Callable[[float], None]
-) -> tuple[float, float]:
+def trace(hessian: Hessian, known: tuple[Array, Array], probes: int, seed: int) -> tuple[float, float]:
     """With its standard error. It is exact if there are no more weights than `probes`.
 
     Hutchinson's estimate, of what the `known` eigenvalues and vectors leave: they make most of its variance.
@@ -44,15 +42,12 @@ def trace(
             probed = _signs(hessian, len(block), generator)
             probed -= (probed @ vectors.T) @ vectors
         terms += _dots(probed, hessian.times(probed)).tolist()
-        advance(len(block) / min(size, probes))
     if is_exact:
         return sum(terms), 0.0
     return float(values.sum() + np.mean(terms)), float(np.std(terms, ddof=1) / np.sqrt(probes))
 
 
-def density(
-    hessian: Hessian, probes: int, steps: int, seed: int, advance: Callable[[float], None]
-) -> tuple[Array, Array]:
+def density(hessian: Hessian, probes: int, steps: int, seed: int) -> tuple[Array, Array]:
     """Ascending places, and the share of the eigenvalues that each stands for: stochastic Lanczos quadrature.
 
     The rule has the right moments though the vectors lose their orthogonality, so only three are held.
@@ -61,11 +56,7 @@ def density(
     places, shares = [], []
     for block in _blocks(hessian, probes):
         start = _signs(hessian, len(block), generator) / hessian.size**0.5
-        found = []
-        for entries in islice(recurrence(hessian, start), steps):
-            found.append(entries)
-            advance(len(block) / probes / steps)
-        for entries in np.stack(found, axis=1):
+        for entries in np.stack(list(islice(recurrence(hessian, start), steps)), axis=1):
             values, vectors = tridiagonal_eigenpairs(entries)
             places.append(values)
             shares.append(vectors[0] ** 2 / probes)

@@ -35,7 +35,6 @@ class Costs:
         if not isinstance(backend, CudaBackend):
             return cls(itemsize, 4e-12 * itemsize, 3e-11 * itemsize, 8e-7)
         rates = backend.rates
-        assert rates is not None
         value, activation = 3 * itemsize * rates.memory, rates.work[dtype] / _NUMPY_WORK
         most = min(1 << 26, backend.card.working_bytes // 8)
         return cls(itemsize, rates.product[dtype], value, rates.launch, activation, most)
@@ -44,21 +43,12 @@ class Costs:
     def on_gpu(self) -> bool:
         return self.card_values > 0
 
-    def products(self, multiply_adds: float) -> float:
-        return multiply_adds * self.product
-
-    def passes(self, values: float) -> float:
-        return values * self.value
-
-    def calls(self, calls: float) -> float:
-        return calls * self.call
-
     def row(self, network: DenseNetwork, classifies: bool, first_layer: bool) -> float:
         """One row through the layers and the loss."""
         layers = network.layers
         products = sum(layer.inputs * max(layer.units, 8) for layer in layers[0 if first_layer else 1 :])
-        seconds = self.products(products) + self.passes(3 * network.units)
-        seconds += self.passes(16 * (layers[-1].units + 1) if classifies else 4 * layers[-1].units)
+        seconds = self.product * products + self.value * 3 * network.units
+        seconds += self.value * (16 * (layers[-1].units + 1) if classifies else 4 * layers[-1].units)
         wide = self.itemsize == 8
         activating = sum(layer.units * ACTIVATIONS[layer.activation].seconds[wide] for layer in layers)
         return seconds + self.activation * activating

@@ -18,42 +18,29 @@ Tensors = Mapping[str, DeviceArray]
 
 @dataclass(frozen=True)
 class Dense:
-    number: int
     inputs: int
     units: int
-    activation: str = "linear"
-    has_bias: bool = True
-    name: str | None = None
-    """What its tensors' names start with, in place of its number."""
-
-    @property
-    def _prefix(self) -> str:
-        return f"{self.number}." if self.name is None else self.name and f"{self.name}."
-
-    @once
-    def weight(self) -> str:
-        return f"{self._prefix}weight"
-
-    @once
-    def bias(self) -> str:
-        return f"{self._prefix}bias"
+    activation: str
+    weight: str
+    bias: str | None
+    """The names of its tensors."""
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        bias = {self.bias: (self.units,)} if self.has_bias else {}
+        bias = {self.bias: (self.units,)} if self.bias else {}
         return {self.weight: (self.units, self.inputs), **bias}
 
     def affine(self, xp: Any, tensors: Tensors, inputs: DeviceArray, out: DeviceArray = None) -> DeviceArray:
         """W·h + b, for one set of tensors or a stack of them."""
         z = xp.matmul(tensors[self.weight], inputs, out=out)
-        if self.has_bias:
+        if self.bias:
             z += tensors[self.bias][..., None]
         return z
 
     def pull_back(self, xp: Any, delta: DeviceArray, inputs: DeviceArray, into: Tensors) -> None:
         """Write the derivatives by this layer's tensors, given those by its z."""
         xp.matmul(delta, inputs.swapaxes(-1, -2), out=into[self.weight])
-        if self.has_bias:
+        if self.bias:
             into[self.bias][...] = delta.sum(axis=-1)
 
 

@@ -1,7 +1,6 @@
 """The losses of a network's outputs, which are shaped (…, outputs, rows)."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,16 @@ from lossmap_kernels.models.dense.batches import Batch
 from lossmap_kernels.symbolic.losses import LossKind
 
 
-@dataclass(frozen=True)
 class NetworkLoss(ABC):
-    classifies: bool = False
-    """Whether there is an accuracy."""
     threshold = 0.0
     """An output above it stands for the class 1."""
 
-    def sums(self, xp: Any, outputs: DeviceArray, batch: Batch) -> list[DeviceArray]:
+    def sums(self, xp: Any, outputs: DeviceArray, batch: Batch, classifies: bool) -> list[DeviceArray]:
         """The weighted sums over the rows of the loss and, if it classifies, of the right answers.
 
         The outputs are overwritten.
         """
-        terms = [self._right(xp, outputs, batch)] if self.classifies else []
+        terms = [self._right(xp, outputs, batch)] if classifies else []
         terms.insert(0, self._loss(xp, outputs, batch))
         return [batch.weighted(term).sum(axis=-1) for term in terms]
 
@@ -90,11 +86,11 @@ class CrossEntropy(NetworkLoss):
     Keeping the 1 apart keeps the digits of a confident right answer's tiny loss.
     """
 
-    def sums(self, xp: Any, outputs: DeviceArray, batch: Batch) -> list[DeviceArray]:
+    def sums(self, xp: Any, outputs: DeviceArray, batch: Batch, classifies: bool) -> list[DeviceArray]:
         rows = outputs.shape[-1]
         own = batch.targets * rows + xp.arange(rows)
         outputs -= outputs.reshape(*outputs.shape[:-2], 1, -1).take(own, axis=-1)
-        return super().sums(xp, outputs, batch)
+        return super().sums(xp, outputs, batch, classifies)
 
     def _loss(self, xp: Any, outputs: DeviceArray, batch: Batch) -> DeviceArray:
         number = outputs.dtype.type

@@ -1,4 +1,4 @@
-"""A dense network's loss over some rows, as a function of its flat vector of weights."""
+"""A dense network's loss over some rows, with its derivatives by the weights."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,14 +12,10 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.models.dense.batches import Batch, batch, blocks
 from lossmap_kernels.models.dense.costs import Costs
 from lossmap_kernels.models.dense.layers import DenseNetwork
-from lossmap_kernels.models.dense.losses import NetworkLoss, form_of
+from lossmap_kernels.models.dense.losses import NetworkLoss
 from lossmap_kernels.models.dense.plane import DensePlane
-from lossmap_kernels.objective import Rows
-from lossmap_kernels.objective.network import Trainable, has_accuracy
-from lossmap_kernels.objective.protocol import as_scores
-from lossmap_kernels.objective.subspace import Subspace
+from lossmap_kernels.objective.network import Trainable
 from lossmap_kernels.objective.tensors import Moving
-from lossmap_kernels.symbolic.losses import LossKind
 from lossmap_kernels.threads import check_cancelled, cores, once, spread
 from lossmap_kernels.tiles import Method
 
@@ -52,23 +48,18 @@ class DenseObjective(Trainable):
     def _xp(self) -> Any:
         return get_backend(self.backend).xp
 
-    @property
-    def score_names(self) -> tuple[str, ...]:
-        return ("loss", "accuracy") if self.loss.classifies else ("loss",)
+    def at(self, weights: DeviceArray) -> Array:
+        xp, weights = self._xp, self._xp.asarray(weights, dtype=self.dtype)
 
-    def scores(self, points: DeviceArray) -> dict[str, Array]:
-        xp = self._xp
-
-        def sums(weights: DeviceArray, rows: Batch) -> Array:
+        def sums(rows: Batch) -> Array:
             outputs = self.network.outputs(xp, weights, rows.inputs)
-            return np.array([float(total) for total in self.loss.sums(xp, outputs, rows)])
+            return np.array([float(total) for total in self.loss.sums(xp, outputs, rows, self.classifies)])
 
-        weights = xp.asarray(points, dtype=self.dtype).T
-        totals = np.column_stack([self._sum(partial(sums, each)) for each in weights])
+        totals = self._sum(sums)
         totals[0] *= self.scale
-        if self.loss.classifies:
+        if self.classifies:
             totals[1] /= self.rows.total_weight()
-        return as_scores(totals)
+        return totals
 
     def gradient(self, weights: DeviceArray) -> DeviceArray:
         total = self._sum(partial(self.network.gradient, self._xp, weights, self.loss))
@@ -76,8 +67,8 @@ class DenseObjective(Trainable):
         return total
 
     def hessian_times(self, centre: Array, moving: Moving, vectors: Array) -> Array:
-        if moving.size < self.moving:
-            vectors = moving.scatter(vectors, np.zeros((len(vectors), self.moving), self.dtype))
+        if moving.size < self.size:
+            vectors = moving.scatter(vectors, np.zeros((len(vectors), self.size), self.dtype))
         xp, weights = self._xp, self._xp.asarray(centre, dtype=self.dtype)
         total = self._sum(partial(self.network.hessian_times, xp, weights, self.loss, xp.asarray(vectors)))
         total *= self.scale
@@ -90,7 +81,7 @@ class DenseObjective(Trainable):
     def _batch(self, number: int) -> Batch:
         spans, held = self._blocks
         found = held.get(number) or batch(get_backend(self.backend), self.rows, spans[number], self.dtype)
-        if len(self.rows) * self.network.layers[0].inputs * self.itemsize <= _HELD_BYTES:
+        if len(self.rows) * self.network.layers[0].inputs * self.costs.itemsize <= _HELD_BYTES:
             held[number] = found
         return found
 
@@ -100,7 +91,7 @@ class DenseObjective(Trainable):
         if (count := len(self._blocks[0])) == 1:
             return term(self._batch(0))
         terms: dict[int, DeviceArray] = {}
-        at_once, total = max(2, _HELD_BYTES // (self.moving * self.itemsize)), 0.0
+        at_once, total = max(2, _HELD_BYTES // self.vector_bytes), 0.0
 
         def work(number: int) -> None:
             terms[number] = term(self._batch(number))
@@ -112,26 +103,17 @@ class DenseObjective(Trainable):
                 total += terms.pop(number)
         return total
 
-    def plane_method(self, plane: Subspace, shape: tuple[int, ...]) -> Method:
-        return DensePlane(shape, 0, self, self.network, self.loss, plane)
+    def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method:
+        return DensePlane(shape, 0, self, self.network, self.loss)
 
     def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
         return "auto"  # Nothing is compiled for a CPU, so there is no wait to repay.
 
     def pass_seconds(self, rows: int, times: float) -> float:
         network, costs, count = self.network, self.costs, -(-rows // self._block_rows)
-        work = times * rows * costs.row(network, self.loss.classifies, first_layer=True)
-        work += costs.passes(4 * rows * network.layers[0].inputs + 2 * times * count * self.moving)
-        return work / min(self._threads, count) + costs.calls(count * (10 + 4 * times * len(network.layers)))
+        work = times * rows * costs.row(network, self.classifies, first_layer=True)
+        work += costs.value * (4 * rows * network.layers[0].inputs + 2 * times * count * self.size)
+        return work / min(self._threads, count) + costs.call * count * (10 + 4 * times * len(network.layers))
 
     def vector_seconds(self, count: float) -> float:
-        return self.costs.passes(2 * count * self.moving) + self.costs.calls(count)
-
-
-def dense_objective(network: DenseNetwork, rows: Rows, kind: LossKind, dtype: str) -> DenseObjective:
-    classifies = has_accuracy(kind, network.layers[-1].activation == "sigmoid", rows.targets)
-    if kind.target == "probability":  # The loss is taken from the logits.
-        network = network.without_last_activation()
-    form, zeros = form_of(kind), np.broadcast_to(0.0, network.tensors.size)
-    assert form is not None
-    return DenseObjective(rows, kind, zeros, dtype=dtype, network=network, loss=form(classifies))
+        return count * (self.costs.value * 2 * self.size + self.costs.call)

@@ -16,7 +16,6 @@ from lossmap_kernels.models.dense.layers import DenseNetwork, tensors_of
 from lossmap_kernels.models.dense.losses import NetworkLoss
 from lossmap_kernels.objective.network import NetworkObjective
 from lossmap_kernels.objective.protocol import as_scores
-from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.threads import Once, check_cancelled, cores, once
 from lossmap_kernels.tiles import MAX_CELLS, Method, Tiling, cells_per_tile, fill_extents
 
@@ -43,16 +42,15 @@ class DensePlane(Method, Once):
     objective: NetworkObjective
     network: DenseNetwork
     loss: NetworkLoss
-    plane: Subspace
 
     def __post_init__(self) -> None:
         rows, layers, costs = self.objective.rows, self.network.layers, self.costs
         blocking, count, across = self._blocking, len(self._blocks), self.shape[-1]
         calls = (4 + 4 * len(layers)) / min(blocking.stack, across) + 20 / min(blocking.run, across)
-        cell = len(rows) * costs.row(self.network, self.loss.classifies, first_layer=False)
-        cell += count * costs.passes(4 * tensors_of(layers[1:]).size)
-        self._cell_seconds = cell + costs.calls(count * calls + 0.05 * len(layers))
-        first = len(rows) * costs.products((len(self.shape) + 1) * layers[0].inputs * max(layers[0].units, 8))
+        cell = len(rows) * costs.row(self.network, self.objective.classifies, first_layer=False)
+        cell += count * costs.value * 4 * tensors_of(layers[1:]).size
+        self._cell_seconds = cell + costs.call * (count * calls + 0.05 * len(layers))
+        first = len(rows) * costs.product * (len(self.shape) + 1) * layers[0].inputs * max(layers[0].units, 8)
         self._repeated_seconds = first * max(0, 1 - blocking.held / count)
         self.seconds = prod(self.shape) * self._cell_seconds + first
         tiles = len(Tiling(self.shape, self.extents(self.seconds, cores(), MAX_CELLS)))
@@ -100,7 +98,7 @@ class DensePlane(Method, Once):
     @once
     def _basis(self) -> DeviceArray:
         """The centre and the directions, stacked."""
-        return get_backend(self.objective.backend).to_device(self.plane.basis)
+        return get_backend(self.objective.backend).to_device(self.objective.plane.basis)
 
     @once
     def _held(self) -> tuple[Iterator[int], dict[int, DeviceArray]]:
@@ -128,7 +126,8 @@ class DensePlane(Method, Once):
             for number, block in enumerate(self._blocks):
                 rows = batch(backend, objective.rows, block, objective.dtype, with_inputs=False)
                 for place, outputs in cells.outputs(self._first_products(backend, number)):
-                    for total, part in zip(totals, self.loss.sums(xp, outputs, rows), strict=True):
+                    sums = self.loss.sums(xp, outputs, rows, objective.classifies)
+                    for total, part in zip(totals, sums, strict=True):
                         total[place] += part
         totals[0] *= objective.scale
         totals[1:] /= objective.rows.total_weight()

@@ -48,7 +48,7 @@ class Evaluator:
             return size_up(self._workload, self._state(weights), self._device, self._tick)
 
     def scores(self, weights: Array, portion: Portion) -> Array:
-        """The loss and the accuracy."""
+        """The loss and any accuracy."""
         with self._working():
             state = self._state(weights)
             state |= self._statistics(state, portion.sizing)
@@ -116,7 +116,8 @@ def _scores(passes: Passes, moving: Tensors, portion: Portion) -> Array:
         return [float(part) for part in passes.tally(forward(batch.read), batch, portion.sizing.classifies)]
 
     total, count, right, judged = np.sum(list(passes.each(sums, portion)), axis=0).tolist()
-    return np.array([total * passes.scale(count), right / judged if judged else np.nan])
+    loss, accuracy = total * passes.scale(count), right / judged if judged else np.nan
+    return np.array([loss, accuracy] if portion.sizing.classifies else [loss])
 
 
 class _Plane:

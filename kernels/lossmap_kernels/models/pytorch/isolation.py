@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossmap_kernels.errors import InputError, LimitError, LossmapError
-from lossmap_kernels.models.pytorch.workload import Sizing, Workload
+from lossmap_kernels.models.pytorch.workload import Workload
 from lossmap_kernels.threads import check_cancelled
 
 TIMED_OUT = 1
@@ -129,9 +129,6 @@ class Isolated:
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return partial(self._call, method)
-
-    def size_up(self, weights: Any) -> Sizing:
-        return Sizing(*self._call("size_up", weights))
 
     def _call(self, method: str, first: object, *rest: object) -> Any:
         with self._lock:

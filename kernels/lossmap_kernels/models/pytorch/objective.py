@@ -1,10 +1,8 @@
-"""A PyTorch network's loss over some rows, as a function of its flat vector of weights."""
+"""A PyTorch network's loss over some rows."""
 
 from dataclasses import dataclass
 from math import prod
 from typing import Any, Self
-
-import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.models.pytorch.graph import Graph
@@ -12,7 +10,6 @@ from lossmap_kernels.models.pytorch.isolation import Isolated, Limits
 from lossmap_kernels.models.pytorch.workload import TILE_CELLS, Portion, Workload
 from lossmap_kernels.objective.network import NetworkObjective
 from lossmap_kernels.objective.protocol import as_scores
-from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.objective.tensors import Moving
 from lossmap_kernels.threads import Once, cores, once
 from lossmap_kernels.tiles import Method, mesh
@@ -39,16 +36,8 @@ class TorchObjective(NetworkObjective):
     host: Host
     portion: Portion
 
-    @property
-    def score_names(self) -> tuple[str, ...]:
-        return ("loss", "accuracy") if self.portion.sizing.classifies else ("loss",)
-
-    def scores(self, points: Array) -> dict[str, Array]:
-        found = [self.host.evaluator.scores(weights, self.portion) for weights in points.T]
-        return self.named(np.column_stack(found))
-
-    def named(self, scores: Array) -> dict[str, Array]:
-        return as_scores(scores[: len(self.score_names)])
+    def at(self, weights: Array) -> Array:
+        return self.host.evaluator.scores(weights, self.portion)
 
     def hessian_times(self, centre: Array, moving: Moving, vectors: Array) -> Array:
         return self.host.evaluator.hessian_times(centre, moving.weight_names, vectors, self.portion)
@@ -57,20 +46,19 @@ class TorchObjective(NetworkObjective):
         """Its arrays stay on the host. PyTorch has its own way to the device."""
         return self
 
-    def plane_method(self, plane: Subspace, shape: tuple[int, ...]) -> Method:
+    def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method:
         # The planner divides a method's seconds among the cores, and PyTorch's were timed on all of them.
-        return _TorchPlane(shape, prod(shape) * self.pass_seconds(len(self.rows), 1) * cores(), self, plane)
+        return _TorchPlane(shape, prod(shape) * self.pass_seconds(len(self.rows), 1) * cores(), self)
 
     def pass_seconds(self, rows: int, times: float) -> float:
         workload = self.host.workload
         measured = len(workload.rows) if workload.recomputes else 0
-        return (times * rows + measured) * self.portion.sizing.row_seconds + 1e-9 * self.moving + 1e-3
+        return (times * rows + measured) * self.portion.sizing.row_seconds + 1e-9 * self.size + 1e-3
 
 
 @dataclass(eq=False)
 class _TorchPlane(Method):
     objective: TorchObjective
-    plane: Subspace
 
     @property
     def name(self) -> str:
@@ -81,5 +69,5 @@ class _TorchPlane(Method):
 
     def evaluate(self, axes: list[Array]) -> dict[str, Array]:
         objective = self.objective
-        scores = objective.host.evaluator.cells(self.plane, mesh(axes), objective.portion)
-        return objective.named(scores.reshape(-1, *map(len, axes)))
+        scores = objective.host.evaluator.cells(objective.plane, mesh(axes), objective.portion)
+        return as_scores(scores.reshape(-1, *map(len, axes)))

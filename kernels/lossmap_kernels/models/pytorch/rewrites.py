@@ -13,10 +13,7 @@ from lossmap_kernels.models.pytorch.operators import GETITEM
 from lossmap_kernels.models.pytorch.steps import BATCH_NORM, GraphStep, Ref
 
 _CONVOLUTION, _ADD, _MUL = "aten.convolution.default", "aten.add.Tensor", "aten.mul.Tensor"
-_LINEAR = "aten.linear.default"
-_MOST_TRANSPOSED = 1 << 22
-"""A larger matrix takes longer to transpose than a few batches would save."""
-_FRESH = (_CONVOLUTION, _ADD, _LINEAR, "aten.addmm.default")
+_FRESH = (_CONVOLUTION, _ADD, "aten.linear.default", "aten.addmm.default")
 """Their results share memory with nothing."""
 _CUBIC, _SCALE = 0.044715, sqrt(2 / pi)
 _GELU = (
@@ -62,7 +59,7 @@ def sped_up(
     if purpose == "derivatives":
         rewrites.append(_own_convolution)
     else:
-        rewrites += [_transpose_weights, _shorten_gelu, _work_in_place]
+        rewrites += [_shorten_gelu, _work_in_place]
     for rewrite in rewrites:
         uses = _Uses(steps, results, varying)
         steps = [new for step in steps for new in list(rewrite(step, uses)) or [step]]
@@ -117,18 +114,6 @@ def _by_pixel(tensor: Any) -> Any:
 def _own_convolution(step: GraphStep, _: _Uses) -> Iterator[GraphStep]:
     if step.op == _CONVOLUTION and step.call is not _by_pixel:
         yield replace(step, call=convolution)
-
-
-def _transpose_weights(step: GraphStep, _: _Uses) -> Iterator[GraphStep]:
-    """Once a cell, into the order in which a matrix product would pack them for each batch."""
-    if step.op == _LINEAR and len(step.args) > 1:
-        weight = Ref(f"{step.name}:weight")
-        yield GraphStep(weight.name, step.op, _by_input, step.args[1:2])
-        yield replace(step, args=[step.args[0], weight, *step.args[2:]])
-
-
-def _by_input(weight: Any) -> Any:
-    return weight.t().contiguous().t() if weight.numel() <= _MOST_TRANSPOSED else weight
 
 
 def _shorten_gelu(step: GraphStep, uses: _Uses) -> Iterator[GraphStep]:

@@ -1,8 +1,9 @@
-"""What differs between a chain of dense layers and any PyTorch module."""
+"""A request's network: its checkpoints, and what differs between dense layers and any PyTorch module."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 
 from lossmap.engine.model import Sources
 from lossmap.schema.network import AnyNetwork, DirectionSettings, Training
@@ -11,10 +12,19 @@ from lossmap.schema.request import Loss
 from lossmap.tables import Selection
 from lossmap.tables.column import Column
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.claims import claim_memory
+from lossmap_kernels.errors import InputError, did_you_mean, listing
 from lossmap_kernels.objective import Parts, Rows
 from lossmap_kernels.objective.network import NetworkObjective
-from lossmap_kernels.objective.tensors import TensorMap
-from lossmap_kernels.symbolic.losses import LOSSES, LossKind
+from lossmap_kernels.objective.tensors import Moving, TensorMap
+from lossmap_kernels.symbolic.losses import LossKind
+from lossmap_kernels.threads import once
+
+
+class Checkpoint(NamedTuple):
+    weights: Array
+    field: str = "model"
+    label: str | None = None
 
 
 class Architecture(ABC):
@@ -31,20 +41,60 @@ class Architecture(ABC):
 
     def __init__(self, given: AnyNetwork, sources: Sources) -> None:
         self.given, self.sources = given, sources
+        self.directions = given.directions or DirectionSettings()
+        kind = self.directions.kind
+        if given.batch_norm == "interpolated" and kind in ("random", "hessian"):
+            raise InputError(
+                f"batch_norm: {kind} directions have no checkpoints to interpolate between. Use frozen or "
+                "recomputed."
+            )
+        self.batch_norm = given.batch_norm or ("interpolated" if kind == "checkpoints" else "frozen")
+
+    @once
+    def moving(self) -> Moving:
+        names, patterns = self.tensors.weight_names, self.directions.parameters or ["*"]
+        for pattern in patterns:
+            if not any(fnmatchcase(name, pattern) for name in names):
+                raise InputError(
+                    f"directions.parameters: {pattern!r} matches no tensor. Tensors: {listing(names)}."
+                    + (did_you_mean(pattern, names) or f" For all of a layer, write '{pattern}.*'.")
+                )
+        matching = [name for name in names if any(fnmatchcase(name, each) for each in patterns)]
+        return Moving(self.tensors, matching)
 
     @abstractmethod
     def vector(self, tensors: Mapping[str, Array], field: str, is_direction: bool) -> Array:
         """A checkpoint as the flat vector of `tensors`, if it has just what the network needs."""
 
-    def load(self, checkpoint: str, field: str, is_direction: bool = False) -> Array:
-        return self.vector(self.sources.checkpoints(checkpoint), field, is_direction)
+    def _load(self, id: str, field: str, is_direction: bool = False) -> Checkpoint:
+        weights = self.vector(self.sources.checkpoints(id), field, is_direction)
+        return Checkpoint(weights, field, self.given.labels.get(id))
 
-    def load_own(self) -> Array | None:
-        return self.load(self.given.checkpoint, "model.checkpoint") if self.given.checkpoint else None
+    @once
+    def own(self) -> Checkpoint | None:
+        id = self.given.checkpoint
+        return self._load(id, "model.checkpoint")._replace(field="model") if id else None
 
-    def load_listed(self, directions: DirectionSettings) -> list[Array]:
-        names, are_given = enumerate(directions.checkpoints), directions.kind == "given"
-        return [self.load(name, f"directions.checkpoints[{k}]", are_given) for k, name in names]
+    @once
+    def listed(self) -> list[Checkpoint]:
+        """Those of the directions."""
+        ids, are_given = self.directions.checkpoints, self.directions.kind == "given"
+        held = 8 * self.tensors.size * (len(ids) + len(self.given.project))
+        self.sources.settings.check(
+            "max_unpacked_bytes", held, "directions: they take {} bytes", "List fewer"
+        )
+        return [self._load(id, f"directions.checkpoints[{k}]", are_given) for k, id in enumerate(ids)]
+
+    @once
+    def marked(self) -> list[Checkpoint]:
+        """Those to place on the plane. Given directions are no weights, so they have no loss and no place."""
+        listed = self.listed
+        projected = [self._load(id, f"model.project[{k}]") for k, id in enumerate(self.given.project)]
+        return projected if self.directions.kind == "given" else listed + projected
+
+    @property
+    def some_weights(self) -> Array:
+        return (self.own or self.listed[-1]).weights
 
     def first_weights(self) -> Array:
         """Where `train` starts if there is no checkpoint."""
@@ -53,9 +103,6 @@ class Architecture(ABC):
     @abstractmethod
     def choose_loss(self, given: Loss | None, target: Column | None) -> Loss: ...
 
-    def loss_kind(self, loss: Loss) -> LossKind:
-        return LOSSES[loss.name]
-
     @abstractmethod
     def arrays(
         self, selection: Selection, kind: LossKind, target: str | None
@@ -63,12 +110,10 @@ class Architecture(ABC):
         """The inputs and the targets, as the objective takes them."""
 
     @abstractmethod
-    def objective(self, rows: Rows, kind: LossKind, weights: Callable[[], Array]) -> NetworkObjective:
-        """For the training rows first. `weights` gives some that it may try itself on."""
+    def objective(self, rows: Rows, kind: LossKind, reference: Array) -> NetworkObjective:
+        """For the training rows first."""
 
-    def sped_up(
-        self, parts: Parts, weights: Callable[[], Array], passes: float, needs_hessian: bool
-    ) -> Parts:
+    def sped_up(self, parts: Parts, passes: float, needs_hessian: bool) -> Parts:
         """In the form that suits so many passes over the rows."""
         return parts
 
@@ -83,6 +128,7 @@ class Architecture(ABC):
     def outputs(self, weights: Array) -> Array:
         """Its prediction for each row of the table."""
 
-    def _check_outputs(self, width: int) -> None:
+    def _check_outputs(self, width: int, copies: int = 1) -> None:
         values, what = self.sources.table.rows * width, "data: it would get {} predicted values"
         self.sources.settings.check("max_cells", values, what, "Predict fewer rows at a time")
+        claim_memory(copies * 8 * values, "data", "Predict fewer rows at a time")

@@ -53,7 +53,7 @@ def default_values(axis: Axis, found: NetworkResult, network: NetworkObjective, 
     if found.eigenvalues is not None:
         # As far as the curvature alone makes the loss "as bad as knowing nothing", which no weights do.
         no_weights = np.append(np.zeros(found.size, network.dtype), plane.centre[found.size :])
-        losses = found.centre.loss or 0, network.losses(no_weights[:, None])[0]
+        losses = found.centre.loss or 0, network.at(no_weights)[0]
         rise, curvature = max(filter(isfinite, losses)), found.eigenvalues[place]
         reach = sqrt(2 * rise / curvature) if curvature > 0 and 0 < rise / curvature < np.inf else 1.0
     marks = np.array([point.params[axis.name] for point in found.points])

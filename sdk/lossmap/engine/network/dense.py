@@ -1,7 +1,7 @@
 """From a model's layers to a network, and from checkpoints and columns to what it takes."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.models.dense.activations import softmax
 from lossmap_kernels.models.dense.batches import side_by_side
 from lossmap_kernels.models.dense.layers import Dense, DenseNetwork
-from lossmap_kernels.models.dense.objective import DenseObjective, dense_objective
+from lossmap_kernels.models.dense.losses import form_of
+from lossmap_kernels.models.dense.objective import DenseObjective
 from lossmap_kernels.objective import Rows
+from lossmap_kernels.objective.network import has_accuracy
 from lossmap_kernels.symbolic.losses import LossKind
 from lossmap_kernels.threads import check_cancelled
 
@@ -42,7 +44,9 @@ class DenseArchitecture(Architecture):
         inputs, layers = sum(table.column(name).values[0].size for name in self.features), []
         for k, layer in enumerate(given.layers):
             activation = layer.activation.replace("softmax", "linear")
-            layers.append(Dense(k, inputs, layer.units, activation, layer.bias, layer.name))
+            prefix = f"{k}." if layer.name is None else layer.name and f"{layer.name}."
+            bias = f"{prefix}bias" if layer.bias else None
+            layers.append(Dense(inputs, layer.units, activation, f"{prefix}weight", bias))
             inputs = layer.units
         self.network = DenseNetwork(tuple(layers))
         self.tensors = self.network.tensors
@@ -60,22 +64,22 @@ class DenseArchitecture(Architecture):
 
     def vector(self, tensors: Mapping[str, Array], field: str, is_direction: bool) -> Array:
         network, shapes = self.network, self.tensors.shapes
-        has_names = any(layer.name is not None for layer in network.layers)
+        has_names = any(layer.name is not None for layer in self._given.layers)
         named = tensors if has_names else _renumbered(tensors, len(network.layers))
         naming = "Give the state_dict of a module like the model." if has_names else _NAMING
-        for layer in network.layers:
+        for k, layer in enumerate(network.layers):
             for name, shape in layer.shapes.items():
                 if name not in named:
                     no_bias = name == layer.bias and layer.weight in named
                     raise InputError(
-                        f"{field}: layer {layer.number} needs a tensor {name!r} of shape {shape}, but the "
+                        f"{field}: layer {k} needs a tensor {name!r} of shape {shape}, but the "
                         f"checkpoint has {listing(tensors)}. "
                         + ("Add it, or give the layer 'bias': false." if no_bias else naming)
                     )
                 if (found := named[name].shape) != shape:
                     raise InputError(
-                        f"{field}: layer {layer.number} needs {name!r} of shape {shape}, but the "
-                        f"checkpoint's has shape {found}. {_shape_remedy(layer, shape, found, self.features)}"
+                        f"{field}: layer {k} needs {name!r} of shape {shape}, but the "
+                        f"checkpoint's has shape {found}. {_shape_remedy(k, shape, found, self.features)}"
                     )
         if extra := [name for name in named if name not in shapes]:
             raise InputError(
@@ -103,8 +107,14 @@ class DenseArchitecture(Architecture):
         note_logits(kind, last.activation == "linear", selection)
         return self._inputs(selection), targets_for(kind, last.units, selection, target)
 
-    def objective(self, rows: Rows, kind: LossKind, weights: Callable[[], Array]) -> DenseObjective:
-        return dense_objective(self.network, rows, kind, self.dtype)
+    def objective(self, rows: Rows, kind: LossKind, reference: Array) -> DenseObjective:
+        network, form = self.network, form_of(kind)
+        assert form is not None
+        classifies = has_accuracy(kind, network.layers[-1].activation == "sigmoid", rows.targets)
+        if kind.target == "probability":  # The loss is taken from the logits.
+            network = network.without_last_activation()
+        fields = {"dtype": self.dtype, "size": self.tensors.size, "classifies": classifies}
+        return DenseObjective(rows, kind, reference, **fields, network=network, loss=form())
 
     def description(self) -> dict[str, Any]:
         return {"layers": self._given.layers}
@@ -112,8 +122,8 @@ class DenseArchitecture(Architecture):
     def outputs(self, weights: Array) -> Array:
         """A value for each row, or a row of them if the last layer has several units."""
         network, last, weights = self.network, self._given.layers[-1], weights.astype(np.float64, copy=False)
-        inputs = self._inputs(select(self.sources.table, self.features))
         self._check_outputs(last.units)
+        inputs = self._inputs(select(self.sources.table, self.features))
         outputs, step = np.empty((len(inputs[0]), last.units)), network.block_rows(1 << 19)
         for start in range(0, len(outputs), step):
             check_cancelled()
@@ -134,12 +144,12 @@ def _renumbered(tensors: Mapping[str, Array], layers: int) -> Mapping[str, Array
     return {f"{numbers.index(int(match[1]))}{match[2]}": tensors[match[0]] for match in parts}
 
 
-def _shape_remedy(layer: Dense, needed: tuple[int, ...], found: tuple[int, ...], features: list[str]) -> str:
+def _shape_remedy(layer: int, needed: tuple[int, ...], found: tuple[int, ...], features: list[str]) -> str:
     if found == needed[::-1]:
         return "A weight is outputs × inputs: transpose it."
-    if layer.number == 0 and len(found) == 2 == len(needed) and found[0] == needed[0]:
+    if layer == 0 and len(found) == 2 == len(needed) and found[0] == needed[0]:
         return (
-            f"The features ({listing(features)}) give {layer.inputs:,} inputs: list in model.features the "
+            f"The features ({listing(features)}) give {needed[1]:,} inputs: list in model.features the "
             "columns that the network was trained on, in order."
         )
     return "Make the layers' units match the checkpoint."

@@ -1,9 +1,8 @@
 """The kinds `network` and `torch`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
-from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
@@ -12,15 +11,14 @@ from lossmap.engine.model import Model, Problem, Sources
 from lossmap.engine.network import prediction
 from lossmap.engine.network.architecture import Architecture
 from lossmap.engine.network.axes import COORDINATES, default_values, grid_axes
-from lossmap.engine.network.buffers import choose_batch_norm
 from lossmap.engine.network.dense import DenseArchitecture
-from lossmap.engine.network.directions import natural_count
-from lossmap.engine.network.finder import PlaneFinder, Wishes
+from lossmap.engine.network.directions import check_directions, natural_count
+from lossmap.engine.network.finder import PlaneFinder
 from lossmap.engine.network.pytorch import TorchArchitecture
 from lossmap.engine.network.report import as_descent, barrier
 from lossmap.engine.roles import Roles
 from lossmap.landscape import Landscape
-from lossmap.schema.network import DirectionSettings, Network, TorchNetwork
+from lossmap.schema.network import Network, TorchNetwork
 from lossmap.schema.request import Loss, Request
 from lossmap.tables import Selection, require_column, select
 from lossmap.tables.column import Column
@@ -29,14 +27,11 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective import Objective, Parts, Rows
-from lossmap_kernels.objective.network import NetworkObjective, OnPlane
+from lossmap_kernels.objective.network import NetworkObjective
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.sweep import Execution
-from lossmap_kernels.symbolic.losses import LossKind
+from lossmap_kernels.symbolic.losses import LOSSES, OWN_LOSS, LossKind
 from lossmap_kernels.threads import Once, once
-
-_NO_PLANE_YET = Subspace(np.empty((0, 0)))
-_in_weights: Callable[[Objective], NetworkObjective] = attrgetter("network")
 
 _NOT_FOR_NETWORKS = {
     "profile": "refitting a network at every cell would be a training run each. Remove it, or hold an axis "
@@ -64,15 +59,16 @@ class NetworkModel(Model, Once):
         for field, reason in _NOT_FOR_NETWORKS.items():
             if getattr(request, field):
                 raise InputError(f"{field}: this does not apply to a network: {reason}.")
-        self._wishes = wishes = _wishes(request)
-        self._architecture = network = _architecture(request, wishes, sources, taken)
+        self._architecture = network = _architecture(request, sources, taken)
         super().__init__(request.model_copy(update={"dtype": network.dtype}), sources, taken)
         self.columns = [require_column(sources.table, name, "model") for name in network.features]
         split, rows = request.split, sources.table.rows
         rows_weights = (rows - (split.last or rows * split.test_size) if split else rows) * self.size
-        count = natural_count(wishes.directions, network.train, self.size)
-        axes = grid_axes(request, count, rows_weights if isinstance(network, DenseArchitecture) else np.inf)
+        work = rows_weights if isinstance(network, DenseArchitecture) else np.inf
+        axes = grid_axes(request, natural_count(network), work)
         self.roles = Roles(axes, [], request.fixed, {}, {})
+        self._count = len(axes) + len(request.fixed)
+        check_directions(network, self._count)
 
     @property
     def size(self) -> int:
@@ -82,7 +78,8 @@ class NetworkModel(Model, Once):
         return self._architecture.choose_loss(self.request.loss, target)
 
     def loss_kind(self, loss: Loss) -> LossKind:
-        return self._architecture.loss_kind(loss)
+        own = loss.formula  # The title of a loss that comes with a module.
+        return replace(OWN_LOSS, name=own, caption=own) if own else LOSSES[loss.name]
 
     def select(self) -> Selection:
         table, network, target = self.sources.table, self._architecture, self.taken.get("target")
@@ -95,27 +92,26 @@ class NetworkModel(Model, Once):
         return self._architecture.arrays(selection, kind, self.taken.get("target"))
 
     def objective(self, rows: Rows, loss: Loss, reference: Array) -> Objective:
-        kind = self.loss_kind(loss)
-        network = self._architecture.objective(rows, kind, lambda: self._finder.landmarks.some_weights())
+        objective = self._architecture.objective(rows, self.loss_kind(loss), reference)
         self.device = self._architecture.device
-        return OnPlane(rows, kind, reference, network=network, plane=_NO_PLANE_YET)
+        return objective
 
     @once
     def _finder(self) -> PlaneFinder:
         """Made last, since reading checkpoints is the slowest check."""
-        return PlaneFinder(self._architecture, self._wishes, len(self.roles.axes) + len(self.roles.fixed))
+        return PlaneFinder(self._architecture, self._count)
 
     def own_costs(self, parts: Parts) -> tuple[dict[str, float], int]:
-        return self._finder.costs(_in_weights(parts.train), parts)
+        return self._finder.costs(parts)
 
     def lay_out(self, problem: Problem, execution: Execution) -> Problem:
-        finder, roles, networks = self._finder, self.roles, problem.parts.map(_in_weights)
+        finder, roles, parts = self._finder, self.roles, problem.parts
         if self.request.method != "direct":
-            passes, weights = prod(problem.shape) + finder.passes(), finder.landmarks.some_weights
-            networks = self._architecture.sped_up(networks, weights, passes, finder.needs_hessian)
-        network = cast(NetworkObjective, networks.train)
+            passes = prod(problem.shape) + finder.passes()
+            parts = self._architecture.sped_up(parts, passes, needs_hessian=bool(finder.products))
+        network = cast(NetworkObjective, parts.train)
         with one_blas_thread(), get_backend(network.backend).session():
-            plane, found, notes = finder.find(networks, execution)
+            plane, found, notes = finder.find(parts, execution)
             ranges: list[Array | None] = [
                 default_values(axis, found, network, plane) if values is None else values
                 for axis, values in zip(roles.axes, problem.ranges, strict=True)
@@ -124,8 +120,7 @@ class NetworkModel(Model, Once):
         if found.training and (train := self._architecture.train):
             findings["descent"] = [as_descent(found.training, train.optimizer, roles.moving)]
         swept = _along_axes(plane, roles)
-        pairs = zip(problem.parts.by_prefix.values(), networks.by_prefix.values(), strict=True)
-        parts = Parts(*(replace(cast(Any, part), network=each, plane=swept) for part, each in pairs))
+        parts = parts.map(lambda part: replace(cast(NetworkObjective, part), plane=swept))
         return replace(problem, parts=parts, ranges=ranges, notes=problem.notes + notes, findings=findings)
 
     def conclude(self, land: Landscape) -> None:
@@ -135,29 +130,22 @@ class NetworkModel(Model, Once):
             land.network.test_barrier = barrier(alphas, land.test_loss, first.test_loss, second.test_loss)
 
 
-def _wishes(request: Request) -> Wishes:
-    def either(field: str) -> Any:
-        inside, beside = getattr(request.model, field), getattr(request, field)
-        if inside and beside:
-            raise InputError(f"{field}: its settings are both in the model and beside it. Give them once.")
-        return inside or beside
-
-    directions = either("directions") or DirectionSettings()
-    return Wishes(directions, choose_batch_norm(either("batch_norm"), directions), either("curvature"))
-
-
-def _architecture(
-    request: Request, wishes: Wishes, sources: Sources, taken: Mapping[str, str]
-) -> Architecture:
-    given = request.model
+def _architecture(request: Request, sources: Sources, taken: Mapping[str, str]) -> Architecture:
+    given = cast(Network | TorchNetwork, request.model)
+    for field in ("directions", "batch_norm", "curvature"):
+        if beside := getattr(request, field):
+            if getattr(given, field):
+                raise InputError(
+                    f"{field}: its settings are both in the model and beside it. Give them once."
+                )
+            given = given.model_copy(update={field: beside})
     if isinstance(given, Network):
         return DenseArchitecture(given, taken, sources, request.dtype)
-    assert isinstance(given, TorchNetwork)
     if "dtype" in request.model_fields_set and request.dtype != given.outline.dtype:
         raise InputError(
             f"dtype: the module was exported in {given.outline.dtype}. Export it in {request.dtype}."
         )
-    return TorchArchitecture(given, sources, request.backend, wishes.batch_norm == "recomputed")
+    return TorchArchitecture(given, sources, request.backend)
 
 
 def _along_axes(plane: Subspace, roles: Roles) -> Subspace:

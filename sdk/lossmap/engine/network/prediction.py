@@ -3,20 +3,18 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from math import prod
 from typing import Any
 
 import numpy as np
 
 from lossmap.engine.model import Sources
 from lossmap.engine.network.axes import COORDINATES, check_coordinates
-from lossmap.engine.network.buffers import choose_batch_norm
 from lossmap.engine.network.dense import DenseArchitecture
-from lossmap.engine.network.directions import check_directions, moving_tensors, natural_count, plane_of
+from lossmap.engine.network.directions import centre_of, check_directions, natural_count, plane_of
 from lossmap.engine.network.pytorch import TorchArchitecture
 from lossmap.landscape import Landscape
 from lossmap.modules.feeds import sample_workload
-from lossmap.schema.network import DirectionSettings, Network, TorchNetwork
+from lossmap.schema.network import Network, TorchNetwork
 from lossmap.schema.network_reply import NetworkResult
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.claims import claim_memory
@@ -30,8 +28,8 @@ _COPIES = 3
 def predict(model: Network | TorchNetwork, params: Mapping[str, float], sources: Sources) -> Array:
     """At the model's checkpoint; or, given alpha or beta, at that cell of the plane of its directions."""
     check_coordinates(list(params), "params")
-    settings, is_trained = model.directions or DirectionSettings(), isinstance(model, Network) and model.train
-    if is_trained or (params and settings.kind == "hessian"):
+    is_trained = isinstance(model, Network) and model.train
+    if is_trained or (params and model.directions and model.directions.kind == "hessian"):
         field, what = ("train", "weights") if is_trained else ("directions", "directions")
         raise InputError(
             f"model.{field}: {_LACKS_ROWS}. Upload the {what} that the landscape returned, and name them as "
@@ -41,29 +39,18 @@ def predict(model: Network | TorchNetwork, params: Mapping[str, float], sources:
         network: Any = DenseArchitecture(model, {} if model.features else {"target": "y"}, sources)
     else:
         network = TorchArchitecture(model, sources)
-    batch_norm = choose_batch_norm(model.batch_norm, settings)
-    if batch_norm == "recomputed" and network.variances:
+    if network.batch_norm == "recomputed" and network.variances:
         raise InputError(
             f"batch_norm: it is recomputed, and {_LACKS_ROWS}. Load the cell's weights into the module, and "
             "call torch.optim.swa_utils.update_bn."
         )
     claim_memory(_COPIES * 8 * network.tensors.size, "model", "Use a smaller network")
-    weights = network.load_own()
-    if params or weights is None:
-        size = moving_tensors(settings, network.tensors).size
-        count = 2 if "beta" in params else natural_count(settings, None, size)
-        check_directions(settings, count, network, size)
-        plane, _ = plane_of(network, settings, batch_norm, count, weights, network.load_listed(settings))
-        weights = plane.at([params.get(name, 0) for name in COORDINATES[:count]])
-    claim_memory(_output_bytes(model, sources.table.rows), "data", "Predict fewer rows at a time")
-    return network.outputs(weights)
-
-
-def _output_bytes(model: Network | TorchNetwork, rows: int) -> int:
-    if isinstance(model, Network):
-        return 8 * rows * model.layers[-1].units
-    shape = model.outline.output if model.outline else None
-    return 2 * 8 * rows * prod(shape or ())  # They come from another process, as bytes first.
+    if network.own and not params:
+        return network.outputs(network.own.weights)
+    count = 2 if "beta" in params else natural_count(network)
+    check_directions(network, count)
+    plane, _ = plane_of(network, count, centre_of(network, count, network.own).weights)
+    return network.outputs(plane.at([params.get(name, 0) for name in COORDINATES[:count]]))
 
 
 def restore(land: Landscape, params: Mapping[str, float]) -> tuple[Any, Mapping[str, Any]]:

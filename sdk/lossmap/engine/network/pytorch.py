@@ -1,6 +1,6 @@
 """Any PyTorch module: the caller's own, or the graph that a client exported from one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
@@ -25,16 +25,14 @@ from lossmap_kernels.models.pytorch.isolation import Limits
 from lossmap_kernels.models.pytorch.objective import Host, TorchObjective
 from lossmap_kernels.models.pytorch.workload import Portion, Sizing, Workload
 from lossmap_kernels.objective import Parts, Rows
-from lossmap_kernels.symbolic.losses import LOSSES, OWN_LOSS, LossKind
+from lossmap_kernels.symbolic.losses import LossKind
 
 _WORTH_EXPORTING = 1e10
 """Activations in all. They take a core some twenty seconds, and a graph saves what its export costs."""
 
 
 class TorchArchitecture(Architecture):
-    def __init__(
-        self, given: TorchNetwork, sources: Sources, backend: str = "auto", recomputes: bool = False
-    ) -> None:
+    def __init__(self, given: TorchNetwork, sources: Sources, backend: str = "auto") -> None:
         super().__init__(given, sources)
         _require_torch(sources)
         self._given, self._outline = given, given.outline
@@ -43,7 +41,6 @@ class TorchArchitecture(Architecture):
         self.tensors, self.dtype = given.outline.tensor_map(), given.outline.dtype
         self.variances, self.features = given.outline.variances(), given.outline.columns()
         self.unconverted = [*self.features, *(given.outline.target.columns if given.outline.target else ())]
-        self._recomputes = recomputes and bool(self.variances)
         if sources.function is None:
             self._check_graph()
         self._host: Host | None = None
@@ -67,10 +64,6 @@ class TorchArchitecture(Architecture):
 
     def choose_loss(self, given: Loss | None, target: Column | None) -> Loss:
         return module_loss(given, self._outline, target)
-
-    def loss_kind(self, loss: Loss) -> LossKind:
-        name = self._outline.loss
-        return replace(OWN_LOSS, name=name, caption=name) if name else LOSSES[loss.name]
 
     def arrays(
         self, selection: Selection, kind: LossKind, target: str | None
@@ -97,7 +90,7 @@ class TorchArchitecture(Architecture):
         limits = Limits(settings.max_replay_bytes, settings.max_batch_seconds) if sources.is_foreign else None
         return Host(replace(workload, **fields), limits)
 
-    def objective(self, rows: Rows, kind: LossKind, weights: Callable[[], Array]) -> TorchObjective:
+    def objective(self, rows: Rows, kind: LossKind, reference: Array) -> TorchObjective:
         name = "test" if self._host else "training"
         if self._host is None or self._sizing is None:
             if self._outline.loss and (rows.weights is not None or rows.sigma is not None):
@@ -106,15 +99,15 @@ class TorchArchitecture(Architecture):
                     "or name one of lossmap's losses."
                 )
             named = None if self._outline.loss else kind.name
-            self._host = self._hosted(self.features, rows, loss=named, recomputes=self._recomputes)
-            self._sizing = cast(Sizing, self._host.evaluator.size_up(weights()))
+            recomputes = self.batch_norm == "recomputed" and bool(self.variances)
+            self._host = self._hosted(self.features, rows, loss=named, recomputes=recomputes)
+            self._sizing = Sizing(*self._host.evaluator.size_up(self.some_weights))
             self.device = self._sizing.device
-        zeros, portion = np.broadcast_to(0.0, self.tensors.size), Portion(name, rows.index, self._sizing)
-        return TorchObjective(rows, kind, zeros, dtype=self.dtype, host=self._host, portion=portion)
+        fields = {"dtype": self.dtype, "size": self.tensors.size, "classifies": self._sizing.classifies}
+        portion = Portion(name, rows.index, self._sizing)
+        return TorchObjective(rows, kind, reference, **fields, host=self._host, portion=portion)
 
-    def sped_up(
-        self, parts: Parts, weights: Callable[[], Array], passes: float, needs_hessian: bool
-    ) -> Parts:
+    def sped_up(self, parts: Parts, passes: float, needs_hessian: bool) -> Parts:
         """Long work runs on the module's graph, if it has one that is faithful."""
         assert self._host is not None and self._sizing is not None
         workload, sizing = self._host.workload, self._sizing
@@ -124,7 +117,7 @@ class TorchArchitecture(Architecture):
         from lossmap_kernels.models.pytorch.export import export
 
         with suppress(InputError):
-            graph = export(replace(workload, batch_size=sizing.batch_rows), weights(), needs_hessian)
+            graph = export(replace(workload, batch_size=sizing.batch_rows), self.some_weights, needs_hessian)
             needs_any_rows = sizing.is_coupled or workload.recomputes
             if graph.differentiable and not (graph.rows and needs_any_rows):
                 self._host = host = Host(replace(workload, network=graph))
@@ -156,7 +149,7 @@ class TorchArchitecture(Architecture):
             raise InputError(
                 "model: its output has no tensor with an entry for each row, so it predicts nothing."
             )
-        self._check_outputs(prod(outline.output))
+        self._check_outputs(prod(outline.output), copies=2)  # They come from another process, as bytes first.
         # A keyword may be left out, as the labels are that a module takes for its own loss.
         feeds = [feed for feed in outline.inputs if not feed.keyword or set(feed.columns) <= set(table.names)]
         found = {

@@ -6,19 +6,36 @@ from typing import Any
 
 import numpy as np
 
-from lossmap.engine.network.architecture import Architecture
+from lossmap.engine.network.architecture import Architecture, Checkpoint
 from lossmap.engine.network.axes import COORDINATES
-from lossmap.schema.network_reply import TrainingHistory
+from lossmap.schema.network_reply import Projection, Scores, TrainingHistory
 from lossmap.schema.reply import DescentPath, Note
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Parts
+from lossmap_kernels.objective.network import scores_at
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.solvers.lanczos import Eigenpairs
-from lossmap_kernels.solvers.training import Trained
+from lossmap_kernels.solvers.training import Trainer
 
 
-def finite_scores(parts: Parts, weights: Array) -> dict[str, float | None]:
-    return {name: value if isfinite(value) else None for name, value in parts.at(weights).items()}
+def places_on(plane: Subspace, network: Architecture, own: Checkpoint | None, parts: Parts) -> dict[str, Any]:
+    """The centre and the checkpoints, with the model's `own` weights if they are off the centre."""
+
+    def scores(weights: Array) -> dict[str, Any]:
+        return {name: value if isfinite(value) else None for name, value in scores_at(parts, weights).items()}
+
+    def projection(weights: Array, field: str, label: str | None) -> Projection:
+        place, distance = plane.project(weights)
+        params = dict(zip(COORDINATES, place.tolist(), strict=False))
+        return Projection(name=field, label=label, params=params, distance=distance, **scores(weights))
+
+    centre, points = Scores(**scores(plane.centre)), [projection(*each) for each in network.marked]
+    if own and not np.array_equal(own.weights.astype(network.dtype, copy=False), plane.centre):
+        points.append(projection(*own))
+    ends = None
+    if network.directions.kind == "checkpoints" and len(plane.directions) == 1:
+        ends = centre, Scores.model_validate(points[len(network.listed) - 1].model_dump())
+    return {"centre": centre, "points": points, "ends": ends}
 
 
 def tensors_of(plane: Subspace, network: Architecture) -> dict[str, Any]:
@@ -41,14 +58,14 @@ def barrier(alphas: Array, losses: Array | None, first: float | None, second: fl
     return max(0.0, highest) if isfinite(highest) else None
 
 
-def history(trained: Trained, plane: Subspace) -> TrainingHistory:
+def history(trained: Trainer, plane: Subspace) -> TrainingHistory:
     places, distances = zip(*map(plane.project, trained.path.values()), strict=True)
     return TrainingHistory(
         status="diverged" if trained.diverged else "max_steps",
         path=np.array(places),
         epoch=np.array(list(trained.path)),
         distance=np.array(distances),
-        **trained.history,
+        **{name: np.array(values) for name, values in trained.history.items()},
     )
 
 
@@ -66,7 +83,7 @@ def as_descent(training: TrainingHistory, optimizer: str, axes: list[str]) -> De
     )
 
 
-def plane_notes(plane: Subspace, trained: Trained | None, pairs: Eigenpairs | None) -> Iterator[Note]:
+def plane_notes(plane: Subspace, trained: Trainer | None, pairs: Eigenpairs | None) -> Iterator[Note]:
     if trained and trained.diverged:
         message = (
             f"Training diverged in epoch {len(trained.history['loss']):,}, so the weights are those after "
