@@ -36,8 +36,8 @@ class Assembly:
     shape, `D` as many doubles, and `V` the vector's suffix in an intrinsic's name.
     """
 
-    def __init__(self, target: Target, dtype: str) -> None:
-        self.target, self.dtype = target, np.dtype(dtype)
+    def __init__(self, target: Target, dtype: str, pools: bool) -> None:
+        self.target, self.dtype, self._pools = target, np.dtype(dtype), pools
         self.bits = 8 * self.dtype.itemsize
         self.lanes = lanes = target.bits // self.bits
         real = "double" if self.bits == 64 else "float"
@@ -45,14 +45,18 @@ class Assembly:
             short: f"<{lanes} x {kind}>"
             for short, kind in (("T", real), ("B", "i1"), ("N", f"i{self.bits}"), ("D", "double"))
         }
-        self._lines, self._block, self._names = ["entry:"], "entry", count()
+        self._lines, self._block, self._names = ["entry:", "%pool = freeze ptr @pool"], "entry", count()
         self._declarations: dict[str, str] = {}
+        self._pool: dict[int, int] = {}
 
     def text(self, arguments: Sequence[str]) -> str:
         widths = f'"min-legal-vector-width"="{self.target.bits}" "prefer-vector-width"="512"'
         head = f"define void @kernel({', '.join(arguments)}) {_ATTRIBUTES} {widths} {{"
+        kind = self._types["N"]
+        vectors = ", ".join(f"{kind} {self.integer(bits)}" for bits in self._pool)
+        pool = f"@pool = private constant [{len(self._pool)} x {kind}] [{vectors}]"
         rare = '!0 = !{!"branch_weights", i32 1, i32 100000}'
-        return "\n".join([*self._declarations.values(), head, *self._lines, "ret void", "}", rare])
+        return "\n".join([pool, *self._declarations.values(), head, *self._lines, "ret void", "}", rare])
 
     def do(self, instruction: str) -> None:
         check_cancelled()
@@ -75,6 +79,16 @@ class Assembly:
 
     def bits_of(self, value: float) -> int:
         return int(self.dtype.type(value).view(f"int{self.bits}"))
+
+    def pooled(self, bits: int, kind: str) -> str:
+        """A constant `T` or `N` that is loaded where it is used, if this function `pools` them.
+
+        LLVM would hoist a function's many coefficients out of the loop, and spill its variables for them.
+        """
+        if not self._pools:
+            return self.let(f"bitcast N {self.integer(bits)} to {kind}")
+        place = self._pool.setdefault(bits, len(self._pool))
+        return self.let(f"load volatile {kind}, ptr {self.at('%pool', 'N', place)}")
 
     def integer(self, value: int) -> str:
         return f"splat (i{self.bits} {value})"

@@ -33,9 +33,10 @@ def copies_of(program: Program) -> int:
 
 class Nest(ABC):
     def __init__(self, program: Program, target: Target) -> None:
-        self.program, self.code = program, Assembly(target, program.dtype)
+        self.program, self.copies = program, copies_of(program)
+        # AVX-512 has registers to spare, and eight copies need them all.
+        self.code = Assembly(target, program.dtype, pools=target.bits < 512 and self.copies < 8)
         self.expressions, self.scratch_values = Expressions(program, self.code), 0
-        self.copies = copies_of(program)
         self.width = self.copies * self.code.lanes
         self.outers: Operand = "%outers" if program.outer else 1
         self.by_row = self.stash(ROW, self.block)

@@ -28,7 +28,9 @@ class Vectors:
         return self.code.bits == 64
 
     def like(self, value: Vectors | float) -> Vectors:
-        return value if isinstance(value, Vectors) else self._all(self.code.constant(value))
+        if isinstance(value, Vectors):
+            return value
+        return self._all(self.code.pooled(self.code.bits_of(value), "T"))
 
     def _all(self, literal: str) -> Vectors:
         return Vectors(self.code, [literal] * len(self.names))
@@ -77,7 +79,10 @@ class Vectors:
 
     def bitwise(self, op: str, other: Vectors | int) -> Vectors:
         """An integer instruction on the reals' bits."""
-        bits = other._bits() if isinstance(other, Vectors) else self._all(self.code.integer(other))
+        if isinstance(other, Vectors):
+            bits = other._bits()
+        else:  # A shift is quicker by a literal.
+            bits = self._all(self.code.integer(other) if "sh" in op else self.code.pooled(other, "N"))
         return self._bits()._each(f"{op} N {{}}, {{}}", bits)._each("bitcast N {} to T")
 
     @property
