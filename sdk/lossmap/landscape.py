@@ -12,6 +12,7 @@ from pydantic import PrivateAttr
 from lossmap import formats
 from lossmap.account.entries import account
 from lossmap.account.plain_text import beside_headings
+from lossmap.schema.agreement import check_agreement
 from lossmap.schema.landscape import LandscapeFields
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import NotInstalledError, require
@@ -115,4 +116,10 @@ class Landscape(LandscapeFields):
 
 def load(source: formats.Source) -> Landscape:
     """Open a landscape that `Landscape.save`, `lossmap run -o` or a server wrote."""
-    return formats.read_npz(source, Landscape.model_validate)
+    return formats.read_npz(source, _checked)
+
+
+def _checked(fields: Any) -> Landscape:
+    land = Landscape.model_validate(fields)
+    check_agreement(land, land.surfaces())
+    return land

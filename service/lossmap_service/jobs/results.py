@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from lossmap import Landscape, load
+from lossmap import Landscape
+from lossmap.formats import read_npz
 from lossmap_kernels.arrays import Array
 from lossmap_service.jobs.layers import Layers
 from lossmap_service.store.manifests import Manifest, seal
@@ -45,7 +46,7 @@ def open_result(home: Path) -> Landscape:
         name: mapped(place) if isinstance(place, str) else mapped(place[0])[place[1]]
         for name, place in json.loads((home / _SURFACES).read_text()).items()
     }
-    return with_surfaces(load(home / _REST), surfaces)
+    return with_surfaces(read_npz(home / _REST, Landscape.model_validate), surfaces)
 
 
 def is_plausible_result(home: Path) -> bool:
