@@ -46,16 +46,18 @@ def watched_page(browser, home, width=1400, height=860, **options):
 
 
 # A chart whose card has changed its size follows in the next frame, which a busy machine may put off.
-_SETTLED_AREA = """() => {
-    const chart = document.querySelector("#landscape .chart");
-    const fits = chart.layout.width === chart.clientWidth && chart.layout.height === chart.clientHeight;
-    return fits && chart.querySelector(".nsewdrag").getBoundingClientRect().toJSON();
+_SETTLED_AREA = """(pane) => {
+    const charts = [...document.querySelectorAll(".js-plotly-plot")].filter((chart) => chart.clientWidth);
+    const fits = ({ layout, clientWidth, clientHeight }) =>
+        layout.width === clientWidth && layout.height === clientHeight;
+    const area = document.querySelectorAll("#landscape .nsewdrag")[pane];
+    return charts.every(fits) && area?.getBoundingClientRect().toJSON();
 }"""
 
 
-def chart_point(page, across, up):
+def chart_point(page, across, up, pane=0):
     """The pixel at those shares of the landscape's plotting area."""
-    box = page.wait_for_function(_SETTLED_AREA).json_value()
+    box = page.wait_for_function(_SETTLED_AREA, arg=pane).json_value()
     return box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"]
 
 
@@ -66,5 +68,11 @@ def drag(page, start, stop):
     page.mouse.up()
 
 
-def traces(page, card):
-    return page.locator(f"#{card} .chart").evaluate("chart => chart.data")
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def traces(page, card, name=None):
+    """Those of a card's first chart, or only those of a name."""
+    script = "(chart, name) => chart.data.filter((trace) => !name || trace.name === name)"
+    return page.locator(f"#{card} .chart").first.evaluate(script, name)

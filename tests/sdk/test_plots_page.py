@@ -11,7 +11,7 @@ import lossmap
 from lossmap.charts.captions import number
 from lossmap.charts.content import explorer_json
 from lossmap.plots import save_plot
-from tests.browsers import chart_point, drag, running_browser, traces, watched_page
+from tests.browsers import chart_point, drag, press, running_browser, traces, watched_page
 
 pytestmark = pytest.mark.references
 expect = pytest.importorskip("playwright.sync_api", reason="playwright is not installed").expect
@@ -26,6 +26,7 @@ NEW_BOARD = """async ([text, options]) => {
     const { Board } = await import("charts/board.js");
     document.querySelectorAll(".js-plotly-plot").forEach((chart) => Plotly.purge(chart));
     for (const id of ["landscape", "fit", "steps", "values"]) document.getElementById(id).replaceChildren();
+    document.getElementById("landscape").style = "";
     scrollTo(0, 0);
     window.chart = JSON.parse(text);
     window.heard = [];
@@ -65,16 +66,8 @@ def show(page, land, *, frozen=False):
     page.evaluate(NEW_BOARD, [explorer_json(land, land._data).decode(), {"frozen": frozen}])
 
 
-def named(page, card, name):
-    return [trace for trace in traces(page, card) if trace.get("name") == name]
-
-
 def layout(page, card="landscape"):
     return page.locator(f"#{card} .chart").evaluate("chart => chart.layout")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def readout(page):
@@ -103,7 +96,7 @@ def test_the_file_draws_every_pair_with_names_as_text(page):
     expect(page.locator("#landscape .caption")).to_contain_text("Lowest loss over c. Thinned")
     ticks = page.locator("#landscape .ytick text").all_text_contents()
     assert set(ticks) == {"−2", "−1", "−0.5", "−0.2", "−0.1"}
-    assert named(page, "fit", "rows")[0]["y"] == Y.tolist()
+    assert traces(page, "fit", "rows")[0]["y"] == Y.tolist()
 
     drag(page, (0.25, 0.25), (0.75, 0.75))
     assert layout(page)["xaxis"]["range"] == pytest.approx([2, 4], abs=0.03)
@@ -154,7 +147,7 @@ def test_a_density_has_its_histogram_and_negative_losses_their_curve(page):
         {"x": x}, "exp(-x/tau)/tau", loss="nll", grid={"tau": (2e-4, 0.05, 99)}, polish=True
     )
     show(page, land)
-    (bins,) = named(page, "fit", "rows")
+    (bins,) = traces(page, "fit", "rows")
     assert np.trapezoid(bins["y"], bins["x"]) == pytest.approx(1, abs=0.011)
     axis, heights = layout(page)["yaxis"], np.array(traces(page, "landscape")[0]["y"])
     labelled, order = [float(text.replace("−", "-")) for text in axis["ticktext"]], land.loss.argsort()
@@ -175,10 +168,10 @@ def test_a_fit_has_its_table_error_bars_and_residuals(page):
     expect(page.locator("#values tr").last).to_contain_text(f"root{-a / b:.3f}")
     pulls = (Y - a - b * T) / errors
     expect(page.locator(".statistics")).to_contain_text(f"χ²/dof = {pulls @ pulls:.1f}/28")
-    assert named(page, "fit", "rows")[0]["error_y"]["array"] == errors.tolist()
-    assert not named(page, "fit", "residuals")
+    assert traces(page, "fit", "rows")[0]["error_y"]["array"] == errors.tolist()
+    assert not traces(page, "fit", "residuals")
     press(page, "Residuals")
-    np.testing.assert_allclose(named(page, "fit", "residuals")[0]["y"], pulls, atol=1e-9)
+    np.testing.assert_allclose(traces(page, "fit", "residuals")[0]["y"], pulls, atol=1e-9)
 
 
 def test_the_keyboard_reads_a_cell_whose_curve_stays_in_view(page):
@@ -188,11 +181,11 @@ def test_the_keyboard_reads_a_cell_whose_curve_stays_in_view(page):
         page.keyboard.press(key)
     assert readout(page) == pytest.approx({"a": 20, "b": 2.75, "loss": mse(20, 2.75)}, rel=1e-4)
     assert page.evaluate("heard") == [{"a": 20, "b": 2.75}]
-    ring = page.locator(".cursor circle").first.bounding_box()
-    assert (ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2) == pytest.approx(
-        chart_point(page, 0.75, 0.775), abs=1
-    )
     expect(page.locator("#fit .legend")).to_contain_text("This cell")
+    for height in (700, 760):  # The ring keeps to its cell as the chart changes its size.
+        page.locator("#landscape").evaluate(f"card => (card.style.height = '{height}px')")
+        centre, ring = chart_point(page, 0.75, 0.775), page.locator(".cursor circle").first.bounding_box()
+        assert (ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2) == pytest.approx(centre, abs=1)
     low, high = layout(page, "fit")["yaxis"]["range"]
     assert low < Y.min() and high > 20 + 2.75 * 2
 
@@ -225,7 +218,7 @@ def test_a_blow_up_hides_neither_the_start_nor_the_first_step(page):
     assert np.nanmax(land.descent[1].loss) > 1e20
     floor, *drawn = (trace["y"][0] for trace in traces(page, "steps"))
     assert [floor, *drawn] == [land.optimum.loss, *(run.loss[0] for run in land.descent)]
-    assert [path["y"][:2] for path in named(page, "landscape", "path")] == [[3.5, 0.1]] * 2
+    assert [path["y"][:2] for path in traces(page, "landscape", "path")] == [[3.5, 0.1]] * 2
 
 
 def test_train_is_beside_test(page):
@@ -234,9 +227,9 @@ def test_train_is_beside_test(page):
     expect(page.locator(".pane .heading")).to_have_text(
         [f"Training, {land.run.rows} rows", f"Test, {30 - land.run.rows} rows"]
     )
-    left, right = (area.bounding_box() for area in page.locator("#landscape .nsewdrag").all())
-    assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
-    page.mouse.move(right["x"] + right["width"] / 2, right["y"] + right["height"] / 4)
+    left, right = chart_point(page, 1, 1), chart_point(page, 0, 1, pane=1)
+    assert left[1] == right[1] and left[0] < right[0]
+    page.mouse.move(*chart_point(page, 0.5, 0.75, pane=1))
     expect(page.locator(".readout")).to_contain_text("test loss")
     cell = {"a": 2, "b": 1, "loss": land.loss[10, 15], "test loss": land.test_loss[10, 15]}
     assert readout(page) == pytest.approx(cell, rel=1e-4)
@@ -271,7 +264,7 @@ def test_play_draws_the_path_step_by_step_over_the_cells(page):
     for text, path, bands in page.evaluate("heard"):
         step = path.count("L")
         assert text == f"Loss at step {step}: gd {number(line().descent[0].loss[step])}" and bands > 10
-    assert named(page, "landscape", "path")[0]["x"] == line().descent[0].path[:, 0].tolist()
+    assert traces(page, "landscape", "path")[0]["x"] == line().descent[0].path[:, 0].tolist()
 
 
 def test_a_saved_network_is_drawn_without_its_data(page):
@@ -298,6 +291,8 @@ def test_a_large_surface_in_three_dimensions_is_thinned_read_truly_and_reset(pag
     surface = f"Object.values({scene}?.traces ?? {{}}).find((trace) => trace.surface)?.surface"
     drawn = page.wait_for_function(f"() => {surface}?.shape")
     assert drawn.json_value() == [251, 251]
+    # What lies under the pointer is known once a frame has been rendered at the chart's final size.
+    page.evaluate("async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame); }")
     box, title = chart.bounding_box(), page.get_by_text("Height: objective").bounding_box()
     assert box["x"] <= title["x"] and box["y"] <= title["y"]
     chart.evaluate(

@@ -16,7 +16,7 @@ export class ShownError extends Error {
 /** The server's refusal, with its `code`. The message is in the API's words, and begins with a field. */
 export class Refusal extends ShownError {}
 
-/** The reply to `method` on `v1/path`. A `body` goes as JSON, unless it is a form. */
+/** The content of the reply to `method` on `v1/path`: parsed JSON, or a blob. A `body` is a form or goes as JSON. */
 export async function call(method, path, options = {}) {
   const { body, signal } = options;
   const key = storedKey();
@@ -26,29 +26,24 @@ export async function call(method, path, options = {}) {
     ...(json && { "Content-Type": "application/json" }),
   };
   const sent = json ? JSON.stringify(body) : body;
-  let reply;
+  let reply, content;
   try {
     reply = await fetch(`v1/${path}`, { ...options, method, headers, body: sent });
+    const isJson = reply.status !== 204 && reply.headers.get("Content-Type")?.includes("json");
+    content = await (isJson ? reply.json() : reply.blob());
   } catch {
     signal?.throwIfAborted();
     throw new ShownError("The server does not answer. Check that it is still running.", { isPassing: true });
   }
-  if (reply.ok) return reply;
+  if (reply.ok) return content;
   if (reply.status === 401) {
     if (key !== storedKey() || (await askForKey())) return call(method, path, options);
     throw new ShownError("This server needs a key.", { isPassing: true });
   }
   // A proxy in between may answer with something that is no problem document.
-  const { detail, code } = await reply.json().catch(() => ({}));
-  const isPassing = reply.status === 429 || reply.status >= 500;
-  throw new Refusal(detail ?? `The server answered with status ${reply.status}.`, { code, isPassing });
+  const { detail = `The server answered with status ${reply.status}.`, code } = content;
+  throw new Refusal(detail, { code, isPassing: reply.status === 429 || reply.status >= 500 });
 }
 
-/** A landscape in `format`: parsed where that is JSON, and else as a blob. */
-export async function fetchLandscape(method, path, format, options) {
-  const reply = await call(method, `${path}?format=${format}`, options);
-  return format === "chart" || format === "json" ? reply.json() : reply.blob();
-}
-
-export const get = async (path, signal) => (await call("GET", path, { signal })).json();
-export const post = async (path, body, signal) => (await call("POST", path, { body, signal })).json();
+export const get = (path, signal) => call("GET", path, { signal });
+export const post = (path, body, signal) => call("POST", path, { body, signal });

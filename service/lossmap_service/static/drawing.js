@@ -77,10 +77,10 @@ async function updated(request, shown, signal) {
   return keepsRuns(request, shown) ? joined(await chartOf({ ...request, descent: [] }), shown.reply) : null;
 }
 
-/** The `{request, reply}` to show next, given those that are `shown`. */
+/** The `{request, reply}` to show next, given any that are `shown` of the same source. */
 export async function fetchCharts(request, shown, signal) {
   try {
-    const reply = shown?.request && (await updated(request, shown, signal));
+    const reply = shown && (await updated(request, shown, signal));
     return { request, reply: reply ?? (await compute(request, "chart", signal)) };
   } catch (error) {
     // Only the server can tell that a loss has kinks, where no Newton step shows that a run has converged.

@@ -4,7 +4,7 @@ import { readAddress, watchAddress } from "./address.js";
 import { Board } from "./charts/board.js";
 import { byId } from "./charts/dom.js";
 import { chooseSomeOptimizer } from "./descent.js";
-import { Edits } from "./edits.js";
+import { watchEdits } from "./edits.js";
 import { addExports } from "./exports.js";
 import { watchForFiles } from "./files.js";
 import { arrangePage } from "./layout.js";
@@ -24,16 +24,8 @@ const fromPicture = (change) => (given) => {
   if (!session.isShown) return;
   change(given);
   session.noteEdit();
-  edits.now();
+  session.update();
 };
-
-/** A listener that opens other work, after which an edit of the last must not be computed. */
-const leaving =
-  (open) =>
-  (...given) => {
-    edits.drop();
-    open(...given);
-  };
 
 const board = new Board({
   predict: (params) => predict(result.shown.reply, params),
@@ -46,8 +38,7 @@ const board = new Board({
 });
 const result = new Result(board);
 const session = new Session(board, result);
-const edits = new Edits(onEdit, () => session.update());
-const visit = leaving((settings) => session.visit(settings));
+const visit = (settings) => session.visit(settings);
 
 function onEdit(field) {
   if (!field.matches(KEEPS_RANGES)) {
@@ -58,12 +49,10 @@ function onEdit(field) {
   session.noteEdit();
 }
 
-byId("again").onclick = () => edits.now();
-byId("cancel").onclick = leaving(cancelAll);
-addExports(() => {
-  edits.flush();
-  return result.settled();
-});
+watchEdits(onEdit, (pause) => session.update(pause));
+byId("again").onclick = () => session.update();
+byId("cancel").onclick = cancelAll;
+addExports(() => result.settled());
 addLibrary({
   onOpen: visit,
   onDelete: (key) =>
@@ -71,5 +60,5 @@ addLibrary({
 });
 arrangePage();
 watchMenu(visit);
-watchForFiles(leaving((file, read) => session.openFile(file, read)));
-watchAddress(leaving((settings) => session.open(settings)));
+watchForFiles((file, read) => session.openFile(file, read));
+watchAddress((settings) => session.open(settings));

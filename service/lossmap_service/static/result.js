@@ -28,9 +28,9 @@ export class Result {
     }
   }
 
-  /** Run `task(signal)` in place of any other. */
-  attempt(doing, task) {
-    this.#latest = runLead(doing, task).then(
+  /** Run `task(signal)` in place of any other, after any `pause`. */
+  attempt(doing, task, pause) {
+    this.#latest = runLead(doing, task, pause).then(
       () => true,
       (error) => this.#fail(error, () => this.attempt(doing, task)),
     );
@@ -69,8 +69,9 @@ export class Result {
   }
 
   async #compute(source, signal) {
+    const shown = this.shown?.source === source ? this.shown : null;
     try {
-      return await fetchCharts(await readRequest(source, signal), this.shown, signal);
+      return await fetchCharts(await readRequest(source, signal), shown, signal);
     } catch (error) {
       // An edit may have left the start where the loss is not finite. The server then picks another.
       if (signal.aborted || !/^descent\[\d+\]\.start/.test(error.message) || !forgetStart()) throw error;

@@ -130,9 +130,9 @@ export class Session {
   }
 
   /** Compute what the controls say. */
-  async update() {
+  async update(pause) {
     if (this.#uploading?.aborted === false) return;
-    if (this.source) await this.#result.attempt("Computing…", (signal) => this.#refresh(signal));
+    if (this.source) await this.#result.attempt("Computing…", (signal) => this.#refresh(signal), pause);
     else this.open(readAddress());
   }
 }

@@ -5,7 +5,7 @@
 // One that is finished can `fetch(format, signal)` its landscape. The others have `rows`, `columns`, and the
 // `fields` that put them in a request.
 
-import { ShownError, fetchLandscape, get, post } from "./api.js";
+import { ShownError, get, post } from "./api.js";
 import { count } from "./charts/words.js";
 import { EXAMPLES } from "./examples.js";
 import { firstGuess } from "./guess.js";
@@ -68,14 +68,13 @@ function finishedSource(field, id, name, size, fetch) {
 function jobSource(id) {
   return finishedSource("job", id, `Job ${id.slice(0, 8)}`, "On the server", async (format, signal) => {
     await awaitJob(id, signal);
-    return fetchLandscape("GET", `jobs/${encodeURIComponent(id)}/result`, format, { signal });
+    return get(`jobs/${encodeURIComponent(id)}/result?format=${format}`, signal);
   });
 }
 
 function savedSource(id, file) {
   return finishedSource("saved", id, file.name, "Saved landscape", async (format, signal) => {
-    if (format === "npz") return file;
-    return fetchLandscape("POST", "conversions", format, { body: formWith(file), signal });
+    return format === "npz" ? file : post(`conversions?format=${format}`, formWith(file), signal);
   });
 }
 

@@ -8,13 +8,16 @@ const running = new Set();
 let lead = null;
 
 export const isBusy = () => lead !== null;
+export const isPausing = () => isBusy() && !running.has(lead);
+
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 export function say(text) {
   status.textContent = status.title = text;
 }
 
 export function cancelAll() {
-  for (const controller of running) controller.abort("cancelled");
+  for (const controller of [lead, ...running]) controller?.abort("cancelled");
 }
 
 /** Mark the charts as no longer those of the controls, and offer to compute again. */
@@ -46,12 +49,14 @@ export async function runAside(doing, task, controller = new AbortController()) 
   }
 }
 
-/** The same for the task that fills the charts, which aborts the one before. */
-export async function runLead(doing, task) {
+/** The same for the task that fills the charts, which aborts the one before. It may begin with a `pause`. */
+export async function runLead(doing, task, pause) {
   lead?.abort("replaced");
   const controller = (lead = new AbortController());
   board.ariaBusy = true;
   try {
+    if (pause) await sleep(pause);
+    controller.signal.throwIfAborted();
     return await runAside(doing, task, controller);
   } finally {
     if (lead === controller) {

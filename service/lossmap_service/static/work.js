@@ -1,7 +1,7 @@
 // Getting a request computed: at once when it is quick, else as a job that reports its progress.
 
-import { Refusal, ShownError, call, fetchLandscape, get, post } from "./api.js";
-import { showProgress } from "./status.js";
+import { Refusal, ShownError, call, get, post } from "./api.js";
+import { showProgress, sleep } from "./status.js";
 
 const JOB_SECONDS = 1;
 
@@ -51,7 +51,7 @@ async function fetchReply(request, format, signal) {
   if (!id) {
     try {
       if ((await secondsFor(request, signal)) < JOB_SECONDS)
-        return await fetchLandscape("POST", "landscapes", format, { body: request, signal });
+        return await post(`landscapes?format=${format}`, request, signal);
     } catch (error) {
       if (error.code !== "too_slow") throw error;
     }
@@ -59,7 +59,7 @@ async function fetchReply(request, format, signal) {
     own.set(id, text);
   }
   try {
-    return await fetchLandscape("GET", `jobs/${id}/result`, format, { signal });
+    return await get(`jobs/${id}/result?format=${format}`, signal);
   } catch (error) {
     if (error.code === "not_found") own.delete(id);
     throw error;
@@ -87,6 +87,6 @@ export async function awaitJob(id, signal) {
     if (job.status === "failed") throw new Refusal(job.error.detail, { code: job.error.code });
     if (job.status === "cancelled") throw new ShownError("The job was cancelled on the server.");
     showProgress(job);
-    await new Promise((resolve) => setTimeout(resolve, 200));
+    await sleep(200);
   }
 }

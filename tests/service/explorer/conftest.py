@@ -23,7 +23,7 @@ def tab(browser, server):
 @pytest.fixture
 def page(tab):
     """It shows whatever the last test left, but remembers none of it."""
-    settle(tab)  # Or a reply to the last test would pass for this one's.
+    settle(tab)
     tab.set_viewport_size(LAPTOP)
     tab.mouse.move(0, 0)
     tab.evaluate("localStorage.clear()")

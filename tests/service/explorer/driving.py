@@ -8,6 +8,8 @@ from urllib.parse import urlencode
 import numpy as np
 import pytest
 
+from tests.browsers import press
+
 LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 375, "height": 667}
 
@@ -17,13 +19,15 @@ Y = 2 + 0.5 * X + NOISE
 
 
 class Shown:
-    """The last chart to arrive. A pause in typing may have asked for an earlier one."""
+    """The last chart to arrive, and the request for it, whether that was computed at once or as a job."""
 
-    reply = None
+    request = reply = None
 
-    @property
-    def request(self):
-        return self.reply.request.post_data_json
+    def hear(self, reply):
+        if reply.ok and reply.url.endswith(("/v1/landscapes?format=chart", "/v1/jobs")):
+            self.request = reply.request.post_data_json
+        if reply.ok and reply.url.endswith("?format=chart"):
+            self.reply = reply
 
     @property
     def land(self):
@@ -33,34 +37,30 @@ class Shown:
 @contextmanager
 def computed(page):
     """Wait for the landscape that the block asks for to be drawn, and keep its request and reply."""
+    settle(page)  # Or the reply to an earlier step would pass for it.
     shown = Shown()
-
-    def is_chart(reply):
-        return reply.url.endswith("?format=chart") and reply.ok
-
-    def keep(reply):
-        if is_chart(reply):
-            shown.reply = reply
-
-    page.on("response", keep)
+    page.on("response", shown.hear)
     try:
-        with page.expect_response(is_chart):
+        with page.expect_response(lambda reply: reply.ok and reply.url.endswith("?format=chart")):
             yield shown
         settle(page)
     finally:
-        page.remove_listener("response", keep)
+        page.remove_listener("response", shown.hear)
 
 
 def settle(page):
-    page.wait_for_function("() => document.getElementById('board').ariaBusy === 'false'")
+    """The board is busy from an edit until its outcome is on the screen, so no timer or reply outlasts it."""
+    page.wait_for_function("() => !document.querySelector('#board[aria-busy=true]')")
 
 
 def follow(page, settings):
-    """Paste a link into the address bar. In a setting's name, `__` stands for the dot."""
+    """Paste a link into the address bar, and wait for what it opens. In a setting's name, `__` is the dot."""
+    settle(page)
     query = urlencode({key.replace("__", "."): text for key, text in settings.items()})
-    if page.url.endswith(f"#{query}"):  # The browser would do nothing.
+    if page.evaluate("location.hash") == f"#{query}":  # The browser would do nothing.
         page.evaluate("history.replaceState(null, '', '#')")
     page.goto(f"{page.url.partition('#')[0]}#{query}")
+    settle(page)
 
 
 def visit(page, example="line", **settings):
@@ -72,7 +72,6 @@ def visit(page, example="line", **settings):
 def leave(page):
     """Close the work in hand, which is quicker than drawing any other."""
     follow(page, {"example": "none"})
-    page.locator("#board").wait_for(state="hidden")
 
 
 def table_file(columns, name="rows.csv"):
@@ -101,10 +100,6 @@ def type_in(page, label, text):
     field.press("Enter")
 
 
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).first.click()
-
-
 def download(page, name):
     with page.expect_download() as event:
         press(page, name)
@@ -128,11 +123,6 @@ def shown_range(page):
     return page.locator("#landscape .chart").first.evaluate("chart => chart.layout.xaxis.range")
 
 
-def named_traces(page, card, name):
-    script = "(chart, name) => chart.data.filter((trace) => trace.name === name)"
-    return page.locator(f"#{card} .chart").first.evaluate(script, name)
-
-
 def cell_curve(page):
     """The x and y of the hovered cell's curve, read back from its pixels."""
     script = """(card) => {
@@ -148,15 +138,16 @@ def cell_curve(page):
 
 
 # In the page, not by Playwright's routes: Chromium loses a request that starts just as those are turned off.
-_HOLD = """(ending) => {
+_HOLD = """([pattern, isLost]) => {
     const send = window.fetch;
     const { promise: released, resolve } = Promise.withResolvers();
     const hold = (window.hold = { caught: 0 });
     hold.release = () => resolve((window.fetch = send));
     window.fetch = async (url, options) => {
-        if (url.endsWith(ending)) {
+        if (url.match(pattern)) {
             hold.caught += 1;
             await released;
+            if (isLost) throw new TypeError("Failed to fetch");
         }
         return send(url, options);
     };
@@ -164,9 +155,9 @@ _HOLD = """(ending) => {
 
 
 @contextmanager
-def held(page, path="v1/landscapes?format=chart"):
-    """Keep the requests for a path from the server until the block ends. It gives a way to wait for one."""
-    page.evaluate(_HOLD, path)
+def held(page, pattern="format=chart$", *, lost=False):
+    """Keep some requests back until the block ends, or for good. It gives a way to wait for one."""
+    page.evaluate(_HOLD, [pattern, lost])
     try:
         yield lambda: page.wait_for_function("() => hold.caught > 0")
     finally:

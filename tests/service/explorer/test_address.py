@@ -6,7 +6,7 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 
-from tests.browsers import drag
+from tests.browsers import drag, press
 from tests.service.explorer.driving import (
     NOISE,
     X,
@@ -15,7 +15,6 @@ from tests.service.explorer.driving import (
     copied,
     follow,
     leave,
-    press,
     run_python,
     table_file,
     type_in,
@@ -38,8 +37,8 @@ def test_a_chosen_file_and_its_settings_survive_a_reload_and_an_example(page, tm
         page.locator(".drop").click()
     with computed(page):
         chooser.value.set_files(path)
-    page.fill("#formula", FORMULA)
     with computed(page):
+        page.fill("#formula", FORMULA)
         page.get_by_role("button", name="adam").click()
     with computed(page) as work:
         drag(page, (0.2, 0.2), (0.8, 0.8))
@@ -77,8 +76,9 @@ def test_half_typed_work_survives_leaving_the_page(page, server):
 
 
 def test_a_link_shows_momentum_beating_plain_descent_on_rosenbrock(page):
-    page.select_option("#example", label="Rosenbrock’s valley")
-    type_in(page, "Learning rate", "0.0012")
+    with computed(page):
+        page.select_option("#example", label="Rosenbrock’s valley")
+        type_in(page, "Learning rate", "0.0012")
     link = copied(page, "link")
     expect(page.locator("#status")).to_contain_text("works on this computer only")
     leave(page)

@@ -5,13 +5,13 @@ import re
 import numpy as np
 import pytest
 
+from tests.browsers import press
 from tests.service.explorer.driving import (
     X,
     Y,
     computed,
     held,
     leave,
-    press,
     run_python,
     table_file,
     type_in,

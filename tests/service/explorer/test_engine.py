@@ -108,8 +108,8 @@ def test_a_loss_may_have_an_option_kinks_or_no_target(page, server):
     assert result.land["optimum"]["params"]["a"] == pytest.approx(np.quantile(Y, 0.9, method="inverted_cdf"))
     assert "tolerance" not in result.request["descent"][0]
 
-    page.fill("#formula", "k*exp(-k*x)")
     with computed(page) as result:
+        page.fill("#formula", "k*exp(-k*x)")
         page.select_option("#loss", "nll")
     assert result.land["optimum"]["params"]["k"] == pytest.approx(1 / X.mean())
     expect(page.locator("#target, #option").filter(visible=True)).to_have_count(0)

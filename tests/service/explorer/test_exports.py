@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.browsers import press
 from tests.servers import wait_for
 from tests.service.explorer.driving import (
     X,
@@ -17,7 +18,6 @@ from tests.service.explorer.driving import (
     download,
     held,
     leave,
-    press,
     run_python,
     table_file,
     type_in,
@@ -77,7 +77,7 @@ def test_nothing_is_exported_after_a_bad_formula_or_a_refused_file(page):
 def test_neither_another_download_nor_an_edit_loses_a_download(page):
     visit(page, a__points=9, b__points=9, optimizers="")
     saving = page.expect_download(lambda file: file.suggested_filename.endswith(".png"))
-    with saving as saved, held(page, "v1/landscapes?format=png") as await_request:
+    with saving as saved, held(page, "format=png") as await_request:
         press(page, "PNG")
         await_request()
         assert np.load(download(page, "npz"))["loss"].shape == (9, 9)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lossmap
-from tests.browsers import chart_point, watched_page
+from tests.browsers import chart_point, press, watched_page
 from tests.servers import running_server, wait_for
 from tests.service.explorer.driving import (
     X,
@@ -13,7 +13,6 @@ from tests.service.explorer.driving import (
     copied,
     download,
     leave,
-    press,
     shown_range,
     type_in,
     upload,
@@ -41,11 +40,12 @@ def test_long_work_shows_progress_and_can_be_cancelled(page, server):
     with page.expect_response("**/v1/jobs") as submitted:
         type_in(page, "Formula", "sin(a*x + b*sin(a*x + floor(99*(a + b + x))))")  # Steps allow no shortcut.
     expect(page.locator("#status")).to_contain_text("% ")
-    with page.expect_response(lambda reply: reply.request.method == "DELETE"):
+    job = f"/v1/jobs/{submitted.value.json()['id']}"
+    with page.expect_response(lambda reply: reply.request.method == "DELETE" and reply.url.endswith(job)):
         press(page, "Cancel")
     expect(page.locator("#status")).to_have_text("Cancelled")
     expect(page.get_by_role("button", name="Compute")).to_be_visible()
-    assert server.http.get(f"/v1/jobs/{submitted.value.json()['id']}").status_code == 404
+    assert server.http.get(job).status_code == 404
 
 
 def test_a_networks_job_is_opened_from_the_list_and_left_on_the_server(page, server):
@@ -88,13 +88,13 @@ def test_the_page_asks_for_the_key_and_works_through_jobs(browser, tmp_path):
         running_server(tmp_path, **settings) as locked,
         watched_page(browser, locked.url, **clipboard) as page,
     ):
-        page.goto(locked.url)
-        page.locator("#key").wait_for()
-        page.keyboard.press("Escape")
-        press(page, "Try again")
-        type_in(page, "Key", "barley")
-        expect(page.get_by_text("The server refused that key.")).to_be_visible()
         with computed(page):
+            page.goto(locked.url)
+            page.locator("#key").wait_for()
+            page.keyboard.press("Escape")
+            press(page, "Try again")
+            type_in(page, "Key", "barley")
+            expect(page.get_by_text("The server refused that key.")).to_be_visible()
             type_in(page, "Key", "sesame")
         command = copied(page, "curl")
         assert "$LOSSMAP_API_KEY" in command

@@ -9,13 +9,14 @@ import pytest
 import lossmap
 import lossmap_kernels
 import lossmap_service
+from tests.browsers import press
 from tests.service.explorer.driving import (
     X,
     Y,
     computed,
     follow,
+    held,
     leave,
-    press,
     table_file,
     type_in,
     visit,
@@ -95,12 +96,10 @@ def test_a_missing_value_comes_with_its_remedy(page):
 
 def test_a_server_that_does_not_answer_can_be_tried_again(page):
     leave(page)
-    page.context.set_offline(True)
-    try:
+    with held(page, "v1/datasets", lost=True) as await_request:
         page.set_input_files("#file", table_file({"x": X, "late": Y}))
-        expect(page.locator("#result-messages")).to_contain_text("The server does not answer")
-    finally:
-        page.context.set_offline(False)
+        await_request()
+    expect(page.locator("#result-messages")).to_contain_text("The server does not answer")
     with computed(page) as result:
         press(page, "Try again")
     assert result.request["target"] == "late"

@@ -3,16 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.browsers import chart_point, drag
+from tests.browsers import chart_point, drag, press, traces
 from tests.service.explorer.driving import (
     X,
     cell_curve,
     computed,
     download,
     held,
-    named_traces,
-    press,
-    settle,
     shown_range,
     type_in,
     visit,
@@ -34,7 +31,7 @@ def test_every_example_is_drawn_with_its_fit(page):
         land = result.land
         expect(page.locator("#landscape .caption")).to_contain_text(land["kind"].capitalize())
         if land["model"]["loss"] == "mse":
-            (rows,), (fit,) = named_traces(page, "fit", "rows"), named_traces(page, "fit", "best")
+            (rows,), (fit,) = traces(page, "fit", "rows"), traces(page, "fit", "best")
             misses = np.interp(rows["x"], fit["x"], fit["y"]) - rows["y"]
             best = land["optimum"] or land["argmin"]
             assert np.mean(misses**2) == pytest.approx(best["loss"], rel=0.01), name
@@ -50,7 +47,7 @@ def test_hovering_draws_the_cell_and_a_click_descends_from_it(page):
     with computed(page) as result:
         page.mouse.click(*chart_point(page, 0.8, 0.9))
     assert result.land["run"]["cells"] == 9  # The surface is kept.
-    paths = named_traces(page, "landscape", "path")
+    paths = traces(page, "landscape", "path")
     assert len(paths) == 3
     assert all((path["x"][0], path["y"][0]) == pytest.approx((4, 4.8)) for path in paths)
     assert np.load(download(page, "npz"))["loss"].shape == (101, 101)
@@ -80,11 +77,11 @@ def test_hovering_draws_the_network_of_the_cell_and_stores_nothing(page, server)
 def test_two_columns_give_a_boundary_for_classes_and_else_predicted_by_observed(page, server):
     table = {"x": X, "u": np.resize([0.0, 2, 1, 3, 1], 13), "y": np.resize([0, 1, 1, 0], 13)}
     visit_table(page, server, table, formula="a*x + b*u")
-    (fit,), columns = named_traces(page, "fit", "best"), np.c_[X, table["u"]]
+    (fit,), columns = traces(page, "fit", "best"), np.c_[X, table["u"]]
     np.testing.assert_allclose(fit["y"], columns @ np.linalg.lstsq(columns, fit["x"])[0])
 
     land = visit_table(page, server, table, formula="sigmoid(a*x + b*u)", loss="log_loss").land
-    (fit,), best = named_traces(page, "fit", "best"), land["optimum"]["params"]
+    (fit,), best = traces(page, "fit", "best"), land["optimum"]["params"]
     logits = np.add.outer(best["b"] * np.array(fit["y"]), best["a"] * np.array(fit["x"]))
     np.testing.assert_allclose(fit["z"], 1 / (1 + np.exp(-logits)))
 
@@ -99,10 +96,9 @@ def test_zooming_recomputes_the_visible_range(page):
     assert float(page.get_by_label("a from").input_value()) == a[0]
     assert [page.get_by_label(f"{name} start").input_value() for name in "ab"] == ["-3.2", "2.2"]
 
-    with held(page):
+    with computed(page), held(page):
         press(page, "Reset zoom")
         press(page, "Zoom out")
-    page.wait_for_function("() => document.querySelector('#landscape .chart').layout.xaxis.range[1] > 7")
     assert shown_range(page) == [-9, 11]
 
 
@@ -111,7 +107,7 @@ def test_a_zoom_runs_the_descents_again_only_if_their_paths_could_change(page):
     with computed(page) as result:
         press(page, "Zoom in")
     assert result.request["descent"] == []
-    drawn = [np.c_[path["x"], path["y"]].tolist() for path in named_traces(page, "landscape", "path")]
+    drawn = [np.c_[path["x"], path["y"]].tolist() for path in traces(page, "landscape", "path")]
     assert drawn == [run["path"] for run in runs]
     expect(page.locator("#landscape .legend")).to_contain_text(f"gd, loss {runs[0]['loss'][-1]:.4g} after 50")
     expect(page.locator("#notes")).to_contain_text("crawls")
@@ -127,20 +123,18 @@ def test_a_zoom_runs_the_descents_again_only_if_their_paths_could_change(page):
 
 def test_a_zoom_while_an_example_loads_is_of_that_example(page):
     visit(page, "decay", optimizers="")
-    with held(page):
+    with computed(page), held(page):
         page.select_option("#example", label="A line")
         press(page, "Zoom out")
-    page.wait_for_function("() => document.querySelector('#landscape .chart').layout.xaxis.range[1] > 7")
     assert shown_range(page) == [-9, 11]
 
 
 def test_zooming_out_many_times_leaves_numbers_in_the_ranges(page):
     visit(page, "decay", optimizers="", c__role="fixed", c__value=0.5, a__points=11, b__points=11)
-    with held(page):
+    with computed(page), held(page):
         page.locator("#landscape .chart").focus()
         for _ in range(14):
             page.keyboard.press("-")
-    settle(page)
     low, high = (float(page.get_by_label(f"b {end}").input_value()) for end in ("from", "to"))
     assert 0 < low < 1e-9 < 1e9 < high < np.inf
     expect(page.locator(".messages .error")).to_have_count(0)
@@ -157,9 +151,9 @@ def test_a_late_reply_does_not_overwrite_a_newer_one(page):
             return content;
         };
     }""")
-    type_in(page, "a from", "-40")
-    page.wait_for_function("() => 'release' in window")
     with computed(page):
+        type_in(page, "a from", "-40")
+        page.wait_for_function("() => 'release' in window")
         type_in(page, "a from", "-9")
     page.evaluate("async () => { release(); await new Promise((resolve) => setTimeout(resolve)); }")
     assert shown_range(page) == [-9, 6]

@@ -27,17 +27,22 @@ function shapesOf({ x, y, mode, line, marker, opacity = 1 }, pixels) {
 
 export class Overlay {
   #traces = [];
+  #point = null;
 
   constructor(chart) {
     this.chart = chart;
     this.element = shape("svg", { class: "overlay", "aria-hidden": true });
     [this.paths, this.cursor] = ["paths", "cursor"].map((name) => shape("g", { class: name, fill: "none" }));
     this.element.append(this.paths, this.cursor);
-    chart.addEventListener("resized", () => this.trace(this.#traces));
+    chart.addEventListener("resized", () => {
+      this.trace(this.#traces);
+      this.ring(this.#point);
+    });
   }
 
   /** `point` is `[x, y]` in a trace's coordinates, or null. */
   ring(point) {
+    this.#point = point;
     const [cx, cy] = point ? this.#pixels()(...point) : [];
     const ring = (stroke, width) => shape("circle", { cx, cy, r: 7, stroke, "stroke-width": width });
     this.cursor.replaceChildren(...(point ? [ring("black", 4), ring("white", 2)] : []));

@@ -65,8 +65,9 @@ export class Viewer {
     this.title.classList.toggle("long", chart.title.length > 60);
     this.choices.open(chart.surfaces);
     this.player.open(chart.tracks);
-    this.zoom.open(onZoom);
+    const factor = this.zoom.open(onZoom);
     await this.#draw();
+    if (factor !== 1) this.zoom.by(factor);
   }
 
   #startAfresh() {

@@ -6,7 +6,7 @@ const NARROWEST = 1e-13; // Of a range's ends. Any less, and its cells would sha
 
 export class Zoom {
   #axes = [];
-  #onZoom;
+  #onZoom; // If there is one, it has the ranges computed afresh.
   #window = null; // Without a server, the part of the grid that is shown.
   #asked = null; // With one, the ranges on their way, for the next press of + or − to go on from.
   #deferred = null; // While those are not known: the factor of the presses so far.
@@ -16,13 +16,13 @@ export class Zoom {
     Object.assign(this, { redraw, focus });
   }
 
-  /** Start from a new result. `onZoom`, if there is one, has the ranges computed afresh. */
+  /** Start from a new result, and return the factor of the presses that waited for it. */
   open(onZoom) {
     const factor = this.#deferred ?? 1;
     this.#onZoom = onZoom;
     this.abandon();
     this.whole();
-    if (factor !== 1) setTimeout(() => this.by(factor));
+    return factor;
   }
 
   whole() {
