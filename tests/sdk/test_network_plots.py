@@ -33,7 +33,8 @@ def test_the_model_is_marked_on_every_plane(kind):
         assert np.ravel((ring.get_data_3d() if kind == "surface" else ring.get_data())[:2]).tolist() == [0, 0]
     assert subtitle_of(ax).endswith("layer-normalised random directions, seed 7")
     chart = json.loads(explorer_json(land, DATA))
-    assert chart["surfaces"][0]["frame"]["sheets"][0]["own"]["loss"] == land.network.centre.loss
+    marks = chart["surfaces"][0]["frame"]["sheets"][0]["marks"]
+    assert [mark["loss"] for mark in marks if mark["shape"] == "ring"] == [[land.network.centre.loss]]
 
 
 def test_the_model_is_not_marked_on_a_line_that_misses_it():

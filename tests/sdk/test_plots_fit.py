@@ -18,6 +18,7 @@ from lossmap.charts.levels import height_scale
 from lossmap.charts.sampling import take_sample
 from lossmap.plots import html_text, save_plot
 from lossmap.plots.kinds import draw
+from tests.sdk.test_plots import legend_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -38,10 +39,6 @@ def line():
 
 def figure(land, kind="fit", ax=None, data=None, **options):
     return draw(land, kind, ax, data, None, Figure, **options)
-
-
-def legend_of(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
 def bands(ax):

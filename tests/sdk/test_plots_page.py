@@ -154,7 +154,7 @@ def test_a_density_has_its_histogram_and_negative_losses_their_curve(page):
     assert labelled[0] < 0 and len(labelled) > 3
     ranks = np.searchsorted(heights[order], axis["tickvals"])
     assert ranks.tolist() == np.searchsorted(land.loss[order], labelled).tolist()
-    np.testing.assert_allclose(traces(page, "steps")[1]["y"], land.descent[0].loss)
+    np.testing.assert_allclose(traces(page, "steps")[0]["y"], land.descent[0].loss)
 
 
 def test_a_fit_has_its_table_error_bars_and_residuals(page):
@@ -216,7 +216,7 @@ def test_a_blow_up_hides_neither_the_start_nor_the_first_step(page):
     )
     show(page, land)
     assert np.nanmax(land.descent[1].loss) > 1e20
-    floor, *drawn = (trace["y"][0] for trace in traces(page, "steps"))
+    *drawn, floor = (trace["y"][0] for trace in traces(page, "steps"))
     assert [floor, *drawn] == [land.optimum.loss, *(run.loss[0] for run in land.descent)]
     assert [path["y"][:2] for path in traces(page, "landscape", "path")] == [[3.5, 0.1]] * 2
 
@@ -243,7 +243,7 @@ def test_an_objective_has_its_basins_and_no_fit(page):
     show(page, land)
     expect(page.locator("#fit")).to_be_hidden()
     press(page, "Basins")
-    assert page.evaluate("board.view") == {"tab": "Basins"}
+    assert page.evaluate("board.choices.view") == {"tab": "Basins"}
     for across, x in zip((0.1, 0.9), np.sort(np.roots([4, 0, -4, 0.25]))[::2], strict=True):
         page.mouse.move(*chart_point(page, across, 0.5))
         expect(page.locator(".readout")).to_contain_text(f"reaches loss {number((x**2 - 1) ** 2 + x / 4, 5)}")

@@ -8,7 +8,7 @@ import pytest
 import lossmap
 from lossmap.charts.content import explorer_json
 from lossmap.charts.levels import steps_scale
-from lossmap.charts.regions import regions
+from lossmap.charts.regions import region_marks
 from lossmap.charts.strokes import stroke
 from lossmap.charts.tracks import OPTIMIZER_COLOURS, Track, tracks
 from lossmap.charts.views import View, cell_params, lowest_view
@@ -51,7 +51,7 @@ def test_a_figure_shows_the_step_that_leaves_a_log_axis(kind):
     (a, b), (next_a, next_b) = land.descent[0].path
     line = next(line for line in drawn(land, kind).lines if line.get_gid() == "path")
     x, y = np.array(line.get_data() if kind == "contour" else line.get_data_3d())[:2, 1]
-    assert next_b < 0 and y == (0.1 if kind == "contour" else -1)
+    assert next_b < 0 and y == 0.1
     assert x == pytest.approx(a + (next_a - a) * (b - 0.1) / (b - next_b))
 
 
@@ -68,8 +68,8 @@ def test_a_loss_of_zero_is_not_drawn_where_a_run_ends():
     run = {"learning_rate": 0.25, "steps": 9, "start": {"a": 1}}
     land = lossmap.compute(objective="a^2", grid={"a": (-1, 1, 3)}, descent=[run])
     steps = json.loads(explorer_json(land, None))["steps"]
-    assert (steps["floor"], steps["caption"]) == (None, "Lowest cell, 0, is below the axis")
-    assert drawn(land, "steps").lines[-1].get_linestyle() == "None"
+    assert (steps["marks"][-1]["places"], steps["caption"]) == ([], "Lowest cell, 0, is below the axis")
+    assert [line.get_linestyle() for line in drawn(land, "steps").lines] == ["-"]
 
 
 def valley(x, model, predict, truth, scatter, **options):
@@ -95,9 +95,9 @@ TWINS = "a^2*exp(-b*x)", lambda a, b, x: a**2 * np.exp(-b * x)
 )
 def test_a_thin_region_is_one_closed_line_at_its_level(start, model, grid, pieces):
     land, loss_at = valley(np.linspace(start, start + 1, 60), *model, (2, 0.5), 0.02, grid=grid)
-    found = regions(lowest_view(land, ["a", "b"]))
-    for region, level in zip(found.drawn, land.confidence, strict=True):
-        a, b = region.edge
+    *marks, _key = region_marks(lowest_view(land, ["a", "b"]))
+    edges = [mark.places for mark in marks if mark.shape == "region"]
+    for (a, b), level in zip(edges, land.confidence, strict=True):
         lines = np.split(np.c_[a, b], np.flatnonzero(np.isnan(a)))
         assert len(lines) == pieces and lines[0][0].tolist() == lines[0][-1].tolist()
         rises = loss_at(a[~np.isnan(a)], b[~np.isnan(a)]) - land.optimum.loss
@@ -141,7 +141,7 @@ def test_a_point_with_runs_far_below_it_is_no_optimum(w, name, heading):
     assert legend_of(drawn(land))[0].startswith(f"{name}: w = ")
     assert legend_of(drawn(land, "steps"))[-1].startswith(name)
     chart = json.loads(explorer_json(land, land._data))
-    assert chart["fit"]["best"]["label"].startswith(name) and chart["values"]["title"] == name
+    assert chart["fit"]["best"][-1]["label"].startswith(name) and chart["values"]["title"] == name
 
 
 def test_bounds_rule_a_lower_valley_out():

@@ -41,16 +41,15 @@ def test_a_chart_comes_beside_the_json_reply(server):
     positions = np.ravel(sheet["positions"])[np.argsort(np.ravel(sheet["loss"]))]
     assert (positions[0], positions[-1]) == (0, frame["bands"])
     assert np.all(np.diff(positions) >= 0)
-    fit = chart["fit"]
-    np.testing.assert_allclose(
-        fit["best"]["values"], np.polyval(np.polyfit(X, Y, 1), fit["across"]), atol=1e-9
-    )
+    x, y = chart["fit"]["best"][0]["places"]
+    np.testing.assert_allclose(y, np.polyval(np.polyfit(X, Y, 1), x), atol=1e-9)
 
 
 def test_a_job_gives_a_chart_but_no_slice_of_one(server):
     job = f"/v1/jobs/{server.http.post('/v1/jobs', json=LINE).json()['id']}"
     wait_for(lambda: server.http.get(job).json()["status"] == "done")
-    assert server.http.get(f"{job}/result?format=chart").json()["chart"]["fit"]["y"] == Y.tolist()
+    (rows,) = server.http.get(f"{job}/result?format=chart").json()["chart"]["fit"]["rows"]
+    assert rows["places"] == [X.tolist(), Y.tolist()]
     assert server.http.get(f"{job}/result?format=chart&slice=::2").status_code == 422
     server.http.delete(job)
 
@@ -122,7 +121,8 @@ def test_an_objective_is_drawn_without_a_fit_over_any_range(server, format):
 def test_a_charts_inputs_hold_the_texts_that_a_hovered_cell_needs(server):
     data, model = LINE["data"] | {"site": list("nsnsn")}, 'a*(site == "n") + b*x'
     fit = ask(server, LINE | {"data": data, "model": model}).json()["chart"]["fit"]
-    assert [group["label"] for group in fit["groups"]] == ["n", "s"]
+    assert [mark["label"] for mark in fit["best"] if mark["shape"] == "dots"] == ["n", "s"]
     asked = {"data": fit["inputs"], "model": model, "params": {"a": 1, "b": 0}}
     hovered = server.http.post("/v1/predictions", json=asked).json()["predictions"]
-    assert [set(hovered[start:stop]) for start, stop in fit["pieces"]] == [{1}, {0}]
+    first, second = (len(mark["places"][0]) for mark in fit["best"][:2])
+    assert hovered == [1] * first + [0] * second

@@ -44,36 +44,14 @@ def best_label(land: Landscape) -> str:
     return f"{verdict(land).point}: {assignments(best.params, 6, errors)}, loss {number(best.loss)}"
 
 
-def lowest_test_label(land: Landscape) -> str:
-    assert land.test_argmin is not None
-    return (
-        f"Lowest test cell: {assignments(land.test_argmin.params, 6)}, loss {number(land.test_argmin.loss)}"
-    )
-
-
 def sheet_headings(land: Landscape) -> list[str]:
     """Of the training surface and the test surface."""
     penalised = ", with the penalty" if land.model.penalty else ""
     return [f"Training, {land.run.rows:,} rows{penalised}", f"Test, {land.run.test_rows or 0:,} rows"]
 
 
-def floor_label(land: Landscape, is_drawn: bool) -> str:
-    """Of the line at the best loss. A log axis has no place for one at zero."""
-    loss = number((land.optimum or land.argmin).loss)
-    return f"{verdict(land).point}, {loss}{'' if is_drawn else ', is below the axis'}"
-
-
 def fit_label(land: Landscape) -> str:
     return f"{verdict(land).fit}, loss {number((land.optimum or land.argmin).loss)}"
-
-
-def agreement_labels(land: Landscape) -> tuple[str, str]:
-    return f"observed {land.model.target}", f"predicted {land.model.target}"
-
-
-def unpenalised(land: Landscape) -> Landscape:
-    """For the captions of a test surface, which has no penalty in it."""
-    return land.model_copy(update={"model": land.model.model_copy(update={"penalty": None})})
 
 
 def loss_name(land: Landscape) -> str:

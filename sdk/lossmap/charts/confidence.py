@@ -1,40 +1,34 @@
 """Confidence intervals as they are drawn along a curve."""
 
+from math import ceil
+
 from lossmap.account.words import percent
 from lossmap.charts.captions import resolved
+from lossmap.charts.marks import ACCENT, Mark
 from lossmap.charts.views import View
-from lossmap_kernels.arrays import Array
 
 MOST_NAMED = 5
 """A legend sums up more levels than these."""
 
 
-def _interval_levels(view: View) -> dict[float, tuple[float | None, float | None]]:
-    return {at.probability: at.interval for at in view.land.confidence or () if at.interval is not None}
-
-
-def intervals(view: View) -> list[Array]:
-    """The places of each one's ends. An open one runs to the end of the axis."""
-    (points,), (ruler,) = view.points, view.rulers
-    return [
-        ruler.place([points[0] if low is None else low, points[-1] if high is None else high])
-        for low, high in _interval_levels(view).values()
-    ]
-
-
-def interval_opacity(view: View) -> float:
-    """However many lie over one another, the curve shows through."""
-    return 0.48 / max(4, len(_interval_levels(view)))
-
-
-def intervals_labels(view: View) -> list[str]:
-    levels = _interval_levels(view)
-    if len(levels) > MOST_NAMED:
-        return [f"Confidence at {len(levels)} levels, {percent(min(levels))} to {percent(max(levels))}"]
-    bounds = view.land.model.bounds.get(view.names[0], ())
-    step = float(view.points[0].max() - view.points[0].min()) / 5
+def interval_marks(view: View) -> list[Mark]:
+    """An open one runs to the end of the axis."""
+    levels = {at.probability: at.interval for at in view.land.confidence or () if at.interval is not None}
+    (name,), (points,), (ruler,) = view.names, view.points, view.rulers
 
     def words(end: float | None) -> str:
-        return "beyond the grid" if end is None else resolved(end, step) + " (bound)" * (end in bounds)
+        if end is None:
+            return "beyond the grid"
+        is_bound = end in view.land.model.bounds.get(name, ())
+        return resolved(end, float(points[-1] - points[0]) / 5) + " (bound)" * is_bound
 
-    return [f"{percent(at)} confidence: {words(low)} to {words(high)}" for at, (low, high) in levels.items()]
+    # However many lie over one another, the curve shows through.
+    colour = f"{ACCENT}{ceil(120 / max(4, len(levels))):02x}"
+    bands, labels = [], []
+    for probability, (low, high) in levels.items():
+        ends = points[0] if low is None else low, points[-1] if high is None else high
+        bands.append(Mark("band", [ruler.place(ends)], colour=colour))
+        labels.append(f"{percent(probability)} confidence: {words(low)} to {words(high)}")
+    if len(levels) > MOST_NAMED:
+        labels = [f"Confidence at {len(levels)} levels, {percent(min(levels))} to {percent(max(levels))}"]
+    return bands + [Mark("band", label=label, colour=colour) for label in labels]

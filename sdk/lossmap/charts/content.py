@@ -10,6 +10,7 @@ from lossmap.charts.fit_content import Chart, fit_chart
 from lossmap.charts.levels import steps_scale
 from lossmap.charts.sampling import take_sample
 from lossmap.charts.surface_content import loss_axis, surfaces
+from lossmap.charts.surface_marks import step_marks
 from lossmap.charts.tracks import Track, tracks
 from lossmap.formats import json_bytes
 from lossmap.landscape import Landscape
@@ -45,13 +46,11 @@ def board_chart(land: Landscape) -> Chart:
 
 
 def _steps(land: Landscape, paths: list[Track]) -> Chart:
-    best = (land.optimum or land.argmin).loss
-    height = steps_scale(best, paths)
-    dashed = "Dashed: test. " * any(track.test_loss is not None for track in paths)
-    is_drawn = best >= height.low
-    label = captions.floor_label(land, is_drawn)
-    caption = dashed + (f"Dotted: {label.lower()}" if is_drawn else label)
-    return {"caption": caption, "floor": best if is_drawn else None, "height": loss_axis(height)}
+    height = steps_scale((land.optimum or land.argmin).loss, paths)
+    *runs, floor = marks = step_marks(land, paths, height.low)
+    dashed = "Dashed: test. " * (len(runs) > len(paths))
+    caption = dashed + (f"Dotted: {floor.label.lower()}" if floor.places else floor.label)
+    return {"caption": caption, "marks": marks, "height": loss_axis(height)}
 
 
 def _values(land: Landscape) -> Chart | None:

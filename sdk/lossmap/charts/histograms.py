@@ -1,6 +1,5 @@
 """The rows that a density was fitted to, counted in bins and scaled to compare with it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,16 +27,12 @@ class Histogram:
         return self.counts / self.totals[:, None] / np.diff(self.edges)
 
     @property
-    def centres(self) -> Array:
-        return (self.edges[:-1] + self.edges[1:]) / 2
-
-    @property
     def caption(self) -> str:
         x = self.sample.observed
         outside = np.count_nonzero((x < self.edges[0]) | (x > self.edges[-1]))
         return self.sample.caption + (f", {outside:,} of them beyond the picture" if outside else "")
 
-    def pulls(self, params: Mapping[str, float]) -> Array:
+    def pulls(self) -> Array:
         """How many standard deviations each count lies above the density's."""
         sample, widths, parts = self.sample, np.diff(self.edges), 1 if self.is_counted else 32
         # Points that crowd towards a bin's edges, where the first may have a pole.
@@ -47,7 +42,7 @@ class Histogram:
         columns = sample.columns(
             {sample.observed_name: np.tile(within, len(groups))}, groups.repeat(len(within))
         )
-        heights = sample.land.predict(columns, params).reshape(*self.counts.shape, parts)
+        heights = sample.land.predict(columns).reshape(*self.counts.shape, parts)
         density = np.average(heights, axis=-1, weights=np.sin(angles))
         expected = self.totals[:, None] * density * widths
         with np.errstate(all="ignore"):

@@ -67,9 +67,11 @@ def band_level(land: Landscape) -> float:
 
 def spans_decades(sample: Sample) -> bool:
     """Whether the input's values are spread more evenly on a log axis. A zero among them is a blank dose."""
+    if not sample.has_curve or sample.is_density:
+        return False
     (x,) = sample.inputs.values()
     values = np.unique(x[x > 0])
-    if sample.is_density or x.min() < 0 or len(values) < 3 or values[-1] / 99 < values[0]:
+    if x.min() < 0 or len(values) < 3 or values[-1] / 99 < values[0]:
         return False
     middles = [(np.median(each) - each[0]) / np.ptp(each) for each in (np.log(values), values)]
     return bool(abs(middles[0] - 0.5) < abs(middles[1] - 0.5) and middles[1] < 0.25)

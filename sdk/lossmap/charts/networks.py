@@ -1,42 +1,43 @@
 """What a network's pictures show beyond its surface: the model, its checkpoints, a barrier and a spectrum."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from lossmap.account.networks import point_name
 from lossmap.charts.captions import number
+from lossmap.charts.marks import MUTED, Mark, point_mark
+from lossmap.charts.views import View
 from lossmap.landscape import Landscape
 from lossmap.schema.network_reply import Density, Projection
 from lossmap_kernels.arrays import Array
 
-MOST_NAMED = 8
+_MOST_NAMED = 8
 """More checkpoints than this would hide each other's names."""
 MODEL_COLOUR = "#f2542d"
 
 
-class Barrier(NamedTuple):
-    ends: tuple[float, float]
-    """The losses at alpha = 0 and 1."""
-    alpha: float
-    foot: float
-    top: float
+def network_marks(view: View, measure: str = "loss") -> list[Mark]:
+    """The model as a ring, which leaves a star at the same place in sight, and then the checkpoints."""
 
-    @property
-    def label(self) -> str:
-        if self.top == self.foot:
-            return "No barrier: nothing is above the chord"
-        return f"Barrier {number(self.top - self.foot)}, at alpha = {number(self.alpha)}"
+    def label(name: str, point: Projection) -> str:
+        return f"{name}, {measure} {number(np.nan if point.loss is None else point.loss)}"
 
-    def lines(self) -> list[tuple[Array, Array]]:
-        """The alphas and losses of the chord, which is no straight line on a log axis, and of any rise."""
-        steps = np.linspace(0, 1, 50)
-        rise = np.full(2, self.alpha), np.array([self.foot, self.top])
-        return [(steps, np.interp(steps, (0, 1), self.ends)), *[rise] * (self.top > self.foot)]
+    marks, points = [], _checkpoints(view.land)
+    if model := _model_point(view.land):
+        name = f"The model ({model.label})" if model.label else "The model"
+        marks.append(point_mark("ring", view, [model], label=label(name, model), colour=MODEL_COLOUR))
+    if len(points) > _MOST_NAMED:
+        return [*marks, point_mark("square", view, points, label="Checkpoints")]
+    path = trajectory(view.land)
+    ends = {path[0].name: "start", path[-1].name: "end"} if path else {}
+    for point in points:
+        name = point.label or ends.get(point.name) or point_name(point)
+        marks.append(point_mark("square", view, [point], label=label(name[:24], point), text=name))
+    return marks
 
 
-def model_point(land: Landscape) -> Projection | None:
+def _model_point(land: Landscape) -> Projection | None:
     """Where the model's own weights lie. None if a coordinate is held elsewhere, which hides them."""
     if (network := land.network) is None:
         return None
@@ -50,11 +51,6 @@ def model_point(land: Landscape) -> Projection | None:
     return point if all(np.isclose(point.params[name], value) for name, value in held.items()) else None
 
 
-def model_label(point: Projection, test: bool = False) -> str:
-    loss, name = point.test_loss if test else point.loss, f" ({point.label})" if point.label else ""
-    return f"The model{name}, {'test ' * test}loss {number(np.nan if loss is None else loss)}"
-
-
 def trajectory(land: Landscape) -> list[Projection]:
     """The checkpoints of `pca`, in order."""
     if land.network is None or land.network.kind != "pca":
@@ -62,32 +58,29 @@ def trajectory(land: Landscape) -> list[Projection]:
     return [point for point in land.network.points if point.name.startswith("directions.")]
 
 
-def checkpoints(land: Landscape) -> list[Projection]:
+def _checkpoints(land: Landscape) -> list[Projection]:
     """Those to mark one by one: of a long trajectory, only the ends."""
     points = [point for point in land.network.points if point.name != "model"] if land.network else []
     path = trajectory(land)
-    inner = {point.name for point in path[1:-1]} if len(points) > MOST_NAMED else set()
+    inner = {point.name for point in path[1:-1]} if len(points) > _MOST_NAMED else set()
     return [point for point in points if point.name not in inner]
 
 
-def checkpoint_names(land: Landscape, points: Sequence[Projection]) -> list[str]:
-    path = trajectory(land)
-    ends = {path[0].name: "start", path[-1].name: "end"} if path else {}
-    return [point.label or ends.get(point.name) or point_name(point) for point in points]
-
-
-def barrier(land: Landscape) -> Barrier | None:
-    network = land.network
+def barrier_marks(view: View) -> list[Mark]:
+    """The chord between two checkpoints, which bends on a log axis, and the highest rise above it."""
+    land, network, (ruler,) = view.land, view.land.network, view.rulers
     if not (network and network.ends and network.barrier is not None and land.loss is not None):
-        return None
-    first, second = (end.loss or 0 for end in network.ends)
-    alphas = land.axes["alpha"]
-    chord = first + alphas * (second - first)
-    rises = np.where((alphas > 0) & (alphas < 1), land.loss - chord, -np.inf)
-    if rises.max() <= 0:
-        return Barrier((first, second), 0, first, first)
-    k = int(rises.argmax())
-    return Barrier((first, second), float(alphas[k]), float(chord[k]), float(land.loss[k]))
+        return []
+    ends, steps, alphas = [end.loss or 0 for end in network.ends], np.linspace(0, 1, 50), land.axes["alpha"]
+    feet = np.interp(alphas, (0, 1), ends)
+    rises = np.where((alphas > 0) & (alphas < 1), land.loss - feet, 0)
+    k = rises.argmax()
+    chord = Mark("dotted", [ruler.place(steps)], np.interp(steps, (0, 1), ends), "Chord", MUTED, 1.2)
+    if rises[k] <= 0:
+        return [replace(chord, label="No barrier: nothing is above the chord")]
+    label = f"Barrier {number(rises[k])}, at alpha = {number(alphas[k])}"
+    heights = np.array([feet[k], land.loss[k]])
+    return [chord, Mark("line", [ruler.place(alphas[[k, k]])], heights, label, "#d6249f")]
 
 
 def smoothed(density: Density, points: int = 600) -> tuple[Array, Array]:

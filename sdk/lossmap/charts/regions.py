@@ -1,7 +1,6 @@
 """The edges of the confidence regions on a map, and where they are labelled."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from lossmap.account.words import percent
 from lossmap.charts.confidence import MOST_NAMED
 from lossmap.charts.edges import Terrain, edges
-from lossmap.charts.rulers import straighten
+from lossmap.charts.marks import Mark
 from lossmap.charts.views import View
 from lossmap_kernels.arrays import Array
 
@@ -20,55 +19,37 @@ _LABEL = np.array([0.13, 0.05])
 """The room that one takes, in shares of the picture."""
 
 
-@dataclass(frozen=True)
-class Region:
-    label: str
-    edge: list[Array]
-    """Its places along each axis. NaN parts one line from the next."""
-    label_at: tuple[float, float] | None
-    """A point of the edge. None where there is no room."""
-
-
-@dataclass(frozen=True)
-class Regions:
-    drawn: list[Region]
-    too_thin: list[str]
-    """The labels of those that the cells are too coarse to trace."""
-
-    @property
-    def label(self) -> str:
-        """For the legend."""
-        drawn = [region.label for region in self.drawn]
-        if not drawn:
-            return "Confidence regions too thin for these cells"
-        words = f"{', '.join(drawn)} joint confidence"
-        if len(drawn) > MOST_NAMED:
-            words = f"Joint confidence at {len(drawn)} levels, {drawn[0]} to {drawn[-1]}"
-        return words + f" ({len(self.too_thin)} more too thin for these cells)" * bool(self.too_thin)
-
-    def __bool__(self) -> bool:
-        return bool(self.drawn or self.too_thin)
-
-
-def regions(view: View) -> Regions:
+def region_marks(view: View) -> list[Mark]:
+    """The edge of each, where NaN parts one line from the next, and a tag on it if there is room."""
     land, highest = view.land, np.fmax.reduce(view.cells, axis=None)
     # A region that holds every cell has no edge here.
     levels = sorted((at for at in land.confidence or () if at.loss < highest), key=lambda at: at.loss)
     if not (levels and land.optimum):
-        return Regions([], [])
+        return []
     floor, taken = land.optimum.loss, [_shares(view, land.optimum.params)]
     traced = edges(_terrain(view, floor), [level.loss - floor for level in levels])
-    drawn, too_thin = [], []
+    marks, drawn, too_thin = [], [], 0
     for level, lines in zip(levels, traced, strict=True):
-        label = percent(level.probability)
         if lines:
             shares = np.concatenate([part for line in lines for part in (line, [[np.nan] * 2])])[:-1]
-            spot, (x, y) = _free_spot(shares, taken), _places(view, shares)
-            taken += [] if spot is None else [shares[spot]]
-            drawn.append(Region(label, [x, y], None if spot is None else (x[spot], y[spot])))
+            drawn.append(percent(level.probability))
+            marks.append(Mark("region", _places(view, shares), colour="white", width=1))
+            if (spot := _free_spot(shares, taken)) is not None:
+                taken.append(shares[spot])
+                marks.append(Mark("tag", _places(view, shares[[spot]]), text=drawn[-1]))
         elif lines is None or view.holds_optimum:
-            too_thin.append(label)
-    return Regions(drawn, too_thin)
+            too_thin += 1
+    return [*marks, _key(drawn, too_thin)] if drawn or too_thin else []
+
+
+def _key(drawn: list[str], too_thin: int) -> Mark:
+    if not drawn:
+        return Mark("none", label="Confidence regions too thin for these cells")
+    words = f"{', '.join(drawn)} joint confidence"
+    if len(drawn) > MOST_NAMED:
+        words = f"Joint confidence at {len(drawn)} levels, {drawn[0]} to {drawn[-1]}"
+    words += f" ({too_thin} more too thin for these cells)" * bool(too_thin)
+    return Mark("region", label=words, colour="white", width=1)
 
 
 def _terrain(view: View, floor: float) -> Terrain:
@@ -84,11 +65,14 @@ def _terrain(view: View, floor: float) -> Terrain:
 
 def _shares(view: View, params: Mapping[str, ArrayLike]) -> list[Array]:
     """From 0 to 1 along each axis."""
-    shares = []
-    for at, places, log in zip(view.place(params), view.places, view.log, strict=True):
-        start, stop = straighten(places[[0, -1]], log)
-        shares.append((straighten(at, log) - start) / (stop - start))
-    return shares
+    sides = zip(view.place(params), view.places, view.log, strict=True)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return [
+            np.log(at / ends[0]) / np.log(ends[-1] / ends[0])
+            if log
+            else (at - ends[0]) / (ends[-1] - ends[0])
+            for at, ends, log in sides
+        ]
 
 
 def _places(view: View, shares: Array) -> list[Array]:

@@ -5,26 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossmap.charts.histograms import histogram
+from lossmap.charts.marks import MUTED, Mark
 from lossmap.charts.samples import Sample
 from lossmap_kernels.arrays import Array
 
 
 @dataclass(frozen=True)
 class Residuals:
-    x: Array
-    """Along the curve, or else the predictions: residuals rise with the observed values anyway."""
-    values: Array
-    membership: Array
-    is_scaled: bool
-
-    @property
-    def label(self) -> str:
-        return "residual / σ" if self.is_scaled else "residual"
-
-    @property
-    def reach(self) -> float:
-        """Of their axis, on each side of zero."""
-        return float(1.2 * np.abs(self.values[np.isfinite(self.values)]).max(initial=0) or 1)
+    dots: Mark
+    label: str
+    reach: float
+    """Of their axis, on each side of zero."""
 
 
 def has_residuals(sample: Sample) -> bool:
@@ -38,19 +29,23 @@ def has_telling_residuals(sample: Sample) -> bool:
 
 
 def residuals(sample: Sample, log: bool) -> Residuals:
-    return _of_bins(sample, log) if sample.is_density else _of_rows(sample)
+    x, values, membership, is_scaled = _of_bins(sample, log) if sample.is_density else _of_rows(sample)
+    dots = Mark("dots", [x, values], colour=sample.colours(membership, MUTED))
+    reach = float(1.2 * np.abs(values[np.isfinite(values)]).max(initial=0) or 1)
+    return Residuals(dots, "residual / σ" if is_scaled else "residual", reach)
 
 
-def _of_rows(sample: Sample) -> Residuals:
+def _of_rows(sample: Sample) -> tuple[Array, Array, Array, bool]:
+    """Along the curve, or else the predictions: residuals rise with the observed values anyway."""
     fitted, outputs = sample.predict({}).ravel(), sample.observed[0].size
     x = next(iter(sample.inputs.values())).ravel() if sample.has_curve else fitted
     left, errors = sample.observed.ravel() - fitted, sample.errors(fitted) if outputs == 1 else None
-    membership = sample.membership.repeat(outputs)
     with np.errstate(all="ignore"):
-        return Residuals(x, left if errors is None else left / errors, membership, errors is not None)
+        values = left if errors is None else left / errors
+    return x, values, sample.membership.repeat(outputs), errors is not None
 
 
-def _of_bins(sample: Sample, log: bool) -> Residuals:
+def _of_bins(sample: Sample, log: bool) -> tuple[Array, Array, Array, bool]:
     bins, groups = histogram(sample, log), np.arange(len(sample.groups))
-    x, membership = np.tile(bins.centres, len(groups)), groups.repeat(len(bins.centres))
-    return Residuals(x, bins.pulls({}).ravel(), membership, True)
+    centres = (bins.edges[:-1] + bins.edges[1:]) / 2
+    return np.tile(centres, len(groups)), bins.pulls().ravel(), groups.repeat(len(centres)), True

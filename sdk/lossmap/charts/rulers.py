@@ -53,9 +53,3 @@ def ruler(low: float, high: float, log: bool) -> Ruler:
 
 def _power_below(size: float) -> float:
     return float(f"1e{max(floor(log10(size)), -307)}") if size else 1
-
-
-def straighten(places: Array, log: bool) -> Array:
-    """Coordinates in which an axis is evenly spaced. A log axis may lie on either side of zero."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.log10(np.abs(places)) * np.sign(places) if log else places

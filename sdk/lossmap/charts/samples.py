@@ -111,6 +111,10 @@ class Sample:
         groups = f" in {count(len(self.groups), 'group')} by {listing(self.land.model.labels)}"
         return part + count(rows, "row") + groups * self.is_grouped
 
+    def colours(self, membership: Array, alone: str) -> Array | str:
+        """Of some rows: their groups', or one for all where there are no groups."""
+        return np.array([group.colour for group in self.groups])[membership] if self.is_grouped else alone
+
     def columns(self, inputs: Mapping[str, Array], membership: Array) -> dict[str, Array]:
         """All that the model reads of some rows, given their numbers and their groups."""
         labels = {

@@ -12,8 +12,7 @@ from math import isqrt
 
 import numpy as np
 
-from lossmap.charts import basins, captions, networks
-from lossmap.charts.confidence import interval_opacity, intervals, intervals_labels
+from lossmap.charts import basins, captions
 from lossmap.charts.fit_content import Chart
 from lossmap.charts.levels import (
     Height,
@@ -24,18 +23,13 @@ from lossmap.charts.levels import (
     level_ticks,
     lowest_quarter,
 )
-from lossmap.charts.regions import regions
 from lossmap.charts.strokes import stroke
+from lossmap.charts.surface_marks import curve_marks, map_marks, tested_marks
 from lossmap.charts.tracks import Track
 from lossmap.charts.variants import as_tested, held_at
 from lossmap.charts.views import View, cell_params, lowest_view, spread
 from lossmap.landscape import Landscape
-from lossmap.schema.network_reply import Projection
-from lossmap.schema.reply import Argmin, Minimum
 from lossmap_kernels.arrays import Array
-
-Key = tuple[str, str]
-"""An entry of a legend: its shape, a class in `web/charts.css`, and its label."""
 
 _MOST_ALONG_A_CURVE, _MOST_ALONG_A_MAP, _MOST_AMONG_MAPS = 2001, 251, 121
 _MOST_SLICES, _MOST_SLICED_CELLS = 41, 300_000
@@ -105,43 +99,34 @@ def _slider(land: Landscape, names: Sequence[str], third: str) -> Chart:
 def _views(land: Landscape, names: Sequence[str], most: int) -> list[View]:
     """The test's cells stand at the training's points."""
     training = lowest_view(land, names, most)
-    return (
-        [training, lowest_view(as_tested(land), names, most, around=land.argmin)]
-        if land.test_argmin
-        else [training]
-    )
+    if land.test_argmin is None:
+        return [training]
+    return [training, lowest_view(as_tested(land), names, most, around=land.argmin)]
 
 
 def _frame(views: Sequence[View], scale: _Scale) -> Chart:
-    view, land, is_curve = views[0], views[0].land, len(views[0].names) == 1
-    headings = captions.sheet_headings(land) if len(views) > 1 else [""]
-    sheets = [_sheet(each, scale) | {"heading": text} for each, text in zip(views, headings, strict=True)]
-    marks, keys = _curve_marks(view) if is_curve else _map_marks(view)
-    if len(views) > 1:
-        keys += [("diamond", captions.lowest_test_label(land)), *[("dashed", "Test loss")] * is_curve]
+    (view, *tests), land = views, views[0].land
+    if scale.levels is None:  # One chart has both curves.
+        marks = [curve_marks(*views), []]
+    else:
+        marks = [map_marks(view), *(tested_marks(test, land) for test in tests)]
+    sheets = [
+        {
+            "heading": heading if tests else "",
+            "loss": each.cells,
+            "positions": None if scale.levels is None else band_position(each.cells, scale.levels).round(3),
+            "params": cell_params(each),
+            "marks": own,
+        }
+        for each, heading, own in zip(views, captions.sheet_headings(land), marks, strict=False)
+    ]
     thinned = ". Thinned: each cell is the lowest of its block" if view.unthinned else ""
-    frame = {
+    return scale.chart | {
         "caption": captions.kind_line(land, view.names) + thinned,
         "axes": _axes(view),
         "held": {name: float(at[0]) for name, at in land.axes.items() if at.min() == at.max()},
         "sheets": sheets,
-        "legend": [{"shape": shape, "label": label} for shape, label in [*_legend(view), *keys]],
     }
-    return frame | scale.chart | marks
-
-
-def _curve_marks(view: View) -> tuple[Chart, list[Key]]:
-    marks: Chart = {"intervals": intervals(view), "interval_opacity": interval_opacity(view), "barrier": []}
-    keys = [("band", label) for label in intervals_labels(view)]
-    if barrier := networks.barrier(view.land):
-        marks["barrier"] = [(view.rulers[0].place(alphas), loss) for alphas, loss in barrier.lines()]
-        keys.append(("dotted", barrier.label))
-    return marks, keys
-
-
-def _map_marks(view: View) -> tuple[Chart, list[Key]]:
-    shown = regions(view)
-    return {"regions": shown.drawn}, [("region" if shown.drawn else "none", shown.label)] if shown else []
 
 
 def _axes(view: View) -> list[Chart]:
@@ -150,39 +135,6 @@ def _axes(view: View) -> list[Chart]:
         vars(ruler) | {"name": name, "label": label, "values": values, "places": places}
         for name, label, values, places, ruler in parts
     ]
-
-
-def _sheet(view: View, scale: _Scale) -> Chart:
-    land, model, marked = view.land, networks.model_point(view.land), networks.checkpoints(view.land)
-    names = networks.checkpoint_names(land, marked)
-    is_few = len(marked) <= networks.MOST_NAMED
-    return {
-        "loss": view.cells,
-        "positions": None if scale.levels is None else band_position(view.cells, scale.levels).round(3),
-        "params": cell_params(view),
-        "best": _point(view, land.optimum or land.argmin),
-        "own": model and _point(view, model) | {"colour": networks.MODEL_COLOUR},
-        "checkpoints": [
-            _point(view, each) | {"label": name * is_few} for each, name in zip(marked, names, strict=True)
-        ],
-    }
-
-
-def _point(view: View, point: Argmin | Minimum | Projection) -> Chart:
-    places = [float(at) for at in view.place(point.params)]
-    return {"places": places, "loss": point.loss, "test_loss": getattr(point, "test_loss", None)}
-
-
-def _legend(view: View) -> list[Key]:
-    land = view.land
-    entries = [("star", captions.best_label(land))]
-    if np.isnan(view.cells).any():
-        entries.append(("blank", "Loss not finite"))
-    if model := networks.model_point(land):
-        entries.append(("ring", networks.model_label(model)))
-    if networks.checkpoints(land):
-        entries.append(("square", "Checkpoints"))
-    return entries
 
 
 def _basins(land: Landscape, names: Sequence[str], most: int) -> Chart:
@@ -195,6 +147,6 @@ def _basins(land: Landscape, names: Sequence[str], most: int) -> Chart:
         "steps": picture.steps,
         "colours": picture.colours,
         "palette": picture.palette,
-        "minima": [_point(picture.view, each) for each in land.minima or ()],
-        "legend": [{"shape": "patch", "colour": colour, "label": label} for colour, label in picture.keys],
+        "minima": [each.loss for each in land.minima or ()],
+        "sheets": [{"marks": picture.marks}],
     }

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from lossmap.charts.captions import unpenalised
 from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array
 
 
 def as_tested(land: Landscape) -> Landscape:
-    """What was found on the training rows has no place on the test surface."""
+    """What was found on the training rows has no place on the test surface, and nor has a penalty."""
     found: dict[str, Any] = {"loss": land.test_loss, "argmin": land.test_argmin, "descent": []}
     found |= dict.fromkeys(("test_loss", "test_argmin", "optimum", "confidence"))
     if network := land.network:
@@ -16,7 +15,7 @@ def as_tested(land: Landscape) -> Landscape:
             each.model_copy(update={"loss": each.test_loss}) for each in (network.centre, *network.points)
         )
         found["network"] = network.model_copy(update={"centre": centre, "points": points})
-    return unpenalised(land).model_copy(update=found)
+    return land.model_copy(update=found | {"model": land.model.model_copy(update={"penalty": None})})
 
 
 def held_at(land: Landscape, name: str, index: int) -> Landscape:

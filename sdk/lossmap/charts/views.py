@@ -11,7 +11,6 @@ from lossmap.charts.rulers import ruler
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Argmin
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import InputError
 
 _SLAB = 1 << 20
 """The cells that are compared at a time."""
@@ -59,7 +58,8 @@ def lowest_view(land: Landscape, names: Sequence[str], most: int = 400, around: 
     Thinning keeps each block's lowest cell. Taking every n-th would step over a narrow valley. The argmin,
     or the cell to thin `around`, keeps its place.
     """
-    whole, best, order = _required(land.loss), around or land.argmin, list(land.axes)
+    assert land.loss is not None
+    whole, best, order = land.loss, around or land.argmin, list(land.axes)
     if others := tuple(k for k, name in enumerate(order) if name not in names):
         whole = np.fmin.reduce(whole, axis=others)
     whole = whole.transpose([[name for name in order if name in names].index(name) for name in names])
@@ -81,7 +81,8 @@ def cell_params(view: View) -> dict[str, Array]:
     hidden = [name for name in swept_axes(land) if view.unthinned or name not in view.names]
     if not hidden and not land.profiled:
         return {}
-    surface = _required(land.loss)
+    surface = land.loss
+    assert surface is not None
     # Each of the surface's cells belongs to one of the view's.
     mesh = dict(zip(order, np.ix_(*land.axes.values()), strict=True))
     owners = [
@@ -99,14 +100,14 @@ def cell_params(view: View) -> dict[str, Array]:
     return found
 
 
-def sampled_view(land: Landscape, surface: Array | None, names: Sequence[str], most: int = 400) -> View:
+def sampled_view(land: Landscape, surface: Array, names: Sequence[str], most: int = 400) -> View:
     """Evenly picked cells of a surface that has no minimum to keep. Other axes stay at the argmin."""
     picks = []
     for (name, values), best in zip(land.axes.items(), land.argmin.index, strict=True):
         order = np.unique(values, return_index=True)[1] if name in names else np.array([best])
         picks.append(order[spread(len(order), most)])
     places = [list(land.axes).index(name) for name in names]
-    cells = np.moveaxis(_required(surface)[np.ix_(*picks)], places, range(len(places)))
+    cells = np.moveaxis(surface[np.ix_(*picks)], places, range(len(places)))
     points = [land.axes[name][picks[place]] for name, place in zip(names, places, strict=True)]
     return View(land, names, points, cells.reshape([len(values) for values in points]))
 
@@ -114,14 +115,6 @@ def sampled_view(land: Landscape, surface: Array | None, names: Sequence[str], m
 def spread(count: int, most: int) -> Array:
     """At most `most` evenly spaced indices below `count`, the first and last among them."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
-
-
-def _required(surface: Array | None) -> Array:
-    if surface is None:
-        raise InputError(
-            "plot: this landscape holds no surface to draw. Compute it with surface set to true."
-        )
-    return surface
 
 
 def _ascending(values: Array, cells: Array, dimension: int) -> tuple[Array, Array]:
@@ -135,9 +128,8 @@ def _ascending(values: Array, cells: Array, dimension: int) -> tuple[Array, Arra
 
 def _blocks(values: Array, most: int, best: float) -> tuple[Array, Array]:
     """The value that stands for each block, and where each starts. The ends and the argmin stay in place."""
-    edges = np.concatenate(
-        [[0], 1 + spread(len(values) - 1, most - 1), [len(values)]]
-    )  # Each end is a block.
+    # Each end is a block.
+    edges = np.concatenate([[0], 1 + spread(len(values) - 1, most - 1), [len(values)]])
     standing = values[(edges[:-1] + edges[1:] - 1) // 2]
     standing[np.searchsorted(values[edges[:-1]], best, side="right") - 1] = best
     return standing, edges[:-1]

@@ -19,7 +19,7 @@ from lossmap.plots.curves import draw_curve
 from lossmap.plots.fits import Candidate, draw_beside
 from lossmap.plots.kinds import Names, choose
 from lossmap.plots.maps import draw_contour
-from lossmap.plots.marks import mark_path
+from lossmap.plots.marks import draw_paths
 from lossmap.plots.style import ONE_PANEL, TWO_PANELS
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
@@ -62,8 +62,7 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
         check_cancelled()
         canvas.restore_region(backdrop)
         so_far = [track.only(track.step <= max(step, track.step[0])) for track in paths]
-        for track in so_far:
-            mark_path(ax, track, view, lift)
+        draw_paths(ax, so_far, view, lift)
         for artist in [*sorted(_path_lines(ax), key=Artist.get_zorder), _clock(ax, so_far, step)]:
             ax.draw_artist(artist)
             artist.remove()

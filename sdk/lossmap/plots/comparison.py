@@ -12,13 +12,15 @@ from matplotlib.ticker import MaxNLocator
 from lossmap.account.networks import directions_text, holdings, spectrum_texts
 from lossmap.charts.captions import loss_name, swept_axes
 from lossmap.charts.levels import height_scale
+from lossmap.charts.marks import Mark
+from lossmap.charts.networks import network_marks
 from lossmap.charts.samples import CATEGORY_COLOURS
 from lossmap.charts.variants import as_tested
 from lossmap.charts.views import lowest_view
 from lossmap.landscape import Landscape
 from lossmap.plots.maps import fill_alike
-from lossmap.plots.networks import mark_network
-from lossmap.plots.style import dress, heading, legend, legend_text, literal, loss_range
+from lossmap.plots.marks import draw_marks
+from lossmap.plots.style import dress, heading, legend, legend_text, loss_range
 from lossmap.schema.network_reply import NetworkResult
 from lossmap_kernels.errors import InputError, listing
 
@@ -48,7 +50,7 @@ def compare(lands: Mapping[str, Landscape]) -> Any:
         fill_alike(list(panels[: len(views)]), views, _either(map(loss_name, lands.values())))
         for ax, view, (name, network) in zip(panels, views, networks.items(), strict=False):
             heading(ax, name, _ways([network]), 48)
-            legend(ax, mark_network(ax, view))
+            legend(ax, draw_marks(ax, network_marks(view)))
     if has_spectra:
         _draw_eigenvalues(panels[-1], networks)
     return panels
@@ -82,17 +84,17 @@ def _ways(networks: Iterable[NetworkResult]) -> str:
 
 
 def _draw_lines(ax: Axes, lands: Mapping[str, Landscape], names: list[str]) -> None:
-    curves = []
+    marks = []
     for (name, land), colour in zip(lands.items(), cycle(CATEGORY_COLOURS)):
-        curves.append((lowest_view(land, names, 2000), str(name), colour, "-"))
+        view = lowest_view(land, names, 2000)
+        marks.append(Mark("line", view.points, view.cells, str(name), colour))
         if land.test_loss is not None:
-            curves.append((lowest_view(as_tested(land), names, 2000), f"{name}, test", colour, "--"))
-    height, entries = height_scale(np.concatenate([view.cells for view, *_ in curves])), list[Artist]()
+            test = lowest_view(as_tested(land), names, 2000)
+            marks.append(Mark("dashed", test.points, test.cells, f"{name}, test", colour))
+    height = height_scale(np.concatenate([mark.loss for mark in marks if mark.loss is not None]))
     loss_range(ax, height)
-    for view, label, colour, dashes in curves:
-        entries += ax.plot(*view.points, height.place(view.cells), dashes, color=colour, label=literal(label))
     dress(ax, names[0], _either(map(loss_name, lands.values())))
-    legend(ax, entries)
+    legend(ax, draw_marks(ax, marks, height.place))
 
 
 def _draw_eigenvalues(ax: Axes, networks: Mapping[str, NetworkResult]) -> None:

@@ -8,19 +8,19 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
-from lossmap.account.words import percent
 from lossmap.charts.captions import model_line
+from lossmap.charts.fit_marks import axis_labels, band_marks
+from lossmap.charts.marks import INK, Mark
 from lossmap.charts.model_curves import ModelCurves, band_level, has_band, model_curves, spans_decades
-from lossmap.charts.residuals import has_residuals, has_telling_residuals
+from lossmap.charts.residuals import has_residuals, has_telling_residuals, residuals
 from lossmap.charts.samples import Sample
 from lossmap.plots.fit_options import FitOptions
 from lossmap.plots.fit_values import draw_table, legend_lines, table_width
 from lossmap.plots.fits import best_candidate, descent_stages, draw_candidates, fit_caption
-from lossmap.plots.residuals import draw_residuals
-from lossmap.plots.rows import group_colours
-from lossmap.plots.style import ACCENT, LEGEND, MUTED, heading, legend
+from lossmap.plots.marks import draw_marks
+from lossmap.plots.style import LEGEND, STEPS, dress, heading, legend
 from lossmap_kernels.errors import InputError
 
 _WIDTH, _HEIGHT = 6.6, 5.6
@@ -28,10 +28,10 @@ _WIDTH, _HEIGHT = 6.6, 5.6
 
 def draw_fit_figure(ax: Any, sample: Sample, options: FitOptions, new: Callable[..., Figure]) -> Any:
     """Returns the axes that were given, or else those that hold the data."""
-    land, log = sample.land, _is_log(sample, options)
     _check(ax, sample, options)
+    land, log = sample.land, _is_log(sample, options)
     curves = model_curves(sample, log) if sample.has_curve else None
-    band = _band(curves, options) if curves else None
+    band = _band(curves, options) if curves else []
     if ax is None:
         main, below, beside = _panels(sample, options, new)
     else:
@@ -43,11 +43,10 @@ def draw_fit_figure(ax: Any, sample: Sample, options: FitOptions, new: Callable[
 
     stages = descent_stages(land) if options.descent else []
     entries = draw_candidates(main, sample, [*stages, best_candidate(land)], curves, log=log)
-    if curves and band:
-        entries.append(_draw_band(main, curves, band, options))
+    if band:
+        entries += _draw_band(main, sample, band)
     if below:
-        draw_residuals(below, main, sample, log)
-        main.figure.align_ylabels([main, below])
+        _draw_residuals(below, main, sample, log)
     if options.title is None:
         heading(main, model_line(land), fit_caption(sample, best_candidate(land), log), 72 if beside else 52)
     elif options.title:
@@ -56,7 +55,8 @@ def draw_fit_figure(ax: Any, sample: Sample, options: FitOptions, new: Callable[
     if beside:
         draw_table(beside, land)
     if ax is not None:
-        legend(below or main, entries + (legend_lines(land) if options.values else []), most=24)
+        values = draw_marks(main, legend_lines(land)) if options.values else []
+        legend(below or main, entries + values, most=24)
     elif entries:
         framed = {"frameon": True, "framealpha": 0.85, "edgecolor": "none", "borderpad": 0.4}
         labels = [str(entry.get_label()) for entry in entries]
@@ -81,50 +81,58 @@ def _check(ax: Any, sample: Sample, options: FitOptions) -> None:
 
 
 def _is_log(sample: Sample, options: FitOptions) -> bool:
-    if not sample.has_curve:
-        return False
+    if options.xscale != "log":
+        return options.xscale is None and spans_decades(sample)
     ((name, x),) = sample.whole.inputs.items()
-    if options.xscale == "log" and (x.min() < 0 or x.max() <= 0):
+    if x.min() < 0 or x.max() <= 0:
         raise InputError(
             f"xscale: column {name!r} goes down to {x.min():g}, so it has no log axis. Use linear."
         )
-    return spans_decades(sample) if options.xscale is None else options.xscale == "log"
+    return True
 
 
 def _panels(
     sample: Sample, options: FitOptions, new: Callable[..., Figure]
 ) -> tuple[Axes, Axes | None, Axes | None]:
     """For the fit, its residuals and its values."""
-    residuals = has_telling_residuals(sample) if options.residuals is None else options.residuals
-    widths = [
-        _WIDTH - 0.8,
-        *([table_width(sample.land)] if options.values and not sample.land.network else []),
-    ]
+    has_lower = has_telling_residuals(sample) if options.residuals is None else options.residuals
+    has_table = options.values and not sample.land.network
+    widths = [_WIDTH - 0.8, table_width(sample.land)] if has_table else [_WIDTH - 0.8]
     layout = ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.06)
     figure = new(figsize=(sum(widths) + 0.6 + 0.3 * len(widths), _HEIGHT), layout=layout, facecolor="white")
-    heights = [3.4, 1] if residuals else [1]
+    heights = [3.4, 1] if has_lower else [1]
     cells = figure.add_gridspec(len(heights), len(widths), width_ratios=widths, height_ratios=heights)
     main = figure.add_subplot(cells[0, 0])
-    below = figure.add_subplot(cells[1, 0]) if residuals else None
-    beside = figure.add_subplot(cells[:, 1]) if len(widths) > 1 else None
+    below = figure.add_subplot(cells[1, 0]) if has_lower else None
+    beside = figure.add_subplot(cells[:, 1]) if has_table else None
     figure.sca(main)  # So that pyplot's next call adds to the fit.
     return main, below, beside
 
 
-def _band(curves: ModelCurves, options: FitOptions) -> Any:
+def _band(curves: ModelCurves, options: FitOptions) -> list[Mark]:
     if options.band == "none" or not (options.asks_for_band or has_band(curves.sample)):
-        return None
-    return curves.band(options.level or band_level(curves.sample.land), options.band)
+        return []
+    return band_marks(curves, options.level or band_level(curves.sample.land), options.band)
 
 
-def _draw_band(ax: Axes, curves: ModelCurves, band: Any, options: FitOptions) -> Artist:
-    sample, (bottom, top) = curves.sample, ax.get_ylim()
-    low, high = (np.clip(end, -1e100, 1e100) for end in band)
-    for colour, (_, piece) in zip(group_colours(sample, ACCENT), curves.pieces, strict=True):
-        ax.fill_between(curves.x[piece], low[piece], high[piece], color=colour, alpha=0.22, lw=0, zorder=1.5)
-    # Room for the band, but not for one that dwarfs the data.
-    least, most = np.nanmin(low, initial=bottom), np.nanmax(high, initial=top)
+def _draw_band(ax: Axes, sample: Sample, band: list[Mark]) -> list[Artist]:
+    """With room for it, but not for one that dwarfs the data."""
+    (bottom, top), ends = ax.get_ylim(), np.concatenate([end for mark in band for end in mark.places[1:]])
     room = (top - bottom) * (0.1 if sample.is_density else 0.5)
+    least, most = np.nanmin(ends, initial=bottom), np.nanmax(ends, initial=top)
     ax.set_ylim(max(least, bottom - room), min(most, top + room))
-    label = f"{percent(options.level or band_level(sample.land))} {options.band} band"
-    return Patch(color=MUTED if sample.is_grouped else ACCENT, alpha=0.22, linewidth=0, label=label)
+    return draw_marks(ax, band)
+
+
+def _draw_residuals(ax: Axes, above: Axes, sample: Sample, log: bool) -> None:
+    left = residuals(sample, log)
+    ax.axhline(0, color=INK, linewidth=0.8, zorder=1.9)
+    draw_marks(ax, [left.dots])
+    ax.set_ylim(-left.reach, left.reach)
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=STEPS, symmetric=True))
+    dress(ax, axis_labels(sample, log)[0 if sample.has_curve else 1], left.label)
+    ax.figure.align_ylabels([above, ax])
+    if sample.has_curve:
+        above.set_xlabel("")
+        above.tick_params(which="both", labelbottom=False)
+        above.xaxis.offsetText.set_visible(False)

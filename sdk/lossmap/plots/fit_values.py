@@ -1,15 +1,15 @@
 """The fitted values on a figure: a table beside it, or lines of its legend."""
 
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from typing import Any
 
 from lossmap.account.quantities import Row, quantity_table, statistics_texts
 from lossmap.account.verdict import verdict
+from lossmap.charts.marks import INK, MUTED, Mark
 from lossmap.landscape import Landscape
-from lossmap.plots.style import INK, MUTED, literal
+from lossmap.plots.style import literal, shorten
 
-_SIZE, _LEADING, _LETTER, _GAP = 9, 13.5, 5.7, 12  # Points.
+_LEADING, _LETTER, _GAP = 13.5, 5.7, 12  # Points.
+_CELL = {"size": 9, "xycoords": "axes fraction", "textcoords": "offset points", "in_layout": False}
 _MOST_FITTED, _MOST_ROWS, _MOST_IN_LEGEND = 12, 16, 6
 
 
@@ -20,7 +20,7 @@ def table_width(land: Landscape) -> float:
     return max(sum(_column_widths(rows)), *across) / 72
 
 
-def draw_table(ax: Axes, land: Landscape) -> None:
+def draw_table(ax: Any, land: Landscape) -> None:
     rows = _rows(land)
     widths = _column_widths(rows)
     ax.set_axis_off()
@@ -30,17 +30,16 @@ def draw_table(ax: Axes, land: Landscape) -> None:
             # A value ends where its error begins, and an interval's low end where the rest does.
             is_right = column % 2
             x, side = (sum(widths[: column + 1]) - 3, "right") if is_right else (sum(widths[:column]), "left")
-            place = {"xytext": (x, -_LEADING * (line + 0.6)), "textcoords": "offset points", "ha": side}
-            text = ax.annotate(cell, (0, 1), xycoords="axes fraction", size=_SIZE, color=colour, **place)  # type: ignore[arg-type]
-            text.set_in_layout(False)
+            place = {"xytext": (x, -_LEADING * (line + 0.6)), "ha": side}
+            ax.annotate(literal(cell, 84), (0, 1), color=colour, **place, **_CELL)
 
 
-def legend_lines(land: Landscape) -> list[Artist]:
+def legend_lines(land: Landscape) -> list[Mark]:
     if land.network:  # A place on its plane says nothing of the fit.
         return []
     rows = _quantities(land, _MOST_IN_LEGEND, _MOST_IN_LEGEND + 2)[1:]
     labels = (f"{row[0]} = {' '.join(row[1:3])}".strip() if len(row) > 1 else row[0] for row in rows)
-    return [Line2D([], [], linestyle="", label=label) for label in labels]
+    return [Mark("none", label=label) for label in labels]
 
 
 def _rows(land: Landscape) -> list[Row]:
@@ -57,13 +56,13 @@ def _quantities(land: Landscape, most_fitted: int, most: int) -> list[Row]:
     for row in table.rows[:most]:
         cells = dict(zip(table.header, row, strict=False))
         if len(row) == 1:
-            rows.append((literal(row[0]),))
+            rows.append((shorten(row[0], 48),))
             continue
         error, ends = cells.get("standard error", ""), cells[interval].strip() if interval else ""
         error = f"± {error}" if error[:1].isdigit() else error and f"({error})"
         low, to, high = ends.partition(" to ")
         numbers = cells["value"], error, low, (to + high).strip()
-        rows.append((literal(row[0], 24), *map(_signed, numbers)))
+        rows.append((shorten(row[0], 24), *map(_signed, numbers)))
     return rows + [("…",)] * (len(table.rows) > most)
 
 

@@ -9,15 +9,17 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_hex
 
-from lossmap.charts.captions import agreement_labels, fit_label, number, resolved
-from lossmap.charts.histograms import histogram
+from lossmap.charts.captions import fit_label, number, resolved
+from lossmap.charts.fit_marks import agreement_marks, axis_labels, model_marks, rows_caption
+from lossmap.charts.marks import INK, Mark
 from lossmap.charts.model_curves import ModelCurves, model_curves, spans_decades
 from lossmap.charts.samples import CATEGORY_COLOURS, Sample
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import spread
 from lossmap.landscape import Landscape
-from lossmap.plots.rows import dots, draw_histogram, draw_points, group_colours, group_keys, hold_limits
-from lossmap.plots.style import ACCENT, COLOUR_MAP, INK, dress, heading, legend, literal
+from lossmap.plots.marks import draw_marks
+from lossmap.plots.rows import draw_rows
+from lossmap.plots.style import COLOUR_MAP, dress, heading, legend, literal
 from lossmap_kernels.arrays import Array
 
 
@@ -66,7 +68,7 @@ def _finite(candidates: list[Candidate]) -> list[Candidate]:
 
 def draw_beside(ax: Axes, sample: Sample, candidates: list[Candidate], *, steady: bool = False) -> None:
     """The fit that stands beside a landscape. `steady` limits suit an animation."""
-    log = sample.has_curve and spans_decades(sample)
+    log = spans_decades(sample)
     curves = model_curves(sample, log) if sample.has_curve else None
     entries = draw_candidates(ax, sample, candidates, curves, log=log, steady=steady)
     heading(ax, "The model over the data", fit_caption(sample, candidates[-1], log), 52)
@@ -74,9 +76,7 @@ def draw_beside(ax: Axes, sample: Sample, candidates: list[Candidate], *, steady
 
 
 def fit_caption(sample: Sample, candidate: Candidate, log: bool) -> str:
-    if sample.is_density:
-        return histogram(sample, log).caption
-    return sample.caption if sample.has_curve else f"{sample.caption}. {candidate.label}"
+    return rows_caption(sample, log) if sample.has_curve else f"{sample.caption}. {candidate.label}"
 
 
 def draw_candidates(
@@ -89,81 +89,51 @@ def draw_candidates(
     steady: bool = False,
 ) -> list[Artist]:
     """The data under the candidates. Where only one can be shown, it is the last."""
+    if sample.has_classes and not (curves or sample.has_plane):
+        _confusion(ax, sample, candidates[-1])
+        return []
+    entries = draw_rows(ax, sample, log)
+    if sample.has_plane:
+        _tint_classes(ax, sample, candidates[-1])
+        return entries
     if curves is None:
-        draw = _regions if sample.has_plane else _confusion if sample.has_classes else _agreement
-        return draw(ax, sample, candidates[-1])
-    if sample.is_density:
-        draw_histogram(ax, histogram(sample, log), log)
-    else:
-        draw_points(ax, sample, log)
+        return entries + draw_marks(ax, agreement_marks(sample, candidates[-1].params))
     bottom, top = ax.get_ylim()
     # Up to the data's own height again on each side, so that a poor start still shows.
     room = (top - bottom) * (0.2 if sample.is_density else 0.7)
     reach = 0 if sample.is_density else bottom - room, top + room
-    entries: list[Artist] = []
     for candidate in candidates:
         values = np.clip(curves.values(candidate.params), -1e100, 1e100)
         if not steady:
             shares = [0, 100] if sample.is_density else [5, 95]
             low, high = np.clip(np.percentile(np.nan_to_num(values, nan=top), shares), *reach)
             ax.set_ylim(min(ax.get_ylim()[0], low), max(ax.get_ylim()[1], high))
-        entries += _trace(ax, curves, values, candidate, is_last=candidate is candidates[-1])
+        width = 1.8 if candidate is candidates[-1] else 1.3
+        key = Mark("line", label=candidate.label, colour=candidate.colour, width=width)
+        entries += draw_marks(ax, model_marks(curves, values, key))
     return entries
 
 
-def _trace(ax: Axes, curves: ModelCurves, values: Array, candidate: Candidate, is_last: bool) -> list[Artist]:
-    """The best fit of grouped rows takes their colours. Any other candidate keeps its own."""
-    sample = curves.sample
-    by_group = sample.is_grouped and candidate.colour == INK
-    width = 0.8 if sample.is_grouped and not sample.names_groups else 1.8 if is_last else 1.3
-    for group, piece in curves.pieces:
-        colour = group.colour if by_group else candidate.colour
-        (line,) = ax.plot(curves.x[piece], values[piece], c=colour, lw=width, label=literal(candidate.label))
-    return [*group_keys(sample, "-")] if by_group else [line]
+def _chances(outputs: Array) -> Array:
+    """A column for each class. A lone output is the chance of the second."""
+    chances = outputs.reshape(len(outputs), -1)
+    return chances if chances.shape[1] > 1 else np.c_[1 - chances, chances]
 
 
-def _agreement(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
-    observed = sample.observed.ravel()
-    ends = [observed.min(), observed.max()]
-    line = ax.plot(ends, ends, color=INK, linewidth=1, linestyle=":", label="A perfect fit")
-    hold_limits(ax)
-    colours = group_colours(sample, ACCENT)[sample.membership].repeat(sample.observed[0].size)
-    dots(ax, observed, sample.predict(candidate.params).ravel(), colours)
-    dress(ax, *agreement_labels(sample.land))
-    return [*line, *group_keys(sample)]
-
-
-def _classes(sample: Sample, outputs: Array) -> tuple[Array, list[str]]:
-    """The class that each output stands for, and the classes' names."""
-    several = outputs.ndim == 2 and outputs.shape[1] > 1
-    names = sample.land.model.classes or [str(k) for k in range(outputs.shape[1] if several else 2)]
-    chosen = outputs.argmax(axis=1) if several else (outputs.ravel() > 0.5).astype(int)
-    return chosen, [literal(name, 16) for name in names]
-
-
-def _regions(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
-    (first, x), (second, y) = sample.inputs.items()
-    ax.update_datalim(np.column_stack([x, y]))
-    ax.autoscale_view()
-    hold_limits(ax)
+def _tint_classes(ax: Axes, sample: Sample, candidate: Candidate) -> None:
     across, up = np.meshgrid(np.linspace(*ax.get_xlim(), 300), np.linspace(*ax.get_ylim(), 300))
-    mesh = {first: across.ravel(), second: up.ravel()}
-    chosen, names = _classes(sample, sample.land.predict(mesh, candidate.params))
+    mesh = dict(zip(sample.inputs, (across.ravel(), up.ravel()), strict=True))
+    chosen = _chances(sample.land.predict(mesh, candidate.params)).argmax(axis=1)
     palette = ListedColormap(CATEGORY_COLOURS)
     tints = palette(chosen.reshape(across.shape) % palette.N, alpha=0.16)
     ax.imshow(tints, origin="lower", extent=(*ax.get_xlim(), *ax.get_ylim()), aspect="auto")
-    dress(ax, first, second, framed=True)
-    target, observed = literal(sample.observed_name, 16), sample.observed.round()
-    return [
-        dots(ax, x[observed == k], y[observed == k], CATEGORY_COLOURS[k % palette.N], f"{target} = {name}")
-        for k, name in enumerate(names)
-    ]
 
 
-def _confusion(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
-    chosen, names = _classes(sample, sample.predict(candidate.params))
+def _confusion(ax: Axes, sample: Sample, candidate: Candidate) -> None:
+    chances = _chances(sample.predict(candidate.params))
+    names = [literal(str(name), 16) for name in sample.land.model.classes or range(chances.shape[1])]
     counts = np.zeros((len(names), len(names)), int)
-    np.add.at(counts, (sample.observed.round().astype(int), chosen), 1)
+    np.add.at(counts, (sample.observed.round().astype(int), chances.argmax(axis=1)), 1)
     ax.imshow(counts, cmap="Blues", vmin=0, aspect="auto")
     if len(names) <= 12:
         ax.set_xticks(range(len(names)), names)
@@ -171,5 +141,4 @@ def _confusion(ax: Axes, sample: Sample, candidate: Candidate) -> list[Artist]:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if count > counts.max() / 2 else INK
             ax.text(column, row, f"{count:,}" if count else "", ha="center", va="center", c=colour, size=9)
-    dress(ax, *reversed(agreement_labels(sample.land)), framed=True)
-    return []
+    dress(ax, *reversed(axis_labels(sample, False)), framed=True)

@@ -17,8 +17,8 @@ from lossmap.plots.fit_figure import draw_fit_figure
 from lossmap.plots.fit_options import FitOptions
 from lossmap.plots.fits import draw_beside, sweep_candidates
 from lossmap.plots.maps import draw_accuracy, draw_basins, draw_contour, draw_corner, draw_train_test
-from lossmap.plots.networks import draw_spectrum
 from lossmap.plots.relief import draw_surface
+from lossmap.plots.spectrum import draw_spectrum
 from lossmap.plots.style import ONE_PANEL, TWO_PANELS
 from lossmap_kernels.errors import InputError, did_you_mean, listing
 from lossmap_kernels.symbolic.losses import LOSSES

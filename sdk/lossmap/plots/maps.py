@@ -9,35 +9,26 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
-from matplotlib.patches import Patch
 
 from lossmap.charts.basins import TITLE, basin_picture
-from lossmap.charts.captions import (
-    kind_line,
-    loss_name,
-    lowest_test_label,
-    model_line,
-    number,
-    sheet_headings,
-)
+from lossmap.charts.captions import kind_line, loss_name, model_line, sheet_headings
 from lossmap.charts.levels import contour_levels, level_ticks
+from lossmap.charts.surface_marks import map_marks, point_marks, tested_marks
 from lossmap.charts.tracks import tracks
 from lossmap.charts.variants import as_tested
 from lossmap.charts.views import View, lowest_view, sampled_view
 from lossmap.landscape import Landscape
 from lossmap.plots.curves import trace_curve
-from lossmap.plots.marks import mark_best, mark_confidence, mark_path, mark_point
-from lossmap.plots.networks import mark_network
+from lossmap.plots.marks import draw_marks, draw_paths
 from lossmap.plots.style import (
     COLOUR_MAP,
+    HATCHED,
     LABEL,
     LEGEND,
-    RULE,
     TICKS,
     dress,
     heading,
     legend,
-    legend_text,
     literal,
     span,
 )
@@ -52,17 +43,10 @@ def draw_contour(ax: Axes, land: Landscape, names: list[str]) -> None:
 
 
 def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: list[str]) -> None:
-    assert land.test_argmin is not None
     train, test = lowest_view(land, names), lowest_view(as_tested(land), names)
     fill_alike([train_ax, test_ax], [train, test], loss_name(test.land))
     legend(train_ax, _mark_all(train_ax, train))
-    trained = land.optimum or land.argmin
-    there = "" if trained.test_loss is None else f": test loss {number(trained.test_loss)}"
-    entries = [
-        mark_point(test_ax, test.place(trained.params), f"Best in training{there}"),
-        mark_point(test_ax, test.place(land.test_argmin.params), lowest_test_label(land), "D"),
-    ]
-    legend(test_ax, [*entries, *mark_network(test_ax, test, test=True)])
+    legend(test_ax, draw_marks(test_ax, tested_marks(test, land)))
     training, testing = sheet_headings(land)
     heading(train_ax, training, model_line(land), 48)
     heading(test_ax, testing, kind_line(test.land, names), 48)
@@ -70,13 +54,15 @@ def draw_train_test(train_ax: Axes, test_ax: Axes, land: Landscape, names: list[
 
 def draw_accuracy(ax: Axes, land: Landscape, names: list[str]) -> None:
     tested = land.test_accuracy is not None
-    view = sampled_view(land, land.test_accuracy if tested else land.accuracy, names)
+    shares = land.test_accuracy if tested else land.accuracy
+    assert shares is not None
+    view = sampled_view(land, shares, names)
     _frame(ax, view)
     # Reversed, so that dark is good here as it is for the loss.
     mesh = ax.pcolormesh(*view.places, 100 * view.cells.T, cmap=f"{COLOUR_MAP}_r", rasterized=True)
     _bar(ax, mesh, f"{'test ' if tested else ''}accuracy (%)")
     heading(ax, model_line(land), kind_line(land, names, "At the argmin of"))
-    legend(ax, [mark_best(ax, view), *_mark_paths(ax, view), *mark_network(ax, view)])
+    legend(ax, draw_marks(ax, point_marks(view)) + draw_paths(ax, tracks(land), view))
 
 
 def draw_basins(ax: Axes, land: Landscape, names: list[str]) -> None:
@@ -84,16 +70,10 @@ def draw_basins(ax: Axes, land: Landscape, names: list[str]) -> None:
     view = picture.view
     _frame(ax, view)
     ax.pcolormesh(*view.places, picture.palette[picture.colours.T], rasterized=True)
-    for k, minimum in enumerate(land.minima or ()):
-        mark_point(ax, view.place(minimum.params), "", "o" if k else "*").set_clip_on(True)
     heading(ax, TITLE, picture.caption)
-    legend(
-        ax,
-        [
-            Patch(facecolor=colour, edgecolor=RULE, label=legend_text(ax, text))
-            for colour, text in picture.keys
-        ],
-    )
+    legend(ax, draw_marks(ax, picture.marks))
+    for point in ax.lines:  # A descent may end outside the grid.
+        point.set_clip_on(True)
 
 
 def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
@@ -110,7 +90,7 @@ def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
             ax.set_ylabel("lowest loss" if i == 0 else "")
         else:
             colours = _fill(ax, views[i, j], levels)
-            entries = _mark_all(ax, views[i, j], labelled=False)
+            entries = _mark_all(ax, views[i, j], tagged=False)
             if j > 0:
                 ax.set_ylabel("")
                 ax.tick_params(which="both", labelleft=False)
@@ -150,15 +130,9 @@ def _loss_bar(ax: Axes, colours: ScalarMappable, levels: Array, label: str, insi
     _bar(ax, colours, label, inside).set_ticks(places, labels=list(ticks.values()))
 
 
-def _mark_all(ax: Axes, view: View, labelled: bool = True) -> list[Artist]:
-    entries = [mark_best(ax, view), *mark_confidence(ax, view, labelled=labelled)]
-    if np.isnan(view.cells).any():
-        entries.append(Patch(facecolor="white", edgecolor=RULE, hatch="////", label="Loss not finite"))
-    return entries + _mark_paths(ax, view) + mark_network(ax, view)
-
-
-def _mark_paths(ax: Axes, view: View) -> list[Artist]:
-    return [mark_path(ax, track, view) for track in tracks(view.land)]
+def _mark_all(ax: Axes, view: View, tagged: bool = True) -> list[Artist]:
+    marks = [mark for mark in map_marks(view) if tagged or mark.shape != "tag"]
+    return draw_marks(ax, marks) + draw_paths(ax, tracks(view.land), view)
 
 
 def _frame(ax: Axes, view: View) -> None:
@@ -166,7 +140,7 @@ def _frame(ax: Axes, view: View) -> None:
         span(ax, which, points, log)
     dress(ax, *view.labels, framed=True)
     if np.isnan(view.cells).any():
-        ax.patch.set(hatch="////", edgecolor=RULE)
+        ax.patch.set(**HATCHED)
 
 
 def _bar(ax: Axes, colours: ScalarMappable, label: str, inside: bool = False) -> Colorbar:

@@ -16,9 +16,10 @@ from matplotlib.transforms import ScaledTranslation
 
 from lossmap.charts.captions import number
 from lossmap.charts.levels import Height
+from lossmap.charts.marks import BLANK, INK, MUTED
 from lossmap_kernels.arrays import Array
 
-INK, MUTED, RULE, BLANK, ACCENT = "#1b2230", "#5d6778", "#c9ced8", "#eceef2", "#31688e"
+RULE = "#c9ced8"
 COLOUR_MAP = "viridis"
 STEPS = [1, 2, 5, 10]
 ONE_PANEL, TWO_PANELS = (7.2, 6), (11.6, 5.4)
@@ -28,6 +29,8 @@ _BAR = 0.7
 """What a colour bar takes from the width of its axes."""
 LABEL: dict[str, Any] = {"color": INK, "fontsize": 10}
 TICKS: dict[str, Any] = {"color": RULE, "labelcolor": MUTED, "labelsize": 8.5}
+HATCHED: dict[str, Any] = {"facecolor": "white", "edgecolor": RULE, "hatch": "////"}
+"""Where the loss is not finite."""
 LEGEND: dict[str, Any] = {
     "frameon": False,
     "fontsize": 8.5,
@@ -43,8 +46,11 @@ def halo(width: float, colour: str = "white") -> list[Any]:
 
 def literal(text: str, most: int = 48) -> str:
     """A user's text as one short line, which matplotlib will not read as mathematics."""
-    line = _printable(text)
-    return (line if len(line) <= most else line[: most - 1] + "…").replace("$", r"\$")
+    return shorten(_printable(text), most).replace("$", r"\$")
+
+
+def shorten(line: str, most: int) -> str:
+    return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def wrapped(text: str, width: int, most: int = 3) -> str:
@@ -84,8 +90,8 @@ def dress(ax: Axes, x: str, y: str, *, framed: bool = False) -> None:
         ax.set_axisbelow(True)
 
 
-def span(ax: Axes, which: str, points: Array, log: bool) -> None:
-    """Pin the x or y axis to the grid, so that nothing drawn later can move it."""
+def span(ax: Axes, which: str, points: Array, log: bool, ticks: int | str = "auto") -> None:
+    """Pin the x, y or z axis to the grid, so that nothing drawn later can move it."""
     if log and points[0] > 0:
         getattr(ax, f"set_{which}scale")("log")
     elif log:
@@ -93,7 +99,7 @@ def span(ax: Axes, which: str, points: Array, log: bool) -> None:
     if log:
         log_ticks(getattr(ax, f"{which}axis"), points[0], points[-1])
     else:
-        ax.locator_params(which, nbins="auto", steps=STEPS)  # type: ignore[arg-type]
+        ax.locator_params(which, nbins=ticks, steps=STEPS)  # type: ignore[arg-type]
     getattr(ax, f"set_{which}lim")(points[0], points[-1])
 
 

@@ -43,9 +43,9 @@ const visit = (settings) => session.visit(settings);
 function onEdit(field) {
   if (!field.matches(KEEPS_RANGES)) {
     doubtStart();
-    board.expect();
+    board.zoom.expect();
   }
-  if (field.matches("#basins:checked")) board.view = { ...board.view, tab: "Basins" };
+  if (field.matches("#basins:checked")) board.choices.view.tab = "Basins";
   session.noteEdit();
 }
 

@@ -9,7 +9,7 @@ export const recentWork = () => JSON.parse(localStorage.getItem(STORE) ?? "[]");
 const others = (key) => recentWork().filter((work) => work.key !== key);
 const store = (list) => localStorage.setItem(STORE, JSON.stringify(list.slice(0, MOST)));
 
-export const remember = ({ key, label }, settings) =>
+export const remember = (key, label, settings) =>
   store([{ key, label, address: String(settings) }, ...others(key)]);
 
 export const forget = (key) => store(others(key));

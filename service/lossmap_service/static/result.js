@@ -39,7 +39,7 @@ export class Result {
 
   #fail(error, retry) {
     if (error === "replaced") return false;
-    this.#board.abandon();
+    this.#board.zoom.abandon();
     setStale(true);
     enableExports(null);
     clearMessages();

@@ -37,7 +37,7 @@ export class Session {
 
   open(settings) {
     this.source = null;
-    this.#board.expect();
+    this.#board.zoom.expect();
     this.#result.attempt("Opening…", async (signal) => {
       const source = await findSource(settings, signal).catch((error) => {
         if (!signal.aborted) this.#show(null);
@@ -49,7 +49,7 @@ export class Session {
   }
 
   openFile(file, read) {
-    this.#board.expect();
+    this.#board.zoom.expect();
     this.#result.attempt("Reading the file…", async (signal) => {
       const source = await this.#upload(file, read, signal);
       signal.throwIfAborted();
@@ -95,7 +95,7 @@ export class Session {
     if (source.kind !== "finished") setControls(source, settings);
     if (file && given.get("dataset") !== source.identity.dataset) doubtStart(); // It was found on other rows.
     const view = [...settings].filter(([key]) => key.startsWith(VIEW));
-    this.#board.view = Object.fromEntries(view.map(([key, text]) => [key.slice(VIEW.length), text]));
+    this.#board.choices.view = Object.fromEntries(view.map(([key, text]) => [key.slice(VIEW.length), text]));
     this.#isOwn = given.has("formula") || !source.identity.example || [...given.keys()].length > 1;
     await this.#refresh(signal);
   }
@@ -111,16 +111,16 @@ export class Session {
 
   #save() {
     if (!this.source || !this.#isOwn) return;
-    const view = Object.entries(this.#board.view).map(([key, text]) => [VIEW + key, text]);
+    const view = Object.entries(this.#board.choices.view).map(([key, text]) => [VIEW + key, text]);
     const controls = this.source.kind === "finished" ? [] : gather(document.body);
     const settings = new URLSearchParams([...Object.entries(this.source.identity), ...controls, ...view]);
     replaceAddress(settings);
     // Playing with an example must not take the place of a formula that was written over it.
     const { identity, usual, key, name } = this.source;
     const isRewritten = identity.example && settings.get("formula") !== usual.formula;
-    const work = isRewritten ? { key: `${key} rewritten`, label: `${name}, your formula` } : this.source;
-    remember(work, settings);
-    showMenu(work.key);
+    const own = isRewritten ? `${key} rewritten` : key;
+    remember(own, identity.example ? `${name}, ${isRewritten ? "your formula" : "changed"}` : name, settings);
+    showMenu(own);
   }
 
   /** The user has changed a setting. */

@@ -1,7 +1,7 @@
 // What the page is open on: an example, an upload, a job or a saved landscape.
 //
-// A source has a `kind` (data, objective, network or finished), a `name` and `size` to show, the `key` and
-// `label` that it is remembered by, the `identity` that finds it again, and the `usual` settings to begin with.
+// A source has a `kind` (data, objective, network or finished), a `name` and `size` to show, the `key`
+// that it is remembered by, the `identity` that finds it again, and the `usual` settings to begin with.
 // One that is finished can `fetch(format, signal)` its landscape. The others have `rows`, `columns`, and the
 // `fields` that put them in a request.
 
@@ -26,7 +26,6 @@ function exampleSource(id) {
     name,
     size: data ? tableSize(rows, columns) : "No data",
     key: `example ${id}`,
-    label: `${name}, changed`,
     identity: { example: id },
     usual: { ...settings, ...(data && { target: columns.at(-1).name }) },
     rows,
@@ -43,7 +42,6 @@ function uploadSource({ id, rows, columns }, name, read) {
     name,
     size: tableSize(rows, columns),
     key: `dataset ${id}`,
-    label: name,
     identity: { dataset: id, file: name, ...(read && { read }) },
     usual: firstGuess(columns),
     rows,
@@ -54,15 +52,7 @@ function uploadSource({ id, rows, columns }, name, read) {
 }
 
 function finishedSource(field, id, name, size, fetch) {
-  return {
-    kind: "finished",
-    name,
-    size,
-    key: `${field} ${id}`,
-    label: name,
-    identity: { [field]: id },
-    fetch,
-  };
+  return { kind: "finished", name, size, key: `${field} ${id}`, identity: { [field]: id }, fetch };
 }
 
 function jobSource(id) {

@@ -82,7 +82,7 @@ def test_two_columns_give_a_boundary_for_classes_and_else_predicted_by_observed(
 
     land = visit_table(page, server, table, formula="sigmoid(a*x + b*u)", loss="log_loss").land
     (fit,), best = traces(page, "fit", "best"), land["optimum"]["params"]
-    logits = np.add.outer(best["b"] * np.array(fit["y"]), best["a"] * np.array(fit["x"]))
+    logits = best["a"] * np.array(fit["x"]) + best["b"] * np.array(fit["y"])
     np.testing.assert_allclose(fit["z"], 1 / (1 + np.exp(-logits)))
 
 
@@ -157,6 +157,24 @@ def test_a_late_reply_does_not_overwrite_a_newer_one(page):
         type_in(page, "a from", "-9")
     page.evaluate("async () => { release(); await new Promise((resolve) => setTimeout(resolve)); }")
     assert shown_range(page) == [-9, 6]
+
+
+def test_an_edit_keeps_the_board_busy_and_is_computed_once(page):
+    visit(page, optimizers="gd", a__points=9, b__points=9)
+    with computed(page) as result:
+        page.get_by_label("a from").fill("-5")
+    with held(page, "v1/"):
+        page.keyboard.press("Enter")
+        assert page.get_attribute("#board", "aria-busy") == "false"
+    assert result.request["grid"][0]["start"] == -5
+
+    slide = """(slider) => [-3, -2.5, -2].map((power) => {
+        slider.value = power;
+        slider.dispatchEvent(new Event("input", { bubbles: true }));
+    })"""
+    with computed(page) as result:
+        page.locator("#rate").evaluate(slide)  # Faster than replies come, and not yet let go.
+    assert result.request["descent"][0]["learning_rate"] == 0.01
 
 
 def test_a_large_surface_is_thinned_in_relief_and_the_view_is_in_the_address(page):

@@ -18,7 +18,7 @@ export class Board {
   /**
    * `predict(params)` gives the model's values at the fit's `inputs`, or null. `onPick(cell)` hears of a start
    * for a descent, `onZoom(ranges)` of a map from names to new ends, or null to reset, and `onView()` of a
-   * change of `view`. Each may be left out. `residuals` says whether those are shown at first.
+   * change of `choices.view`. Each may be left out. `residuals` says whether those are shown at first.
    */
   constructor(options) {
     this.#options = options;
@@ -26,18 +26,9 @@ export class Board {
       onCell: (cell) => this.#showCell(cell),
       onView: options.onView,
     });
+    ({ zoom: this.zoom, choices: this.choices } = this.#viewer);
     this.#fit = new FitPanel(byId("fit"), options.residuals ?? false);
     this.#steps = new StepsPanel(byId("steps"));
-    showValues(byId("values"), null);
-  }
-
-  /** The tab, the pair of axes and the slice, unless they are the first. A new one waits for `show`. */
-  get view() {
-    return this.#viewer.choices.view;
-  }
-
-  set view(view) {
-    this.#viewer.choices.view = { ...view };
   }
 
   /** A `frozen` result cannot be computed again, so it is zoomed within its cells. */
@@ -49,16 +40,6 @@ export class Board {
     showValues(byId("values"), chart.values);
     const surface = this.#viewer.show(chart, frozen ? {} : this.#options);
     return Promise.all([surface, this.#fit.show(chart.fit), this.#steps.show(chart)]);
-  }
-
-  /** Other ranges are on their way: + and − wait for them. */
-  expect() {
-    this.#viewer.zoom.expect();
-  }
-
-  /** They will not come. */
-  abandon() {
-    this.#viewer.zoom.abandon();
   }
 
   /** At most one prediction is on its way, and the latest cell is next. */
@@ -82,6 +63,6 @@ export class Board {
     if (loss === null || !Object.values(params).every(Number.isFinite)) return null;
     // A failed prediction costs one frame of a preview, which is worth no message.
     const values = await Promise.resolve(this.#options.predict(params)).catch(() => null);
-    return values && { name: "cell", label, colour, values, width: 2.5 };
+    return values && { label, colour, values };
   }
 }

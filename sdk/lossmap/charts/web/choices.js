@@ -8,7 +8,7 @@ const TABS = ["Contours", "3-D", "Basins"];
 export class Choices {
   #surfaces = [];
 
-  /** What was chosen, in short texts, whether or not this result has it. */
+  /** What was chosen, in short texts, whether or not this result has it. A new one waits for `settle`. */
   view = {};
 
   /** `onChange(key)` hears of each choice. */

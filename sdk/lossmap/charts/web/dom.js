@@ -20,10 +20,10 @@ export const group = (className, ariaLabel, ...children) =>
 export const button = (label, onclick, properties) =>
   element("button", { type: "button", onclick, ...properties }, label);
 
-/** Fill a legend from `{label, colour, shape}` entries; the shapes are classes in charts.css. */
-export function fillLegend(list, entries) {
+/** Fill a legend from those marks that have a label. Their shapes are classes in charts.css. */
+export function fillLegend(list, marks) {
   list.replaceChildren();
-  for (const { label, colour = "", shape = "line" } of entries) {
+  for (const { label, colour, shape = "line" } of marks.filter((mark) => mark.label)) {
     const key = styled("i", shape);
     key.style.color = colour;
     list.append(element("li", {}, key, unbroken(label)));

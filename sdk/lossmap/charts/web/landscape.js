@@ -4,34 +4,24 @@
 // draw, the `tracks` and their `strokes` up to the step `until`, the `lossName`, and whether it `isNarrow`.
 
 import { evened, transposed } from "./grid.js";
-import { blanks, diamond, discs, inSpace, network, paths, regionEdge, regionLabel, star } from "./marks.js";
-import { ACCENT, INK, MUTED, lifter, line, lossAxis } from "./theme.js";
+import { bands, blanks, inSpace, paths, tags, tracesOf } from "./marks.js";
+import { INK, lifter, lossAxis } from "./theme.js";
 import { literal } from "./words.js";
 
-const TEST = "#35a779";
 const [BAR, LEVEL_BAR, EDGE] = [86, 50, 16]; // Margins: for a colour bar at the side, one above, and none.
 
-const onMap =
-  ([across, up]) =>
-  ({ places: [x, y] }) => ({ x: across.drawn(x), y: up.drawn(y) });
-
-function onCurve({ frame, axes: [across] }) {
-  const lift = lifter(frame.height);
-  return ({ places: [x], loss }) => ({ x: across.drawn(x), y: lift(loss) });
+function onFlat({ frame, axes: [across, up] }) {
+  const heights = ({ places, loss }) => (up ? places[1].map(up.drawn) : loss.map(lifter(frame.height)));
+  return (points) => ({ x: points.places[0].map(across.drawn), y: heights(points) });
 }
 
-export const flatPaths = (scene) =>
-  paths(scene, scene.axes.length === 1 ? onCurve(scene) : onMap(scene.axes));
+export const flatPaths = (scene) => paths(scene, onFlat(scene));
 
-const isTest = ({ frame, sheet }) => sheet !== frame.sheets[0];
-
-/** The training's best point is on the test surface too, to compare with its own. */
-function marks(scene, locate) {
-  const { frame, sheet } = scene;
-  const [training] = frame.sheets;
-  if (!isTest(scene)) return [...paths(scene, locate), ...network(sheet, locate), star(sheet.best, locate)];
-  const trained = { ...training.best, loss: training.best.test_loss };
-  return [...network(sheet, locate), diamond(sheet.best, locate), star(trained, locate)];
+/** The paths lie over the lines and under the points. */
+function drawnOver(scene, locate) {
+  const traces = tracesOf(scene.sheet.marks, locate);
+  const [lines, points] = [traces.filter((trace) => trace.line), traces.filter((trace) => !trace.line)];
+  return [...lines, ...paths(scene, locate), ...points];
 }
 
 function mapLayout({ axes: [across, up], ranges: [wide, tall], isNarrow }, hasBar) {
@@ -56,11 +46,8 @@ export function contourFigure(scene) {
     contours: { start: 1, end: Math.max(1, frame.bands - 1), size: 1 },
     line: { color: "rgba(0,0,0,0.2)", width: 0.5, smoothing: 0 },
   };
-  const regions = isTest(scene) ? [] : frame.regions;
-  const edges = regions.map((region) => regionEdge(axes, region));
-  const data = [contours, ...blanks(sheet, axes), ...edges, ...marks(scene, onMap(axes))];
-  const annotations = regions.filter(({ label_at: at }) => at).map((region) => regionLabel(axes, region));
-  return { data, layout: { ...mapLayout(scene, true), annotations } };
+  const data = [contours, ...blanks(sheet, axes), ...drawnOver(scene, onFlat(scene))];
+  return { data, layout: { ...mapLayout(scene, true), annotations: tags(sheet.marks, axes) } };
 }
 
 /** Its `frame` is a surface's `basins`. */
@@ -70,9 +57,7 @@ export function basinFigure(scene) {
   const colorscale = frame.palette.map((colour, k) => [k / last, `rgb(${colour})`]);
   const cells = { x: axes[0].coordinates, y: axes[1].coordinates, z: transposed(frame.colours) };
   const map = { ...cells, type: "heatmap", colorscale, zmin: 0, zmax: last, showscale: false };
-  const [locate, [best, ...others]] = [onMap(axes), frame.minima];
-  const data = [map, ...paths(scene, locate), discs(others, locate), ...(best ? [star(best, locate)] : [])];
-  return { data, layout: mapLayout(scene, false) };
+  return { data: [map, ...drawnOver(scene, onFlat(scene))], layout: mapLayout(scene, false) };
 }
 
 /** `camera` is kept, or moved by the user, until its `revision` changes. */
@@ -94,9 +79,9 @@ export function reliefFigure(scene, { camera, revision }) {
   };
   // Paths float a little above the surface, which would otherwise swallow half of each line.
   const locate = ({ places: [x, y], loss }) => ({
-    x: axes[0].position(x),
-    y: axes[1].position(y),
-    z: loss === null ? null : lift(loss) + 0.012,
+    x: x.map(axes[0].position),
+    y: y.map(axes[1].position),
+    z: loss.map((each) => (each === null ? null : lift(each) + 0.012)),
   });
   const wall = { showspikes: false, ticks: "", nticks: 6, gridcolor: "#dde1e8" };
   const box = {
@@ -110,19 +95,11 @@ export function reliefFigure(scene, { camera, revision }) {
   };
   // In the scene, the height's title would swing out of the picture as that turns.
   const text = `Height: ${literal(lossName)}${frame.height.log ? ", on a log scale" : ""}`;
-  const corner = {
-    xref: "paper",
-    yref: "paper",
-    x: 0,
-    y: 1,
-    xanchor: "left",
-    yanchor: "top",
-    showarrow: false,
-  };
-  const annotations = [{ ...corner, text, font: { size: 12, color: INK } }];
+  const corner = { xref: "paper", yref: "paper", x: 0, y: 1, xanchor: "left", yanchor: "top" };
+  const annotations = [{ ...corner, text, font: { size: 12, color: INK }, showarrow: false }];
   const margin = { l: 0, r: scene.isNarrow ? 0 : BAR, t: scene.isNarrow ? LEVEL_BAR : 0, b: 0 };
   const layout = { scene: box, annotations, uirevision: revision, hovermode: "closest", margin };
-  return { data: [surface, ...marks(scene, locate).map(inSpace)], layout };
+  return { data: [surface, ...drawnOver(scene, locate).map(inSpace)], layout };
 }
 
 /** It looks in over the lowest quarter, from far enough for a chart of that size to hold every label. */
@@ -134,38 +111,12 @@ export function firstCamera({ frame, isNarrow }, width, height) {
 }
 
 export function curveFigure(scene) {
-  const {
-    frame,
-    axes: [across],
-    ranges: [range],
-    lossName,
-  } = scene;
-  const [training, test] = frame.sheets;
-  const lift = lifter(frame.height);
-  const curve = ({ loss }, ...look) => line({ x: across.coordinates, y: loss.map(lift) }, ...look);
-  const locate = onCurve(scene);
-  const data = [
-    curve(training, ACCENT, 2.2),
-    ...(test ? [curve(test, TEST, 2.2, "dash"), diamond(test.best, locate)] : []),
-    ...frame.barrier.map(([x, loss]) =>
-      line({ x: x.map(across.drawn), y: loss.map(lift) }, MUTED, 1.5, "dot"),
-    ),
-    ...paths(scene, locate),
-    ...network(training, locate),
-    star(training.best, locate),
-  ];
-  const band = {
-    type: "rect",
-    yref: "paper",
-    y0: 0,
-    y1: 1,
-    fillcolor: ACCENT,
-    opacity: frame.interval_opacity,
+  const { frame, sheet, axes, ranges, lossName } = scene;
+  const [xaxis, yaxis] = [axes[0].layout(ranges[0]), lossAxis(lossName, frame.height)];
+  return {
+    data: drawnOver(scene, onFlat(scene)),
+    layout: { xaxis, yaxis, shapes: bands(sheet.marks, axes[0]) },
   };
-  const shapes = frame.intervals
-    .map((ends) => ends.map(across.drawn))
-    .map(([x0, x1]) => ({ ...band, x0, x1, line: { width: 0 } }));
-  return { data, layout: { xaxis: across.layout(range), yaxis: lossAxis(lossName, frame.height), shapes } };
 }
 
 /** In a narrow chart the bar lies above the cells, and leaves them the width. */

@@ -43,7 +43,7 @@ export class Pane {
     this.#scene = { ...scene, isNarrow: this.chart.clientWidth < NARROW };
     this.#isPlaying = false;
     this.#overlay.trace([]);
-    this.heading.textContent = scene.tab === "Curve" ? "" : (scene.sheet?.heading ?? "");
+    this.heading.textContent = scene.tab === "Curve" ? "" : (scene.sheet.heading ?? "");
     this.chart.classList.toggle("flat", this.#isFlat);
     const drawn = draw(this.chart, this.#figure(this.#scene));
     if (isFirst) this.#listen();

@@ -1,10 +1,21 @@
 // The cards beside the landscape: the model over the data, the loss by step, and the fitted values.
 
 import { button, element, fillLegend, styled } from "./dom.js";
-import { bands, fitLegend, ground, leftOver, model } from "./fit-traces.js";
+import { isDrawn, tracesOf } from "./marks.js";
 import { Overlay } from "./overlay.js";
-import { MUTED, clamp, draw, extent, lifter, line, lossAxis, paddedAxis } from "./theme.js";
+import { INK, clamp, draw, extent, lifter, lossAxis, paddedAxis } from "./theme.js";
 import { literal } from "./words.js";
+
+const asGiven = ({ places: [x, y, z] }) => ({ x, y, z });
+
+/** The best model's marks, with a cell's predictions in place of its own. */
+function cellMarks(best, { values, colour }) {
+  let end = 0;
+  return best.filter(isDrawn).map(({ shape, places }) => {
+    const own = values.slice(end, (end += places[0].length));
+    return { shape, places: places.with(-1, own), colour, width: 2 };
+  });
+}
 
 /** With room for the curve, but not for a pole of it. */
 function densityHeights(bars, curve) {
@@ -30,16 +41,15 @@ class Panel {
     this.chart = element("div", { className: "chart", role: "img", ariaLabel: title });
     this.legend = styled("ul", "legend");
     card.append(this.header, this.chart, this.legend);
-    card.hidden = true;
   }
 
   /** A zoom or a hovered cell seldom changes these charts visibly, and drawing them again is slow. */
-  draw(data, layout) {
+  draw(figure) {
     const visible = (_, value) => (typeof value === "number" ? value.toPrecision(7) : value);
-    const sketch = JSON.stringify([data, layout], visible);
+    const sketch = JSON.stringify(figure, visible);
     if (sketch === this.#drawn) return undefined;
     this.#drawn = sketch;
-    return draw(this.chart, { data, layout });
+    return draw(this.chart, figure);
   }
 }
 
@@ -59,66 +69,53 @@ export class FitPanel extends Panel {
     card.append(this.#overlay.element);
   }
 
-  /**
-   * `frame` holds the rows (`x`, `y`), their `labels`, and a `mode` that says what a series' `values` are:
-   * "curve", predictions along `across`, in one of the `pieces` for each group; "histogram", the same over
-   * bins, whose edges are `x` and whose heights in each group are `y`; "boundary", probabilities over
-   * `across` × `up`, with each row's class in `z`; "agreement", a prediction for each row, to set against
-   * its observed value `x`. With no mode, there is only a caption that says why nothing is drawn.
-   * The series are the frame's `best` and that of any `cell`.
-   */
+  /** `frame` is from ../fit_content.py, or only a caption that says why nothing is drawn. */
   show(frame, cell) {
     this.#shown = [frame, cell];
     this.#overlay.trace([]);
-    this.card.hidden = !frame;
     if (!frame) return undefined;
     this.caption.textContent = frame.caption;
-    this.chart.hidden = this.legend.hidden = !frame.mode;
-    this.residuals.hidden = !frame.residuals;
-    const hasResiduals = this.residuals.ariaPressed === "true" && Boolean(frame.residuals);
+    this.chart.hidden = this.legend.hidden = !frame.best;
+    this.residuals.hidden = !frame.below;
+    const hasResiduals = this.residuals.ariaPressed === "true" && Boolean(frame.below);
     this.card.classList.toggle("tall", hasResiduals);
-    if (!frame.mode) return undefined;
-    fillLegend(this.legend, fitLegend(frame, cell ? [frame.best, cell] : [frame.best]));
+    if (!frame.best) return undefined;
+    const moving = cell ? cellMarks(frame.best, cell) : [];
+    const keys = cell ? [{ ...moving[0], label: cell.label }] : [];
+    fillLegend(this.legend, [...frame.rows, ...frame.best, ...keys, ...frame.band]);
 
-    const moving = cell ? model(frame, cell) : [];
-    const isLine = ({ mode }) => mode === "lines";
-    const data = [
-      ...bands(frame),
-      ...ground(frame),
-      ...model(frame, frame.best),
-      ...moving.filter((trace) => !isLine(trace)),
-      ...(hasResiduals ? leftOver(frame) : []),
-    ];
-    const axes = fitAxes(frame, cell);
-    const drawn = this.draw(data, hasResiduals ? withResiduals(axes, frame.residuals) : axes);
-    this.#overlay.trace(moving.filter(isLine));
+    const part = (name) => tracesOf(frame[name], asGiven).map((trace) => ({ ...trace, name }));
+    const [traces, isLine] = [tracesOf(moving, asGiven), moving[0]?.shape === "line"];
+    const data = [...["band", "rows", "best"].flatMap(part), ...(isLine ? [] : traces)];
+    const figure = { data, layout: fitAxes(frame, cell) };
+    const drawn = this.draw(hasResiduals ? withResiduals(figure, part("residuals"), frame.below) : figure);
+    this.#overlay.trace(isLine ? traces : []);
     return drawn;
   }
 }
 
-function withResiduals({ xaxis, yaxis }, { label, reach }) {
-  const yaxis2 = { ...paddedAxis(label, { low: -reach, high: reach }, 0), domain: [0, 0.25], nticks: 4 };
-  return { xaxis: { ...xaxis, anchor: "y2" }, yaxis: { ...yaxis, domain: [0.31, 1] }, yaxis2 };
+/** On a second axis, under the rest. */
+function withResiduals({ data, layout: { xaxis, yaxis } }, [dots], { label, reach }) {
+  const zero = { zeroline: true, zerolinecolor: INK, domain: [0, 0.25], nticks: 4 };
+  const yaxis2 = { ...paddedAxis(label, { low: -reach, high: reach }, 0), ...zero };
+  const layout = { xaxis: { ...xaxis, anchor: "y2" }, yaxis: { ...yaxis, domain: [0.31, 1] }, yaxis2 };
+  return { data: [...data, { ...dots, yaxis: "y2" }], layout };
 }
 
 /** The data sets the limits, which give way to a cell's curve only as far as they must. */
-function fitAxes({ mode, x, y, errors, best, labels, classes, log, ticks }, cell) {
-  const xaxis = paddedAxis(labels[0], { ...extent(x), log });
-  if (ticks) Object.assign(xaxis, ticks, { tickmode: "array" });
+function fitAxes({ rows, best, labels, classes, log, ticks }, cell) {
+  const along = (marks, k) => marks.flatMap(({ places }) => places[k] ?? []);
+  const [y, errors] = [along(rows, 1), rows[0].errors];
+  const [isDensity, isPlane] = [rows[0].shape === "bars", best[0].shape === "boundary"];
+  const xaxis = { ...paddedAxis(labels[0], { ...extent(along(rows, 0)), log }), ...ticks };
   const bars = errors ? y.flatMap((value, k) => [value - errors[k], value + errors[k]]) : y;
-  const heights = extent(mode === "histogram" ? densityHeights(y.flat(), best.values) : bars);
-  const room = ["boundary", "histogram"].includes(mode) ? 0.04 : 0.12;
-  const yaxis = paddedAxis(
-    labels[1],
-    cell && mode !== "boundary" ? withHalfOf(cell.values, heights) : heights,
-    room,
-  );
-  if (classes)
-    Object.assign(yaxis, {
-      tickvals: [...classes.keys()],
-      ticktext: classes.map((name) => literal(name, 12)),
-    });
-  return { xaxis, yaxis };
+  const heights = extent(isDensity ? densityHeights(y, along(best, 1)) : bars);
+  const shown = cell && !isPlane ? withHalfOf(cell.values, heights) : heights;
+  const names = classes && {
+    tickvals: [...classes.keys()],
+    ticktext: classes.map((name) => literal(name, 12)),
+  };
+  return { xaxis, yaxis: { ...paddedAxis(labels[1], shown, isDensity || isPlane ? 0.04 : 0.12), ...names } };
 }
 
 export class StepsPanel extends Panel {
@@ -127,19 +124,14 @@ export class StepsPanel extends Panel {
   }
 
   show({ steps, tracks, loss_name: lossName }) {
-    this.card.hidden = !steps;
     if (!steps) return undefined;
     const lift = lifter(steps.height);
     const last = Math.max(1, ...tracks.map((run) => run.step.at(-1)));
-    const data = [line({ x: [0, last], y: [steps.floor, steps.floor].map(lift) }, MUTED, 1, "dot")];
-    for (const { step: x, loss, test_loss: test, colour } of tracks) {
-      data.push(line({ x, y: loss.map(lift) }, colour, 2));
-      if (test) data.push(line({ x, y: test.map(lift) }, colour, 2, "dash"));
-    }
+    const data = tracesOf(steps.marks, ({ places: [x], loss }) => ({ x, y: loss.map(lift) }));
     this.title.textContent = `Loss by ${tracks[0].unit}`;
     this.caption.textContent = steps.caption;
     const xaxis = { ...paddedAxis(tracks[0].unit, { low: 0, high: last }, 0), ...(last < 8 && { dtick: 1 }) };
-    return this.draw(data, { xaxis, yaxis: lossAxis(lossName, steps.height) });
+    return this.draw({ data, layout: { xaxis, yaxis: lossAxis(lossName, steps.height) } });
   }
 }
 

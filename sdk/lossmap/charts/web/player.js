@@ -51,10 +51,8 @@ export class Player {
 
 /** A track's parameters and loss at a step, or at its end if that came sooner. */
 export function stateAt({ step: steps, params, loss }, step) {
-  const point = Math.max(
-    0,
-    steps.findLastIndex((each) => each <= step),
-  );
+  const reached = steps.findLastIndex((each) => each <= step);
+  const point = Math.max(0, reached);
   const values = Object.entries(params).map(([name, path]) => [name, path[point]]);
   return { params: Object.fromEntries(values), loss: loss[point] };
 }

@@ -23,8 +23,8 @@ export function sheetCell(frame, sheet, index) {
 /** One of the basin map, which has no curve. */
 export function basinCell(frame, index) {
   const params = paramsAt(frame, {}, index);
-  const [minimum, steps] = [frame.minima[pick(frame.index, index)], count(pick(frame.steps, index), "step")];
-  const end = minimum ? `reaches loss ${number(minimum.loss, 5)} in ${steps}` : "does not converge";
+  const [loss, steps] = [frame.minima[pick(frame.index, index)], count(pick(frame.steps, index), "step")];
+  const end = loss === undefined ? "does not converge" : `reaches loss ${number(loss, 5)} in ${steps}`;
   return { params, text: `${assignments(params).join(", ")}: ${end}` };
 }
 

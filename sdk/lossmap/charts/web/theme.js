@@ -2,7 +2,7 @@
 
 import { literal } from "./words.js";
 
-export const [INK, MUTED, RULE, BLANK, ACCENT] = ["#1b2230", "#5d6778", "#c9ced8", "#eceef2", "#31688e"];
+export const [INK, MUTED, RULE, BLANK] = ["#1b2230", "#5d6778", "#c9ced8", "#eceef2"];
 
 export function axis(label, options = {}) {
   return {
@@ -58,12 +58,6 @@ export const clamp = (value, least, most) => Math.min(Math.max(value, least), mo
 /** A trace of lines through every point: Plotly's simplifying would cut the corners of a path. */
 export function line(points, color, width, dash) {
   return { ...points, mode: "lines", line: { color, width, dash, simplify: false } };
-}
-
-/** A trace of the one contour at a level. */
-export function edge(mesh, level, color, width) {
-  const contours = { start: level, end: level, size: 1, coloring: "none" };
-  return { ...mesh, type: "contour", contours, line: { color, width }, showscale: false };
 }
 
 /** Over a few decades, plain numbers at 1, 2 and 5, where Plotly would print bare digits. */

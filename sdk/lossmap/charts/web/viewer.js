@@ -81,25 +81,18 @@ export class Viewer {
     const { surface, tab, frame } = this.choices.settle();
     const { tracks, loss_name: lossName } = this.#chart;
     const axes = frame.axes.map(gridAxis);
-    this.#scene = {
-      tab,
-      frame,
-      axes,
-      ranges: this.zoom.rangesOf(axes),
-      tracks,
-      strokes: surface.strokes,
-      lossName,
-    };
+    this.#scene = { tab, frame, axes, ranges: this.zoom.rangesOf(axes), tracks, lossName };
     this.caption.textContent = frame.caption;
-    const keys = frame.legend.filter(({ shape }) => tab !== "3-D" || !["region", "none"].includes(shape));
-    fillLegend(this.legend, [...keys, ...tracks]);
-    this.#setPanes(tab === "Contours" || tab === "3-D" ? frame.sheets.length : 1);
+    const isShown = ({ shape }) => tab !== "3-D" || !["region", "none"].includes(shape);
+    const sheets = frame.sheets.map((sheet) => ({ ...sheet, marks: sheet.marks.filter(isShown) }));
+    fillLegend(this.legend, [...sheets.flatMap(({ marks }) => marks), ...tracks]);
+    this.#setPanes(tab === "Curve" ? 1 : sheets.length);
     const enter = this.#onPick ? ", Enter starts a descent" : "";
     const help = `Arrow keys move over the cells, plus and minus zoom${enter}.`;
     const names = axes.map(({ name }) => name).join(" and ");
     const drawn = this.#panes.map((pane, side) => {
       pane.chart.ariaLabel = `${side ? "Test loss" : "Loss"} over ${names}. ${help}`;
-      return pane.draw({ ...this.#scene, sheet: frame.sheets?.[side] });
+      return pane.draw({ ...this.#scene, sheet: sheets[side], strokes: side ? [] : surface.strokes });
     });
     await Promise.all(drawn);
     const { index, side } = this.#cursor ?? {};
@@ -189,8 +182,8 @@ export class Viewer {
   #focus() {
     const { axes, frame } = this.#scene;
     if (this.#cursor) return axes.map((axis, k) => axis.positions[this.#cursor.index[k]]);
-    const best = frame.sheets?.[0].best ?? frame.minima[0];
-    return axes.map((axis, k) => (best ? axis.position(best.places[k]) : axis.range[0]));
+    const { places } = frame.sheets[0].marks.find(({ shape }) => shape === "star");
+    return axes.map((axis, k) => axis.position(places[k][0] ?? null) ?? axis.range[0]);
   }
 
   #reset() {

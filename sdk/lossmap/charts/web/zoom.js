@@ -35,11 +35,13 @@ export class Zoom {
     return this.#window ?? axes.map(({ range }) => range);
   }
 
+  /** Other ranges are on their way: + and − wait for them. */
   expect() {
     this.#asked = null;
     this.#deferred = 1;
   }
 
+  /** They will not come. */
   abandon() {
     this.#asked = this.#deferred = null;
   }
