@@ -152,6 +152,30 @@ def test_cells_whose_refit_does_not_converge_are_counted():
     assert "3 of 3 cells" in next(note.message for note in land.notes if note.code == "not_converged")
 
 
+def test_a_square_that_is_best_at_zero_has_converged():
+    data = rows()
+    data["y"] -= 0.4
+    land = compute(data, "a*exp(-b*x) + c^2", grid={"a": (1.5, 2.2, 7), "b": (0.6, 1.4, 7)}, profile=["c"])
+    a, b = np.meshgrid(*land.axes.values(), indexing="ij")
+    left = data["y"] - a[..., None] * np.exp(-b[..., None] * data["x"])
+    squares = left.mean(axis=-1, keepdims=True).clip(0)
+    assert 0 < squares.astype(bool).sum() < 49 and "not_converged" not in codes(land)
+    np.testing.assert_allclose(land.loss, np.mean((left - squares) ** 2, axis=-1), rtol=1e-9)
+
+
+def test_a_sigmoid_far_from_the_origin_is_not_left_saturated():
+    random = np.random.default_rng(8)
+    x = random.uniform(280, 320, 150)
+    y = random.random(150) < 0.8 * special.expit(0.3 * (x - 300))
+    grid = {"t": (0.6, 1.06, 9), "b": (0.1, 1.6, 21)}
+    land = compute({"x": x, "y": y}, "t*sigmoid(b*x + a)", loss="log_loss", grid=grid, profile=["a"])
+    assert "not_converged" not in codes(land)
+    for b, loss in zip(land.axes["b"], land.loss[-1], strict=True):
+        chances = 1.06 * special.expit(b * (x - np.linspace(280, 330, 201)[:, None]))
+        chances = chances[chances.max(axis=1) < 1]
+        assert loss <= -np.log(np.where(y, chances, 1 - chances)).mean(axis=1).max() + 1e-9
+
+
 def test_a_sine_has_several_minima_and_a_thin_valley_one(backend):
     x = np.linspace(0, 6, 80)
     data, fields = (

@@ -238,3 +238,10 @@ def test_an_exact_line_is_only_the_limit_of_a_curve(model):
     x = np.linspace(0, 10, 20)
     land = fit({"x": x, "y": 2e-3 * x}, model, grid={"a": {"num": 3}}, profile="rest")
     assert "grow" in notes(land)["no_optimum"] and land.optimum.stderr is None
+
+
+def test_a_peak_that_runs_off_towards_an_exact_exponential_keeps_its_fit():
+    x = np.linspace(0.5, 10, 20)
+    model = "h*exp(-(x - m)^2/(2*s^2)) + c"
+    land = fit({"x": x, "y": np.exp(0.3 * x)}, model, grid={"h": {"num": 3}, "m": {"num": 3}}, profile="rest")
+    assert land.optimum.loss < 1e-4

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from lossmap_kernels.arrays import DeviceArray
 from lossmap_kernels.objective.protocol import Objective
 
 
@@ -23,14 +22,6 @@ class Parts(NamedTuple):
     @property
     def score_names(self) -> list[str]:
         return [prefix + name for prefix in self.by_prefix for name in self.train.score_names]
-
-    def at(self, point: DeviceArray) -> dict[str, float]:
-        """Every score at one point."""
-        return {
-            prefix + name: float(values[0])
-            for prefix, part in self.by_prefix.items()
-            for name, values in part.scores(point[:, None]).items()
-        }
 
     def map(self, change: Callable[[Objective], Objective]) -> Parts:
         return Parts(*map(change, self.by_prefix.values()))

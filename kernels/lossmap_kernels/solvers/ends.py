@@ -41,7 +41,7 @@ class Level:
             return np.column_stack([values, values])
         ends, reaches = np.full((len(quantities), 2), np.nan), np.zeros(len(quantities))
         if self._held:
-            covariance = self._covariance_of_the_rest()
+            covariance = unit_covariance(self.objective, self.optimum, self._inner)
         if covariance is not None:
             moves = covariance @ slopes
             reaches = np.sqrt(self.rise * dots(slopes, moves))
@@ -62,13 +62,6 @@ class Level:
     @once
     def _inner(self) -> Free:
         return without(self.free, self._held)
-
-    def _covariance_of_the_rest(self) -> Array | None:
-        if not self._inner or (inner := unit_covariance(self.objective, self.optimum, self._inner)) is None:
-            return None
-        covariance = np.zeros((len(self.optimum),) * 2)
-        covariance[np.ix_(self._inner, self._inner)] = inner
-        return covariance
 
     def _by_newton(
         self, quantities: Sequence[Estimand], centres: Array, reaches: Array, steps: Array

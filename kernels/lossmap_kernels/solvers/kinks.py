@@ -19,17 +19,9 @@ def polish_kinked(objective: Objective, point: Array, free: Free, bounds: Bounds
         if not (radius > 0 and np.isfinite(near).all() and np.isfinite(gradient).all()):
             break
         units = radius / np.where(sizes > 0, sizes, np.inf)  # A unit step moves the residuals by the radius.
-        with np.errstate(all="ignore"):
-            low, high = (np.nan_to_num((end[rows] - point[rows]) / units).clip(-1, 1) for end in bounds)
-        step = _best_step(
-            near[0] / radius,
-            near[1],
-            near[2],
-            near[3:].T * units / radius,
-            gradient * units / radius,
-            low,
-            high,
-        )
+        low, high = (np.nan_to_num((end[rows] - point[rows]) / units).clip(-1, 1) for end in bounds)
+        slopes, scaled = near[3:].T * units / radius, gradient * units / radius
+        step = _best_step(near[0] / radius, near[1], near[2], slopes, scaled, low, high)
         trial = point.copy()
         trial[rows] += units * step
         trial = bounds.snap(trial)

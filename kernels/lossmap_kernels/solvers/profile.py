@@ -13,6 +13,7 @@ from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import judged
 from lossmap_kernels.solvers.chord import Chord
+from lossmap_kernels.solvers.convergence import has_converged
 from lossmap_kernels.solvers.refit import Fit, join, refit
 from lossmap_kernels.solvers.rounds import plausible_points
 from lossmap_kernels.solvers.sheet import Sheet, lattice_of, sheet_lattice, sheet_repays
@@ -35,11 +36,10 @@ class Starts:
 
     tangent: Tangent
     thresholds: Free = ()
-    gaps: Fit = _NO_FITS
-    """The best fits with a profiled threshold between other rows nearby, where no derivative leads."""
-    anchors: list[Array] | None = None
-    solutions: Array | None = None
-    """Where a wider search beat that start somewhere: a coarse grid, and the best values found on it."""
+    spares: Fit = _NO_FITS
+    """Further starts, each for the cells whose loss is still above its own."""
+    anchors: Sheet | None = None
+    """Where a wider search beat the tangent somewhere: the best that it found on a coarse lattice."""
     sheet: Sheet | None = None
     chord: Chord | None = None
 
@@ -81,8 +81,8 @@ def _searched_starts(objective: Objective, axes: list[Array], optimum: Array) ->
     prior = objective.prior(profiled, objective.bounds, {k: optimum[k] for k in profiled})
     tangent = Tangent.at(objective, optimum, count)
     starts = Starts(tangent, prior.thresholds, _neighbouring_gaps(objective, prior, optimum))
-    anchors = lattice_of(axes, max(2, int(_ANCHORS ** (1 / count))))
-    cells, random = mesh(anchors), np.random.default_rng(0)
+    lattice = lattice_of(axes, max(2, int(_ANCHORS ** (1 / count))))
+    cells, random = mesh(lattice), np.random.default_rng(0)
     usual, places = starts.tangent.starts(objective, cells), np.arange(cells.shape[1])
     has_one_basin = objective.is_convex(profiled) and np.isfinite(objective.losses(usual)).all()
     if has_one_basin or not prior.draws_at_cells:
@@ -97,11 +97,14 @@ def _searched_starts(objective: Objective, axes: list[Array], optimum: Array) ->
     winners = losses.argmin(axis=0)
     if not winners.any():
         return starts
-    solutions = prior.wrapped(fit.points)[count:, winners * len(places) + places]
-    return replace(starts, anchors=anchors, solutions=solutions.reshape(-1, *map(len, anchors)))
+    solutions = prior.wrapped(fit.points)[:, winners * len(places) + places]
+    for_undefined_cells = Fit.at(solutions, np.finfo(float).max)
+    anchors = Sheet.through(objective, lattice, solutions)
+    return replace(starts, spares=join(starts.spares, for_undefined_cells), anchors=anchors)
 
 
 def _neighbouring_gaps(objective: Objective, prior: Prior, optimum: Array) -> Fit:
+    """The best fits with a profiled threshold between other rows nearby, where no derivative leads."""
     fits = [Fit.at(np.empty((len(optimum), 0)), 0)]
     smooth = without(objective.everything, prior.thresholds)
     for k in prior.thresholds:
@@ -116,11 +119,11 @@ def refit_cells(objective: Objective, starts: Starts, cells: Array) -> Fit:
     """The best values of the profiled parameters, at points of the axes."""
     if starts.sheet is None:
         return _from_every_start(objective, starts, cells)
-    expected = starts.sheet.starts(objective, cells)
+    expected = starts.sheet.starts(cells)
     fit = refit_nearby(objective, starts.chord, expected, objective.everything[len(cells) :])
     is_settled = fit.converged.copy()
     if not objective.is_convex(objective.everything[len(cells) :]):
-        is_settled &= starts.sheet.bears_out(objective, expected, fit.points)
+        is_settled &= starts.sheet.bears_out(expected, fit.points)
     if len(left := np.flatnonzero(~is_settled)):
         _keep_better(fit, left, _thoroughly(objective, starts, cells[:, left]), margin=1e-9)
     return fit
@@ -150,32 +153,30 @@ def _keep_better(fit: Fit, chosen: Array, other: Fit, margin: float = -1e-9) -> 
 def _from_every_start(objective: Objective, starts: Starts, cells: Array) -> Fit:
     profiled, every = objective.everything[len(cells) :], np.arange(cells.shape[1])
     smooth = without(profiled, starts.thresholds)
-    origins = [starts.tangent.starts(objective, cells)]
-    if starts.anchors is not None and starts.solutions is not None:
-        for side in (0, 1):  # From the anchors after and before each cell.
-            pairs = zip(starts.anchors, cells, strict=True)
-            places = [np.clip(np.searchsorted(at, row) - side, 0, len(at) - 1) for at, row in pairs]
-            origins.append(objective.complete(cells, starts.solutions[:, *places]))
+    neighbours = starts.anchors.neighbours(cells) if starts.anchors else []
+    origins = [starts.tangent.starts(objective, cells), *(carried(objective, at, cells) for at in neighbours)]
     fits = refit(objective, np.hstack(origins), profiled)
     fit = fits.of(every)
     for number in range(1, len(origins)):
         _keep_better(fit, every, fits.of(every + number * len(every)))
-
-    def retry(chosen: Array, points: Array, free: Free = profiled) -> Array:
-        other = refit(objective, points, free)
-        _keep_better(fit, chosen, other)
-        return other.converged
-
-    if starts.solutions is not None:
-        for values in starts.solutions.reshape(len(profiled), -1).T:  # All three may lie outside the domain.
-            if len(undefined := np.flatnonzero(~np.isfinite(fit.loss))):
-                retry(undefined, objective.complete(cells[:, undefined], values[:, None]))
-    for point, floor in zip(starts.gaps.points.T, starts.gaps.loss, strict=True):
+    for point, floor in zip(starts.spares.points.T, starts.spares.loss, strict=True):
         if len(higher := np.flatnonzero(or_worst(fit.loss) > floor)):
-            retry(higher, carried(objective, point[:, None], cells[:, higher]), smooth)
+            spare = carried(objective, point[:, None], cells[:, higher])
+            _keep_better(fit, higher, refit(objective, spare, smooth))
     if starts.thresholds:
-        retry(every, fit.points)
-        # A kink that has come to rest on a row stalls the others, which go on without it.
-        stalled = np.flatnonzero(~fit.converged & np.isfinite(fit.loss))
-        fit.converged[stalled] = retry(stalled, fit.points[:, stalled], smooth) if len(stalled) else True
+        _keep_better(fit, every, refit(objective, fit.points, profiled))
+    if len(stalled := np.flatnonzero(~fit.converged & np.isfinite(fit.loss))):
+        further = _past_stalls(objective, fit.of(stalled), profiled, smooth)
+        _keep_better(fit, stalled, further)
+        fit.converged[stalled] = further.converged
     return fit
+
+
+def _past_stalls(objective: Objective, fit: Fit, profiled: Free, smooth: Free) -> Fit:
+    """Gauss-Newton stalls where its matrix is unlike the Hessian: in c² at zero, or a saturated sigmoid."""
+    if smooth != profiled:  # A kink that has come to rest on a row stalls the others, which go on without it.
+        return refit(objective, fit.points, smooth)
+    if objective.is_convex(profiled) or objective.calls > 1:
+        return fit
+    points, loss, _ = refit(objective, fit.points, profiled, iterations=40, by_newton=True)
+    return Fit(points, loss, has_converged(objective, points, loss, 1e-9, profiled))  # It rules out saddles.

@@ -7,7 +7,6 @@ import numpy as np
 from lossmap_kernels.arrays import EPSILON, Array
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.solvers.choice import rounding_at
-from lossmap_kernels.solvers.refit import Fit, join
 from lossmap_kernels.solvers.tracing import Tracer
 from lossmap_kernels.solvers.uncertainty import TAILS, noise, unit_covariance
 
@@ -18,7 +17,7 @@ _DECADES = np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 12])
 _AT_ONCE = 5
 _LOPSIDED = 1.3
 """Sides that differ by less than this are made equal."""
-_LOG_RATIO = 50
+_LOG_RATIO, _MOST_LOGARITHM = 50, 300
 
 
 class Range(NamedTuple):
@@ -43,7 +42,7 @@ class Range(NamedTuple):
         low, centre, high = self
         if log:
             # An end that lies beyond zero comes as far down as the other goes up.
-            sizes = [np.log(end / centre) for end in (low, high)]
+            sizes = np.log(np.array([low, high]) / centre).clip(max=_MOST_LOGARITHM)
             low, high = sorted(np.where(np.isfinite(sizes), sizes, -2 * np.nanmax(sizes)))
         else:
             low, high = low - centre, high - centre
@@ -66,8 +65,7 @@ def ranges_around(minima: Array, wanted: list[int]) -> list[Range]:
 
 def find_ranges(
     objective: Objective, optimum: Array, free: Free, axes: int, wanted: list[int]
-) -> tuple[list[Range], Fit]:
-    """A range for each of the wanted axes, and the lowest fit that was met on the way."""
+) -> list[Range]:
     loss, rounding = (part[0] for part in rounding_at(objective, optimum[:, None], free))
     rise = _MARGIN**2 * noise(objective, loss, len(free)).rise(sum(k < axes for k in free), TAILS[-1])
     covariance = unit_covariance(objective, optimum, free) if objective.kind.smooth else None
@@ -75,25 +73,20 @@ def find_ranges(
         rise = _rise_of_an_exact_fit(objective, axes)
         if covariance is not None and not objective.is_solvable(objective.everything[axes:]):
             # A thin valley would lead far away for so much, to where parameters merge or overflow.
-            within_a_fifth = [
-                (optimum[k] / 5) ** 2 / covariance[free.index(k), free.index(k)] for k in wanted
-            ]
+            within_a_fifth = [(optimum[k] / 5) ** 2 / covariance[k, k] for k in wanted]
             rise = min([rise, *(each for each in within_a_fifth if each > 1e6 * rounding)])
-    ranges, lowest = [], Fit.at(optimum[:, None], loss)
+    ranges = []
     for k in wanted:
         tracer = Tracer(objective, optimum, loss, k, free)
         move = np.zeros(len(optimum))  # To where a parabola would have risen so much.
         if covariance is not None:
-            column = covariance[:, free.index(k)]
-            move[list(free)] = np.nan_to_num(
-                column * np.sqrt(rise / column[free.index(k)]), posinf=0, neginf=0
-            )
+            move = np.nan_to_num(covariance[k] * np.sqrt(rise / covariance[k, k]), posinf=0, neginf=0)
         ends = _ends(tracer, rise, move) if rise > 0 else np.full(2, np.nan)
         half = abs(optimum[k]) / 2 if abs(optimum[k]) > 1e-9 * np.abs(optimum).max() else 1
-        below, above = np.where(np.isfinite(ends), ends, half)
+        is_a_point = ends.sum() < 1e-14 * abs(optimum[k])  # As when only rounding has made it low.
+        below, above = np.where(np.isfinite(ends) & ~is_a_point, ends, half)
         ranges.append(Range(optimum[k] - below, optimum[k], optimum[k] + above))
-        lowest = join(lowest, tracer.lowest).lowest
-    return ranges, lowest
+    return ranges
 
 
 def _rise_of_an_exact_fit(objective: Objective, axes: int) -> float:
@@ -132,8 +125,6 @@ def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
         rises, points = tracer.rises(inside, tracer.value + sign * batch)
         for distance, risen, point in zip(batch, rises, points.T, strict=True):
             if not risen < rise:
-                if risen == np.inf and distance > 10 * size and _has_levelled(trace, rise, 1.3):
-                    return _plateau(trace, rise)  # That is no wall, but an overflow.
                 return tracer.edge(inside, sign, trace[-1][0], distance, rise)
             # If another parameter grows without bound as this one nears zero, the far side is no neighbour.
             is_near_zero = towards_zero and 0.98 * size < distance < size
@@ -142,15 +133,15 @@ def _end(tracer: Tracer, sign: int, rise: float, reach: float) -> float:
                 return _plateau(trace, rise)
             inside = point[:, None]
             trace.append((distance, risen))
-            if distance > max(10 * size, reach) and _has_levelled(trace, rise, 10):
+            if distance > max(10 * size, reach) and _has_levelled(trace, rise):
                 return _plateau(trace, rise)  # Farther out, only rounding would make it rise.
     return tracer.room(sign) if distances[-1] == tracer.room(sign) else _plateau(trace, rise)
 
 
-def _has_levelled(trace: list[tuple[float, float]], rise: float, factor: float) -> bool:
-    """Whether going farther by this factor has just changed nothing."""
+def _has_levelled(trace: list[tuple[float, float]], rise: float) -> bool:
+    """Whether going ten times as far has just changed nothing."""
     distances, rises = np.array(trace).T
-    first = np.searchsorted(distances, distances[-1] / factor, "right") - 1
+    first = np.searchsorted(distances, distances[-1] / 10, "right") - 1
     return bool(first > 0 and np.ptp(rises[first:]) <= 0.03 * rises[-1] + 1e-9 * rise)
 
 

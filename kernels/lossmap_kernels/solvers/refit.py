@@ -1,6 +1,7 @@
 """Damped Gauss-Newton (Levenberg-Marquardt) from many points at once."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.backends.fusion import MOST_FUSED, fused, on_host, only
 from lossmap_kernels.objective import Bounds, Free, Objective
+from lossmap_kernels.objective.systems import System, upward
 from lossmap_kernels.solvers.marquardt import Box, Marquardt, Newton, Runs, Standing
 from lossmap_kernels.threads import check_cancelled, once
 
@@ -86,12 +88,13 @@ def refit(
     iterations: int = 200,
     tolerance: float = 1e-12,
     is_warm: bool = False,
+    by_newton: bool = False,
 ) -> Fit:
     """Minimise over `free` from each point, until a full step would gain under `tolerance` × loss.
 
     Parameters that enter linearly are solved for anew after every step (variable projection), which
     straightens the curved valleys of sums of exponentials. From warm starts, which are near their
-    minima, steps are bold from the first.
+    minima, steps are bold from the first. Steps `by_newton` take the exact Hessian, turned upwards.
     """
     bounds = bounds or objective.bounds
     unbounded = tuple(bounds.unbounded(free))
@@ -105,12 +108,17 @@ def refit(
     objective, inward, outward = objective.recentred(unbounded)
     points, rows = inward(points), list(free)
     points[rows] = np.clip(points[rows], bounds.low[rows, None], bounds.high[rows, None])
-    backend = refitting_backend(objective, free)
+    backend = get_backend("numpy") if by_newton else refitting_backend(objective, free)
     with backend.session():
-        refits = _Refits(objective, points, free, linear, backend)
+        refits = _Refits(objective, points, free, linear, backend, by_newton)
         fit = refits.run(_box(objective, free, bounds), tolerance, iterations, is_warm)
     points = outward(fit.points)
     return Fit(points, np.where(np.isfinite(points).all(axis=0), fit.loss, np.nan), fit.converged)
+
+
+def _newton_system(objective: Objective, points: Array, free: Free) -> tuple[Array, Array, System]:
+    loss, gradient, hessians = objective.normal(points, free, exact=True)
+    return loss, gradient, System(upward(hessians, gradient, points[list(free)]))
 
 
 def _box(objective: Objective, free: Free, bounds: Bounds) -> Box | None:
@@ -131,9 +139,10 @@ class _Refits:
     """The fits that are still going. Their points and their state are in the back end's memory."""
 
     def __init__(
-        self, objective: Objective, points: Array, free: Free, linear: Free, backend: Backend
+        self, objective: Objective, points: Array, free: Free, linear: Free, backend: Backend, by_newton: bool
     ) -> None:
         self.objective, self.free, self.linear, self.backend = objective, free, linear, backend
+        self.system = partial(_newton_system, objective) if by_newton else objective.system
         self.project, self.rows = _Projection(objective, linear, backend), backend.xp.asarray(free)
         self.numbers, self.points = np.arange(points.shape[1]), backend.xp.array(points, order="C")
         self.fit = Fit(points, np.empty(len(self.numbers)), np.empty(len(self.numbers), bool))
@@ -161,7 +170,7 @@ class _Refits:
     def _evaluate(self) -> tuple[Any, tuple[DeviceArray, ...]]:
         """The form of the systems, and the free parameters with the loss and its derivatives there."""
         self.project(self.points)
-        loss, gradient, system = self.objective.system(self.points, self.free)
+        loss, gradient, system = self.system(self.points, self.free)
         return system.form, (self.points.take(self.rows, 0), loss, gradient, system.matrices.T)
 
     def _record(self, standing: Standing) -> None:

@@ -1,5 +1,6 @@
 """Starting a cell's refit from its neighbours: the solutions on a coarse lattice, interpolated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -35,11 +36,13 @@ class Sheet:
     lattice: list[Array]
     solutions: Array
     """The points at its cells, which make the last dimensions, in the objective's recentred coordinates."""
+    inward: Callable[[Array], Array]
+    outward: Callable[[Array], Array]
 
     @classmethod
     def through(cls, objective: Objective, lattice: list[Array], points: Array) -> "Sheet":
-        inward = objective.recentred(objective.everything[len(lattice) :]).inward
-        return cls(lattice, inward(points).reshape(-1, *map(len, lattice)))
+        _, inward, outward = objective.recentred(objective.everything[len(lattice) :])
+        return cls(lattice, inward(points).reshape(-1, *map(len, lattice)), inward, outward)
 
     def holds(self, cells: Array) -> bool:
         return bool(Bounds.none(len(cells)).within(self.lattice).hold(cells).all())
@@ -53,26 +56,27 @@ class Sheet:
             lines.append(first + np.arange(count)[:, None])
         return lines
 
-    def starts(self, objective: Objective, cells: Array) -> Array:
+    def starts(self, cells: Array) -> Array:
         lines = self._lines(cells, _STENCILS[len(cells) - 1])
-        weights = map(
-            _lagrange, (values[each] for values, each in zip(self.lattice, lines, strict=True)), cells
-        )
+        places = [values[numbers] for values, numbers in zip(self.lattice, lines, strict=True)]
         starts = np.zeros((len(self.solutions), cells.shape[1]))
-        for corner, factors in zip(product(*lines), product(*weights), strict=True):
-            starts += prod(factors) * self.solutions[:, *corner]
+        for corner, weights in zip(product(*lines), product(*map(_lagrange, places, cells)), strict=True):
+            starts += prod(weights) * self.solutions[:, *corner]
         starts[: len(cells)] = cells
-        return objective.recentred(objective.everything[len(cells) :]).outward(starts)
+        return self.outward(starts)
 
-    def bears_out(self, objective: Objective, starts: Array, ends: Array) -> Array:
+    def neighbours(self, cells: Array) -> list[Array]:
+        """The solutions after and before each cell."""
+        pairs = zip(self.lattice, cells, strict=True)
+        lines = [(np.searchsorted(values, at) - [[0], [1]]).clip(0, len(values) - 1) for values, at in pairs]
+        return [self.outward(self.solutions[:, *corner]) for corner in zip(*lines, strict=True)]
+
+    def bears_out(self, starts: Array, ends: Array) -> Array:
         """Whether each refit ended about where it began, as it does not where two basins meet."""
-        count, inward = (
-            len(self.lattice),
-            objective.recentred(objective.everything[len(self.lattice) :]).inward,
-        )
-        starts, ends = inward(starts), inward(ends)
-        corners = [self.solutions[:, *corner] for corner in product(*self._lines(starts[:count], 2))]
-        return (np.abs(ends - starts) <= _NEAR * np.ptp(corners, axis=0) + 1e-6 * np.abs(starts)).all(axis=0)
+        starts, ends = self.inward(starts), self.inward(ends)
+        lines = self._lines(starts[: len(self.lattice)], 2)
+        spread = np.ptp([self.solutions[:, *corner] for corner in product(*lines)], axis=0)
+        return (np.abs(ends - starts) <= _NEAR * spread + 1e-6 * np.abs(starts)).all(axis=0)
 
 
 def _lagrange(known: Array, at: Array) -> Array:

@@ -5,21 +5,18 @@ import numpy as np
 from lossmap_kernels.arrays import Array, or_worst, with_values
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.bounds import without
-from lossmap_kernels.solvers.refit import Fit, join, refit
+from lossmap_kernels.solvers.refit import Fit, refit
 
 
 class Tracer:
     def __init__(self, objective: Objective, optimum: Array, loss: float, k: int, free: Free) -> None:
         self.objective, self.optimum, self.loss, self.k = objective, optimum, loss, k
         self.value, self.others = optimum[k], without(free, [k])
-        self.lowest = Fit.at(optimum[:, None], loss)
-        """The lowest fit that it has met, which is a better optimum if it is not the first."""
 
     def rises(self, starts: Array, values: Array) -> tuple[Array, Array]:
         """How far above the optimum the profile is at some values, and the points there."""
         points = self.objective.recentred(self.others).moved(starts, [self.k], values[None])
         fit = refit(self.objective, points, self.others, iterations=60, tolerance=1e-10)
-        self.lowest = join(self.lowest, fit).lowest
         return np.maximum(or_worst(self._losses(fit)) - self.loss, 0), fit.points
 
     def _losses(self, fit: Fit) -> Array:
@@ -52,18 +49,15 @@ class Tracer:
 
         It stops short of a wall, where the model ends, and goes well over a step, so that the step shows.
         """
-        size = abs(self.value)
         for _ in range(3):
             distances = np.linspace(near, far, 7)[1:]
-            if sign * self.value < 0 and far < size:  # In even shares of what is left to zero.
-                distances = size - np.geomspace(size - near, size - far, 7)[1:]
             rises, points = self.rises(inside, self.value + sign * distances)
             first = int(np.argmax(np.append(rises[:-1] >= rise, True)))
             near, inside = (distances[first - 1], points[:, [first - 1]]) if first else (near, inside)
             far = distances[first]
             if rises[first] < 1.3 * rise:
                 return far
-        return 3 * far if rises[first] < 1e3 * rise and far < size / 10 else near
+        return 3 * far if rises[first] < 1e3 * rise and far < abs(self.value) / 10 else near
 
     def crossings(self, inside: Array, outside: Array, rises: Array) -> Array:
         """For each point inside a level and value outside it, where between them the profile meets it.

@@ -56,11 +56,12 @@ def noise(objective: Objective, loss: float, fitted: int) -> Noise:
 
 
 def unit_covariance(objective: Objective, point: Array, free: Free) -> Array | None:
-    """(RᵀR)⁻¹, which is the covariance when multiplied by `Noise.unit`; None where R is singular."""
+    """(RᵀR)⁻¹, with zeros for those that are held; None if R is singular. `Noise.unit` scales it."""
     triangle = objective.triangles(point[:, None], free)
     if not np.isfinite(triangle).all() or is_deficient(triangle[0, :-1, :-1]):
         return None
-    inverse = np.linalg.inv(triangle[0, :-1, :-1])
+    inverse = np.zeros((len(point), len(free)))
+    inverse[list(free)] = np.linalg.inv(triangle[0, :-1, :-1])
     return inverse @ inverse.T
 
 

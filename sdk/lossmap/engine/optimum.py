@@ -74,10 +74,10 @@ def add_uncertainty(land: Landscape, problem: Problem, grid: Grid, prior: Prior,
 def _covariance(grid: Grid, prior: Prior, minima: Fit, unit: float) -> Array | Note:
     """Or why there is none."""
     objective, free, point = grid.objective.by_rows(), grid.free, minima.points[:, 0]
-    sloped, smooth = free, without(free, prior.thresholds)
+    steps, smooth = [], without(free, prior.thresholds)
     covariance = unit_covariance(objective, point, free)
     if covariance is None and prior.thresholds:  # A step has no slope, so it is judged by the loss.
-        sloped, covariance = smooth, unit_covariance(objective, point, smooth)
+        steps, covariance = list(prior.thresholds), unit_covariance(objective, point, smooth)
     if covariance is None:
         return _no_uncertainty(
             "The Jacobian is rank-deficient at the optimum (the data cannot tell some parameters apart)"
@@ -87,13 +87,11 @@ def _covariance(grid: Grid, prior: Prior, minima: Fit, unit: float) -> Array | N
         return _no_uncertainty(
             "The loss still slopes at the optimum, which lies at the edge of the model's domain or on a kink"
         )
-    whole = np.zeros((objective.moving,) * 2)
-    whole[np.ix_(sloped, sloped)] = unit * covariance
-    for k in set(free) - set(sloped):
-        whole[k, k] = threshold_error(grid.objective, prior, point, k, unit) ** 2
-    if not np.isfinite(whole).all():
+    covariance *= unit
+    covariance[steps, steps] = [threshold_error(grid.objective, prior, point, k, unit) ** 2 for k in steps]
+    if not np.isfinite(covariance).all():
         return _no_uncertainty("The data do not settle a parameter, or its variance overflows")
-    return whole
+    return covariance
 
 
 def _add_levels(

@@ -9,16 +9,14 @@ from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.grouped import GroupedPrior
 from lossmap_kernels.objective.prior import Prior
-from lossmap_kernels.solvers.choice import plainest, rounding_at
+from lossmap_kernels.solvers.choice import judged
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.groups import search_groups
 from lossmap_kernels.solvers.nearby import condensed_around
 from lossmap_kernels.solvers.polish import polish
 from lossmap_kernels.solvers.ranges import find_ranges, ranges_around
-from lossmap_kernels.solvers.refit import Fit, refit
+from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.solvers.search import PASSES, search
-
-_MOST_RETRIES = 3
 
 
 def search_for_optimum(problem: Problem) -> Fit:
@@ -37,36 +35,24 @@ def search_for_optimum(problem: Problem) -> Fit:
 
 def is_better(objective: Objective, prior: Prior, fit: Fit, than: Fit) -> bool:
     """Whether one fit's first point is lower than another's by more than any finishing touch."""
-    both = np.column_stack([fit.points[:, 0], than.points[:, 0]])
-    losses, noises = rounding_at(objective, both, objective.everything)
-    losses += prior.handicap(both, losses)
-    return bool(losses[0] + noises.sum() < nudged(losses[1], -0.01 / len(objective.rows)))
+    least, most = judged(objective, prior, np.column_stack([fit.points[:, 0], than.points[:, 0]]))
+    return bool(most[0] < nudged(least[1], -0.01 / len(objective.rows)))
 
 
 def place_grid(problem: Problem, searched: Fit | None) -> tuple[Grid, list[str], Fit | None]:
-    """The grid and its axes' scales. Following the profiles may also improve on the search."""
+    """The grid and its axes' scales, and the search's fits with the first polished."""
     objective, given = problem.parts.train, problem.model.roles.axes
     axes = {k: values for k, values in enumerate(problem.ranges) if values is not None}
     scales: list[str] = [axis.scale for axis in given]
     if searched is None:
         return Grid(objective, list(axes.values())), scales, None
     prior, wanted = problem.prior(), [k for k in range(len(given)) if k not in axes]
-    for attempt in range(1 + _MOST_RETRIES):
-        searched.points[:, 0] = optimum = polish(objective, searched.points[:, 0], prior.free, prior.bounds)
-        if not wanted:
-            break
-        if problem.model.request.objective is not None:
-            ranges = ranges_around(searched.points, wanted)
-            break
+    searched.points[:, 0] = optimum = polish(objective, searched.points[:, 0], prior.free, prior.bounds)
+    if problem.model.request.objective is not None:
+        ranges = ranges_around(searched.points, wanted)
+    elif wanted:
         objective = condensed_around(objective, optimum[:, None], PASSES)
-        ranges, lowest = find_ranges(objective, optimum, prior.free, len(given), wanted)
-        has_improved = prior.bounds.hold(lowest.points[:, 0]) and is_better(
-            objective, prior, lowest, searched
-        )
-        if attempt == _MOST_RETRIES or not has_improved:
-            break
-        searched = refit(objective, lowest.points, prior.free, prior.bounds)
-        searched.points[:, 0] = plainest(prior, searched.points[:, 0])
+        ranges = find_ranges(objective, optimum, prior.free, len(given), wanted)
     for place, k in enumerate(wanted):
         may_choose = "scale" not in given[k].model_fields_set and not objective.is_convex(prior.free)
         if may_choose and ranges[place].suits_log:

@@ -15,8 +15,6 @@ class Curve:
     """The target first."""
     fixed: Array
     _orders: dict[int, Array] = field(default_factory=dict)
-    peaks: dict[int, Array] = field(default_factory=dict)
-    """The target's strongest frequencies along each column that they have been found for."""
 
     def order(self, column: int) -> Array:
         """The rows, sorted by a column."""

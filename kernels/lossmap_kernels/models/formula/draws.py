@@ -91,25 +91,15 @@ class Drawer:
         return self._either(exactly, between, loose)
 
     def _frequencies(self, along: int) -> Array:
-        """Mostly near a peak of the periodogram, and else anywhere that the rows can follow."""
+        """Mostly near a peak of the residuals' periodogram, and else anywhere that the rows can follow."""
         order, places = self.curve.order(along), self.curve.ascending(along)
         span, limit = places[-1] - places[0], nyquist(places)
         band = 0, min(limit, fastest_wave(places), 2 * np.pi * _MOST_CYCLES / span)
-
-        def strongest(values: Array) -> Array:
-            return find_peaks(places, values[order], np.ones(self.rows), band, least=0.01)[:_PEAKS]
-
-        def among(found: Array) -> Array:
-            return found[(len(found) * self.random.random(self.count) ** 2).astype(int)]
-
-        # The target's own peaks as well, since the residuals lack those of a wave that is being redrawn.
-        if along not in self.curve.peaks:
-            self.curve.peaks[along] = strongest(self.curve.columns[0])
-        peaks = self._either(0.6, among(strongest(self.residuals)), among(self.curve.peaks[along]))
+        found = find_peaks(places, self.residuals[order], np.ones(self.rows), band, least=0.01)[:_PEAKS]
+        peaks = found[(len(found) * self.random.random(self.count) ** 2).astype(int)]
         peaks += self.random.normal(size=self.count) * self._either(0.7, 0.5, 4) / span
-        harmonics = self._either(0.9, 1, self.random.choice([1 / 3, 1 / 2, 2], self.count))
         fastest = min(limit * span, np.pi * self.rows)
-        return self._either(0.7, np.abs(peaks * harmonics), fastest ** self.random.random(self.count) / span)
+        return self._either(0.7, np.abs(peaks), fastest ** self.random.random(self.count) / span)
 
 
 def solve_for(measure: Callable[[Array], Array], target: Array) -> Array:

@@ -49,10 +49,8 @@ class FunctionObjective(Objective):
 
     def _by_row(self, nodes: tuple[Node, ...], point: Array, predicted: Array) -> Array:
         table = np.empty((len(nodes), len(predicted)))
-        for line, values in zip(
-            table, evaluate(nodes, self._columns, [*point, *self.fixed, predicted]), strict=True
-        ):
-            line[:] = values
+        for place, values in enumerate(evaluate(nodes, self._columns, [*point, *self.fixed, predicted])):
+            table[place] = values
         return table
 
     def scores(self, points: Array) -> dict[str, Array]:
@@ -79,40 +77,38 @@ class FunctionObjective(Objective):
             change = (change + predicted - self._predicted(mirrored)) / 2
         return change / (moved[k] - point[k])
 
-    def _table(self, point: Array, free: Free, share: float) -> tuple[float, Array]:
-        """The loss, and the columns whose triangle is Gauss-Newton's model of it."""
-        nodes = (self.loss.term, *factor_columns(self.loss, (self.moving + len(self.fixed),)))
-        terms, weights, residuals = self._by_row(nodes, point, predicted := self._predicted(point))
-        table = np.tile(residuals, (len(free) + 1, 1))
-        for place, k in enumerate(free if np.isfinite(residuals).all() else ()):
-            table[place] = weights * self._slope(point, k, predicted, share)
-        return self.scale * terms.sum(), np.sqrt(self.scale) * table
+    def _jacobian(self, point: Array, free: Free, predicted: Array, share: float) -> Array:
+        slopes = np.full((len(free), len(predicted)), np.nan)
+        for place, k in enumerate(free if np.isfinite(predicted).all() else ()):
+            slopes[place] = self._slope(point, k, predicted, share)
+        return slopes
+
+    def _table(self, point: Array, free: Free) -> Array:
+        """The columns whose triangle is Gauss-Newton's model of the sum."""
+        nodes, predicted = factor_columns(self.loss, (self.moving + len(self.fixed),)), self._predicted(point)
+        weights, residuals = self._by_row(nodes, point, predicted)
+        return np.vstack([weights * self._jacobian(point, free, predicted, _CENTRAL), residuals])
 
     def _chained(self, point: Array, free: Free, share: float) -> tuple[float, Array, Array]:
-        """For a loss of no known shape: it, its gradient, and its Hessian without the prediction's own."""
-        size, predicted = 1 + len(free), self._predicted(point)
-        nodes = derivative_terms(self.loss, (self.moving + len(self.fixed), *free), 4)
-        terms, *derivatives = self.scale * self._by_row(nodes, point, predicted)
-        first, second = np.array(derivatives[:size]), np.array(derivatives[size:])[symmetric_places(size)]
-        # How the prediction, and then each parameter that the loss may read, moves with each parameter.
-        chain = np.zeros((size, len(free), len(predicted)))
-        chain[1:] = np.eye(len(free))[:, :, None]
-        for place, k in enumerate(free if np.isfinite(terms).all() else ()):
-            chain[0, place] = self._slope(point, k, predicted, share)
-        hessian = np.einsum("ajr,abr,bkr->jk", chain, second, chain)
-        return terms.sum(), np.einsum("ar,ajr->j", first, chain), hessian
+        """The loss, its gradient, and its Hessian without the prediction's own, by the chain rule."""
+        read, predicted = [k for k in free if self.loss.term.parameters >> k & 1], self._predicted(point)
+        size, order = 1 + len(read), 4 if self.loss.is_general else 2
+        nodes = derivative_terms(self.loss, (self.moving + len(self.fixed), *read), order)
+        table = self.scale * self._by_row(nodes, point, predicted)
+        first, second = table[1 : 1 + size], table[1 + size :][symmetric_places(size)]
+        # How the prediction, and then each parameter that the loss reads, moves with each parameter.
+        chain = np.empty((size, len(free), len(predicted)))
+        chain[0] = self._jacobian(point, free, predicted, share)
+        chain[1:] = np.equal.outer(read, free)[:, :, None]
+        hessian = (np.einsum("abr,ajr->bjr", second, chain) @ chain.mT).sum(axis=0)
+        return table[0].sum(), np.einsum("ar,ajr->j", first, chain), hessian
 
     def _normal(self, points: Array, free: Free, share: float) -> tuple[Array, Array, Array]:
-        losses, products = np.empty(points.shape[1]), np.empty((points.shape[1], *[len(free) + 1] * 2))
+        count, size = points.shape[1], len(free)
+        losses, gradient, matrices = np.empty(count), np.empty((size, count)), np.empty((count, size, size))
         for number, point in enumerate(points.T):
-            if self.loss.is_general:
-                losses[number], products[number, :-1, -1], products[number, :-1, :-1] = self._chained(
-                    point, free, share
-                )
-            else:
-                losses[number], table = self._table(point, free, share)
-                products[number] = 2 * table @ table.T
-        return losses, products[:, :-1, -1].T, products[:, :-1, :-1]
+            losses[number], gradient[:, number], matrices[number] = self._chained(point, free, share)
+        return losses, gradient, matrices
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
         if not self.rows.inputs:
@@ -134,7 +130,7 @@ class FunctionObjective(Objective):
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         if self.loss.is_general:
             return super().triangles(points, free)
-        tables = np.array([self._table(point, free, _CENTRAL)[1].T for point in points.T])
+        tables = np.array([np.sqrt(self.scale) * self._table(point, free).T for point in points.T])
         return upper_factor(np.pad(tables, ((0, 0), (0, len(free)), (0, 0))))  # There may be too few rows.
 
     def least_size(self, k: int) -> float:
@@ -155,7 +151,7 @@ class FunctionObjective(Objective):
     def residuals(self, point: Array) -> Array:
         if self.loss.is_general:
             return super().residuals(point)
-        return np.nan_to_num(self._table(point, (), _FORWARD)[1][0] / np.sqrt(self.scale))
+        return np.nan_to_num(self._table(point, ())[0])
 
     def on(self, backend: str) -> Objective:
         return self
