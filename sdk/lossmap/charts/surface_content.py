@@ -2,11 +2,10 @@
 
 A *surface* is a pair of the grid's axes, or its only one. It has a *frame* of the lowest loss over the
 others, and maybe a slider of frames along a third axis. A frame has a *sheet* of cells for the training rows,
-and one for any test rows.
+and one for any test rows, each with its marks.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from math import isqrt
 
@@ -29,7 +28,6 @@ from lossmap.charts.tracks import Track
 from lossmap.charts.variants import as_tested, held_at
 from lossmap.charts.views import View, cell_params, lowest_view, spread
 from lossmap.landscape import Landscape
-from lossmap_kernels.arrays import Array
 
 _MOST_ALONG_A_CURVE, _MOST_ALONG_A_MAP, _MOST_AMONG_MAPS = 2001, 251, 121
 _MOST_SLICES, _MOST_SLICED_CELLS = 41, 300_000
@@ -40,22 +38,15 @@ def loss_axis(height: Height, *, spatial: bool = False) -> Chart:
     return vars(height) | {"ticks": height.ticks() if spatial or height.base or height.is_extreme else None}
 
 
-@dataclass(frozen=True)
-class _Scale:
-    """The colours and heights that some sheets share."""
-
-    chart: Chart
-    levels: Array | None = None
-
-
-def _scale(views: Sequence[View]) -> _Scale:
+def _scale(views: Sequence[View]) -> Chart:
+    """The heights, and on a map the colours, that some sheets share."""
     if len(views[0].names) == 1:
-        return _Scale({"height": loss_axis(curve_scale(views))})
+        return {"height": loss_axis(curve_scale(views))}
     cells = np.stack([view.cells for view in views])
     levels, height = contour_levels(cells), height_scale(cells)
-    colours = {"bands": len(levels) - 1, "ticks": list(level_ticks(levels).items())}
+    colours = {"levels": levels, "bands": len(levels) - 1, "ticks": list(level_ticks(levels).items())}
     corner = lowest_quarter(height.relief(np.fmin.reduce(cells)))
-    return _Scale(colours | {"height": loss_axis(height, spatial=True), "lowest_quarter": corner}, levels)
+    return colours | {"height": loss_axis(height, spatial=True), "lowest_quarter": corner}
 
 
 def surfaces(land: Landscape, paths: Sequence[Track]) -> list[Chart]:
@@ -71,10 +62,9 @@ def surfaces(land: Landscape, paths: Sequence[Track]) -> list[Chart]:
 
 def _surface(land: Landscape, names: Sequence[str], most: int, paths: Sequence[Track]) -> Chart:
     views = _views(land, names, most)
-    scale = _scale(views)
     return {
         "label": " × ".join(names),
-        "frame": _frame(views, scale),
+        "frame": _frame(views, _scale(views)),
         "strokes": [stroke(track, views[0]) for track in paths],
         "basins": _basins(land, names, most) if land.basins and len(names) == 2 else None,
     }
@@ -104,9 +94,9 @@ def _views(land: Landscape, names: Sequence[str], most: int) -> list[View]:
     return [training, lowest_view(as_tested(land), names, most, around=land.argmin)]
 
 
-def _frame(views: Sequence[View], scale: _Scale) -> Chart:
-    (view, *tests), land = views, views[0].land
-    if scale.levels is None:  # One chart has both curves.
+def _frame(views: Sequence[View], scale: Chart) -> Chart:
+    (view, *tests), land, levels = views, views[0].land, scale.get("levels")
+    if levels is None:  # One chart has both curves.
         marks = [curve_marks(*views), []]
     else:
         marks = [map_marks(view), *(tested_marks(test, land) for test in tests)]
@@ -114,14 +104,14 @@ def _frame(views: Sequence[View], scale: _Scale) -> Chart:
         {
             "heading": heading if tests else "",
             "loss": each.cells,
-            "positions": None if scale.levels is None else band_position(each.cells, scale.levels).round(3),
+            "positions": None if levels is None else band_position(each.cells, levels).round(3),
             "params": cell_params(each),
             "marks": own,
         }
         for each, heading, own in zip(views, captions.sheet_headings(land), marks, strict=False)
     ]
     thinned = ". Thinned: each cell is the lowest of its block" if view.unthinned else ""
-    return scale.chart | {
+    return scale | {
         "caption": captions.kind_line(land, view.names) + thinned,
         "axes": _axes(view),
         "held": {name: float(at[0]) for name, at in land.axes.items() if at.min() == at.max()},

@@ -21,12 +21,13 @@ Lift = Callable[[ArrayLike], Array] | None
 """What turns a loss into a height: on a curve and in three dimensions, but not on a map."""
 
 _POINT = {"ls": "", "mfc": "white", "mew": 0.9, "zorder": 6, "in_layout": False}
+_UNDER_POINTS = {"zorder": 5.5, "path_effects": halo(3.5)}
 _LINES: dict[str, Any] = {
     "star": _POINT | {"marker": "*", "ms": 14, "clip_on": False},
     "diamond": _POINT | {"marker": "D", "ms": 6.5, "clip_on": False},
     "disc": _POINT | {"marker": "o", "ms": 6.5},
     "square": _POINT | {"marker": "s", "ms": 5.5},
-    "ring": _POINT | {"marker": "o", "ms": 15, "mfc": "none", "mew": 2, "path_effects": halo(3.5)},
+    "ring": _POINT | {"marker": "o", "ms": 15, "mfc": "none", "mew": 2, **_UNDER_POINTS},
     "line": {},
     "dashed": {"ls": "--"},
     "dotted": {"ls": ":"},

@@ -90,16 +90,17 @@ def dress(ax: Axes, x: str, y: str, *, framed: bool = False) -> None:
         ax.set_axisbelow(True)
 
 
-def span(ax: Axes, which: str, points: Array, log: bool, ticks: int | str = "auto") -> None:
+def span(ax: Axes, which: str, points: Array, log: bool, ticks: int | None = None) -> None:
     """Pin the x, y or z axis to the grid, so that nothing drawn later can move it."""
     if log and points[0] > 0:
         getattr(ax, f"set_{which}scale")("log")
     elif log:
         getattr(ax, f"set_{which}scale")("symlog", linthresh=-points[-1])
     if log:
+        ax.locator_params(which, numticks=ticks)  # type: ignore[arg-type]
         log_ticks(getattr(ax, f"{which}axis"), points[0], points[-1])
     else:
-        ax.locator_params(which, nbins=ticks, steps=STEPS)  # type: ignore[arg-type]
+        ax.locator_params(which, nbins=ticks or "auto", steps=STEPS)  # type: ignore[arg-type]
     getattr(ax, f"set_{which}lim")(points[0], points[-1])
 
 

@@ -16,7 +16,7 @@ export class ShownError extends Error {
 /** The server's refusal, with its `code`. The message is in the API's words, and begins with a field. */
 export class Refusal extends ShownError {}
 
-/** The content of the reply to `method` on `v1/path`: parsed JSON, or a blob. A `body` is a form or goes as JSON. */
+/** The reply to `method` on `v1/path`, as parsed JSON or a blob. A `body` goes as JSON, unless it is a form. */
 export async function call(method, path, options = {}) {
   const { body, signal } = options;
   const key = storedKey();

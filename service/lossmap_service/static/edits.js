@@ -4,6 +4,7 @@ import { byId } from "./charts/dom.js";
 import { isBusy, isPausing } from "./status.js";
 
 const PAUSE = 450; // Milliseconds.
+const FIELDS = ".controls :not(#file, #reading *)"; // Those two make another upload, not a request on the last.
 
 /** `onEdit(field)` hears of every change, and `compute(pause)` resolves when it has been dealt with. */
 export function watchEdits(onEdit, compute) {
@@ -15,7 +16,7 @@ export function watchEdits(onEdit, compute) {
     if (!isBusy()) catchUp();
   }
   const listen = (type, handle) =>
-    document.addEventListener(type, (event) => event.target.closest?.(".controls") && handle(event));
+    document.addEventListener(type, (event) => event.target.matches?.(FIELDS) && handle(event));
   listen("input", ({ target }) => {
     if (!["text", "range"].includes(target.type)) return;
     onEdit(target);

@@ -41,9 +41,6 @@ export function watchForFiles(onFile) {
     if (chooser.files.length) take(chooser.files[0]);
     chooser.value = ""; // So that the same file, once corrected, can be chosen again.
   };
-  // These fields make another upload, and not a request on the last one.
-  for (const type of ["input", "change", "keydown"])
-    for (const part of [reading, chooser]) part.addEventListener(type, (event) => event.stopPropagation());
 
   const dragging = (on) => document.body.classList.toggle("dragging", on);
   const carriesFiles = (event) => event.dataTransfer.types.includes("Files");

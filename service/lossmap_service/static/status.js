@@ -17,7 +17,7 @@ export function say(text) {
 }
 
 export function cancelAll() {
-  for (const controller of [lead, ...running]) controller?.abort("cancelled");
+  for (const controller of running) controller.abort("cancelled");
 }
 
 /** Mark the charts as no longer those of the controls, and offer to compute again. */
