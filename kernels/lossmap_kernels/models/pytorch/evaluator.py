@@ -36,9 +36,10 @@ class Evaluator:
         with session(self._device, gradients), blaming(subject):
             yield
 
-    def _state(self, weights: Array) -> Tensors:
-        """A copy, which a module may write to."""
-        return self._tensors.split(on_device(np.array(weights, self._workload.outline.dtype), self._device))
+    def _state(self, weights: Array, sizing: Sizing | None = None) -> Tensors:
+        """A copy, which a module may write to. With `sizing`, it has any statistics that are measured."""
+        state = self._tensors.split(on_device(np.array(weights, self._workload.outline.dtype), self._device))
+        return state | self._statistics(state, sizing) if sizing else state
 
     def _passes(self, still: Tensors, purpose: str) -> Passes:
         return Passes(self._workload, still, self._device, purpose, self._tick)
@@ -50,9 +51,7 @@ class Evaluator:
     def scores(self, weights: Array, portion: Portion) -> Array:
         """The loss and any accuracy."""
         with self._working():
-            state = self._state(weights)
-            state |= self._statistics(state, portion.sizing)
-            return _scores(self._passes({}, "values"), state, portion)
+            return _scores(self._passes({}, "values"), self._state(weights, portion.sizing), portion)
 
     def cells(self, plane: Subspace, points: Array, portion: Portion) -> Array:
         """`scores` at each of some points of a plane."""
@@ -90,8 +89,7 @@ class Evaluator:
                 "graph has lost. Take the Hessian with lossmap.compute."
             )
         with self._working():
-            state = self._state(weights)
-            state |= self._statistics(state, portion.sizing)
+            state = self._state(weights, portion.sizing)
         with self._working(gradients=True):
             moving = {name: state.pop(name).detach().requires_grad_() for name in names}
             given = on_device(vectors, self._device)

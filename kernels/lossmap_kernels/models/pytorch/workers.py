@@ -4,7 +4,6 @@ PyTorch would share out each operation instead. On batches that fit the cache, i
 their time waiting for each other, and far more if another program takes a core.
 """
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +12,8 @@ from functools import lru_cache
 from typing import TypeVar
 
 import torch
+
+from lossmap_kernels.forks import after_fork
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,8 +37,7 @@ def _pool(workers: int, threads: int) -> ThreadPoolExecutor:
     return pool
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+after_fork(_pool.cache_clear)
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], most: int) -> Iterator[Result]:

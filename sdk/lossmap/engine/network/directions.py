@@ -1,6 +1,6 @@
 """From the `directions` of a request to a line or plane of weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -74,7 +74,7 @@ def plane_through(network: Architecture, count: int, centre: Array, directions: 
 
 
 def plane_of(
-    network: Architecture, count: int, centre: Array, trajectory: Iterable[Array] = ()
+    network: Architecture, count: int, centre: Array, trajectory: Sequence[Array] = ()
 ) -> tuple[Subspace, Array | None]:
     """For any kind but `hessian`, which needs the rows; with the explained variance of `pca`."""
     settings, moving, shares = network.directions, network.moving, None

@@ -12,10 +12,12 @@ from lossmap.engine.network.directions import centre_of, plane_of, plane_through
 from lossmap.engine.network.report import history, places_on, plane_notes, tensors_of
 from lossmap.schema.network_reply import NetworkResult
 from lossmap.schema.reply import Note
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Parts
 from lossmap_kernels.objective.network import Hessian, NetworkObjective, Trainable
 from lossmap_kernels.objective.subspace import Subspace
 from lossmap_kernels.solvers.lanczos import Eigenpairs, expected_products, extreme_eigenpairs
+from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.training import Trainer, batch_count, epoch_seconds, kept_epochs
 from lossmap_kernels.sweep import Execution
 
@@ -26,12 +28,12 @@ class PlaneFinder:
     def __init__(self, architecture: Architecture, count: int) -> None:
         self._architecture, self._count = architecture, count
         self._own, self._places = architecture.own, 1 + len(architecture.marked)
-        self._run = architecture.train and architecture.train.settings()
+        self._run = architecture.train.settings() if architecture.train else None
         size, dtype, asked = architecture.moving.size, architecture.dtype, architecture.given.curvature
         self.products = {"curvature": curvature.products(asked, size, dtype)} if asked else {}
-        """How many with the Hessian each stage is expected to take."""
+        """How many with the Hessian are expected, by the field of the request that asks for them."""
         if architecture.directions.kind == "hessian":
-            self.products["hessian"] = expected_products(size, dtype, count)
+            self.products["directions"] = expected_products(size, dtype, count)
 
     def passes(self) -> float:
         """How many passes forward over the rows its work is worth."""
@@ -60,20 +62,26 @@ class PlaneFinder:
 
     def find(self, parts: Parts, execution: Execution) -> tuple[Subspace, NetworkResult, list[Note]]:
         """Of the vectors that it makes it keeps only the plane's, so that the sweep has their memory."""
-        architecture, count, (seconds, _) = self._architecture, self._count, self.costs(parts)
-        network, directions = cast(NetworkObjective, parts.train), architecture.directions
-        trained = self._run and self._train(parts, execution, seconds["training"])
-        own = Checkpoint(trained.path[max(trained.path)]) if trained else self._own
+        architecture, count, directions = self._architecture, self._count, self._architecture.directions
+        seconds, _ = self.costs(parts)
+
+        @contextmanager
+        def hessian_at(weights: Array, field: str) -> Iterator[Hessian]:
+            with _counting(execution, seconds[field], self.products[field]) as advance:
+                yield Hessian(
+                    cast(NetworkObjective, parts.train), weights, architecture.moving, field, advance
+                )
+
+        trained = self._train(self._run, parts, execution, seconds["training"]) if self._run else None
+        path = list(trained.path.values()) if trained else []
+        own = Checkpoint(path[-1]) if trained else self._own
         centre, pairs, shares = centre_of(architecture, count, own), None, None
         if directions.kind == "hessian":
-            with _counting(execution, seconds["hessian"], self.products["hessian"]) as advance:
-                hessian = Hessian(network, centre.weights, architecture.moving, "directions", advance)
+            with hessian_at(centre.weights, "directions") as hessian:
                 pairs = self._eigenpairs(hessian, execution)
             plane = plane_through(architecture, count, centre.weights, pairs.vectors)
         else:
-            plane, shares = plane_of(
-                architecture, count, centre.weights, trained.path.values() if trained else ()
-            )
+            plane, shares = plane_of(architecture, count, centre.weights, path)
         result = NetworkResult(
             **architecture.description(),
             **tensors_of(plane, architecture),
@@ -91,21 +99,18 @@ class PlaneFinder:
         execution.advance(seconds["places"])
         notes = [*plane_notes(plane, trained, pairs), *architecture.notes()]
         if asked := architecture.given.curvature:
-            with _counting(execution, seconds["curvature"], self.products["curvature"]) as advance:
-                hessian = Hessian(network, plane.centre, architecture.moving, "curvature", advance)
+            with hessian_at(plane.centre, "curvature") as hessian:
                 result.curvature, doubts = curvature.measure(asked, hessian)
             notes += doubts
         return plane, result, notes
 
-    def _train(self, parts: Parts, execution: Execution, seconds: float) -> Trainer:
-        assert self._run is not None
-        network, own = cast(Trainable, parts.train), self._own
-        trainer = Trainer(
-            network, parts, own.weights if own else self._architecture.first_weights(), self._run
-        )
+    def _train(self, run: RunSettings, parts: Parts, execution: Execution, seconds: float) -> Trainer:
+        network = cast(Trainable, parts.train)
+        start = self._own.weights if self._own else self._architecture.first_weights()
+        trainer = Trainer(network, parts, start, run)
         if (state := execution.recall("training")) is not None:
             trainer.restore(state)
-        with _counting(execution, seconds, self._run.steps * batch_count(network, self._run)) as advance:
+        with _counting(execution, seconds, run.steps * batch_count(network, run)) as advance:
             advance(trainer.step)
             for _ in trainer.take_steps():
                 advance(1)
@@ -130,7 +135,8 @@ def _counting(execution: Execution, seconds: float, expected: int) -> Iterator[C
 
     def advance(steps: int) -> None:
         nonlocal left
-        left -= (steps := min(steps, left))
+        steps = min(steps, left)
+        left -= steps
         execution.advance(seconds * steps / max(1, expected))
 
     yield advance

@@ -108,7 +108,7 @@ class NetworkModel(Model, Once):
         finder, roles, parts = self._finder, self.roles, problem.parts
         if self.request.method != "direct":
             passes = prod(problem.shape) + finder.passes()
-            parts = self._architecture.sped_up(parts, passes, needs_hessian=bool(finder.products))
+            parts = self._architecture.sped_up(parts, passes, needs_hessian=any(finder.products.values()))
         network = cast(NetworkObjective, parts.train)
         with one_blas_thread(), get_backend(network.backend).session():
             plane, found, notes = finder.find(parts, execution)
