@@ -72,6 +72,27 @@ def test_other_files_and_newer_versions_are_refused(tmp_path):
             lossmap.load(tmp_path / f"{name}.npz")
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["loss", "test_loss", "profiled_c", "basins_steps", "axis_a", "descent_0_path", "descent_0_profiled_c"],
+)
+@pytest.mark.parametrize("alter", [lambda array: array[:-1], lambda array: array.astype(str)])
+def test_an_array_that_does_not_fit_the_rest_is_refused(land, tmp_path, name, alter):
+    land.save(path := tmp_path / "out.npz")
+    with np.load(path) as saved:
+        arrays = dict(saved)
+    np.savez(path, **arrays | {name: alter(arrays[name])})
+    with pytest.raises(lossmap.InputError, match=r"cannot be opened .* of shape"):
+        lossmap.load(path)
+
+
+@pytest.mark.parametrize("change", [{"index": (3, 0)}, {"index": (0,)}, {"params": {"a": 1.0}}])
+def test_an_argmin_of_another_grid_is_refused(land, tmp_path, change):
+    land.model_copy(update={"argmin": land.argmin.model_copy(update=change)}).save(tmp_path / "out.npz")
+    with pytest.raises(lossmap.InputError, match="of other axes"):
+        lossmap.load(tmp_path / "out.npz")
+
+
 def test_to_xarray(land):
     assert land.to_xarray()["loss"].sel({"a": 3, "µ/b": 2}) == land.loss[2, 4]
 

@@ -181,6 +181,18 @@ def test_a_first_row_with_a_gap_is_kept_where_there_is_no_header(tmp_path):
     assert numbers(table, ["y"]) == {"y": [3, 4, 5]}
 
 
+@pytest.mark.parametrize(
+    ("top", "names", "count"), [("rat0,NA", "x,y", 3), ("name,missing", "name,missing", 2)]
+)
+def test_a_label_beside_a_gap_is_a_header_only_if_unlike_the_rows(tmp_path, top, names, count):
+    table = read(tmp_path, f"{top}\nrat1,2\nrat2,3\n")
+    assert (",".join(table.names), table.rows) == (names, count)
+
+
+def test_a_name_for_labels_is_no_detail_above_whole_numbers(tmp_path):
+    assert read(tmp_path, "Lab,Oslo\nsample,y\n1,2.5\n2,3.5\n").names == ("sample", "y")
+
+
 def test_a_first_row_of_one_value_is_no_title(tmp_path):
     assert numbers(read(tmp_path, "171,\n2.5,3\n4.5,5\n"), ["x"]) == {"x": [171, 2.5, 4.5]}
 

@@ -1,7 +1,7 @@
 """Whether the parts of a saved landscape, each valid alone, belong together."""
 
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import product, zip_longest
 
 from lossmap.schema.landscape import LandscapeFields
 from lossmap_kernels.arrays import Array
@@ -10,15 +10,15 @@ from lossmap_kernels.arrays import Array
 def check_agreement(land: LandscapeFields, surfaces: Mapping[str, Array]) -> None:
     """Raise a ValueError that names the first part that does not fit the rest."""
     grid = tuple(values.size for values in land.axes.values())
+    is_part = any(note.code == "sliced" for note in land.notes)  # Its findings are the whole grid's.
+    for best in filter(None, (land.argmin, land.test_argmin)):
+        is_cell = is_part or all(0 <= at < size for at, size in zip_longest(best.index, grid, fillvalue=-1))
+        if not (is_cell and land.scales.keys() == land.axes.keys() <= best.params.keys()):
+            raise ValueError("its argmin or its scales are those of other axes")
     layers = [(name, surface, grid) for name, surface in surfaces.items()]
     for name, array, shape in (*layers, *_other_arrays(land)):
         if array is not None and (array.shape != shape or array.dtype.kind not in "fiu"):
             raise ValueError(f"{name} is {array.dtype.name} of shape {array.shape}, not numbers of {shape}")
-    is_part = any(note.code == "sliced" for note in land.notes)  # Its findings are the whole grid's.
-    for best in filter(None, (land.argmin, land.test_argmin)):
-        is_cell = is_part or all(0 <= place < size for place, size in zip(best.index, grid, strict=True))
-        if not (is_cell and land.scales.keys() == land.axes.keys() <= best.params.keys()):
-            raise ValueError("its argmin or its scales are those of other axes")
     if land.basins and land.basins.index.max() >= len(land.minima or ()):
         raise ValueError("one of its basins has no minimum")
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,28 +34,33 @@ def read_any(data: Any, settings: Settings, has_target: bool = True) -> Batched:
     The last part of a tuple is the column `y`, and those before it are `x`, or `x0`, `x1`…
     A dict names its own.
     """
-    if _is_dataset(data):
-        loader = import_module("torch.utils.data").DataLoader(data, _READING_ROWS)
-        return _read_seeded(loader, settings, has_target)
-    if _is_one_batch(data):
-        return _read([data], settings, has_target)
-    if _is_loader(data):
-        return replace(_read_seeded(data, settings, has_target), batch_size=getattr(data, "batch_size", None))
-    if _is_batches(data):
-        return _read(data, settings, has_target)
-    return Batched(as_table(data, settings))
+    if not (form := _form(data)):
+        return Batched(as_table(data, settings))
+    if form in ("batch", "batches"):
+        return _read([data] if form == "batch" else data, settings, has_target)
+    torch = import_module("torch")
+    loader = torch.utils.data.DataLoader(data, _READING_ROWS) if form == "dataset" else data
+    # It shuffles and augments alike at every call, so that networks are compared on the same rows.
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        batched = _read(loader, settings, has_target)
+    return batched if form == "dataset" else replace(batched, batch_size=getattr(data, "batch_size", None))
 
 
 def is_batched(data: Any) -> bool:
-    return _is_dataset(data) or _is_one_batch(data) or _is_loader(data) or _is_batches(data)
+    return _form(data) is not None
 
 
-def _is_dataset(data: Any) -> bool:
-    return any(kind.__module__ == "torch.utils.data.dataset" for kind in type(data).__mro__)
-
-
-def _is_loader(data: Any) -> bool:
-    return hasattr(data, "collate_fn")
+def _form(data: Any) -> Literal["dataset", "loader", "batch", "batches"] | None:
+    if any(kind.__module__ == "torch.utils.data.dataset" for kind in type(data).__mro__):
+        return "dataset"
+    if hasattr(data, "detach") or (isinstance(data, tuple) and any(map(_holds_arrays, data))):
+        return "batch"
+    if hasattr(data, "collate_fn"):
+        return "loader"
+    if isinstance(data, list) and data and _holds_arrays(data[0]):
+        return "batch" if is_array(data[0]) else "batches"
+    return "batches" if isinstance(data, Iterator) and not hasattr(data, "read") else None
 
 
 def is_array(part: Any) -> bool:
@@ -65,18 +70,6 @@ def is_array(part: Any) -> bool:
 def _holds_arrays(part: Any) -> bool:
     parts = part.values() if isinstance(part, Mapping) else part if isinstance(part, tuple | list) else ()
     return is_array(part) or any(map(is_array, parts))
-
-
-def _is_one_batch(data: Any) -> bool:
-    if isinstance(data, tuple):
-        return any(map(_holds_arrays, data))
-    return hasattr(data, "detach") or (isinstance(data, list) and bool(data) and is_array(data[0]))
-
-
-def _is_batches(data: Any) -> bool:
-    if isinstance(data, list):
-        return bool(data) and _holds_arrays(data[0])
-    return isinstance(data, Iterator) and not hasattr(data, "read")
 
 
 def _parts(batch: Any, has_target: bool) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -89,14 +82,6 @@ def _parts(batch: Any, has_target: bool) -> tuple[dict[str, Any], dict[str, Any]
     if len(parts) == 1 and isinstance(parts[0], tuple | list) and _holds_arrays(parts[0]):
         parts = list(parts[0])
     return {f"x{k}" if len(parts) > 1 else "x": part for k, part in enumerate(parts)}, named
-
-
-def _read_seeded(loader: Any, settings: Settings, has_target: bool) -> Batched:
-    """It shuffles and augments alike at every call, so that networks are compared on the same rows."""
-    torch = import_module("torch")
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-        return _read(loader, settings, has_target)
 
 
 def _read(batches: Iterable[Any], settings: Settings, has_target: bool) -> Batched:
@@ -168,10 +153,7 @@ def followed_by(table: Table, test: Table) -> Table:
         if first.labels and second.labels:
             texts = [np.array([*column.labels, None], object)[column.values] for column in (first, second)]
             return to_column(np.concatenate(texts))
-        shapes = {
-            (column.kind in NUMERIC, column.row_shape or column.values.shape[1:])
-            for column in (first, second)
-        }
+        shapes = {(each.kind in NUMERIC, each.row_shape or each.values.shape[1:]) for each in (first, second)}
         if len(shapes) > 1:
             raise InputError(
                 f"test_data: column {name!r} differs from the data's in type or shape. Match them."

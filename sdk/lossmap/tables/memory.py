@@ -50,8 +50,6 @@ def to_column(values: Any) -> Column:
         if values.dtype.kind in "fiub":
             return from_array(np.ma.filled(values.astype(np.float64), np.nan))
         return from_cells(values.tolist())
-    if isinstance(values, np.ndarray):
-        return _with_row_shape(np.asarray(values))
     if isinstance(values, Sequence):
         return from_cells(values)
     if hasattr(values, "iloc"):
@@ -63,19 +61,14 @@ def to_column(values: Any) -> Column:
         return from_series(values)
     if hasattr(values, "detach"):  # A torch tensor, which may carry gradients or live on a GPU.
         values = as_array(values)
-    return _with_row_shape(
-        np.asarray(values.get() if hasattr(values, "__cuda_array_interface__") else values)
-    )
+    array = np.asarray(values.get() if hasattr(values, "__cuda_array_interface__") else values)
+    return replace(from_array(array), row_shape=array.shape[1:]) if array.ndim > 1 else from_array(array)
 
 
 def as_array(tensor: Any) -> Array:
     """NumPy has no bfloat16, so a narrow float is widened."""
     is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
     return (tensor.float() if is_narrow else tensor).numpy(force=True)
-
-
-def _with_row_shape(array: Array) -> Column:
-    return replace(from_array(array), row_shape=array.shape[1:]) if array.ndim > 1 else from_array(array)
 
 
 def _from_pandas(series: Any) -> Column:

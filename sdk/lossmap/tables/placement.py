@@ -22,6 +22,8 @@ _IN_TABLE = ("heading", "row")
 
 
 class _Body:
+    """What the lower rows show of the table."""
+
     def __init__(self, sample: Sample, delimiter: str) -> None:
         if not (filled := [row for _, row, _ in sample if is_row(row, len(trimmed(row)))]):
             raise InputError(NO_ROWS)
@@ -33,8 +35,8 @@ class _Body:
         self.spaced, self.tabbed, self.has_labels = delimiter == " ", "\t" in delimiter, "word" in kinds
         pairs = (map(",".join, pairwise(row)) for row in self.rows if len(row) > 1)
         self.may_be_decimals = delimiter == "," and all(any(map(is_number, row)) for row in pairs)
-        keys = {row[0] for row in self.rows if row[0].isdecimal() or not is_number(row[0])}
-        self.has_keys = len(keys) == len(self.rows)
+        self.keys = {row[0] for row in self.rows if row[0].isdecimal() or not is_number(row[0])}
+        """The labels and the whole numbers in the first column."""
 
 
 class _Line:
@@ -48,7 +50,7 @@ class _Line:
         is_setting = cells[0].endswith((":", "=")) and kind_of(*cells[1:2]) in ("number", "date")
         self.is_rule = bool(vocabulary.RULE.fullmatch("".join(cells))) or (cells == ["#"] and body.width > 2)
         self.is_remark = is_setting or self.is_rule or not is_row(cells, body.width)
-        self.title_weight = vocabulary.title_weight(cells, self.text, body.has_labels)
+        self.title_weight = vocabulary.title_weight(cells, self.text, bool(body.keys))
         self.names = self._find_names()
         self.role = self._find_role()
 
@@ -64,17 +66,18 @@ class _Line:
             if body.spaced or "y" in words or (body.tabbed and body.width > 2 and not words[0].istitle()):
                 partings.append(words[1:] if re.fullmatch(".*:|[%!;/]+", words[0]) else words)
         is_plain = (body.width > 2 or len(text) == 1) and not (body.may_be_decimals or self.title_weight)
-        if body.has_keys and not first.startswith("#") and (is_plain or text.startswith('"')):
+        if len(body.keys) == len(body.rows) and first[:1] != "#" and (is_plain or text.startswith('"')):
             partings.append(["", *cells])  # R gives no name to the rows' names, and calls a lone column `x`.
         return next((names for names in partings if len(names) == body.width), cells)
 
     def _find_role(self) -> Literal["heading", "row", "loose", "title"]:
         """A `loose` line has names, as a heading has, but in a comment or not parted as the rows are."""
         cells, names, values, words, body = self.cells, self.names, self.values, self.words, self.body
-        if names == ["", self.text] and self.text.isalpha():  # A letter above R's row names.
+        if words and names == ["", self.text]:  # One letter above row numbers.
             return "heading"
         is_numbered = bool(words or (body.rows[0][0] and not cells[0])) and vocabulary.is_numbering(values)
-        has_names = is_numbered or (len(values) < len(words) and are_small(values))
+        is_worded = len(values) < len(words) if values or words else cells[0].lower() in vocabulary.LABELS
+        has_names = is_numbered or (is_worded and are_small(values))
         is_misfit = body.spaced and bool(words) and (len(names) != body.width or ", " in self.text)
         is_lone = body.width > 1 and not (values or any(cells[1:]))
         is_count = cells[0].lower() == "samples" and bool(values) and not any(cells[2:])
@@ -130,7 +133,7 @@ def find_placement(sample: Sample, header: Header, delimiter: str = "") -> tuple
 
 def _find_header(lines: list[_Line], body: _Body) -> _Line | None:
     if not body.numeric:  # With only text to go by, it is the first full line that is no detail.
-        full = [line for line in lines if line.role == "row" and len(line.cells) >= body.width]
+        full = [line for line in lines if line.role in _IN_TABLE and len(line.cells) >= body.width]
         counts = Counter(cell for line in full for cell in line.cells)
         while full[2:] and full[0].title_weight and all(counts[cell] == 1 for cell in full[1].cells):
             del full[0]  # `Operator,y` is the header after all if a cell under it recurs.

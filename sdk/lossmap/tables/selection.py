@@ -30,9 +30,8 @@ class Selection:
     @property
     def rows(self) -> int:
         """One, if there are no columns."""
-        return len(
-            next(iter([*self.columns.values(), *(codes for _, codes in self.categories.values())]), [0])
-        )
+        arrays = [*self.columns.values(), *(codes for _, codes in self.categories.values())]
+        return len(arrays[0]) if arrays else 1
 
     def groups(self, columns: Iterable[str]) -> tuple[Array, Array]:
         """Of the rows that agree in these columns: each group's first row, and each row's group."""

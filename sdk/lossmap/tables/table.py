@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class Table:
     ) -> None:
         self._columns: dict[str, LazyColumn] = {}
         for name, column in columns:
-            self._columns[name] = _repeated(rows) if name in self._columns else column
+            self._columns[name] = partial(_repeated, rows) if name in self._columns else column
         self.names = tuple(self._columns)
         self.rows = rows
         self.remarks = tuple(remarks)
@@ -35,7 +36,8 @@ class Table:
         return f"<Table of {self.rows:,} rows: {listing(self.names)}>"
 
     def column(self, name: str) -> Column:
-        column = self._columns[name] = made(self._columns[name])
+        if not isinstance(column := self._columns[name], Column):
+            column = self._columns[name] = column()
         return column
 
     def feature_names(self, exclude: Collection[str | None] = ()) -> list[str]:
@@ -67,13 +69,9 @@ NO_DATA = Table([], 1)
 """What an objective is evaluated on."""
 
 
-def made(column: LazyColumn) -> Column:
-    return column if isinstance(column, Column) else column()
-
-
-def _repeated(rows: int) -> LazyColumn:
+def _repeated(rows: int) -> Column:
     problem = "is the name of more than one column. Give each its own name"
-    return lambda: unusable("ambiguous", np.zeros(rows, bool), problem)
+    return unusable("ambiguous", np.zeros(rows, bool), problem)
 
 
 def check_size(rows: int, columns: int, settings: Settings) -> None:

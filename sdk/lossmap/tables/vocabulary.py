@@ -24,7 +24,7 @@ _UNIT = re.compile(
 _GAP = re.compile(r"[-–—.*]+|n\.?d\.?|N\.?D\.?|n\.a\.?|[<>] ?[\w.,]+|BLQ|OVRFLW|#\S+[!?]|[Nn]one|missing")
 _DATE = re.compile(r"\d+[-/:]\d.*|\d+\.\d+\.\d+.*|\d+[- ][A-Za-z]{3}[- ]\d+.*")
 _KEYS = {"operator", "author", "user", "title", "project", "experiment", "instrument", "device", "comment"}
-_LABELS = {"name", "id", "label", "sample", "group", "class", "type", "site", "subject", "species", "country"}
+LABELS = {"name", "id", "label", "sample", "group", "class", "type", "site", "subject", "species", "country"}
 
 
 def trimmed(row: Row) -> Row:
@@ -51,12 +51,12 @@ def is_footnote(row: Row, width: int) -> bool:
     return is_lone and kind_of(*row) == "word" and (len(row) == 1 or bool(_FOOTNOTE.search("".join(row))))
 
 
-def title_weight(cells: Row, text: str, has_labels: bool) -> float:
-    """Much for a detail such as `Operator,Ann`. A little for a sentence, or `Site,Oslo` above no labels."""
+def title_weight(cells: Row, text: str, has_keys: bool) -> float:
+    """Much for a detail such as `Operator,Ann`. A little for a sentence, or `Site,Oslo` above fractions."""
     key, *rest = [cell.lower() for cell in cells if cell.lstrip("#")] or [""]
     if key.endswith((":", "=")) or (len(rest) == 1 and key in _KEYS):
         return 2
-    return 0.6 * bool(_SENTENCE.fullmatch(text) or (len(rest) == 1 and key in _LABELS and not has_labels))
+    return 0.6 * bool(_SENTENCE.fullmatch(text) or (len(rest) == 1 and key in LABELS and not has_keys))
 
 
 def unit_share(cells: Row) -> float:
@@ -90,4 +90,4 @@ def stands_out(head: Row, rows: list[Row]) -> bool:
 def is_labelled(cells: Row, rows: list[Row]) -> bool:
     """Whether a line of words begins as the rows do, like `ann,absent` and unlike `name,y` or `well,y`."""
     own, *others = ((row[0][:1].isupper(), any(map(str.isdigit, row[0]))) for row in (cells, *rows))
-    return own in others and cells[0].lower() not in _LABELS
+    return own in others and cells[0].lower() not in LABELS

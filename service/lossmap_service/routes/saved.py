@@ -3,7 +3,6 @@
 import io
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO, Annotated, Any
 
 import numpy as np
@@ -43,21 +42,14 @@ async def convert_landscape(http: HttpRequest, query: Annotated[FormatQuery, Que
     def steps() -> Steps[Response]:
         yield "medium"
         read.allow("a saved landscape")
-        with _as_input_error():
+        try:
             return landscape_reply(_open(upload.file, exchange), format, None)
+        except LossmapError:
+            raise
+        except Exception as error:  # Some damage shows only in drawing.
+            raise InputError(_UNREADABLE) from error
 
     return await exchange.run(steps())
-
-
-@contextmanager
-def _as_input_error() -> Iterator[None]:
-    """Parts of a file that are each valid may still contradict one another, which shows only in drawing."""
-    try:
-        yield
-    except LossmapError:
-        raise
-    except Exception as error:
-        raise InputError(_UNREADABLE) from error
 
 
 def _open(file: IO[bytes], exchange: Exchange) -> Landscape:
@@ -72,13 +64,9 @@ def _open(file: IO[bytes], exchange: Exchange) -> Landscape:
     if meta["format_version"] > FORMAT_VERSION:
         raise InputError("file: a later version of lossmap wrote it. Upgrade lossmap on the server.")
     try:
-        land = load(file)
+        return load(file)
     except InputError as error:
         raise InputError(_UNREADABLE) from error
-    shape = tuple(len(values) for values in land.axes.values())
-    if any(surface.shape != shape for surface in land.surfaces().values()):
-        raise InputError(_UNREADABLE)
-    return land
 
 
 def _array_names(meta: Any) -> Iterator[str]:
