@@ -42,7 +42,7 @@ class TrainingHistory(ReplyPart):
     accuracy: Floats | None = None
     test_accuracy: Floats | None = None
     path: Floats
-    """The weights projected on the plane: a row for each kept epoch, a column for each axis."""
+    """The weights projected on the plane: a row for each kept epoch, a column for each direction."""
     epoch: Integers
     """The epoch of each row of `path`."""
     distance: Floats
