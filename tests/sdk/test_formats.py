@@ -82,7 +82,7 @@ def test_an_array_that_does_not_fit_the_rest_is_refused(land, tmp_path, name, al
     with np.load(path) as saved:
         arrays = dict(saved)
     np.savez(path, **arrays | {name: alter(arrays[name])})
-    with pytest.raises(lossmap.InputError, match=r"cannot be opened .* of shape"):
+    with pytest.raises(lossmap.InputError, match=r"cannot be opened .* of (shape|other axes)"):
         lossmap.load(path)
 
 
