@@ -34,8 +34,8 @@ def _other_arrays(land: LandscapeFields) -> Iterator[tuple[str, Array | None, tu
             yield f"descent_{number}_{name}", values, (run.step.size,)
     if land.optimum:
         yield "optimum_covariance", land.optimum.covariance, (len(land.optimum.params),) * 2
-    if (network := land.network) and network.training:
-        yield "network_training_path", network.training.path, (network.training.epoch.size, axes)
-    if network and network.weights and network.directions:
-        for (number, direction), name in product(enumerate(network.directions), network.weights):
+    if (network := land.network) and network.weights and (directions := network.directions):
+        for (number, direction), name in product(enumerate(directions), network.weights):
             yield f"network_directions_{number}_{name}", direction.get(name), network.weights[name].shape
+        if training := network.training:  # It moves along a direction that is fixed, too.
+            yield "network_training_path", training.path, (training.epoch.size, len(directions))
