@@ -134,8 +134,8 @@ def find_placement(sample: Sample, header: Header, delimiter: str = "") -> tuple
 def _find_header(lines: list[_Line], body: _Body) -> _Line | None:
     if not body.numeric:  # With only text to go by, it is the first full line that is no detail.
         full = [line for line in lines if line.role in _IN_TABLE and len(line.cells) >= body.width]
-        counts = Counter(pair for line in full for pair in enumerate(line.cells))
-        while full[2:] and full[0].title_weight and max(counts[p] for p in enumerate(full[1].cells)) == 1:
+        counts = Counter(pair for line in full for pair in enumerate(line.cells) if pair[1])
+        while full[2:] and full[0].title_weight and max(counts[p] for p in enumerate(full[1].cells)) < 2:
             del full[0]  # `Operator,y` is the header after all if a cell under it recurs in its column.
         return full[0] if full else None
     upwards = [line for line in reversed(lines[:-1]) if not line.is_rule]
