@@ -155,11 +155,13 @@ def test_cells_whose_refit_does_not_converge_are_counted():
 def test_a_square_that_is_best_at_zero_has_converged():
     data = rows()
     data["y"] -= 0.4
-    land = compute(data, "a*exp(-b*x) + c^2", grid={"a": (1.5, 2.2, 7), "b": (0.6, 1.4, 7)}, profile=["c"])
+    grid = {"a": (1.5, 2.2, 7), "b": (0.6, 1.4, 7)}
+    land = compute(data, "a*exp(-b*x) + c^2", grid=grid, profile=["c"], polish=True)
     a, b = np.meshgrid(*land.axes.values(), indexing="ij")
     left = data["y"] - a[..., None] * np.exp(-b[..., None] * data["x"])
     squares = left.mean(axis=-1, keepdims=True).clip(0)
     assert 0 < squares.astype(bool).sum() < 49 and "not_converged" not in codes(land)
+    assert len(land.minima) == 1
     np.testing.assert_allclose(land.loss, np.mean((left - squares) ** 2, axis=-1), rtol=1e-9)
 
 

@@ -68,8 +68,10 @@ class Bounds(NamedTuple):
         high[rows] = np.where(point[rows] <= 0, np.minimum(high[rows], 0), high[rows])
         return Bounds(low, high)
 
-    def snap(self, point: Array) -> Array:
-        """The point within the bounds. A step to one lands on it exactly, whatever the rounding."""
+    def stepped(self, point: Array, free: Free, step: Array) -> Array:
+        """Where a step leads within the bounds. One to a bound lands on it exactly, whatever the rounding."""
+        point = point.copy()
+        point[list(free)] += step
         margin = 4 * np.spacing(np.abs(point))
         at_low, at_high = point <= self.low + margin, point >= self.high - margin
         return np.where(at_low, self.low, np.where(at_high, self.high, point))

@@ -32,8 +32,6 @@ class Prior:
     """The parameters that put a step or a kink between the rows."""
     phases: Free = ()
     """Those that leave the model as it was after a whole turn."""
-    effort: float = 1
-    """The share of the usual draws that a search can afford."""
     draws_at_cells = True
     """Whether a profile should try drawn starts too, besides the optimum."""
     penalty: Callable[[Array], Array] | None = None
@@ -41,16 +39,13 @@ class Prior:
 
     def __init__(self, rows: Rows, free: Free, bounds: Bounds, guess: Guess) -> None:
         self.rows, self.free, self.bounds, self.guess = rows, free, bounds, guess
+        self.effort = 1.0 if rows.inputs else 2.0
+        """The share of the usual draws that a search can afford. With no columns to read, they are cheap."""
 
     @property
     def frequencies(self) -> Free:
         """The parameters that set how fast a wave swings along the rows."""
         return ()
-
-    @property
-    def bundles(self) -> list[Free]:
-        """The parameters that shape one part of the model, and are best redrawn together."""
-        return [(k,) for k in self.free]
 
     def draw(self, points: Array, redrawn: Array, random: np.random.Generator, residuals: Array) -> Array:
         """The points with plausible values where `redrawn` is true. `residuals` are yet to be explained."""
@@ -83,8 +78,9 @@ class Prior:
         return np.array([(column.min(), column.max()) for column in columns]).T
 
     def _any_values(self, random: np.random.Generator, count: int) -> Array:
-        extreme = random.choice([1, 1, -1], count) * 10 ** random.uniform(-6, 6, count)
-        return np.where(random.random(count) < 0.2, extreme, self._scaled_values(random, count, [1, 1, -1]))
+        signs = [1, 1, -1] if self.rows.inputs else [1, -1]  # Most parameters of a curve are positive.
+        extreme = random.choice(signs, count) * 10 ** random.uniform(-6, 6, count)
+        return np.where(random.random(count) < 0.2, extreme, self._scaled_values(random, count, signs))
 
     def _scaled_values(self, random: np.random.Generator, count: int, signs: list[int]) -> Array:
         """A place in the data, a width, a rate or a pure number."""

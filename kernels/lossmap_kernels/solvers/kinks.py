@@ -22,10 +22,7 @@ def polish_kinked(objective: Objective, point: Array, free: Free, bounds: Bounds
         low, high = (np.nan_to_num((end[rows] - point[rows]) / units).clip(-1, 1) for end in bounds)
         slopes, scaled = near[3:].T * units / radius, gradient * units / radius
         step = _best_step(near[0] / radius, near[1], near[2], slopes, scaled, low, high)
-        trial = point.copy()
-        trial[rows] += units * step
-        trial = bounds.snap(trial)
-        reached = np.abs(step).max()
+        trial, reached = bounds.stepped(point, free, units * step), np.abs(step).max()
         if (trial_loss := objective.losses(trial[:, None])[0]) < loss:
             point, loss, radius = trial, trial_loss, radius * max(3 * reached, 1e-3)
             near, gradient, sizes = _linearise(objective, point, free)

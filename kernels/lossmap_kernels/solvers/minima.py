@@ -18,6 +18,8 @@ from lossmap_kernels.solvers.uncertainty import noise
 CANDIDATES = 256
 _MOST_KINKED = 32
 _MOST_TIES = 32
+_NEAR = 1e-6
+"""The share of its loss by which a fit that has stalled may lie above its floor, and still stand for it."""
 
 
 def find_minima(grid: Grid, prior: Prior, known: Array, hollows: list[list[int]]) -> Fit:
@@ -58,7 +60,7 @@ def _other_minima(grid: Grid, prior: Prior, optimum: Fit, fit: Fit, on_grid: Arr
         kept &= fit.converged
     elif kept.any():
         smooth = without(free, prior.thresholds) or free
-        kept[kept] = has_converged(objective, fit.points[:, kept], fit.loss[kept], 1e-6, smooth)
+        kept[kept] = has_converged(objective, fit.points[:, kept], fit.loss[kept], _NEAR, smooth)
         if kept.any() and not is_flat(objective, optimum.points, smooth)[0]:
             kept[kept] = ~is_flat(objective, fit.points[:, kept], smooth)
     return fit._replace(loss=np.maximum(fit.loss, loss)).of(kept)
@@ -105,11 +107,11 @@ def distinct_minima(grid: Grid, fit: Fit, most: float = np.inf) -> tuple[list[in
     leaders: list[int] = []
     basins = np.full(len(fit.loss), -1)
     left = np.argsort(fit.loss, kind="stable")[: np.isfinite(fit.loss).sum()]
-    closeness = 1e-8 if objective.kind.smooth else 1e-3
+    closeness = np.where(fit.converged, 1e-8, _NEAR) if objective.kind.smooth else np.full(len(basins), 1e-3)
     while len(left) and len(leaders) < most:
         best, point = left[0], fit.points[:, left[:1]]
         floor = objective.system(point, objective.everything)[2].rounding_floor(point)[0]
-        slack = closeness * abs(fit.loss[best]) + objective.negligible
+        slack = closeness[left] * abs(fit.loss[best]) + objective.negligible
         slack += np.nan_to_num(1e4 * floor) if objective.kind.smooth else 0
         same = _coincide(grid, fit.points[:, left], point)
         level = ~same & (fit.loss[left] <= fit.loss[best] + slack)
@@ -117,7 +119,7 @@ def distinct_minima(grid: Grid, fit: Fit, most: float = np.inf) -> tuple[list[in
             between = [point + share * (fit.points[:, left[level]] - point) for share in (0.21, 0.5, 0.83)]
             highest = objective.losses(np.hstack(between)).reshape(3, -1).max(axis=0)
             flat = is_flat(objective, point, objective.everything)[0]
-            same[level] = flat or highest <= fit.loss[best] + 2 * slack
+            same[level] = flat | (highest <= fit.loss[best] + 2 * slack[level])
         same[0] = True
         basins[left[same]], left = len(leaders), left[~same]
         leaders.append(best)

@@ -67,9 +67,7 @@ def _gauss_newton(objective: Objective, point: Array, free: Free, bounds: Bounds
         if size <= least or previous <= size < noise:
             break
         for length in 0.5 ** np.arange(12):
-            trial = point.copy()
-            trial[rows] += length * step
-            trial = bounds.snap(trial)
+            trial = bounds.stepped(point, free, length * step)
             if (trial_loss := objective.losses(trial[:, None])[0]) <= loss + noise:
                 point, loss, previous = trial, trial_loss, size
                 break

@@ -177,6 +177,6 @@ def _past_stalls(objective: Objective, fit: Fit, profiled: Free, smooth: Free) -
     if smooth != profiled:  # A kink that has come to rest on a row stalls the others, which go on without it.
         return refit(objective, fit.points, smooth)
     if objective.is_convex(profiled) or objective.calls > 1:
-        return fit
-    points, loss, _ = refit(objective, fit.points, profiled, iterations=40, by_newton=True)
+        return fit  # The two are alike, or the Hessian would take too many passes.
+    points, loss, _ = refit(objective, fit.points, profiled, iterations=25, by_newton=True)
     return Fit(points, loss, has_converged(objective, points, loss, 1e-9, profiled))  # It rules out saddles.

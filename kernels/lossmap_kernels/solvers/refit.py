@@ -12,7 +12,7 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.backends.fusion import MOST_FUSED, fused, on_host, only
 from lossmap_kernels.objective import Bounds, Free, Objective
-from lossmap_kernels.objective.systems import System, upward
+from lossmap_kernels.objective.systems import System
 from lossmap_kernels.solvers.marquardt import Box, Marquardt, Newton, Runs, Standing
 from lossmap_kernels.threads import check_cancelled, once
 
@@ -94,7 +94,7 @@ def refit(
 
     Parameters that enter linearly are solved for anew after every step (variable projection), which
     straightens the curved valleys of sums of exponentials. From warm starts, which are near their
-    minima, steps are bold from the first. Steps `by_newton` take the exact Hessian, turned upwards.
+    minima, steps are bold from the first. Steps `by_newton` take the whole Hessian, turned upwards.
     """
     bounds = bounds or objective.bounds
     unbounded = tuple(bounds.unbounded(free))
@@ -117,8 +117,9 @@ def refit(
 
 
 def _newton_system(objective: Objective, points: Array, free: Free) -> tuple[Array, Array, System]:
-    loss, gradient, hessians = objective.normal(points, free, exact=True)
-    return loss, gradient, System(upward(hessians, gradient, points[list(free)]))
+    """By differences of the gradient, whose last digits do not depend on how many points there are."""
+    loss, gradient, hessians = Objective.normal(objective, points, free)
+    return loss, gradient, System(hessians)
 
 
 def _box(objective: Objective, free: Free, bounds: Bounds) -> Box | None:

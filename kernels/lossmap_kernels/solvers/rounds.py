@@ -12,6 +12,8 @@ from lossmap_kernels.solvers.stalls import settle
 
 _DRAWS = 768
 """In a round, for each parameter that cannot be solved for, up to four of them."""
+_FURTHER_REDRAWS = 0.6
+"""From a good fit, one parameter is drawn anew, and on average so many more."""
 _SHORTLIST = 64
 _REMEMBERED = 224
 _SIGHTINGS = 3
@@ -66,7 +68,8 @@ def explore(
         parents = np.nan_to_num(found.points[:, distinct(scores)[:4]])
         points = parents[:, (parents.shape[1] * random.random(count) ** 3).astype(int)]
         fresh = np.arange(count) < (count // 3 if number else count)
-        redrawn = _parts_to_redraw(prior, points.shape, random) | fresh
+        redrawn = fresh | (random.random(points.shape) < _FURTHER_REDRAWS / len(free))
+        redrawn[random.choice(free, count), np.arange(count)] = True
         points, losses = plausible_points(sample, prior, prior.draw(points, redrawn, random, residuals))
         lists = [_shortlist(losses, among, listed, random) for among in (fresh, ~fresh) if among.any()]
         found = join(found.of(slice(_REMEMBERED)), _race(sample, prior, points, lists))
@@ -88,13 +91,6 @@ def explore(
 def _is_exact(sample: Objective, loss: float) -> bool:
     """Whether only rounding is left to gain, so that no two fits tie."""
     return sample.kind.likelihood == "normal" and abs(loss) <= 1e8 * sample.rounding
-
-
-def _parts_to_redraw(prior: Prior, shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    """One bundle for each point, and now and then a second, or another parameter."""
-    members = np.array([np.isin(range(shape[0]), bundle) for bundle in prior.bundles]).T
-    first, second = (members[:, random.integers(len(prior.bundles), size=shape[1])] for _ in range(2))
-    return first | (second & (random.random(shape[1]) < 0.3)) | (random.random(shape) < 0.3 / shape[0])
 
 
 def _shortlist(losses: Array, among: Array, size: int, random: np.random.Generator) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -33,9 +32,6 @@ class _Tethered(Objective):
         stretch, slopes = values - points[-1], slopes[list(free)]
         matrices = matrices + 2 * self.stiffness * slopes.T[:, :, None] * slopes.T[:, None, :]
         return loss + self.stiffness * stretch**2, gradient + 2 * self.stiffness * stretch * slopes, matrices
-
-    def thinned(self, rows: int) -> Self:
-        return self
 
 
 class TetherTracer(Tracer):

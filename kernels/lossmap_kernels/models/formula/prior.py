@@ -16,7 +16,6 @@ from lossmap_kernels.objective.misfit import precisions
 from lossmap_kernels.objective.prior import Guess, Oddness, Prior
 from lossmap_kernels.symbolic.anatomy import leaves, slope_in_column
 from lossmap_kernels.symbolic.calculus import derivative, linear_subset
-from lossmap_kernels.symbolic.chains import terms
 from lossmap_kernels.symbolic.graph import Node, apply, mask, walk
 from lossmap_kernels.threads import once
 
@@ -44,13 +43,6 @@ class FormulaPrior(Prior):
     @once
     def frequencies(self) -> Free:
         return tuple(step.parameter for step in self._steps if step.goal == "frequency")
-
-    @once
-    def bundles(self) -> list[Free]:
-        parts = [node for node in walk([self.model]) if node.has_rows and node.op not in ("add", "sub")]
-        shaped = [part for part in (*terms(self.model), *parts) if part.parameters & mask(self.shaping)]
-        found = [tuple(k for k in self.free if part.parameters >> k & 1) for part in shaped]
-        return list(dict.fromkeys(found)) or [self.free]
 
     def draw(self, points: Array, redrawn: Array, random: np.random.Generator, residuals: Array) -> Array:
         points, count = points.copy(), points.shape[1]

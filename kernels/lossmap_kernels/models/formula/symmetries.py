@@ -12,7 +12,7 @@ from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.objective import Free
 from lossmap_kernels.symbolic.anatomy import leaves
 from lossmap_kernels.symbolic.calculus import jacobian
-from lossmap_kernels.symbolic.chains import factors, terms
+from lossmap_kernels.symbolic.chains import terms
 from lossmap_kernels.symbolic.graph import Node, mask, parameter, rewrite, walk
 
 _MOST = 200
@@ -48,24 +48,15 @@ def swaps(model: Node, shaping: Free) -> list[Swap]:
     """Parameters to exchange: each pair, and those of two parts of the same shape."""
     found = [Swap((j,), (k,)) for j, k in islice(combinations(shaping, 2), _MOST)]
     alike = defaultdict(list)
-    for part in _parts(model):
-        alike[_shape(part)].append(leaves([part], "parameter"))
+    for part in walk([model]):
+        if (part.parameters & mask(shaping)).bit_count() > 1:
+            alike[_shape(part)].append(leaves([part], "parameter"))
     for group in alike.values():
         for first, second in islice(combinations(group, 2), _MOST):
             pairs = [(j, k) for j, k in zip(first, second, strict=True) if j != k and {j, k} <= set(shaping)]
             if pairs:
                 found.append(Swap(*zip(*pairs, strict=True)))
     return list(dict.fromkeys(found))
-
-
-def _parts(model: Node) -> list[Node]:
-    """The terms of every sum, and their factors."""
-    nodes, parts = walk([model]), set()
-    for node in nodes:
-        if node.op in ("add", "sub", "mul", "div"):
-            for term in terms(node):
-                parts |= {term, *(factor for factor, _ in factors(term))}
-    return [node for node in nodes if node in parts or -node in parts]
 
 
 def _shape(part: Node) -> Node:
