@@ -305,14 +305,15 @@ def test_a_large_surface_in_three_dimensions_is_thinned_read_truly_and_reset(pag
     assert [a, b] == pytest.approx(page.evaluate("heard.at(-1)"), rel=0.02, abs=0.02) and -9 < b < -0.11
     assert loss == pytest.approx(a**2 + np.log(-b) ** 2, rel=1e-3)
 
-    eye = f"{scene}.getCamera().eye"
-    first = page.evaluate(eye)
+    # Plotly turns on at a drag's speed until the next frame. Sideways, that may come full circle.
+    height = f"{scene}.getCamera().eye.z"
+    first = page.evaluate(height)
     page.mouse.down()
-    page.mouse.move(x + 90, y)
+    page.mouse.move(x, y + 90, steps=3)
     page.mouse.up()
-    page.wait_for_function(f"(x) => Math.abs({eye}.x - x) > 0.2", arg=first["x"])
+    page.wait_for_function(f"(z) => {height} > z + 0.2", arg=first)
     press(page, "Reset zoom")
-    page.wait_for_function(f"(x) => Math.abs({eye}.x - x) < 1e-6", arg=first["x"])
+    page.wait_for_function(f"(z) => Math.abs({height} - z) < 1e-6", arg=first)
     press(page, "Contours")
 
 
