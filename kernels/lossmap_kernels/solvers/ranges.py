@@ -48,7 +48,7 @@ class Range(NamedTuple):
             low, high = low - centre, high - centre
         if max(-low, high) < _LOPSIDED * min(-low, high):
             low, high = -max(-low, high), max(-low, high)
-        below = round((count - 1) * low / (low - high)) if high > low else 0
+        below = round((count - 1) * np.nan_to_num(low / (low - high)))
         steps = np.arange(count) - below
         step = max(-low / below if below else 0, high / steps[-1] if steps[-1] else 0)
         return np.sort(centre * np.exp(step * steps)) if log else centre + step * steps
