@@ -32,10 +32,10 @@ class Heights:
         self, loss: RowLoss, columns: Sequence[Array], extremes: Extremes, is_linear_in_y: bool
     ) -> None:
         self.term, read = _with_origins(loss.term), leaves([loss.model], "column")
-        if len(columns[0]) <= FEW_ROWS:
-            self.boxes = {k: Enclosure.at(values[:, None]) for k, values in enumerate(columns)}
-            return
         self.boxes = {k: Enclosure(*ends) for k, ends in extremes.items()}
+        if len(columns[0]) <= FEW_ROWS:
+            self.boxes |= {k: Enclosure.at(values[:, None]) for k, values in enumerate(columns)}
+            return
         if parts := _PARTS.get(len(read)):
             lattice = np.indices([parts] * len(read)).reshape(len(read), -1, 1)
             for k, places in zip(read, lattice, strict=True):
@@ -48,7 +48,7 @@ class Heights:
         """For each of the cases that lie along the parameters' one dimension."""
         count = max(np.size(each.low) for each in parameters)
         heights = enclose([self.term], self.boxes, parameters)[0].certain_height
-        return np.broadcast_arrays(heights, np.empty(count))[0].reshape(-1, count).max(axis=0)
+        return (heights + np.zeros(count)).reshape(-1, count).max(axis=0)
 
 
 @lru_cache(maxsize=256)
