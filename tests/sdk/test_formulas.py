@@ -145,6 +145,8 @@ def test_a_saved_landscape_predicts_with_the_parameters_that_it_holds(
 ):
     land = lossmap.compute(DECAY, "a*x", **ONE_CELL)
     land.model.formula, land.model.columns, land.argmin.params = formula, columns, params
+    axis = next(iter(params))
+    land.axes, land.scales = {axis: land.axes["a"]}, {axis: "linear"}
     land.save(tmp_path / "land.npz")
     np.testing.assert_allclose(lossmap.load(tmp_path / "land.npz").predict(DECAY), expected, rtol=1e-14)
 
