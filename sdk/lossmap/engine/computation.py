@@ -11,9 +11,9 @@ import numpy as np
 
 from lossmap.engine.devices import host_backend, plan_on
 from lossmap.engine.explanation import explain
-from lossmap.engine.findings import as_point, first_landscape
+from lossmap.engine.findings import Survey, as_point, first_landscape
 from lossmap.engine.milestones import kept_fit, progressing
-from lossmap.engine.minima import add_basins, list_minima
+from lossmap.engine.minima import add_basins, add_minima
 from lossmap.engine.model import Problem, Sources
 from lossmap.engine.paths import follow
 from lossmap.engine.placing import is_better, place_grid, search_for_optimum
@@ -104,30 +104,29 @@ def _run(plan: Plan, execution: Execution) -> Landscape:
     if "search" in plan.stages:
         search = partial(search_for_optimum, plan.problem_of("search"))
         searched = kept_fit(execution, "search", plan.stages["search"], search)
-    land, grid, minima = _survey(plan, searched, execution)
-    for _ in range(_MOST_MOVES if any(values is None for values in problem.ranges) else 0):
-        assert searched is not None and minima is not None
-        if not is_better(grid.objective, problem.prior(), minima, searched):
+    survey = _survey(plan, searched, execution)
+    for _ in range(_MOST_MOVES if problem.rangeless else 0):
+        assert searched is not None and survey.minima is not None
+        if not is_better(survey.objective, problem.prior(), survey.minima, searched):
             break
-        searched = minima.of([0])  # The grid has turned up a better optimum, so it moves there.
-        land, grid, minima = _survey(plan, searched, execution)
+        searched = survey.minima.of([0])  # The grid has turned up a better optimum, so it moves there.
+        survey = _survey(plan, searched, execution)
 
     if request.basins:
-        sweep = BasinSweep(plan.moved(grid, "basins"), request.basins.settings())
+        sweep = BasinSweep(plan.moved(survey.grid, "basins"), request.basins.settings())
         seconds = plan.stages["basins"]
         task = TileTask(sweep, sweep.tiling(seconds, execution.workers))
-        layers = run_sweep(_stage("basins", problem, grid), task, execution, seconds).arrays
-        add_basins(land, problem, grid, minima, layers)
-    elif minima:
-        land.minima = list_minima(problem, grid, minima)[0]
+        add_basins(survey, run_sweep(_stage("basins", problem, survey.grid), task, execution, seconds).arrays)
+    elif survey.minima:
+        add_minima(survey, survey.minima)
 
     if problem.model.is_fitted:
-        is_bare = not searched and land.minima is None and not plan.runs
-        explain(land, problem, grid, minima, wants_derivatives=not (is_bare and grid.objective.reads_rows))
-    return land
+        is_bare = not searched and survey.land.minima is None and not plan.runs
+        explain(survey, wants_derivatives=not (is_bare and survey.objective.reads_rows))
+    return survey.land
 
 
-def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Landscape, Grid, Fit | None]:
+def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> Survey:
     """The surface and the runs of descent, and the minima that they lead to."""
     problem, stages, request = plan.problem, plan.stages, plan.problem.model.request
     grid, scales, searched = place_grid(plan.problem_of("search"), searched)
@@ -145,15 +144,14 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     confirm_lowest(surface, swept, execution)
     loss, kept = swept.arrays.get("loss"), swept.arrays if request.surface else {}
     land = first_landscape(problem, grid, scales, surface.name, swept.summary, kept)
-    argmin = as_point(land.argmin)
+    survey = Survey(land, problem, grid)
 
-    for stage, run in plan.runs.items():
-        path, notes = follow(problem, plan.moved(grid, stage), argmin, run, stage, execution, stages[stage])
-        land.descent.append(path)
-        land.notes += notes
+    for stage in plan.runs:
+        follow(survey, plan, stage, execution)
     if "polish" not in stages:
-        return land, grid, None
-    prior, hollows = problem.prior(grid.free), _hollows(surface, loss) if wants_hollows else []
+        return survey
+    prior, argmin = survey.prior, survey.point
+    hollows = _hollows(surface, loss) if wants_hollows else []
     ends = [as_point(path) for path in land.descent if path.loss[-1] < land.argmin.loss]
     known = [*(searched.points.T if searched else ()), argmin, *filter(prior.bounds.hold, ends)]
     if prior.guess and not searched:
@@ -161,7 +159,7 @@ def _survey(plan: Plan, searched: Fit | None, execution: Execution) -> tuple[Lan
     grid, starts = plan.moved(grid, "polish"), np.column_stack(known)
     name = _stage(f"minima-{_digest([starts.ravel()])}", problem, grid)
     polish = partial(find_minima, grid, prior, starts, hollows)
-    return land, grid, kept_fit(execution, name, stages["polish"], polish)
+    return Survey(land, problem, grid, kept_fit(execution, name, stages["polish"], polish))
 
 
 def _hollows(surface: Surface, loss: Array | None) -> list[list[int]]:
@@ -182,7 +180,7 @@ def _hollows(surface: Surface, loss: Array | None) -> list[list[int]]:
 
 def _stage(name: str, problem: Problem, grid: Grid) -> str:
     """The name of a sweep. A job that resumes must not take tiles from ranges that were chosen otherwise."""
-    chosen = [values for values, given in zip(grid.axes, problem.ranges, strict=True) if given is None]
+    chosen = [grid.axes[k] for k in problem.rangeless]
     return f"{name}-{_digest(chosen)}" if chosen else name
 
 

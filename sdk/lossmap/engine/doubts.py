@@ -1,21 +1,13 @@
 """Notes on whatever speaks against taking an optimum at its word."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
-from lossmap.engine.findings import as_point
-from lossmap.engine.model import Problem
+from lossmap.engine.findings import Survey, as_point
 from lossmap.engine.prediction import predict_from
-from lossmap.landscape import Landscape
-from lossmap.schema.reply import Minimum, Note
-from lossmap_kernels.arrays import Array, nudged
+from lossmap.schema.reply import Minimum
+from lossmap_kernels.arrays import nudged
 from lossmap_kernels.errors import listing
 from lossmap_kernels.objective.densities import Support
 from lossmap_kernels.objective.misfit import misfit
-from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import is_same, plainest
-from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.minima import rival_rise
 from lossmap_kernels.solvers.runaway import Runaway
 from lossmap_kernels.solvers.tuning import false_alarm
@@ -32,37 +24,36 @@ def _values(params: dict[str, float]) -> str:
     return listing((f"{name} = {value:.6g}" for name, value in params.items()), 6)
 
 
-def no_optimum(problem: Problem, runaway: Runaway) -> Note:
-    names, moves = problem.model.roles.moving, []
+def note_no_optimum(survey: Survey, runaway: Runaway) -> None:
+    moves = []
     for which, one, several in (
         (runaway.growing, "grows without bound", "grow without bound"),
         (runaway.vanishing, "tends to zero", "tend to zero"),
     ):
         if which:
-            moves.append(f"{listing(names[k] for k in which)} {one if len(which) == 1 else several}")
+            moves.append(f"{listing(survey.names[k] for k in which)} {one if len(which) == 1 else several}")
     cause, remedy = "", "The data show only that limit of the model: fix a parameter, or fit a simpler model."
-    if problem.model.request.objective is not None:
+    if survey.request.objective is not None:
         remedy = "Bounds would give it one."
-    elif problem.summary.loss == "nll":
+    elif survey.land.model.loss == "nll":
         remedy = "Check that the density integrates to 1 at any parameters, and bound widths and shares."
-    elif problem.parts.train.kind.target == "probability":
+    elif survey.objective.kind.target == "probability":
         cause = "The classes are separated, in all or some of the rows. "
         remedy = "The boundary between them can still be used, but not the probabilities."
     message = (
         f"{cause}There is no optimum: the loss never rises as {' and '.join(moves)}. The values given are "
         f"only a point on the way, and have no standard errors. {remedy}"
     )
-    return Note(code="no_optimum", message=message)
+    survey.note("no_optimum", message)
 
 
-def rivals(land: Landscape, problem: Problem, grid: Grid, prior: Prior) -> Iterator[Note]:
+def note_rivals(survey: Survey) -> None:
     """Other minima that the data cannot tell from the optimum, and that mean something else."""
-    assert land.optimum is not None and land.minima is not None
-    best, loss = as_point(land.optimum), land.optimum.loss
-    errors: Array | float = 3 * np.array(list(land.optimum.stderr.values())) if land.optimum.stderr else 0
-    equal = nudged(loss, 1e-7) + grid.objective.negligible
-    level = equal + (rival_rise(grid.objective, loss, len(grid.free)) if land.confidence else 0)
-    for minimum in [each for each in land.minima[1:] if each.loss <= level][:_MOST_RIVALS]:
+    land, objective, prior, best = survey.land, survey.objective, survey.prior, survey.point
+    errors = 0 if survey.errors is None else 3 * survey.errors
+    equal = nudged(survey.loss, 1e-7) + objective.negligible
+    level = equal + (rival_rise(objective, survey.loss, len(survey.grid.free)) if land.confidence else 0)
+    for minimum in [each for each in (land.minima or [])[1:] if each.loss <= level][:_MOST_RIVALS]:
         point = as_point(minimum)
         is_exchanged = any(is_same(point, twin) for twin in prior.exchanges(best).T)
         if is_exchanged or not is_same(plainest(prior, best), plainest(prior, point), errors):
@@ -74,98 +65,89 @@ def rivals(land: Landscape, problem: Problem, grid: Grid, prior: Prior) -> Itera
                 f"{_values(differing)}.{doubt * bool(land.confidence)} It is among the minima; a guess or a "
                 "range picks one."
             )
-            yield Note(code="rival_optimum", message=message)
+            survey.note("rival_optimum", message)
             return
 
 
-def chance_waves(land: Landscape, problem: Problem, grid: Grid, prior: Prior) -> Iterator[Note]:
+def note_chance_waves(survey: Survey) -> None:
     """Among very many frequencies one always fits the noise, with errors that look small."""
-    assert land.optimum is not None
-    if not land.confidence or grid.objective.kind.target != "number":
+    if not survey.land.confidence or survey.objective.kind.target != "number":
         return
-    for k in prior.frequencies:
-        chance = false_alarm(grid.objective, prior, as_point(land.optimum), k)
+    for k in (prior := survey.prior).frequencies:
+        chance = false_alarm(survey.objective, prior, survey.point, k)
         if chance > _FALSE_ALARM and k not in prior.guess:
             message = (
-                f"The wave of {problem.model.roles.moving[k]} may be noise: among all the frequencies that "
-                f"were tried, noise alone fits this well about {chance:.0%} of the time. Its standard errors "
-                "take the wave for real."
+                f"The wave of {survey.names[k]} may be noise: among all the frequencies that were tried, "
+                f"noise alone fits this well about {chance:.0%} of the time. Its standard errors take the "
+                "wave for real."
             )
-            yield Note(code="false_alarm", message=message)
+            survey.note("false_alarm", message)
             return
 
 
-def poor_fit(land: Landscape, problem: Problem, grid: Grid) -> Iterator[Note]:
+def why_poor(survey: Survey) -> str | None:
+    """The words of a note, if the fit is poor."""
     from scipy.special import chdtrc
 
-    assert land.optimum is not None
-    objective, point = grid.objective, as_point(land.optimum)
-    kind, rows, freedom = objective.kind, objective.rows, len(objective.rows) - len(grid.free)
+    objective, point, free = survey.objective, survey.point, survey.grid.free
     if objective.unpenalised and not has_likelihood(objective):
-        return  # It is meant to fit less well.
+        return None  # It is meant to fit less well.
+    kind, rows, freedom = objective.kind, objective.rows, len(objective.rows) - len(free)
     freedom += objective.constraints
-    if freedom < 1 or not problem.prior(grid.free).bounds.inside(point, grid.free):
-        return
+    if freedom < 1 or not survey.prior.bounds.inside(point, free):
+        return None
     known_noise = kind.likelihood == "deviance" or (kind.likelihood == "normal" and rows.sigma is not None)
-    total = land.optimum.loss / objective.scale
+    total = survey.loss / objective.scale
     # The deviance of small counts is up to a sixth above χ², so it takes a clear excess.
     if known_noise and rows.weights is None and total > 1.5 * freedom and chdtrc(freedom, total) < _CHANCE:
         name, noise = "χ²", "sigma is too small"
         if kind.likelihood == "deviance":
             name, noise = "The deviance", "the counts scatter more than Poisson's"
-        message = (
+        return (
             f"The fit is poor: {name}/dof is {total / freedom:.3g}, where a right model gives about 1. "
             f"Either the model is wrong or {noise}. In both cases the standard errors are too small."
         )
-        yield Note(code="poor_fit", message=message)
-    elif kind.target == "number" and misfit(objective.thinned(20_000), point, surely=True) > _SURE_STRUCTURE:
-        message = (
+    if kind.target == "number" and misfit(objective.thinned(20_000), point, surely=True) > _SURE_STRUCTURE:
+        return (
             "The fit is poor: the residuals run above and below it in stretches, as noise does not. Either "
             "the model misses something or the noise is correlated. In both cases any standard errors are "
             "too small."
         )
-        yield Note(code="poor_fit", message=message)
+    return None
 
 
-def lower_elsewhere(land: Landscape, grid: Grid) -> Minimum | None:
+def lower_elsewhere(survey: Survey) -> Minimum | None:
     """The lowest point known beyond the grid and within the bounds, if the best inside is a side valley."""
-    best = land.optimum or land.argmin
-    if not (land.descent or land.minima) or not grid.is_inside(as_point(best)):
+    land, grid, objective = survey.land, survey.grid, survey.objective
+    if not (land.descent or land.minima) or not grid.is_inside(survey.point):
         return None  # On an edge it is no valley, and has a note of its own.
     runs = [path for path in land.descent if path.status != "diverged"]
     known = [*(Minimum(params=path.params, loss=path.loss[-1]) for path in runs), *(land.minima or ())]
-    level = nudged(best.loss, -1e-6) - grid.objective.negligible
-    lower = [
-        each
-        for each in known
-        if each.loss < level
-        and grid.objective.bounds.hold(as_point(each))
-        and not grid.bounds.hold(as_point(each))
-    ]
-    return min(lower, key=lambda each: each.loss, default=None)
+    level = nudged(survey.loss, -1e-6) - objective.negligible
+    lower = [each for each in known if each.loss < level and objective.bounds.hold(as_point(each))]
+    outside = [each for each in lower if not grid.bounds.hold(as_point(each))]
+    return min(outside, key=lambda each: each.loss, default=None)
 
 
-def rules_out(lower: Minimum, optimum: Minimum, grid: Grid) -> bool:
+def rules_out(survey: Survey, lower: Minimum) -> bool:
     """Whether the data prefer a lower point so clearly that errors about the optimum would mean nothing."""
-    objective = grid.objective
-    return has_likelihood(objective) and (
-        optimum.loss - lower.loss > rival_rise(objective, lower.loss, len(grid.free))
-    )
+    objective, gain = survey.objective, survey.loss - lower.loss
+    return has_likelihood(objective) and gain > rival_rise(objective, lower.loss, len(survey.grid.free))
 
 
-def lower_outside(land: Landscape, lower: Minimum, is_ruled_out: bool) -> Note:
+def note_lower(survey: Survey, lower: Minimum, is_ruled_out: bool) -> None:
     lack = " That is only a side valley, so it has no standard errors or confidence levels." * is_ruled_out
     message = (
-        f"A lower point lies outside the grid: the loss is {lower.loss:.6g} at "
-        f"{_values(lower.params)}, against {(land.optimum or land.argmin).loss:.6g} within it.{lack} Move or "
-        "widen the ranges to hold it, or rule it out with bounds."
+        f"A lower point lies outside the grid: the loss is {lower.loss:.6g} at {_values(lower.params)}, "
+        f"against {survey.loss:.6g} within it.{lack} Move or widen the ranges to hold it, or rule it out "
+        "with bounds."
     )
-    return Note(code="lower_outside", message=message)
+    survey.note("lower_outside", message)
 
 
-def not_normalised(land: Landscape, problem: Problem) -> Iterator[Note]:
+def note_unnormalised(survey: Survey) -> None:
     """For a density of one column, over the span of which it should come to nearly 1."""
-    rows = problem.parts.train.rows
+    land, rows = survey.land, survey.problem.parts.train.rows
     if land.model.loss != "nll" or len(land.model.columns) != 1 or land.model.labels or len(rows) < 20:
         return
     support = Support(rows.take(rows.inputs[0]), 2000)
@@ -175,4 +157,4 @@ def not_normalised(land: Landscape, problem: Problem) -> Iterator[Note]:
             f"The density is not normalised: over the span of the rows it integrates to {area:.3g}. If the "
             "missing factor depends on the parameters, the fit is wrong."
         )
-        yield Note(code="not_normalised", message=message)
+        survey.note("not_normalised", message)

@@ -2,18 +2,40 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite, prod
-from typing import Any
 
 import numpy as np
 
 from lossmap.engine.model import Problem
-from lossmap.engine.roles import Roles
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Argmin, DescentPath, Minimum, Note, Run
 from lossmap_kernels.arrays import Array, extremes
 from lossmap_kernels.errors import InputError, listing
+from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.grid import Grid
+from lossmap_kernels.solvers.refit import Fit
 from lossmap_kernels.sweep import Cell, Summary
+
+
+class Survey:
+    """A swept grid and what has been found on it, which the later stages read and add to."""
+
+    errors: Array | None = None
+    """The standard errors, once they are known."""
+
+    def __init__(self, land: Landscape, problem: Problem, grid: Grid, minima: Fit | None = None) -> None:
+        self.land, self.problem, self.grid, self.minima = land, problem, grid, minima
+        self.objective, self.request = grid.objective, problem.model.request
+        self.names = problem.model.roles.moving
+        # The best point: the lowest minimum, or else the lowest cell.
+        self.point = minima.points[:, 0].copy() if minima else as_point(land.argmin)
+        self.loss = minima.loss[0] if minima else land.argmin.loss
+
+    @property
+    def prior(self) -> Prior:
+        return self.problem.prior(self.grid.free)
+
+    def note(self, code: str, message: str) -> None:
+        self.land.notes.append(Note(code=code, message=message))
 
 
 def first_landscape(
@@ -27,11 +49,6 @@ def first_landscape(
             "and check the data."
         )
     axes = {axis.name: values for axis, values in zip(roles.axes, grid.axes, strict=True)}
-    scale_of: dict[str, Any] = dict(zip(axes, scales, strict=True))
-    # A range that was chosen around the optimum has no better fit beyond its edge.
-    given = {
-        name: axes[name] for name, values in zip(axes, problem.ranges, strict=True) if values is not None
-    }
     argmins = {layer: _argmin(cell, layer, axes, roles.profiled) for layer, cell in best.items()}
     profiled = {name: arrays.pop(f"profiled_{k}") for k, name in enumerate(roles.profiled) if arrays}
     run = Run(
@@ -45,7 +62,7 @@ def first_landscape(
     )
     land = Landscape(
         axes=axes,
-        scales=scale_of,
+        scales=dict(zip(axes, scales, strict=True)),
         kind="profile" if roles.profiled else "slice" if len(axes) < problem.model.size else "surface",
         model=problem.summary,
         **arrays,
@@ -55,7 +72,7 @@ def first_landscape(
         notes=[
             *problem.notes,
             *_non_finite_notes(summary, run.cells),
-            *_edge_notes(given, scale_of, argmins["loss"], roles),
+            *_edge_notes(problem, scales, argmins["loss"]),
             *_refit_notes(summary, run.cells, roles.profiled),
         ],
         run=run,
@@ -102,17 +119,18 @@ def _non_finite_notes(summary: Summary, cells: int) -> Iterator[Note]:
             yield Note(code="non_finite_cells", message=message)
 
 
-def _edge_notes(
-    axes: Mapping[str, Array], scales: Mapping[str, str], argmin: Argmin, roles: Roles
-) -> Iterator[Note]:
-    edges = {}
-    for name, values in axes.items():
+def _edge_notes(problem: Problem, scales: list[str], argmin: Argmin) -> Iterator[Note]:
+    roles, edges = problem.model.roles, {}
+    for name, values, scale in zip(argmin.params, problem.ranges, scales, strict=False):
+        if values is None:  # A range that was chosen around the optimum has no better fit beyond its edge.
+            continue
         at, (low, high) = argmin.params[name], extremes(values)
         least, most = roles.ends(name)
         if low < high and at in (low, high) and least < at < most:
             other = high if at == low else low
-            beyond = at * (at / other) if scales[name] == "log" else 2 * at - other
-            edges[name] = range_text(name, *np.clip(sorted((other, beyond)), least, most))
+            beyond = at * (at / other) if scale == "log" else 2 * at - other
+            start, stop = sorted((other, beyond))
+            edges[name] = range_text(name, max(start, least), min(stop, most))
     if edges:
         message = (
             f"The lowest cell is on the edge of the grid in {' and '.join(edges)}, so the best fit may lie "

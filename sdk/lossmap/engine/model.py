@@ -25,7 +25,6 @@ from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.tether import Measure
 from lossmap_kernels.sweep import Execution
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
-from lossmap_kernels.threads import once
 
 Checkpoints = Callable[[str], Mapping[str, Array]]
 """Gives the tensors of the checkpoint with an id."""
@@ -100,19 +99,15 @@ class Model(ABC):
         table, target = self.sources.table, self.taken.get("target")
         kind = LOSSES.get(self.choose_loss(table.column(target) if target else None).name)
         names = [*([target] if target else []), *self.columns, *self.loss_columns, *self.taken.values()]
-        label = target if kind and self.takes_labels(kind) else None
+        label = target if kind and kind.target == "probability" else None  # It may be text.
         return select(table, names, missing=self.request.missing, label=label, categorical=self.categorical)
-
-    def takes_labels(self, kind: LossKind) -> bool:
-        """Whether the target may be text."""
-        return kind.target in ("probability", "class")
 
     def arrays(self, selection: Selection, kind: LossKind) -> tuple[tuple[Array, ...], Array]:
         """The inputs and the targets, as the objective takes them."""
         selection.require_flat()
         columns = selection.columns
         targets = columns[self.taken["target"]] if "target" in self.taken else np.zeros(selection.rows)
-        return tuple(columns[name] for name in self.columns), targets
+        return tuple(columns[name] for name in dict.fromkeys([*self.columns, *self.loss_columns])), targets
 
     def own_costs(self, parts: Parts) -> tuple[dict[str, float], int]:
         """The seconds of each stage of `lay_out`, and the bytes that it adds to the reply."""
@@ -155,19 +150,21 @@ class Problem:
     findings: dict[str, Any] = field(default_factory=dict)
     """Fields of the reply that the model fills."""
     derived: Mapping[str, Measure] = field(default_factory=dict)
+    _priors: dict[Free, Prior] = field(default_factory=dict, init=False)
+
+    @property
+    def rangeless(self) -> list[int]:
+        """The axes whose ranges are to be chosen."""
+        return [k for k, values in enumerate(self.ranges) if values is None]
 
     def prior(self, free: Free | None = None) -> Prior:
         """Within the ranges that the request gives. By default for all that has room to move in them."""
-        bounds = self.parts.train.bounds.within(self.ranges)
-        if (free := bounds.free if free is None else free) not in self._priors:
-            roles = self.model.roles
+        train, roles = self.parts.train, self.model.roles
+        free = train.bounds.within(self.ranges).free if free is None else free
+        if free not in self._priors:
             guess = {k: roles.guess[name] for k, name in enumerate(roles.moving) if name in roles.guess}
-            self._priors[free] = self.parts.train.prior(free, bounds, guess)
+            self._priors[free] = train.prior(free, train.bounds.within(self.ranges), guess)
         return self._priors[free]
-
-    @once
-    def _priors(self) -> dict[Free, Prior]:
-        return {}
 
     def named(self, point: Array) -> dict[str, float]:
         return dict(zip(self.model.roles.moving, point.tolist(), strict=True))

@@ -4,9 +4,9 @@ from hashlib import sha256
 
 import numpy as np
 
-from lossmap.engine.model import Problem
-from lossmap.schema.reply import DescentPath, Note
-from lossmap.schema.runs import Descent
+from lossmap.engine.findings import Survey
+from lossmap.engine.plan import Plan
+from lossmap.schema.reply import DescentPath
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.solvers.curvature import stable_rate
@@ -17,20 +17,12 @@ from lossmap_kernels.solvers.trail import Trail
 from lossmap_kernels.sweep import Execution
 
 
-def follow(
-    problem: Problem,
-    grid: Grid,
-    argmin: Array,
-    run: Descent,
-    field: str,
-    execution: Execution,
-    seconds: float,
-) -> tuple[DescentPath, list[Note]]:
-    """`seconds` is the run's part of the computation's estimate."""
+def follow(survey: Survey, plan: Plan, field: str, execution: Execution) -> None:
+    problem, grid, run = survey.problem, plan.moved(survey.grid, field), plan.runs[field]
     roles, count, settings = problem.model.roles, len(grid.axes), run.settings()
-    start = np.zeros(count) if len(run.start) == count else default_start(grid, argmin)
+    start = np.zeros(count) if len(run.start) == count else default_start(grid, survey.point)
     start = np.array([run.start.get(axis.name, at) for axis, at in zip(roles.axes, start, strict=True)])
-    path = kept_descent(grid, settings, grid.points_at(start[:, None])[:, 0], execution, seconds)
+    path = kept_descent(grid, settings, grid.points_at(start[:, None])[:, 0], execution, plan.stages[field])
     if not np.isfinite(path.loss[0]):
         raise InputError(f"{field}.start: the loss is not finite there. Start where the model is defined.")
     reply = DescentPath(
@@ -43,8 +35,10 @@ def follow(
         test_loss=problem.test_losses(path.points),
         profiled=dict(zip(roles.profiled, path.points[count:].copy(), strict=True)) or None,
     )
-    went_wrong = path.status == "diverged" or has_overshot(settings, path)
-    return reply, [_mishap(grid, settings, path, field)] if went_wrong else []
+    survey.land.descent.append(reply)
+    if path.status == "diverged" or has_overshot(settings, path):
+        code = "diverged" if path.status == "diverged" or settings.rule.rate is None else "overshot"
+        survey.note(code, f"{field} ({settings.rule.name}) {_mishap(grid, settings, path, code)}")
 
 
 def kept_descent(
@@ -66,17 +60,13 @@ def kept_descent(
     return path
 
 
-def _mishap(grid: Grid, settings: RunSettings, path: Path, field: str) -> Note:
-    """Of a run that diverged or overshot, with a rate that does neither."""
-    run, rate = f"{field} ({settings.rule.name})", settings.rule.rate
-    if rate is None:
-        return Note(code="diverged", message=f"{run} went downhill until the loss overflowed.")
-    code, end = (
-        ("diverged", ".") if path.status == "diverged" else ("overshot", ", and ended above its start.")
-    )
-    message = f"{run} {code} at a learning rate of {rate:g}{end}"
+def _mishap(grid: Grid, settings: RunSettings, path: Path, verb: str) -> str:
+    """How a run diverged or overshot, with a rate that does neither."""
+    if (rate := settings.rule.rate) is None:
+        return "went downhill until the loss overflowed."
+    message = f"{verb} at a learning rate of {rate:g}{', and ended above its start' * (verb == 'overshot')}."
     if is_plain(settings) and (limit := stable_rate(grid)):
         message += f" On this problem it is stable below 2/λmax = {limit:.6g}."
     if lower := working_rate(grid, settings, path.points[:, 0]):
-        return Note(code=code, message=f"{message} Try a learning rate of {lower:g}.")
-    return Note(code=code, message=f"{message} Try gd with no learning rate, so that it finds its own.")
+        return f"{message} Try a learning rate of {lower:g}."
+    return f"{message} Try gd with no learning rate, so that it finds its own."

@@ -46,7 +46,7 @@ def place_grid(problem: Problem, searched: Fit | None) -> tuple[Grid, list[str],
     scales: list[str] = [axis.scale for axis in given]
     if searched is None:
         return Grid(objective, list(axes.values())), scales, None
-    prior, wanted = problem.prior(), [k for k in range(len(given)) if k not in axes]
+    prior, wanted = problem.prior(), problem.rangeless
     searched.points[:, 0] = optimum = polish(objective, searched.points[:, 0], prior.free, prior.bounds)
     if problem.model.request.objective is not None:
         ranges = ranges_around(searched.points, wanted)

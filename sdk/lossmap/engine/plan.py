@@ -50,9 +50,10 @@ class Plan:
     refits_by_steps: bool
     """Whether there are profiled parameters that cannot be solved for at once."""
     own_bytes: int
-    shortcut: str | None
+    method: str
+    """The surface's. Where that waits for a search, it is the likely one."""
     shrinkage: float
-    """The one that its fits are expected to take, and how many times fewer rows that is worth."""
+    """How many times fewer rows the shortcut is worth that its fits are expected to take."""
     elsewhere: Mapping[str, Problem] = field(default_factory=dict)
     """For the stages that run on another back end than the surface."""
 
@@ -73,11 +74,6 @@ class Plan:
         surface /= sum(method.seconds for method in self.methods) or 1
         rest = sum(stages.values()) if train.reads_rows else stages.get("polish", 0)
         return surface + self.shrinkage * rest
-
-    @property
-    def method(self) -> str:
-        """The surface's. Where that waits for a search, it is the likely one."""
-        return self.shortcut if self.shortcut and surface_waits(self.problem) else self.methods[0].name
 
     def estimate(self, settings: Settings) -> Estimate:
         problem, request = self.problem, self.problem.model.request
@@ -106,7 +102,7 @@ def kernels_of(stage: str) -> int:
 
 def surface_waits(problem: Problem) -> bool:
     """Whether nothing can be certified before there are ranges, or values of the profiled parameters."""
-    return bool(problem.model.roles.profiled) or any(values is None for values in problem.ranges)
+    return bool(problem.model.roles.profiled or problem.rangeless)
 
 
 def passes(problem: Problem, runs: dict[str, Descent]) -> float:
@@ -115,7 +111,7 @@ def passes(problem: Problem, runs: dict[str, Descent]) -> float:
     points = sum(run.steps for run in runs.values() if not run.batch_size)
     if request.basins and not request.basins.batch_size:
         points += cells * request.basins.steps
-    if request.wants_optimum or any(values is None for values in problem.ranges):
+    if request.wants_optimum or problem.rangeless:
         points += PASSES
     return 4 * (points + cells) if problem.model.roles.profiled else points
 
@@ -154,14 +150,15 @@ def make_plan(problem: Problem, backend: str, planners: list[Planner] | None = N
     if shortcut and "search" in stages:
         stages["search"] += _SEARCH_SECONDS * len(real.rows)
     shrinkage, problem = len(real.rows) / len(expected.train.rows), replace(problem, parts=parts)
-    return Plan(problem, planners, methods, runs, stages, refits_by_steps, own_bytes, shortcut, shrinkage)
+    method = shortcut if shortcut and surface_waits(problem) else methods[0].name
+    return Plan(problem, planners, methods, runs, stages, refits_by_steps, own_bytes, method, shrinkage)
 
 
 def _likely_shortcut(problem: Problem, train: Objective, count: float) -> tuple[str | None, float]:
     """The one that its fits should take, and the seconds of making it."""
     if may_condense(train, count) and train.is_condensable:
         return "condensed", _CONDENSING_SECONDS * len(train.rows)
-    is_tight = all(values is None for values in problem.ranges) and refits_every_cell(train, problem.shape)
+    is_tight = len(problem.rangeless) == len(problem.shape) and refits_every_cell(train, problem.shape)
     if is_tight and (seconds := likely_seconds(train, count)):
         return "interpolated", seconds
     return None, 0
@@ -183,7 +180,7 @@ def _fitting_costs(
 ) -> dict[str, float]:
     request, axes, cells = problem.model.request, len(problem.shape), prod(problem.shape)
     free, stages = train.everything, {}
-    rangeless = sum(values is None for values in problem.ranges) if problem.model.is_fitted else 0
+    rangeless = len(problem.rangeless) if problem.model.is_fitted else 0
     if rangeless or refits_by_steps:
         stages["search"] = search_seconds(train, free) + 20 * rangeless * train.normal_seconds(free, 2)
     if rangeless or request.wants_optimum:

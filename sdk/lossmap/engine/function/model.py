@@ -16,13 +16,12 @@ from lossmap.engine.model import Sources
 from lossmap.engine.roles import assign_roles, takes_leftovers
 from lossmap.landscape import Landscape
 from lossmap.schema.request import Loss, Request
-from lossmap.tables import Selection, Table, find_column, require_column, select
+from lossmap.tables import Table, find_column, require_column, select
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, listing
 from lossmap_kernels.models.function.objective import FunctionObjective
 from lossmap_kernels.objective import Objective, Rows
 from lossmap_kernels.symbolic.graph import column, parameter
-from lossmap_kernels.symbolic.losses import LossKind
 
 
 def _function(sources: Sources) -> Callable[..., Any]:
@@ -78,10 +77,6 @@ class FunctionModel(WrittenModel):
         inputs = dict.fromkeys([*self.columns, *self.loss_columns])
         self.column_leaves = {name: column(k) for k, name in enumerate(inputs, start=1)}
         self.prediction = parameter(self.size)
-
-    def arrays(self, selection: Selection, kind: LossKind) -> tuple[tuple[Array, ...], Array]:
-        _, targets = super().arrays(selection, kind)
-        return tuple(selection.columns[name] for name in self.column_leaves), targets
 
     def objective(self, rows: Rows, loss: Loss, reference: Array) -> Objective:
         whole = dict(zip(self.column_leaves, rows.inputs, strict=True))
