@@ -78,10 +78,6 @@ class _Outbox(io.RawIOBase):
         return chunks
 
 
-def write_npy_header(file: IO[bytes], array: Array) -> None:
-    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
-
-
 def stream_npz(arrays: Mapping[str, Array]) -> Iterator[Chunk]:
     """An npz file as views of the arrays' own memory. The same arrays always give the same bytes."""
     outbox = _Outbox()
@@ -89,7 +85,7 @@ def stream_npz(arrays: Mapping[str, Array]) -> Iterator[Chunk]:
         for name, array in arrays.items():
             array = np.asarray(array, order="C")
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
-                write_npy_header(entry, array)
+                np.lib.format.write_array_header_1_0(entry, np.lib.format.header_data_from_array_1_0(array))
                 content = array.reshape(-1).view(np.uint8).data
                 for first in range(0, len(content), _NPZ_BYTES):
                     entry.write(content[first : first + _NPZ_BYTES])

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import ceil, isfinite, log10
 
-from lossmap.account.networks import network_entries
+from lossmap.account.networks import network_entries, scores_text
 from lossmap.account.quantities import Ends, QuantityTable, quantity_table, statistics_texts
 from lossmap.account.verdict import verdict
 from lossmap.account.words import count, percent
 from lossmap.schema.landscape import LandscapeFields
-from lossmap.schema.reply import Argmin, DescentPath, ModelSummary
+from lossmap.schema.reply import DescentPath, ModelSummary
 from lossmap_kernels.errors import listing
 
 Entry = tuple[str, str | QuantityTable]
@@ -112,17 +112,10 @@ def _grid(land: LandscapeFields) -> Iterator[Entry]:
         yield "", f"refitting {listing(model.profile, 8)} at every cell"
 
 
-def _scores(cell: Argmin) -> str:
-    scores = [] if cell.accuracy is None else [f"accuracy {cell.accuracy:.1%}"]
-    scores += [] if cell.test_loss is None else [f"test loss {_number(cell.test_loss)}"]
-    scores += [] if cell.test_accuracy is None else [f"test accuracy {cell.test_accuracy:.1%}"]
-    return ", ".join(scores)
-
-
 def _argmins(land: LandscapeFields) -> Iterator[Entry]:
     argmin = land.argmin
     yield "Argmin", f"loss {_number(argmin.loss)} at {_point(land, argmin.params)}, cell {list(argmin.index)}"
-    if scores := _scores(argmin):
+    if scores := scores_text(argmin, ("accuracy", "test_loss", "test_accuracy")):
         yield "", scores
     if test := land.test_argmin:
         yield "Test", f"lowest test loss {_number(test.loss)} at {_point(land, test.params)}"

@@ -1,8 +1,9 @@
 """The words for a network's plane and for what was measured on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lossmap.schema.network_reply import NetworkResult, Projection, Scores, Spectrum
+from lossmap.schema.reply import Argmin
 from lossmap_kernels.errors import listing
 
 _DIRECTIONS = {
@@ -33,11 +34,11 @@ def point_name(point: Projection) -> str:
 
 def network_entries(network: NetworkResult) -> Iterator[tuple[str, str]]:
     yield "Weights", "; ".join([f"{network.size:,}, {directions_text(network)}", *holdings(network)])
-    yield "Centre", _scores(network.centre)
+    yield "Centre", scores_text(network.centre)
     points = network.points if len(network.points) <= _MOST_POINTS else []
     for place, point in enumerate(points):
         at = ", ".join(f"{name} = {value:.4g}" for name, value in point.params.items())
-        yield "" if place else "Points", f"{point_name(point)} at {at}: {_scores(point)}"
+        yield "" if place else "Points", f"{point_name(point)} at {at}: {scores_text(point)}"
     if network.barrier is not None:
         tested = "" if network.test_barrier is None else f", and {network.test_barrier:.6g} on the test rows"
         yield "Barrier", f"{network.barrier:.6g} above the chord between the checkpoints{tested}"
@@ -56,9 +57,9 @@ def spectrum_texts(spectrum: Spectrum) -> Iterator[str]:
         )
 
 
-def _scores(scores: Scores) -> str:
+def scores_text(scores: Scores | Argmin, names: Iterable[str] = Scores.model_fields) -> str:
     parts = ["loss not finite"] if scores.loss is None else []
-    for name in Scores.model_fields:
+    for name in names:
         if (value := getattr(scores, name)) is not None:
             parts.append(f"{name.replace('_', ' ')} {value:{'.1%' if 'accuracy' in name else '.6g'}}")
     return ", ".join(parts)

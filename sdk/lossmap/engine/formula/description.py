@@ -93,8 +93,8 @@ def _no_columns(formula: Formula, table: Table) -> list[str]:
 def _groups(reading: Reading, data: Table | None, settings: Settings) -> Groups:
     if data is None:
         raise InputError(
-            f"model: {reading.grouped[0].name} stands for a parameter for each group, which the names of "
-            "the columns alone do not show. Give 'data' or 'dataset'."
+            f"model: {next(iter(reading.grouped))} stands for a parameter for each group, which the names "
+            "of the columns alone do not show. Give 'data' or 'dataset'."
         )
     complete = select(data, reading.columns, missing="drop", categorical=reading.categorical)
     return Groups(reading.grouped, complete, settings)

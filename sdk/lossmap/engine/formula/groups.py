@@ -20,20 +20,21 @@ def members(grouping: Grouping, selection: Selection) -> list[str]:
 class Groups:
     """Rows are in one group where they agree in every column that a parameter is indexed by."""
 
-    def __init__(self, grouped: Sequence[Grouping], selection: Selection, settings: Settings) -> None:
+    def __init__(self, grouped: Mapping[str, Grouping], selection: Selection, settings: Settings) -> None:
         self.grouped, self.selection = grouped, selection
-        columns = list(dict.fromkeys(each.column for each in grouped))
+        columns = list(dict.fromkeys(each.column for each in grouped.values()))
         self._firsts, self.codes = selection.groups(columns)
         what = f"model: {listing(map(repr, columns))} splits the rows into {{}} groups"
         settings.check("max_groups", len(self._firsts), what, "Group by a column with fewer values")
-        self.families = {each.stem: members(each, selection) for each in grouped}
-        for name in (name for each in self.families.values() for name in each):
+        self.families = {each.stem: members(each, selection) for each in grouped.values()}
+        self._members = [name for each in self.families.values() for name in each]
+        for name in self._members:
             if len(name) > MAX_NAME or "\0" in name:
                 raise InputError(
                     f"model: a group's parameter would be called {name[:60]!r}, but a name has at most "
                     f"{MAX_NAME} characters, and no NUL. Change that label."
                 )
-        if (count := sum(map(len, self.families.values()))) > 2 * settings.max_groups:
+        if (count := len(self._members)) > 2 * settings.max_groups:
             raise LimitError(
                 f"model: its groups have {count:,} parameters, over the limit of {2 * settings.max_groups:,} "
                 "(2 × LOSSMAP_MAX_GROUPS). Share more of them, or fit the groups apart."
@@ -41,26 +42,20 @@ class Groups:
 
     def parameters(self, slots: Sequence[str]) -> list[str]:
         """The shared ones, and then the groups' own."""
-        own = {each.name for each in self.grouped}
-        return [
-            *(name for name in slots if name not in own),
-            *(name for each in self.families.values() for name in each),
-        ]
+        return [name for name in slots if name not in self.grouped] + self._members
 
     def places(self, slots: Sequence[str], parameters: Sequence[str]) -> Array:
         """For each group, which of the parameters fills each of the formula's names."""
         numbers = {name: number for number, name in enumerate(parameters)}
         places = np.tile([numbers.get(name, -1) for name in slots], (len(self._firsts), 1))
-        for name, stem, column in self.grouped:
+        for name, (stem, column) in self.grouped.items():
             codes = self.selection.categories[column].codes[self._firsts]
-            places[:, slots.index(name)] = np.array([numbers[member] for member in self.families[stem]])[
-                codes
-            ]
+            places[:, slots.index(name)] = np.take([numbers[each] for each in self.families[stem]], codes)
         return places
 
 
 def check_texts(reading: Reading, selection: Selection) -> None:
-    for _, column, text in reading.tests:
+    for column, text in reading.tests.values():
         if text not in (labels := selection.categories[column].labels):
             raise InputError(
                 f"model: no row of column {column!r} holds {text!r}. It holds {listing(map(repr, labels))}."

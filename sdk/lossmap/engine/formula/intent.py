@@ -124,7 +124,7 @@ def mistyped_columns(
 
     A parameter is often named after a column that the formula reads, so for those only swapped letters count.
     """
-    plain = (name for name in undeclared if all(name != each.name for each in reading.grouped))
+    plain = (name for name in undeclared if name not in reading.grouped)
     suspects = [name for name in plain if len(bare(name)) > 2 and bare(name) not in _USUAL_PARAMETERS]
     if not suspects or not table.names:
         return

@@ -98,7 +98,7 @@ class FormulaModel(WrittenModel):
         held = [name for name in self.columns if self.family and weight(name) in self.roles.fixed]
         self._folded = dict.fromkeys(held if len(held) > _FEW_FEATURES else ())
         unfolded = (name for name in self.columns if name not in self._folded)
-        inputs = dict.fromkeys([*unfolded, *(test.name for test in self._reading.tests), *self.loss_columns])
+        inputs = dict.fromkeys([*unfolded, *self._reading.tests, *self.loss_columns])
         self.column_leaves = {name: column(k) for k, name in enumerate(inputs, start=1)}
         self.parameter_leaves = {name: parameter(k) for k, name in enumerate(self._slots)}
         summed = {name: leaf for name, leaf in self.column_leaves.items() if name not in self._folded}

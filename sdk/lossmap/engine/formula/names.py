@@ -1,7 +1,6 @@
 """A model's names: which are columns, and which are parameters."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -23,41 +22,37 @@ Leftovers = Literal["refused", "matched"] | None
 class Grouping(NamedTuple):
     """A name such as `top[group]`, which stands for one parameter for each value of a column."""
 
-    name: str
     stem: str
     column: str
 
 
 class TextTest(NamedTuple):
-    name: str
     column: str
     text: str
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     text: str
     parameters: tuple[str, ...]
     """In the order that the model first names them."""
     columns: tuple[str, ...]
     """Those that it reads as numbers."""
     formula: Formula | None = None
-    matches: tuple[tuple[str, str], ...] = ()
+    matches: Mapping[str, str] = {}
     """Each name in the formula that is a column, with the column's exact name."""
     family: Literal["linear", "logistic"] | None = None
-    grouped: tuple[Grouping, ...] = ()
-    tests: tuple[TextTest, ...] = ()
+    grouped: Mapping[str, Grouping] = {}
+    tests: Mapping[str, TextTest] = {}
 
     @property
     def categorical(self) -> list[str]:
-        return list(
-            dict.fromkeys([*(each.column for each in self.grouped), *(each.column for each in self.tests)])
-        )
+        readers: list[Grouping | TextTest] = [*self.grouped.values(), *self.tests.values()]
+        return list(dict.fromkeys(each.column for each in readers))
 
     def test_values(self, selection: Selection) -> dict[str, Array]:
         """A column of ones and zeros for each of the `tests`."""
         values = {}
-        for name, column, text in self.tests:
+        for name, (column, text) in self.tests.items():
             labels, codes = selection.categories[column]
             values[name] = np.array([label == text for label in labels], float)[codes]
         return values
@@ -67,8 +62,8 @@ class Reading:
     ) -> Node:
         """The model over the given leaves. A linear one may have an offset in place of some features."""
         if self.formula:
-            leaves = CONSTANTS | {name: columns[match] for name, match in self.matches} | dict(parameters)
-            leaves |= {test.name: columns[test.name] for test in self.tests}
+            leaves = CONSTANTS | {name: columns[match] for name, match in self.matches.items()}
+            leaves |= dict(parameters) | {name: columns[name] for name in self.tests}
             return _bound(self.formula, tuple(leaves[name] for name in self.formula.names))
         terms = [parameters[weight(name)] * columns[name] for name in self.columns if name in columns]
         predictor = total([parameters["intercept"], *terms, *([offset] if offset else [])])
@@ -109,9 +104,7 @@ def read_formula(
     Then they are parameters too, and a match that ignores case is "refused" as ambiguous or "matched".
     """
     formula = parse_among(text, [*table.names, *declared], settings)
-    tests = {
-        name: TextTest(name, require_column(table, of, "model"), text) for name, of, text in formula.tests
-    }
+    tests = {name: TextTest(require_column(table, of, "model"), text) for name, of, text in formula.tests}
     grouped, parameters, matches = _groupings(formula, table, declared), [], {}
     for name, place in zip(formula.names, formula.places, strict=True):
         if name in tests:
@@ -138,8 +131,7 @@ def read_formula(
     # Whoever predicts from this text will declare a parameter e, which must not take over Euler's number.
     text = formula.explicit if "e" in parameters else formula.text
     columns = tuple(dict.fromkeys(matches.values()))
-    reading = Reading(text, tuple(parameters), columns, formula, tuple(matches.items()))
-    return replace(reading, grouped=tuple(grouped.values()), tests=tuple(tests.values()))
+    return Reading(text, tuple(parameters), columns, formula, matches, grouped=grouped, tests=tests)
 
 
 def _groupings(formula: Formula, table: Table, declared: Collection[str]) -> dict[str, Grouping]:
@@ -151,5 +143,5 @@ def _groupings(formula: Formula, table: Table, declared: Collection[str]) -> dic
         column = require_column(table, inside, "model")
         if stem in formula.names or any(stem == other.stem for other in found.values()):
             raise InputError(f"model: {stem!r} is used both as {name} and otherwise. Rename one of the two.")
-        found[name] = Grouping(name, stem, column)
+        found[name] = Grouping(stem, column)
     return found

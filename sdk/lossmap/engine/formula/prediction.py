@@ -31,7 +31,7 @@ def predict(model: str | LinearModel, params: Mapping[str, float], sources: Sour
     selection = select(sources.table, reading.columns, categorical=reading.categorical)
     selection.require_flat()
     columns = selection.columns | reading.test_values(selection)
-    by_row = {each.name: values_by_row(each, selection, params) for each in reading.grouped}
+    by_row = {name: values_by_row(each, selection, params) for name, each in reading.grouped.items()}
     given = [by_row[name] if name in by_row else np.float64(params[name]) for name in reading.parameters]
     graph = reading.graph(
         {name: parameter(k) for k, name in enumerate(reading.parameters)},
@@ -62,8 +62,8 @@ def _read(model: str | LinearModel, params: Mapping[str, float], sources: Source
 
 def _check_params(reading: Reading, params: Mapping[str, float]) -> None:
     """The shared ones. Those of groups that these rows lack do no harm."""
-    stems, own = tuple(f"{each.stem}[" for each in reading.grouped), {each.name for each in reading.grouped}
-    shared = [name for name in reading.parameters if name not in own]
+    stems = tuple(f"{each.stem}[" for each in reading.grouped.values())
+    shared = [name for name in reading.parameters if name not in reading.grouped]
     given = [name for name in params if not name.startswith(stems)]
     check_names("params", given, shared, "a parameter of the model")
     if absent := [name for name in shared if name not in params]:

@@ -28,8 +28,7 @@ def suggest(text: str, reading: Reading, table: Table, taken: Collection[str]) -
     """`taken` are the columns that the formula could not read, such as the target."""
     columns = {bare(column): column for column in table.names if column not in taken}
     unread = {word: column for word, column in columns.items() if column not in reading.columns}
-    grouped = {each.name for each in reading.grouped}
-    names = [name for name in reading.parameters if name not in grouped]
+    names = [name for name in reading.parameters if name not in reading.grouped]
     names = names[: _MOST_COMPARISONS // (1 + len(columns))]
     slips = dict(mistyped_columns(reading, names, table, taken))
     lacks_column = not (reading.columns or reading.categorical)

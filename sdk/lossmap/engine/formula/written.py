@@ -14,8 +14,6 @@ from lossmap_kernels.symbolic.anatomy import has_bare_kink
 from lossmap_kernels.symbolic.graph import ONE, Node, column
 from lossmap_kernels.symbolic.losses import LOSSES, OBJECTIVE, OWN_LOSS, LossKind, RowLoss, row_loss
 
-_NOTHING = Reading("", (), ())
-
 
 class WrittenModel(Model):
     """A kind calls `read_own_loss`, and then sets these three."""
@@ -24,10 +22,11 @@ class WrittenModel(Model):
     parameter_leaves: Mapping[str, Node]
     column_leaves: Mapping[str, Node]
     """Numbered from 1, as the inputs of `Rows` are. The target is column 0."""
+    _own: Reading | None = None
 
     def read_own_loss(self, parameters: Collection[str]) -> None:
         """It may add to the model's columns and `parameters`."""
-        request, self._own = self.request, _NOTHING
+        request = self.request
         if not (request.loss and request.loss.formula is not None):
             return
         known = ["prediction", "target", *parameters]
@@ -65,7 +64,7 @@ class WrittenModel(Model):
         return RowLoss.general(self._own_term(), self.prediction).weighted(weights)
 
     def _own_term(self) -> Node:
-        if self._own is _NOTHING:
+        if self._own is None:
             return self.prediction
         leaves = {**self.parameter_leaves, "prediction": self.prediction, "target": column(0)}
         return self._own.graph(leaves, self.column_leaves)
