@@ -8,10 +8,9 @@ import numpy as np
 from lossmap_kernels.arrays import Array, dots
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.bounds import without
-from lossmap_kernels.solvers.tether import Measure, TetherTracer
+from lossmap_kernels.solvers.tether import Measure, Tethered
 from lossmap_kernels.solvers.tracing import Tracer
 from lossmap_kernels.solvers.uncertainty import unit_covariance
-from lossmap_kernels.threads import once
 
 Estimand = int | Measure
 """A parameter by its position, or a derived quantity."""
@@ -40,31 +39,22 @@ class Level:
         if not self.rise > self.objective.rounding:
             return np.column_stack([values, values])
         ends, reaches = np.full((len(quantities), 2), np.nan), np.zeros(len(quantities))
-        if self._held:
-            covariance = unit_covariance(self.objective, self.optimum, self._inner)
+        if held := self.objective.bounds.touched(self.optimum, self.free):
+            covariance = unit_covariance(self.objective, self.optimum, without(self.free, held))
         if covariance is not None:
             moves = covariance @ slopes
             reaches = np.sqrt(self.rise * dots(slopes, moves))
-            suited = np.flatnonzero((reaches > 0) & ~slopes[self._held].any(axis=0))
+            suited = np.flatnonzero((reaches > 0) & ~slopes[held].any(axis=0))
             if is_smooth and len(suited) and _is_well_conditioned(covariance):
                 for some in np.split(suited, range(_AT_ONCE, len(suited), _AT_ONCE)):
                     chosen, steps = [quantities[k] for k in some], moves[:, some] * self.rise / reaches[some]
-                    ends[some] = self._by_newton(chosen, values[some], reaches[some], steps)
+                    ends[some] = self._by_newton(chosen, values[some], reaches[some], steps, held)
         for number, side in np.argwhere(np.isnan(ends) & np.isfinite(values)[:, None]):
             ends[number, side] = self._by_walking(quantities[number], 2 * side - 1, reaches[number])
         return ends
 
-    @once
-    def _held(self) -> list[int]:
-        """By a bound, at the optimum."""
-        return self.objective.bounds.touched(self.optimum, self.free)
-
-    @once
-    def _inner(self) -> Free:
-        return without(self.free, self._held)
-
     def _by_newton(
-        self, quantities: Sequence[Estimand], centres: Array, reaches: Array, steps: Array
+        self, quantities: Sequence[Estimand], centres: Array, reaches: Array, steps: Array, held: list[int]
     ) -> Array:
         """Venzon and Moolgavkar's method: each step goes to the quadratic model's own end. All go in step.
 
@@ -72,11 +62,11 @@ class Level:
         """
         quantities, signs = [*quantities, *quantities], np.repeat([-1, 1], len(centres))
         centres, reaches = np.append(centres, centres), np.append(reaches, reaches)
-        points, rows = self.optimum[:, None] + np.hstack([-steps, steps]), list(self._inner)
-        sound = self.objective.bounds.hold(points)
+        points, inner = self.optimum[:, None] + np.hstack([-steps, steps]), without(self.free, held)
+        sound, rows = self.objective.bounds.hold(points), list(inner)
         for _ in range(20):
             points = np.where(sound, points, self.optimum[:, None])
-            loss, gradient, system = self.objective.system(points, self._inner)
+            loss, gradient, system = self.objective.system(points, inner)
             values, slopes = _measure(quantities, points)
             slopes = slopes[rows]
             down, along = system.steps(np.array([gradient, -slopes]))
@@ -89,9 +79,9 @@ class Level:
             arrived = (dots(step, system.times(step)) < 1e-5 * self.rise) & (left > 0)
             if arrived[sound].all():
                 break
-        if self._held:  # They must still press against their bounds.
-            inwards = np.where(self.optimum <= self.objective.bounds.low, 1, -1)[self._held, None]
-            sound &= (inwards * self.objective.slopes(points, tuple(self._held))[1] >= 0).all(axis=0)
+        if held:  # They must still press against their bounds.
+            inwards = np.where(self.optimum <= self.objective.bounds.low, 1, -1)[held, None]
+            sound &= (inwards * self.objective.slopes(points, tuple(held))[1] >= 0).all(axis=0)
         return np.where(sound & arrived, values, np.nan).reshape(2, -1).T
 
     def _by_walking(self, quantity: Estimand, sign: int, reach: float) -> float:
@@ -101,8 +91,8 @@ class Level:
             reach = reach or tracer.reach_alone(sign, self.rise) or abs(tracer.value) or 1
         else:
             reach = reach or self._reach_alone(quantity)
-            stiffness = _STIFFNESS * self.rise / reach**2
-            tracer = TetherTracer(self.objective, self.optimum, self.loss, self.free, quantity, stiffness)
+            tethered = Tethered(self.objective, self.optimum, quantity, _STIFFNESS * self.rise / reach**2)
+            tracer = Tracer(tethered, tethered.reference, self.loss, self.objective.moving, self.free)
         inside, before = tracer.optimum[:, None], 0.0
         distances, room = reach * _REACHES, tracer.room(sign)
         distances = distances[distances < min(room, tracer.farthest(reach))]

@@ -5,7 +5,8 @@ import numpy as np
 from lossmap_kernels.arrays import Array, or_worst, with_values
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.objective.bounds import without
-from lossmap_kernels.solvers.refit import Fit, refit
+from lossmap_kernels.solvers.refit import refit
+from lossmap_kernels.solvers.tether import Tethered
 
 
 class Tracer:
@@ -16,11 +17,10 @@ class Tracer:
     def rises(self, starts: Array, values: Array) -> tuple[Array, Array]:
         """How far above the optimum the profile is at some values, and the points there."""
         points = self.objective.recentred(self.others).moved(starts, [self.k], values[None])
-        fit = refit(self.objective, points, self.others, iterations=60, tolerance=1e-10)
-        return np.maximum(or_worst(self._losses(fit)) - self.loss, 0), fit.points
-
-    def _losses(self, fit: Fit) -> Array:
-        return fit.loss
+        points, loss, _ = refit(self.objective, points, self.others, iterations=60, tolerance=1e-10)
+        if isinstance(self.objective, Tethered):  # The spring is no part of the profile.
+            loss = self.objective.source.losses(points[:-1])
+        return np.maximum(or_worst(loss) - self.loss, 0), points
 
     def room(self, sign: int) -> float:
         """The distance to the bound on one side."""
