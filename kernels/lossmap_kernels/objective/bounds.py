@@ -40,8 +40,8 @@ class Bounds(NamedTuple):
         """The parameters that have room to move."""
         return tuple((self.low < self.high).nonzero()[0].tolist())
 
-    def unbounded(self, free: Free) -> list[int]:
-        return [k for k in free if self.low[k] == -np.inf and self.high[k] == np.inf]
+    def unbounded(self, free: Free) -> Free:
+        return tuple(k for k in free if self.low[k] == -np.inf and self.high[k] == np.inf)
 
     def hold(self, points: Array) -> Any:
         """Whether a point, or each of several, is within them."""

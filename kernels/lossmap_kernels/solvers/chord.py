@@ -26,7 +26,7 @@ class Chord:
         """For a smooth loss with one basin and no groups, whose free parameters have no bounds."""
         if not objective.kind.smooth or objective.kinked or objective.calls > 1:
             return False
-        return objective.is_convex(free) and len(objective.bounds.unbounded(free)) == len(free)
+        return objective.is_convex(free) and objective.bounds.unbounded(free) == free
 
     @classmethod
     def repays(cls, objective: Objective, free: Free) -> bool:

@@ -74,7 +74,7 @@ class Grid(Once):
 
     @once
     def _frame(self) -> Frame:
-        return self.objective.recentred(tuple(self.objective.bounds.unbounded(self.profiled)))
+        return self.objective.recentred(self.objective.bounds.unbounded(self.profiled))
 
     def slopes(self, points: Array) -> tuple[Array, Array]:
         """The loss and its gradient along the axes, at points whose profiled parameters are at their best.

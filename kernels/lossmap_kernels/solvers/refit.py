@@ -97,7 +97,7 @@ def refit(
     minima, steps are bold from the first. Steps `by_newton` take the whole Hessian, turned upwards.
     """
     bounds = bounds or objective.bounds
-    unbounded = tuple(bounds.unbounded(free))
+    unbounded = bounds.unbounded(free)
     if (linear := objective.linear_subset(unbounded)) == free:
         points = points.copy()
         if free:
@@ -124,7 +124,7 @@ def _newton_system(objective: Objective, points: Array, free: Free) -> tuple[Arr
 
 def _box(objective: Objective, free: Free, bounds: Bounds) -> Box | None:
     rows, kinked = list(free), set(objective.kinked)
-    if len(bounds.unbounded(free)) == len(free) and kinked.isdisjoint(free):
+    if bounds.unbounded(free) == free and kinked.isdisjoint(free):
         return None
     return Box(bounds.low[rows, None], bounds.high[rows, None], np.array([[k in kinked] for k in free]))
 

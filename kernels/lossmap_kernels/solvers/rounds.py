@@ -30,7 +30,7 @@ def usual_points(free: int) -> int:
 
 def plausible_points(sample: Objective, prior: Prior, drawn: Array) -> tuple[Array, Array]:
     """Drawn points with their linear parameters solved for, unless that does no good, and their losses."""
-    squares, unbounded = sample.as_squares(), tuple(prior.bounds.unbounded(prior.free))
+    squares, unbounded = sample.as_squares(), prior.bounds.unbounded(prior.free)
     frame = squares.recentred(unbounded)
     solved, linear = frame.inward(drawn), squares.linear_subset(unbounded)
     # Those with one bound, such as heights, are solved for too, and the others again if that stops them.

@@ -48,13 +48,13 @@ def _batches(objective: Objective, settings: RunSettings) -> Iterator[Objective]
 class Walkers:
     def __init__(self, grid: Grid, settings: RunSettings, is_alone: bool = False) -> None:
         """The last digits of a run that `is_alone` may differ from those of one among others."""
-        self.grid, self.settings, self.objective, self.axes = grid, settings, grid.objective, grid.swept
+        self.grid, self.objective, self.axes = grid, grid.objective, grid.swept
         self._has_batches = _has_batches(self.objective, settings)
         self._batches = _batches(self.objective, settings)
         self.is_in_closed_form = _is_in_closed_form(self.objective, len(self.axes), settings)
         closed_form = self.objective.closed_form if self.is_in_closed_form else None
-        is_bounded = len(self.objective.bounds.unbounded(self.axes)) < len(self.axes)
-        self._bounds = self.objective.bounds if is_bounded else None
+        bounds = self.objective.bounds
+        self._bounds = None if bounds.unbounded(self.axes) == self.axes else bounds
         rate, reach = settings.rule.rate and float(settings.rule.rate), _LONGEST_STEP * grid.spans[:, None]
         self.backend = walking_backend(self.objective, len(self.axes), settings, is_alone)
         rules = Stepping(settings.rule, rate, reach, self._bounds, closed_form)

@@ -32,7 +32,7 @@ class FormulaPrior(Prior):
         written = [k for k in leaves([self.model], "parameter") if k in free]
         self.linear = linear_subset(self.model, written)
         self.shaping = tuple(k for k in written if k not in self.linear)
-        self.waves, self._edges = Waves(curve, self.shaping), _edges(self.model)
+        self.waves, self._edges = Waves(curve, self.shaping, guess), _edges(self.model)
         self.phases = tuple(self.waves.phases)
         self.thresholds = tuple(k for k in self.shaping if k in leaves(self._edges, "parameter"))
 
@@ -111,23 +111,15 @@ class FormulaPrior(Prior):
                 aliased |= too_fast
         return aliased
 
-    def _turned(self, points: Array) -> dict[int, tuple[Array, Array]]:
-        """For each phase: how many turns it is from its guess, or else its centre, and the size of one."""
-        found = {}
-        for k, turn in self.waves.turns(points).items():
-            centre = self.guess[k] if k in self.guess else self.waves.centre(k, turn)
-            found[k] = (points[k] - centre) / turn, turn
-        return found
-
     def wrapped(self, points: Array) -> Array:
-        for k, (turns, turn) in self._turned(points).items():
+        for k, (turns, turn) in self.waves.turns(points).items():
             turned = points.copy()
             turned[k] -= turn * np.rint(turns)
             points = np.where(self._allows(points, turned), turned, points)
         return points
 
     def twins(self, point: Array) -> Array:
-        turns = self.waves.turns(point)
+        turns = {k: turn for k, (_, turn) in self.waves.turns(point).items()}
         proposals = [swap.of(point) for swap in swaps(self.model, self.shaping)]
         for negated in ((), *sign_changes(self.model, self.shaping)):
             flipped = point.copy()
@@ -148,8 +140,8 @@ class FormulaPrior(Prior):
         return twins[:, self._allows(point[:, None], twins)]
 
     def distance(self, point: Array) -> float:
-        distances = {k: self._from_guess(point, k) for k in self.guess}
-        distances |= {k: float(turns) ** 2 for k, (turns, _) in self._turned(point).items() if k in distances}
+        distances, phases = {k: self._from_guess(point, k) for k in self.guess}, self.waves.turns(point)
+        distances |= {k: float(turns) ** 2 for k, (turns, _) in phases.items() if k in distances}
         if places := [k for k in self._places if k in self.guess]:  # These have no natural zero.
             span = np.ptp([*point[self._places], *(self.guess[k] for k in places)]) or 1
             distances |= {k: (3 * (point[k] - self.guess[k]) / span) ** 2 for k in places}
@@ -157,7 +149,7 @@ class FormulaPrior(Prior):
         return round(sum(each * (1e-3 if k in self.linear else 1) for k, each in distances.items()), 9)
 
     def oddness(self, point: Array) -> Oddness:
-        turns = {k: float(turns) for k, (turns, _) in self._turned(point).items()}
+        turns = {k: float(turns) for k, (turns, _) in self.waves.turns(point).items()}
         negative = [k for k in (*self.shaping, *self.linear) if point[k] < 0 and k not in turns]
         # Peaks go from left to right, and decays from fast to slow.
         paces = np.abs(self.curve.at(self._paces, point))

@@ -10,6 +10,7 @@ from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.periodogram import find_peaks, nyquist
 from lossmap_kernels.models.formula.recipe import WAVES
 from lossmap_kernels.objective import Free
+from lossmap_kernels.objective.prior import Guess
 from lossmap_kernels.symbolic.anatomy import slope_in_column
 from lossmap_kernels.symbolic.calculus import derivative, is_linear
 from lossmap_kernels.symbolic.graph import ZERO, Node, apply, rewrite, walk
@@ -34,8 +35,8 @@ class Phase(NamedTuple):
 
 
 class Waves:
-    def __init__(self, curve: Curve, shaping: Free) -> None:
-        self.curve = curve
+    def __init__(self, curve: Curve, shaping: Free, guess: Guess) -> None:
+        self.curve, self.guess = curve, guess
         self.frequencies, self.phases = _read(curve.model, shaping)
 
     @once
@@ -54,13 +55,16 @@ class Waves:
         is_slow = found <= nyquist(places)
         return np.append(found[is_slow][:_RIVALS], found[~is_slow][:_RIVALS])
 
-    def turns(self, points: Array) -> dict[int, Array]:
-        """For each phase, the change that makes a whole turn."""
+    def turns(self, points: Array) -> dict[int, tuple[Array, Array]]:
+        """For each phase: how many turns it is from its centre, and the size of one."""
         rates = self.curve.at([rate for rate, _ in self.phases.values()], points)
-        return {k: 2 * np.pi / np.abs(rate) for k, rate in zip(self.phases, rates, strict=True)}
+        sizes = {k: 2 * np.pi / np.abs(rate) for k, rate in zip(self.phases, rates, strict=True)}
+        return {k: ((points[k] - self._centre(k, turn)) / turn, turn) for k, turn in sizes.items()}
 
-    def centre(self, k: int, turn: Array) -> Array | float:
+    def _centre(self, k: int, turn: Array) -> Array | float:
         """The middle of a phase's plainest turn. That of a delay lies in the data, as near zero as it can."""
+        if k in self.guess:
+            return self.guess[k]
         if (column := self.phases[k].column) is None:
             return 0
         low, high = self.curve.columns[column].min(), self.curve.columns[column].max()
