@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import lossmap
+from lossmap.charts.fit_marks import rows_caption
 from lossmap.charts.levels import height_scale
 from lossmap.charts.sampling import take_sample
 from lossmap.plots import html_text, save_plot
@@ -161,7 +162,7 @@ def test_a_faint_wave_is_shown_by_the_means_of_its_rows():
     data = {"t": t, "y": random.normal(0.5 * np.sin(2 * np.pi * t / 0.7), e), "e": e}
     land = fitted(data, "a*sin(2*pi/P*t)", "a", fixed={"P": 0.7}, sigma="e")
     means, first = take_sample(land, data), t % 0.7 < 0.7 / 50
-    assert means.caption == "50 means of 5,000 rows"
+    assert rows_caption(means) == "50 means of 5,000 rows"
     assert means.observed[0] == pytest.approx(np.average(data["y"][first], weights=e[first] ** -2))
     assert means.error_bars[0] == pytest.approx(np.sum(e[first] ** -2) ** -0.5)
 

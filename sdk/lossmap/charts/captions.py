@@ -67,8 +67,12 @@ def model_line(land: Landscape) -> str:
     return f"{land.model.target} ≈ {land.model.formula}"
 
 
+def held_axes(land: Landscape) -> dict[str, float]:
+    """The axes that have one value, and so only hold a parameter still."""
+    return {name: float(values[0]) for name, values in land.axes.items() if values.min() == values.max()}
+
+
 def swept_axes(land: Landscape) -> list[str]:
-    """The axes that have more than one value. The others only hold a parameter still."""
     return [name for name, values in land.axes.items() if values.min() < values.max()]
 
 
@@ -83,10 +87,8 @@ def axis_label(land: Landscape, name: str) -> str:
 
 def kind_line(land: Landscape, shown: Sequence[str] | None = None, rest: str = "Lowest loss over") -> str:
     """What became of the parameters that are not on the picture's axes: slice or profile."""
-    swept = swept_axes(land)
-    held = {name: float(values[0]) for name, values in land.axes.items() if name not in swept}
-    held |= land.model.fixed
-    hidden = [name for name in swept if shown is not None and name not in shown]
+    held = held_axes(land) | land.model.fixed
+    hidden = [name for name in swept_axes(land) if shown is not None and name not in shown]
     parts = []
     if land.network is not None:
         parts.append(f"Slice through {land.network.size:,} weights, {directions_text(land.network)}")

@@ -100,11 +100,11 @@ def _between_cells(terrain: Terrain, levels: list[float]) -> dict[float, Lines]:
 
 
 def _along_floor(block: Terrain, levels: list[float]) -> dict[float, Lines]:
-    mesh = valley_mesh(block.x, block.y, block.rise, levels[-1])
-    tracer, found = _tracer(mesh.x, mesh.y, mesh.loss), {}
+    x, y, rise, doubt = valley_mesh(block.x, block.y, block.rise, levels[-1])
+    tracer, found = _tracer(x, y, rise), {}
     for level in levels:
-        inside, slack = mesh.loss < level, _TRUST * level
-        is_sure = (mesh.doubt[inside] < slack).all() and (mesh.loss[inside] > -slack).all()
+        inside, slack = rise < level, _TRUST * level
+        is_sure = (doubt[inside] < slack).all() and (rise[inside] > -slack).all()
         lines = tracer.lines(np.sqrt(level))
         if is_sure and len(lines) >= len(block.below(level).minima) and all(map(_is_whole, lines)):
             found[level] = lines

@@ -8,7 +8,7 @@ import numpy as np
 from lossmap.charts import fit_marks
 from lossmap.charts.captions import fit_label, number
 from lossmap.charts.marks import ACCENT, Mark
-from lossmap.charts.model_curves import band_level, has_band, model_curves, spans_decades
+from lossmap.charts.model_curves import has_band, model_curves
 from lossmap.charts.residuals import has_telling_residuals, residuals
 from lossmap.charts.samples import Sample
 from lossmap_kernels.arrays import Array
@@ -18,23 +18,22 @@ Chart = dict[str, Any]
 
 def fit_chart(sample: Sample) -> Chart:
     """The last places of the `best` marks, end to end, are the model's predictions at `inputs`."""
-    land, log = sample.land, spans_decades(sample)
-    labels = fit_marks.axis_labels(sample, log)
-    chart: Chart = {"caption": fit_marks.rows_caption(sample, log), "labels": labels, "log": log}
+    land, labels = sample.land, fit_marks.axis_labels(sample)
+    chart: Chart = {"caption": fit_marks.rows_caption(sample), "labels": labels, "log": sample.log}
     key = Mark("line", label=fit_label(land))
-    marks = {"rows": fit_marks.row_marks(sample, log), "band": [], "residuals": []}
+    marks = {"rows": fit_marks.row_marks(sample), "band": [], "residuals": []}
     if sample.has_curve:
-        curves = model_curves(sample, log)
+        curves = model_curves(sample)
         inputs, marks["best"] = curves.columns, fit_marks.model_marks(curves, curves.values({}), key)
         marks["best"] += [key] * sample.is_grouped
         chart["classes"] = land.model.classes
         if has_band(sample):
-            marks["band"] = fit_marks.band_marks(curves, band_level(land), "confidence")
+            marks["band"] = fit_marks.band_marks(curves)
         if has_telling_residuals(sample):
-            left = residuals(sample, log)
-            marks["residuals"], chart["below"] = [left.dots], {"label": left.label, "reach": left.reach}
-        if log and curves.x.min() == 0:
-            marks, chart["ticks"] = _with_zero(marks, *sample.whole.inputs.values())
+            dots, label, reach = residuals(sample)
+            marks["residuals"], chart["below"] = [dots], {"label": label, "reach": reach}
+        if sample.log and curves.x.min() == 0:
+            marks, chart["ticks"] = _with_zero(marks, sample.whole.x)
     elif sample.has_plane:
         mesh = np.meshgrid(*(np.linspace(x.min(), x.max(), 40) for x in sample.inputs.values()))
         inputs = dict(zip(sample.inputs, map(np.ravel, mesh), strict=True))

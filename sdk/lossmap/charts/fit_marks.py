@@ -4,33 +4,46 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lossmap.account.words import percent
-from lossmap.charts.histograms import histogram, is_counted
+from lossmap.account.words import count, percent
+from lossmap.charts.captions import number
+from lossmap.charts.histograms import Histogram, histogram_edges, is_counted
 from lossmap.charts.marks import ACCENT, INK, MUTED, Mark
 from lossmap.charts.model_curves import BandKind, ModelCurves
 from lossmap.charts.samples import CATEGORY_COLOURS, Sample
 from lossmap_kernels.arrays import Array
+from lossmap_kernels.errors import listing
 
 
-def rows_caption(sample: Sample, log: bool) -> str:
-    return histogram(sample, log).caption if sample.is_density else sample.caption
-
-
-def axis_labels(sample: Sample, log: bool) -> list[str]:
+def rows_caption(sample: Sample) -> str:
+    every, shown = (sample.means_of or sample.whole).observed, len(sample.observed)
+    rows = count(len(every), "row")
+    if sample.is_grouped:
+        rows += f" in {count(len(sample.groups), 'group')} by {listing(sample.land.model.labels)}"
     if sample.is_density:
-        return [sample.observed_name, "probability" if is_counted(sample.whole, log) else "density"]
+        edges = histogram_edges(sample.whole)
+        outside = np.count_nonzero((every < edges[0]) | (every > edges[-1]))
+        return f"{rows}, {outside:,} of them beyond the picture" if outside else rows
+    if sample.means_of:
+        return f"{shown:,} means of {rows}"
+    return f"{shown:,} of {rows}" if sample.taken_from else rows
+
+
+def axis_labels(sample: Sample) -> list[str]:
+    if sample.is_density:
+        return [sample.observed_name, "probability" if is_counted(sample.whole) else "density"]
     if sample.has_curve:
-        return [sample.input_label, sample.observed_name]
+        (name,) = sample.inputs
+        return [f"{name} modulo {number(sample.period, 7)}" if sample.period else name, sample.observed_name]
     if sample.has_plane:
         return list(sample.inputs)
     return [f"observed {sample.observed_name}", f"predicted {sample.observed_name}"]
 
 
-def row_marks(sample: Sample, log: bool) -> list[Mark]:
+def row_marks(sample: Sample) -> list[Mark]:
     """What the model is set against."""
     inputs, observed = [each.ravel() for each in sample.inputs.values()], sample.observed.ravel()
     if sample.is_density:
-        bins = histogram(sample, log)
+        bins = Histogram(sample)
         return [
             Mark("bars", [bins.edges, heights], colour=group.colour if sample.is_grouped else MUTED)
             for heights, group in zip(bins.densities, sample.groups, strict=True)
@@ -65,8 +78,10 @@ def agreement_marks(sample: Sample, params: Mapping[str, float]) -> list[Mark]:
     return [dots, *_group_keys(sample)]
 
 
-def band_marks(curves: ModelCurves, level: float, kind: BandKind) -> list[Mark]:
-    sample, ends = curves.sample, np.clip(curves.band(level, kind), -1e100, 1e100)
+def band_marks(curves: ModelCurves, kind: BandKind = "confidence", level: float | None = None) -> list[Mark]:
+    sample, optimum = curves.sample, curves.sample.land.optimum
+    level = level or (optimum.interval_level if optimum else None) or 0.95
+    ends = np.clip(curves.band(level, kind), -1e100, 1e100)
     areas = [
         Mark("area", [curves.x[piece], *ends[:, piece]], colour=_tint(sample, group.colour))
         for group, piece in curves.pieces

@@ -9,7 +9,6 @@ import numpy as np
 
 from lossmap.charts.histograms import histogram_edges, is_counted
 from lossmap.charts.samples import RowGroup, Sample
-from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array
 
 BandKind = Literal["confidence", "prediction"]
@@ -33,25 +32,24 @@ class ModelCurves:
 
     def band(self, level: float, kind: BandKind) -> tuple[Array, Array]:
         sizes = self._sizes() if kind == "prediction" else {}
-        low, high = self.sample.land.band(self.columns | sizes, level, kind)
+        low, high = self.sample.land.band(sizes | self.columns, level, kind)
         return low[self.order], high[self.order]
 
     def _sizes(self) -> dict[str, Array]:
         """A new row's error and weight are taken to lie between those of its neighbours."""
-        sample, sizes = self.sample.means_of or self.sample, {}
-        (x,), model = map(np.ravel, sample.inputs.values()), sample.land.model
+        sample, model, sizes = self.sample.means_of or self.sample, self.sample.land.model, {}
         for name, known in ((model.sigma, sample.sigma), (model.weights, sample.weights)):
             if name and known is not None:
                 between = np.empty(len(self.x))
                 for place, (_, piece) in enumerate(self.pieces):
                     own = sample.membership == place
                     rows = own if own.any() else ~own
-                    places, repeats = np.unique(x[rows], return_inverse=True)
+                    places, repeats = np.unique(sample.x[rows], return_inverse=True)
                     means = np.bincount(repeats, known[rows]) / np.bincount(repeats)
                     between[piece] = np.interp(self.x[piece], places, means)
                 sizes[name] = np.empty(len(self.x))
                 sizes[name][self.order] = between
-        return {name: values for name, values in sizes.items() if name not in self.columns}
+        return sizes
 
 
 def has_band(sample: Sample) -> bool:
@@ -61,40 +59,24 @@ def has_band(sample: Sample) -> bool:
     return is_known and (sample.names_groups or not sample.is_grouped)
 
 
-def band_level(land: Landscape) -> float:
-    return (land.optimum.interval_level if land.optimum else None) or 0.95
-
-
-def spans_decades(sample: Sample) -> bool:
-    """Whether the input's values are spread more evenly on a log axis. A zero among them is a blank dose."""
-    if not sample.has_curve or sample.is_density:
-        return False
-    (x,) = sample.inputs.values()
-    values = np.unique(x[x > 0])
-    if x.min() < 0 or len(values) < 3 or values[-1] / 99 < values[0]:
-        return False
-    middles = [(np.median(each) - each[0]) / np.ptp(each) for each in (np.log(values), values)]
-    return bool(abs(middles[0] - 0.5) < abs(middles[1] - 0.5) and middles[1] < 0.25)
-
-
-def model_curves(sample: Sample, log: bool) -> ModelCurves:
-    curves = _curves_at(sample, _even_places(sample.whole, log, _POINTS))
+def model_curves(sample: Sample) -> ModelCurves:
+    curves = _curves_at(sample, _even_places(sample.whole, _POINTS))
     if sample.land.model.family == "function":
         return curves if _makes_sense_between_rows(curves) else _from_row_to_row(sample.whole)
     if sample.is_density or _passes_through_rows(curves):
         return curves
     # Those places step over a narrow peak, or show a fast wave as a slow one.
-    (x,), finer = map(np.ravel, sample.inputs.values()), _even_places(sample.whole, log, 8 * _POINTS)
+    x, finer = sample.x, _even_places(sample.whole, 8 * _POINTS)
     return _curves_at(sample, [np.union1d(even, x[sample.membership == k]) for k, even in enumerate(finer)])
 
 
-def _even_places(whole: Sample, log: bool, most: int) -> list[Array]:
+def _even_places(whole: Sample, most: int) -> list[Array]:
     """For each group's curve, across its own rows. Over ten groups share the points of ten."""
-    (x,), groups = map(np.ravel, whole.inputs.values()), len(whole.groups)
+    x, log, groups = whole.x, whole.log, len(whole.groups)
     points = int(np.clip(10 * most // groups, _LEAST_POINTS, most))
     if whole.is_density:
-        edges = histogram_edges(whole, log)
-        return [edges[1:] - 0.5 if is_counted(whole, log) else _between(edges, points, log)] * groups
+        edges = histogram_edges(whole)
+        return [edges[1:] - 0.5 if is_counted(whole) else _between(edges, points, log)] * groups
     own = (x[whole.membership == place] for place in range(groups))
     return [_between(each if len(each) and np.ptp(each) else x, points, log) for each in own]
 
@@ -108,9 +90,8 @@ def _curves_at(sample: Sample, places: list[Array]) -> ModelCurves:
 
 
 def _from_row_to_row(whole: Sample) -> ModelCurves:
-    (x,) = map(np.ravel, whole.inputs.values())
-    order = np.argsort(x, kind="stable")
-    return ModelCurves(whole, x[order], [(whole.groups[0], slice(0, len(x)))], whole.inputs, order)
+    order = np.argsort(whole.x, kind="stable")
+    return ModelCurves(whole, whole.x[order], [(whole.groups[0], slice(None))], whole.inputs, order)
 
 
 def _between(x: Array, points: int, log: bool) -> Array:
@@ -124,7 +105,7 @@ def _between(x: Array, points: int, log: bool) -> Array:
 def _passes_through_rows(curves: ModelCurves) -> bool:
     """Whether the lines come near the model's own value at each of the rows that are drawn."""
     sample, values = curves.sample, curves.values({})
-    (x,), fitted = map(np.ravel, sample.inputs.values()), sample.predict({}).ravel()
+    x, fitted = sample.x, sample.predict({}).ravel()
     drawn = np.empty(len(x))
     for place, (_, piece) in enumerate(curves.pieces):
         own = sample.membership == place

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lossmap.account.networks import point_name
-from lossmap.charts.captions import number
+from lossmap.charts.captions import held_axes, number
 from lossmap.charts.marks import MUTED, Mark, point_mark
 from lossmap.charts.views import View
 from lossmap.landscape import Landscape
@@ -42,7 +42,7 @@ def _model_point(land: Landscape) -> Projection | None:
     if (network := land.network) is None:
         return None
     point = next((point for point in network.points if point.name == "model"), None)
-    held = land.model.fixed | {name: axis[0] for name, axis in land.axes.items() if axis.min() == axis.max()}
+    held = land.model.fixed | held_axes(land)
     if point is None:
         params = dict.fromkeys([*land.axes, *held], 0.0)
         point = Projection(

@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lossmap.account.words import count
-from lossmap.charts.captions import number
 from lossmap.landscape import Landscape
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.errors import listing
 from lossmap_kernels.symbolic.losses import LOSSES
 
 _MOST_BARS = 500
@@ -51,20 +48,22 @@ class Sample:
     """With a period, the one input is folded: it is the distance from here, within that period."""
     means_of: "Sample | None" = None
     """Where each of these is the mean of a bin: the rows themselves."""
+    log: bool = False
+    """Whether the one input is drawn on a log axis."""
 
     @property
     def whole(self) -> "Sample":
-        return self.taken_from[0] if self.taken_from else self
+        return replace(self.taken_from[0], log=self.log) if self.taken_from else self
+
+    @property
+    def x(self) -> Array:
+        """The one input, where there is a curve."""
+        (column,) = self.inputs.values()
+        return column.ravel()
 
     @property
     def observed_name(self) -> str:
         return self.land.model.target or next(iter(self.inputs))
-
-    @property
-    def input_label(self) -> str:
-        """Of the one input, where there is a curve."""
-        (name,) = self.inputs
-        return f"{name} modulo {number(self.period, 7)}" if self.period else name
 
     @property
     def target_kind(self) -> str:
@@ -103,14 +102,6 @@ class Sample:
         """Whether classes can be drawn as areas over two input columns."""
         return self.has_classes and self.dimensions == len(self.inputs) == 2 and not self.is_grouped
 
-    @property
-    def caption(self) -> str:
-        rows = len((self.means_of or self.whole).observed)
-        part = f"{len(self.observed):,} of " if self.taken_from and not self.is_density else ""
-        part = f"{len(self.observed):,} means of " if self.means_of else part
-        groups = f" in {count(len(self.groups), 'group')} by {listing(self.land.model.labels)}"
-        return part + count(rows, "row") + groups * self.is_grouped
-
     def colours(self, membership: Array, alone: str) -> Array | str:
         """Of some rows: their groups', or one for all where there are no groups."""
         return np.array([group.colour for group in self.groups])[membership] if self.is_grouped else alone
@@ -134,6 +125,8 @@ class Sample:
 
     def errors(self, mean: Array) -> Array | None:
         """Each row's standard deviation about a mean, where the fit tells one row's from another's."""
+        if self.observed[0].size > 1:
+            return None
         optimum, weights = self.land.optimum, 1 if self.weights is None else self.weights
         scatter = optimum.statistics.scatter if optimum and optimum.statistics else None
         with np.errstate(invalid="ignore"):

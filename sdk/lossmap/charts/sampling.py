@@ -30,7 +30,8 @@ def obstacle_to_fit(land: Landscape, data: Any) -> str | None:
         return "The module's outputs cannot be set against its targets."
     if model.target is None and len(numeric) != 1:
         return f"A histogram shows a density of one column, and this one reads {listing(numeric)}."
-    return "The data is not kept with a saved landscape. Pass data." if data is None else None
+    lacks_data = data is None and land._data is None
+    return "The data is not kept with a saved landscape. Pass data." if lacks_data else None
 
 
 def _predicts_targets(network: NetworkResult) -> bool:
@@ -46,23 +47,38 @@ def any_sample(land: Landscape, data: Any) -> Sample | None:
 
 
 def take_sample(land: Landscape, data: Any, most: int = 2000, fold: bool = True) -> Sample:
-    """The usable rows of `data`, or a seeded random choice of them when there are too many to see."""
+    """At most `most` of the usable rows of `data`, or else of what the landscape was computed from."""
     if obstacle := obstacle_to_fit(land, data):
         raise InputError(obstacle)
-    whole = _all_rows(land, as_table(data, default_settings()))
+    whole = _all_rows(land, as_table(land._data if data is None else data, default_settings()))
     if whole.weights is not None and not whole.weights.all():
         whole = whole.only(np.flatnonzero(whole.weights))
-    if not (rows := len(whole.observed)):
+    if not len(whole.observed):
         raise InputError(
             f"data: every weight in column {land.model.weights!r} is zero. Give rows that count."
         )
     whole = folded(whole) if fold else whole
-    if rows <= most:
-        return whole
+    sample = _fewer(whole, most) if len(whole.observed) > most else whole
+    return replace(sample, log=_spans_decades(sample))
+
+
+def _fewer(whole: Sample, most: int) -> Sample:
+    """For rows that are too many to see: their means, or else a seeded random choice of them."""
     if hides_its_wave(whole):
         return binned(whole)
-    picks = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    picks = np.sort(np.random.default_rng(0).choice(len(whole.observed), most, replace=False))
     return replace(whole.only(picks), taken_from=(whole, picks))
+
+
+def _spans_decades(sample: Sample) -> bool:
+    """Whether the input's values are spread more evenly on a log axis. A zero among them is a blank dose."""
+    if not sample.has_curve or sample.is_density:
+        return False
+    values = np.unique(sample.x[sample.x > 0])
+    if sample.x.min() < 0 or len(values) < 3 or values[-1] / 99 < values[0]:
+        return False
+    middles = [(np.median(each) - each[0]) / np.ptp(each) for each in (np.log(values), values)]
+    return bool(abs(middles[0] - 0.5) < abs(middles[1] - 0.5) and middles[1] < 0.25)
 
 
 def _all_rows(land: Landscape, table: Table) -> Sample:

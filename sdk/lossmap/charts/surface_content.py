@@ -114,7 +114,7 @@ def _frame(views: Sequence[View], scale: Chart) -> Chart:
     return scale | {
         "caption": captions.kind_line(land, view.names) + thinned,
         "axes": _axes(view),
-        "held": {name: float(at[0]) for name, at in land.axes.items() if at.min() == at.max()},
+        "held": captions.held_axes(land),
         "sheets": sheets,
     }
 

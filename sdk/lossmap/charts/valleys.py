@@ -4,8 +4,6 @@ Straight lines between cells break a contour into beads where the valley is hard
 Polynomials through the cells around are exact for a quadratic, and a lower degree checks them.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from lossmap_kernels.arrays import Array
@@ -20,17 +18,11 @@ _OFFSETS = np.concatenate([-_SIDE[::-1], [0], _SIDE])
 """From the floor, in shares of the axis."""
 
 
-@dataclass(frozen=True)
-class Mesh:
-    x: Array
-    y: Array
-    loss: Array
-    doubt: Array
-    """How far the loss may be off."""
+def valley_mesh(x: Array, y: Array, cells: Array, top: float) -> tuple[Array, Array, Array, Array]:
+    """The x, the y, the loss and how far that may be off, over the stretch where the floor is below `top`.
 
-
-def valley_mesh(x: Array, y: Array, cells: Array, top: float) -> Mesh:
-    """Over the stretch of x where the floor is below `top`. The axes ascend, and a column has one valley."""
+    The axes ascend, and a column has one valley.
+    """
     with np.errstate(all="ignore"):
         start, stop = x[0], x[-1]
         for _ in range(5):
@@ -47,7 +39,7 @@ def valley_mesh(x: Array, y: Array, cells: Array, top: float) -> Mesh:
         # Where the floor leaps to another valley, the mesh would join the two.
         leaps = np.abs(np.diff(floor, 2)) > _LEAP * np.diff(y).max()
         doubt = np.where(np.pad(leaps, 1)[:, None], np.inf, np.abs(loss - rougher))
-        return Mesh(np.broadcast_to(across[:, None], up.shape), up, loss, doubt)
+        return np.broadcast_to(across[:, None], up.shape), up, loss, doubt
 
 
 def _stencils(nodes: Array, at: Array, size: int) -> tuple[Array, Array]:

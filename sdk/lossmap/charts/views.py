@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lossmap.charts.captions import axis_label, swept_axes
+from lossmap.charts.captions import axis_label, held_axes, swept_axes
 from lossmap.charts.rulers import ruler
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Argmin
@@ -48,8 +48,7 @@ class View:
     @property
     def holds_optimum(self) -> bool:
         """A slice along a further axis may pass it by."""
-        best, swept = self.land.optimum or self.land.argmin, swept_axes(self.land)
-        return all(name in swept or best.params[name] == at[0] for name, at in self.land.axes.items())
+        return held_axes(self.land).items() <= (self.land.optimum or self.land.argmin).params.items()
 
 
 def lowest_view(land: Landscape, names: Sequence[str], most: int = 400, around: Argmin | None = None) -> View:

@@ -34,7 +34,6 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
         raise InputError(
             "plot: a GIF shows a descent, and this landscape has none. Compute one with descent."
         )
-    data = land._data if data is None else data
     flat = choose(land, None, axes, data)[0] == "curve"
     _, names = choose(land, "curve" if flat else "contour", axes, data)
     sample = any_sample(land, data)
@@ -43,7 +42,7 @@ def gif_bytes(land: Landscape, data: Any, axes: Names) -> bytes:
     ax, *beside = figure.subplots(1, 2 if sample else 1, squeeze=False)[0]
 
     # The finished picture settles the legend and the layout. Its paths are then taken off the backdrop.
-    lift = draw_curve(ax, land, names[0]).place if flat else None
+    lift = draw_curve(ax, land, names).place if flat else None
     if not flat:
         draw_contour(ax, land, names)
     if sample:

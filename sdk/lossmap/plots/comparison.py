@@ -18,6 +18,7 @@ from lossmap.charts.samples import CATEGORY_COLOURS
 from lossmap.charts.variants import as_tested
 from lossmap.charts.views import lowest_view
 from lossmap.landscape import Landscape
+from lossmap.plots.kinds import pyplot_figure
 from lossmap.plots.maps import fill_alike
 from lossmap.plots.marks import draw_marks
 from lossmap.plots.style import dress, heading, legend, legend_text, loss_range
@@ -33,14 +34,12 @@ def compare(lands: Mapping[str, Landscape]) -> Any:
     Lines share a panel, and planes stand side by side on one colour scale. A last panel has the eigenvalues
     of those that were computed with `curvature`.
     """
-    from matplotlib import pyplot
-
     networks, names = _networks(lands), _shared_axes(lands)
     has_spectra = any(network.curvature for network in networks.values())
     count = (len(lands) if len(names) == 2 else len(names)) + has_spectra
     if not count:
         raise InputError("compare: there is nothing to draw. Compute them with a surface, or with curvature.")
-    figure = pyplot.figure(figsize=(count * _PANEL[0], _PANEL[1]), layout="constrained", facecolor="white")
+    figure = pyplot_figure(figsize=(count * _PANEL[0], _PANEL[1]), layout="constrained", facecolor="white")
     panels = np.ravel(figure.subplots(1, count))
     if len(names) == 1:
         _draw_lines(panels[0], lands, names)

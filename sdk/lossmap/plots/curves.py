@@ -16,10 +16,10 @@ from lossmap.plots.marks import draw_marks, draw_paths
 from lossmap.plots.style import HATCHED, STEPS, dress, heading, legend, loss_range, span
 
 
-def draw_curve(ax: Axes, land: Landscape, name: str) -> Height:
-    views = [lowest_view(each, [name], 2000) for each in (land, *[as_tested(land)] * bool(land.test_argmin))]
+def draw_curve(ax: Axes, land: Landscape, names: list[str]) -> Height:
+    views = [lowest_view(each, names, 2000) for each in (land, *[as_tested(land)] * bool(land.test_argmin))]
     entries, height = trace_curve(ax, *views), curve_scale(views)
-    heading(ax, model_line(land), kind_line(land, [name]), 52)
+    heading(ax, model_line(land), kind_line(land, names), 52)
     legend(ax, entries + draw_paths(ax, tracks(land), views[0], height.place))
     return height
 
@@ -35,7 +35,7 @@ def trace_curve(ax: Axes, view: View, *tests: View) -> list[Artist]:
     return draw_marks(ax, curve_marks(view, *tests), height.place)
 
 
-def draw_steps(ax: Axes, land: Landscape) -> None:
+def draw_steps(ax: Axes, land: Landscape, names: list[str]) -> None:
     paths = tracks(land)
     height = steps_scale((land.optimum or land.argmin).loss, paths)
     loss_range(ax, height)

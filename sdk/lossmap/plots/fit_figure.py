@@ -1,6 +1,7 @@
 """The fit as a paper shows it: the data, the model in its band, the residuals and the fitted values."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from lossmap.charts.captions import model_line
 from lossmap.charts.fit_marks import axis_labels, band_marks
 from lossmap.charts.marks import INK, Mark
-from lossmap.charts.model_curves import ModelCurves, band_level, has_band, model_curves, spans_decades
+from lossmap.charts.model_curves import has_band, model_curves
 from lossmap.charts.residuals import has_residuals, has_telling_residuals, residuals
 from lossmap.charts.samples import Sample
 from lossmap.plots.fit_options import FitOptions
@@ -29,9 +30,13 @@ _WIDTH, _HEIGHT = 6.6, 5.6
 def draw_fit_figure(ax: Any, sample: Sample, options: FitOptions, new: Callable[..., Figure]) -> Any:
     """Returns the axes that were given, or else those that hold the data."""
     _check(ax, sample, options)
-    land, log = sample.land, _is_log(sample, options)
-    curves = model_curves(sample, log) if sample.has_curve else None
-    band = _band(curves, options) if curves else []
+    if options.xscale:
+        sample = replace(sample, log=options.xscale == "log")
+    land, best = sample.land, best_candidate(sample.land)
+    curves = model_curves(sample) if sample.has_curve else None
+    band = []
+    if curves and options.band != "none" and (options.asks_for_band or has_band(sample)):
+        band = band_marks(curves, options.band, options.level)
     if ax is None:
         main, below, beside = _panels(sample, options, new)
     else:
@@ -42,13 +47,13 @@ def draw_fit_figure(ax: Any, sample: Sample, options: FitOptions, new: Callable[
         below.sharex(main)
 
     stages = descent_stages(land) if options.descent else []
-    entries = draw_candidates(main, sample, [*stages, best_candidate(land)], curves, log=log)
+    entries = draw_candidates(main, sample, [*stages, best], curves)
     if band:
         entries += _draw_band(main, sample, band)
     if below:
-        _draw_residuals(below, main, sample, log)
+        _draw_residuals(below, main, sample)
     if options.title is None:
-        heading(main, model_line(land), fit_caption(sample, best_candidate(land), log), 72 if beside else 52)
+        heading(main, model_line(land), fit_caption(sample, best), 72 if beside else 52)
     elif options.title:
         heading(main, options.title, "", 72)
 
@@ -78,17 +83,11 @@ def _check(ax: Any, sample: Sample, options: FitOptions) -> None:
     for name, is_asked in needs_curve.items():
         if is_asked and not sample.has_curve:
             raise InputError(f"{name}: it needs a curve, and so a model of one numeric column. Leave it out.")
-
-
-def _is_log(sample: Sample, options: FitOptions) -> bool:
-    if options.xscale != "log":
-        return options.xscale is None and spans_decades(sample)
-    ((name, x),) = sample.whole.inputs.items()
-    if x.min() < 0 or x.max() <= 0:
+    if options.xscale == "log" and ((x := sample.whole.x).min() < 0 or x.max() <= 0):
+        (name,) = sample.inputs
         raise InputError(
             f"xscale: column {name!r} goes down to {x.min():g}, so it has no log axis. Use linear."
         )
-    return True
 
 
 def _panels(
@@ -109,12 +108,6 @@ def _panels(
     return main, below, beside
 
 
-def _band(curves: ModelCurves, options: FitOptions) -> list[Mark]:
-    if options.band == "none" or not (options.asks_for_band or has_band(curves.sample)):
-        return []
-    return band_marks(curves, options.level or band_level(curves.sample.land), options.band)
-
-
 def _draw_band(ax: Axes, sample: Sample, band: list[Mark]) -> list[Artist]:
     """With room for it, but not for one that dwarfs the data."""
     (bottom, top), ends = ax.get_ylim(), np.concatenate([end for mark in band for end in mark.places[1:]])
@@ -124,13 +117,13 @@ def _draw_band(ax: Axes, sample: Sample, band: list[Mark]) -> list[Artist]:
     return draw_marks(ax, band)
 
 
-def _draw_residuals(ax: Axes, above: Axes, sample: Sample, log: bool) -> None:
-    left = residuals(sample, log)
+def _draw_residuals(ax: Axes, above: Axes, sample: Sample) -> None:
+    dots, label, reach = residuals(sample)
     ax.axhline(0, color=INK, linewidth=0.8, zorder=1.9)
-    draw_marks(ax, [left.dots])
-    ax.set_ylim(-left.reach, left.reach)
+    draw_marks(ax, [dots])
+    ax.set_ylim(-reach, reach)
     ax.yaxis.set_major_locator(MaxNLocator(4, steps=STEPS, symmetric=True))
-    dress(ax, axis_labels(sample, log)[0 if sample.has_curve else 1], left.label)
+    dress(ax, axis_labels(sample)[0 if sample.has_curve else 1], label)
     ax.figure.align_ylabels([above, ax])
     if sample.has_curve:
         above.set_xlabel("")

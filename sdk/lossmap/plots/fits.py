@@ -12,7 +12,7 @@ from matplotlib.colors import ListedColormap, to_hex
 from lossmap.charts.captions import fit_label, number, resolved
 from lossmap.charts.fit_marks import agreement_marks, axis_labels, model_marks, rows_caption
 from lossmap.charts.marks import INK, Mark
-from lossmap.charts.model_curves import ModelCurves, model_curves, spans_decades
+from lossmap.charts.model_curves import ModelCurves, model_curves
 from lossmap.charts.samples import CATEGORY_COLOURS, Sample
 from lossmap.charts.tracks import tracks
 from lossmap.charts.views import spread
@@ -68,31 +68,24 @@ def _finite(candidates: list[Candidate]) -> list[Candidate]:
 
 def draw_beside(ax: Axes, sample: Sample, candidates: list[Candidate], *, steady: bool = False) -> None:
     """The fit that stands beside a landscape. `steady` limits suit an animation."""
-    log = spans_decades(sample)
-    curves = model_curves(sample, log) if sample.has_curve else None
-    entries = draw_candidates(ax, sample, candidates, curves, log=log, steady=steady)
-    heading(ax, "The model over the data", fit_caption(sample, candidates[-1], log), 52)
+    curves = model_curves(sample) if sample.has_curve else None
+    entries = draw_candidates(ax, sample, candidates, curves, steady=steady)
+    heading(ax, "The model over the data", fit_caption(sample, candidates[-1]), 52)
     legend(ax, entries, most=18)
 
 
-def fit_caption(sample: Sample, candidate: Candidate, log: bool) -> str:
-    return rows_caption(sample, log) if sample.has_curve else f"{sample.caption}. {candidate.label}"
+def fit_caption(sample: Sample, candidate: Candidate) -> str:
+    return rows_caption(sample) + ("" if sample.has_curve else f". {candidate.label}")
 
 
 def draw_candidates(
-    ax: Axes,
-    sample: Sample,
-    candidates: list[Candidate],
-    curves: ModelCurves | None,
-    *,
-    log: bool,
-    steady: bool = False,
+    ax: Axes, sample: Sample, candidates: list[Candidate], curves: ModelCurves | None, *, steady: bool = False
 ) -> list[Artist]:
     """The data under the candidates. Where only one can be shown, it is the last."""
     if sample.has_classes and not (curves or sample.has_plane):
         _confusion(ax, sample, candidates[-1])
         return []
-    entries = draw_rows(ax, sample, log)
+    entries = draw_rows(ax, sample)
     if sample.has_plane:
         _tint_classes(ax, sample, candidates[-1])
         return entries
@@ -141,4 +134,4 @@ def _confusion(ax: Axes, sample: Sample, candidate: Candidate) -> None:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if count > counts.max() / 2 else INK
             ax.text(column, row, f"{count:,}" if count else "", ha="center", va="center", c=colour, size=9)
-    dress(ax, *reversed(axis_labels(sample, False)), framed=True)
+    dress(ax, *reversed(axis_labels(sample)), framed=True)

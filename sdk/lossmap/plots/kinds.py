@@ -25,21 +25,21 @@ from lossmap_kernels.symbolic.losses import LOSSES
 
 Names = Sequence[str] | None
 
-KINDS = (
-    "contour",
-    "surface",
-    "curve",
-    "steps",
-    "fit",
-    "train_test",
-    "accuracy",
-    "basins",
-    "corner",
-    "spectrum",
-)
-
+_DRAWERS: dict[str, Callable[..., Any]] = {
+    "contour": draw_contour,
+    "surface": draw_surface,
+    "curve": draw_curve,
+    "steps": draw_steps,
+    "fit": draw_fit_figure,
+    "train_test": draw_train_test,
+    "accuracy": draw_accuracy,
+    "basins": draw_basins,
+    "corner": draw_corner,
+    "spectrum": draw_spectrum,
+}
+"""All but that of the fit take their panels, the landscape and the names of the axes to show."""
+KINDS = tuple(_DRAWERS)
 _CLASS_LOSSES = " or ".join(name for name, kind in LOSSES.items() if kind.target in CLASS_TARGETS)
-_MAPS = {"contour": draw_contour, "surface": draw_surface, "accuracy": draw_accuracy, "basins": draw_basins}
 
 
 def plot(
@@ -58,10 +58,10 @@ def plot(
     what the landscape was computed from. `axes` names the grid's axes to show, horizontal first.
     `options` are for `fit`, and are those of `FitOptions`. It returns the axes that hold the data.
     """
-    return draw(land, kind, ax, data, axes, _pyplot_figure, **options)
+    return draw(land, kind, ax, data, axes, pyplot_figure, **options)
 
 
-def _pyplot_figure(**options: Any) -> Figure:
+def pyplot_figure(**options: Any) -> Figure:
     from matplotlib import pyplot  # Only here: it picks a GUI and keeps global state.
 
     return pyplot.figure(**options)
@@ -76,7 +76,6 @@ def draw(
     new: Callable[..., Figure],
     **options: Any,
 ) -> Any:
-    data = land._data if data is None else data
     kind, names = choose(land, kind, axes, data)
     if ax is not None and (np.ravel(ax)[0].name == "3d") != (kind == "surface"):
         having = "with" if kind == "surface" else "without"
@@ -98,21 +97,10 @@ def draw(
     if np.size(ax) != shape[0] * shape[1]:
         raise InputError(f"ax: a {kind} plot needs {shape[0] * shape[1]} axes. Pass that many, or none.")
 
-    panels = np.ravel(ax)
-    if kind in _MAPS:
-        _MAPS[kind](panels[0], land, names)
-    elif kind == "train_test":
-        draw_train_test(panels[0], panels[1], land, names)
-    elif kind == "corner":
-        draw_corner(panels.reshape(shape), land, names)
-    elif kind == "steps":
-        draw_steps(panels[0], land)
-    elif kind == "spectrum":
-        draw_spectrum(panels[0], land)
-    else:
-        draw_curve(panels[0], land, names[0])
-        if sample is not None:
-            draw_beside(panels[1], sample, sweep_candidates(land, names[0]))
+    panels = list(np.ravel(ax))
+    if sample:
+        draw_beside(panels.pop(), sample, sweep_candidates(land, names[0]))
+    _DRAWERS[kind](*panels, land=land, names=names)
     return ax
 
 

@@ -7,8 +7,6 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colorbar import Colorbar
 
 from lossmap.charts.basins import TITLE, basin_picture
 from lossmap.charts.captions import kind_line, loss_name, model_line, sheet_headings
@@ -20,19 +18,9 @@ from lossmap.charts.views import View, lowest_view, sampled_view
 from lossmap.landscape import Landscape
 from lossmap.plots.curves import trace_curve
 from lossmap.plots.marks import draw_marks, draw_paths
-from lossmap.plots.style import (
-    COLOUR_MAP,
-    HATCHED,
-    LABEL,
-    LEGEND,
-    TICKS,
-    dress,
-    heading,
-    legend,
-    literal,
-    span,
-)
-from lossmap_kernels.arrays import Array
+from lossmap.plots.style import COLOUR_MAP, HATCHED, LEGEND, colour_bar, dress, heading, legend, span
+
+_RINGS: dict[str, Any] = {"colors": "black", "alpha": 0.18, "linewidths": 0.5}
 
 
 def draw_contour(ax: Axes, land: Landscape, names: list[str]) -> None:
@@ -60,7 +48,7 @@ def draw_accuracy(ax: Axes, land: Landscape, names: list[str]) -> None:
     _frame(ax, view)
     # Reversed, so that dark is good here as it is for the loss.
     mesh = ax.pcolormesh(*view.places, 100 * view.cells.T, cmap=f"{COLOUR_MAP}_r", rasterized=True)
-    _bar(ax, mesh, f"{'test ' if tested else ''}accuracy (%)")
+    colour_bar(ax, mesh, f"{'test ' if tested else ''}accuracy (%)")
     heading(ax, model_line(land), kind_line(land, names, "At the argmin of"))
     legend(ax, draw_marks(ax, point_marks(view)) + draw_paths(ax, tracks(land), view))
 
@@ -76,11 +64,12 @@ def draw_basins(ax: Axes, land: Landscape, names: list[str]) -> None:
         point.set_clip_on(True)
 
 
-def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
+def draw_corner(*flat: Axes, land: Landscape, names: list[str]) -> None:
     """Three or more axes: the lowest loss for each pair of them, and for each alone on the diagonal."""
     count = len(names)
+    panels = np.array(flat).reshape(count, count)
     views = {(i, j): lowest_view(land, (names[j], names[i]), 200) for i in range(count) for j in range(i)}
-    levels = contour_levels(np.concatenate([view.cells.ravel() for view in views.values()]))
+    fill_alike([panels[place] for place in views], list(views.values()), loss_name(land), panels[0, -1])
     for (i, j), ax in np.ndenumerate(panels):
         if j > i:
             ax.set_axis_off()
@@ -89,7 +78,6 @@ def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
             trace_curve(ax, lowest_view(land, [names[i]], 1000))
             ax.set_ylabel("lowest loss" if i == 0 else "")
         else:
-            colours = _fill(ax, views[i, j], levels)
             entries = _mark_all(ax, views[i, j], tagged=False)
             if j > 0:
                 ax.set_ylabel("")
@@ -97,37 +85,28 @@ def draw_corner(panels: Any, land: Landscape, names: list[str]) -> None:
         if i < count - 1:
             ax.set_xlabel("")
             ax.tick_params(which="both", labelbottom=False)
-    _loss_bar(panels[0, -1], colours, levels, loss_name(land), inside=True)
     panels[0, 1].legend(handles=entries, loc="upper left", **LEGEND).set_in_layout(False)
     subtitle = "Each panel: the lowest loss over the other axes"
     heading(panels[0, 0], model_line(land), f"{kind_line(land)}. {subtitle}", 90)
 
 
-def fill_alike(panels: Sequence[Axes], views: Sequence[View], label: str) -> None:
-    """Filled contours on one scale, so that colours compare. The last panel has the bar."""
+def fill_alike(panels: Sequence[Axes], views: Sequence[View], label: str, spare: Axes | None = None) -> None:
+    """Filled contours on one scale, so that colours compare. The bar is in a spare panel, or by the last.
+
+    The hatched ground shows through where the loss is not finite.
+    """
     levels = contour_levels(np.concatenate([view.cells.ravel() for view in views]))
-    for ax, view in zip(panels, views, strict=True):
-        colours = _fill(ax, view, levels)
-    _loss_bar(panels[-1], colours, levels, label)
-
-
-def _fill(ax: Axes, view: View, levels: Array) -> ScalarMappable:
-    """Filled contours. The hatched ground shows through where the loss is not finite."""
-    _frame(ax, view)
     # The root of the excess loss is straight on the side of a bowl, so contours are smooth on a coarse grid.
-    edges = np.sqrt(levels - levels[0])
-    roots = np.sqrt(view.cells.clip(levels[0], levels[-1]) - levels[0]).clip(1e-9 * edges[1]).T
+    edges, ticks = np.sqrt(levels - levels[0]), level_ticks(levels)
     colours = colormaps[COLOUR_MAP](np.linspace(0, 1, len(levels) - 1))
-    filled = ax.contourf(*view.places, roots, edges, colors=colours, corner_mask=False)
-    if len(inner := edges[(edges > np.nanmin(roots)) & (edges < np.nanmax(roots))]):
-        ax.contour(*view.places, roots, inner, colors="black", alpha=0.18, linewidths=0.5, corner_mask=False)
-    return filled
-
-
-def _loss_bar(ax: Axes, colours: ScalarMappable, levels: Array, label: str, inside: bool = False) -> None:
-    ticks = level_ticks(levels)
-    places = np.sqrt(levels[list(ticks)] - levels[0]).tolist()
-    _bar(ax, colours, label, inside).set_ticks(places, labels=list(ticks.values()))
+    for ax, view in zip(panels, views, strict=True):
+        _frame(ax, view)
+        roots = np.sqrt(view.cells.clip(levels[0], levels[-1]) - levels[0]).clip(1e-9 * edges[1]).T
+        filled = ax.contourf(*view.places, roots, edges, colors=colours, corner_mask=False)
+        if len(inner := edges[(edges > np.nanmin(roots)) & (edges < np.nanmax(roots))]):
+            ax.contour(*view.places, roots, inner, corner_mask=False, **_RINGS)
+    bar = colour_bar(spare or panels[-1], filled, label, inside=spare is not None)
+    bar.set_ticks(edges[list(ticks)].tolist(), labels=list(ticks.values()))
 
 
 def _mark_all(ax: Axes, view: View, tagged: bool = True) -> list[Artist]:
@@ -141,14 +120,3 @@ def _frame(ax: Axes, view: View) -> None:
     dress(ax, *view.labels, framed=True)
     if np.isnan(view.cells).any():
         ax.patch.set(**HATCHED)
-
-
-def _bar(ax: Axes, colours: ScalarMappable, label: str, inside: bool = False) -> Colorbar:
-    if inside:
-        bar = ax.figure.colorbar(colours, cax=ax.inset_axes((0.6, 0, 0.06, 1)))
-    else:
-        bar = ax.figure.colorbar(colours, ax=ax, aspect=30, pad=0.025)
-    bar.set_label(literal(label), **LABEL)
-    bar.ax.tick_params(**TICKS)
-    bar.ax.spines[:].set_visible(False)
-    return bar

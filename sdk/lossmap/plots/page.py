@@ -22,7 +22,6 @@ _POLICY = (
 def html_text(land: Landscape, data: Any = None) -> str:
     """A page that needs no server and no network. With data, it holds the rows that it draws."""
     require("An HTML page", "plotly")
-    data = land._data if data is None else data
     sample = any_sample(land, data)
     fit = fit_chart(sample) if sample is not None and sample.has_curve else None
     stills = {

@@ -12,17 +12,17 @@ from lossmap.plots.style import dress, literal, log_ticks
 from lossmap_kernels.arrays import Array
 
 
-def draw_rows(ax: Axes, sample: Sample, log: bool) -> list[Artist]:
+def draw_rows(ax: Axes, sample: Sample) -> list[Artist]:
     """The data sets the limits. A poor candidate leaves the picture."""
-    marks = row_marks(sample, log)
-    if log:
+    marks = row_marks(sample)
+    if sample.log:
         _log_x(ax, marks[0].places[0])
     if sample.means_of:  # They vary little, and an offset for the ticks would land on the caption.
         ax.ticklabel_format(axis="y", useOffset=False)
     entries = draw_marks(ax, marks)
     ax.margins(0.04, 0.12)
     ax.set(xlim=ax.get_xlim(), ylim=(0 if sample.is_density else ax.get_ylim()[0], ax.get_ylim()[1]))
-    dress(ax, *axis_labels(sample, log), framed=sample.has_plane)
+    dress(ax, *axis_labels(sample), framed=sample.has_plane)
     if sample.has_curve and (classes := sample.land.model.classes):
         ax.set_yticks(range(len(classes)), [literal(label, 16) for label in classes])
     return entries

@@ -12,7 +12,7 @@ from lossmap.landscape import Landscape
 from lossmap.plots.style import dress, heading, legend
 
 
-def draw_spectrum(ax: Axes, land: Landscape) -> None:
+def draw_spectrum(ax: Axes, land: Landscape, names: list[str]) -> None:
     """The density, over the eigenvalues that were found one by one; or else just those, by rank."""
     assert land.network and land.network.curvature
     spectrum = land.network.curvature

@@ -10,6 +10,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, NullLocator
 from matplotlib.transforms import ScaledTranslation
@@ -26,7 +28,7 @@ ONE_PANEL, TWO_PANELS = (7.2, 6), (11.6, 5.4)
 _KEY, _LETTER = 0.62, 0.063
 """Their widths in a legend, in inches."""
 _BAR = 0.7
-"""What a colour bar takes from the width of its axes."""
+"""What a colour bar takes from the width of its axes, unless it is an inset."""
 LABEL: dict[str, Any] = {"color": INK, "fontsize": 10}
 TICKS: dict[str, Any] = {"color": RULE, "labelcolor": MUTED, "labelsize": 8.5}
 HATCHED: dict[str, Any] = {"facecolor": "white", "edgecolor": RULE, "hatch": "////"}
@@ -66,7 +68,7 @@ def _printable(text: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
-def heading(ax: Axes, title: str, subtitle: str = "", most: int = 58) -> None:
+def heading(ax: Axes, title: str, subtitle: str, most: int = 58) -> None:
     """Lines that may overhang the axes. A blank title keeps their room, so their width moves nothing."""
     title, subtitle = wrapped(title, most), wrapped(subtitle, most * 3 // 2)
     more = subtitle.count("\n")
@@ -136,11 +138,22 @@ def loss_range(ax: Axes, height: Height) -> None:
         ax.set_ylim(height.low - margin, height.high + margin)
 
 
+def colour_bar(ax: Axes, colours: ScalarMappable, label: str, *, inside: bool = False) -> Colorbar:
+    if inside:
+        bar = ax.figure.colorbar(colours, cax=ax.inset_axes((0.6, 0, 0.06, 1)))
+    else:
+        bar = ax.figure.colorbar(colours, ax=ax, aspect=30, pad=0.025)
+    bar.set_label(literal(label), **LABEL)
+    bar.ax.tick_params(**TICKS)
+    bar.ax.spines[:].set_visible(False)
+    return bar
+
+
 def _room(ax: Axes) -> float:
     """The axes' width in inches. The layout has not run yet, and will widen their cell by about a twelfth."""
     cell = ax.get_subplotspec()
     share = (cell.get_position(ax.figure) if cell else ax.get_position()).width  # type: ignore[arg-type]
-    has_bar = any(each.colorbar for each in ax.collections)
+    has_bar = any(each.colorbar and each.colorbar.ax in ax.figure.axes for each in ax.collections)
     return float(1.08 * share * ax.figure.bbox.width / ax.figure.dpi - _BAR * has_bar)
 
 
