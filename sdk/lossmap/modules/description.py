@@ -57,17 +57,16 @@ def describe(
     sizes = [find_column(table, str(fields[name]), name) for name in ("weights", "sigma") if fields.get(name)]
     ways = ways_to_call(module, data, [*filter(None, [target, *sizes])], features, outline.dtype)
     backend = "cpu" if exports else fields.get("backend") or default_settings().backend
-    outline, probed = _first_that_runs(
-        module, [replace(outline, inputs=way) for way in ways], weights, table, backend
-    )
+    outlines = [replace(outline, inputs=way) for way in ways]
+    outline, rows, is_tensor = _first_that_runs(module, outlines, weights, table, backend)
 
     criterion = fields.pop("loss") if callable(fields.get("loss")) else None
     check_criterion(criterion)
-    if probed.is_tensor and (named := same_named_loss(criterion, outline)):
+    if is_tensor and (named := same_named_loss(criterion, outline)):
         fields["loss"], criterion = named, None
     if criterion is not None or (target is None and not predicts):
         outline = replace(outline, loss=title(criterion))
-    if chain := _dense_chain(module, outline, probed, table):
+    if chain := _dense_chain(module, outline, rows, table):
         model.pop("batch_size", None)
         model |= {"kind": "network", "layers": chain.named_layers(), "features": outline.columns()}
         return Described(model, fields, translation, None)
@@ -75,7 +74,7 @@ def describe(
     call, size = ModuleCall(module, criterion), model.get("batch_size") or data.batch_size
     model |= {"kind": "torch", "outline": outline, "batch_size": size}
     if exports:
-        workload = sample_workload(outline, call, table, size if isinstance(size, int) else None)
+        workload = sample_workload(outline, call, table, batch_size=size if isinstance(size, int) else None)
         model["graph"] = export(workload, weights, _needs_hessian(model, fields))
     return Described(model, fields, translation, call)
 
@@ -95,21 +94,19 @@ def _outline_of(module: Any, dtype: Any) -> tuple[Outline, dict[str, Any]]:
 
 def _first_that_runs(
     module: Any, outlines: list[Outline], weights: Array, table: Table, backend: str
-) -> tuple[Outline, Probed]:
+) -> Probed:
     failures = []
     for outline in outlines:
         try:
-            workload = sample_workload(outline, ModuleCall(module), table)
-            probed = probe(replace(workload, backend=backend), weights)
-            return replace(outline, output=probed.output, ending=probed.ending), probed
+            return probe(sample_workload(outline, ModuleCall(module), table, backend=backend), weights)
         except InputError as error:
             failures.append(error)
     raise failures[0]
 
 
-def _dense_chain(module: Any, outline: Outline, probed: Probed, table: Table) -> Chain | None:
+def _dense_chain(module: Any, outline: Outline, rows: Any, table: Table) -> Chain | None:
     """The module as dense layers, where those give the same. On a GPU they would need CuPy."""
-    (feed, *others), target, rows = outline.inputs, outline.target, probed.inputs[0]
+    (feed, *others), target = outline.inputs, outline.target
     if outline.loss or target is None or target.shape[1:] or others or feed.dtype != outline.dtype:
         return None
     are_classes = prod(outline.output or ()) > prod(target.shape)

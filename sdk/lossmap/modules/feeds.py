@@ -78,7 +78,7 @@ def _keywords(module: Any) -> tuple[set[str], bool]:
     return set(), False
 
 
-def sample_workload(outline: Outline, call: Any, table: Table, batch_size: int | None = None) -> Workload:
+def sample_workload(outline: Outline, call: Any, table: Table, **fields: Any) -> Workload:
     """A few complete rows from all over the table."""
     columns, target = outline.columns(), outline.target.columns[0] if outline.target else None
     names = [*columns, *filter(None, [target])]
@@ -86,4 +86,4 @@ def sample_workload(outline: Outline, call: Any, table: Table, batch_size: int |
     targets = selection.columns[target] if target else np.zeros(selection.rows)
     picks = np.linspace(0, selection.rows - 1, min(selection.rows, _SAMPLE_ROWS)).astype(int)
     rows = Rows(tuple(selection.columns[name] for name in columns), targets, index=picks)
-    return Workload(outline, call, columns, rows, batch_size=batch_size)
+    return Workload(outline, call, columns, rows, **fields)

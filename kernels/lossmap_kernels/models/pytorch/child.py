@@ -9,6 +9,7 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -69,7 +70,7 @@ def serve(pipe: IO[bytes]) -> None:
         try:
             if method == "load":
                 evaluator, limits, last = None, rest[0], None
-                evaluator = Evaluator(first, tick)
+                evaluator = Evaluator(replace(first, before_batch=tick))
             else:
                 last = last if isinstance(first, str) and first == AS_BEFORE else first
                 _limit_memory(limits.bytes)

@@ -1,6 +1,6 @@
 """All that PyTorch computes for a landscape. Arrays go in and come out, so it can live in another process."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,16 +17,14 @@ from lossmap_kernels.models.pytorch.statistics import Measuring
 from lossmap_kernels.models.pytorch.trial import size_up
 from lossmap_kernels.models.pytorch.workload import TILE_CELLS, Portion, Sizing, Workload
 from lossmap_kernels.objective.subspace import Subspace
-from lossmap_kernels.threads import check_cancelled
 
 _PREDICTED_ROWS = 32
 
 
 class Evaluator:
-    def __init__(self, workload: Workload, tick: Callable[[], None] = check_cancelled) -> None:
-        """`tick` is called before each batch."""
-        self._workload, self._tick = workload, tick
-        self._tensors, self._device = workload.outline.tensor_map(), choose_device(workload.backend)
+    def __init__(self, workload: Workload) -> None:
+        self._workload, self._tensors = workload, workload.outline.tensor_map()
+        self._device = choose_device(workload.backend)
         self._plane: _Plane | None = None
         self._measured: FIFOCache[bytes, Tensors] = FIFOCache(TILE_CELLS)
 
@@ -41,23 +39,20 @@ class Evaluator:
         state = self._tensors.split(on_device(np.array(weights, self._workload.outline.dtype), self._device))
         return state | self._statistics(state, sizing) if sizing else state
 
-    def _passes(self, still: Tensors, purpose: str) -> Passes:
-        return Passes(self._workload, still, self._device, purpose, self._tick)
-
     def size_up(self, weights: Array) -> Sizing:
         with self._working():
-            return size_up(self._workload, self._state(weights), self._device, self._tick)
+            return size_up(self._workload, self._state(weights))
 
     def scores(self, weights: Array, portion: Portion) -> Array:
         """The loss and any accuracy."""
         with self._working():
-            return _scores(self._passes({}, "values"), self._state(weights, portion.sizing), portion)
+            return _scores(Passes(self._workload, {}), self._state(weights, portion.sizing), portion)
 
     def cells(self, plane: Subspace, points: Array, portion: Portion) -> Array:
         """`scores` at each of some points of a plane."""
         with self._working():
             if self._plane is None or self._plane.subspace is not plane:
-                self._plane = _Plane(plane, self._workload, self._device, self._tick)
+                self._plane = _Plane(plane, self._workload, self._device)
                 self._measured.clear()
             found = []
             for point in points.T:
@@ -73,7 +68,7 @@ class Evaluator:
         if not self._workload.recomputes:
             return {}
         buffers = {name: state[name].clone() for name in self._tensors.buffer_names}
-        passes, rows = self._passes({}, "statistics"), self._workload.rows
+        passes, rows = Passes(self._workload, {}, "statistics"), self._workload.rows
         forward = passes.program.at(state | buffers)
         with Measuring():
             for batch in passes.batches(Portion("training", rows.index, sizing)):
@@ -92,12 +87,12 @@ class Evaluator:
             state = self._state(weights, portion.sizing)
         with self._working(gradients=True):
             moving = {name: state.pop(name).detach().requires_grad_() for name in names}
-            given = on_device(vectors, self._device)
-            return hessian_times(self._passes(state, "derivatives"), moving, given, portion).cpu().numpy()
+            passes, given = Passes(self._workload, state, "derivatives"), on_device(vectors, self._device)
+            return hessian_times(passes, moving, given, portion).cpu().numpy()
 
     def predictions(self, weights: Array) -> Array:
         with self._working():
-            passes, rows = self._passes({}, "predictions"), self._workload.rows
+            passes, rows = Passes(self._workload, {}), self._workload.rows
             forward = passes.program.at(self._state(weights))
             size = self._workload.batch_size or _PREDICTED_ROWS
             found = np.empty((len(rows), *(self._workload.outline.output or ())))
@@ -121,7 +116,7 @@ def _scores(passes: Passes, moving: Tensors, portion: Portion) -> Array:
 class _Plane:
     """A subspace on the device, divided into the tensors that move on it and those that stay still."""
 
-    def __init__(self, subspace: Subspace, workload: Workload, device: Any, tick: Callable[[], None]) -> None:
+    def __init__(self, subspace: Subspace, workload: Workload, device: Any) -> None:
         self.subspace, tensors = subspace, workload.outline.tensor_map()
         bases = tensors.split(on_device(subspace.basis, device))
         remade = tensors.buffer_names if workload.recomputes or subspace.floor is not None else ()
@@ -132,7 +127,7 @@ class _Plane:
             floors = on_device(subspace.floor, device, workload.outline.dtype)
             self._floors = {name: floors[tensors.buffer_span(name)] for name in workload.outline.variances()}
         self.still = {name: basis[0] for name, basis in bases.items() if name not in self._bases}
-        self.passes = Passes(workload, self.still, device, "values", tick)
+        self.passes = Passes(workload, self.still)
 
     def at(self, point: list[float]) -> Tensors:
         """The tensors that move. Their memory serves the next point too."""

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import replace
 from io import StringIO
@@ -43,15 +43,13 @@ _ROWS_OF_AN_INPUT = re.compile(r"L\['batch'\]\[\d+\]\.size\(\)\[0\]")
 def export(workload: Workload, weights: Array, for_hessian: bool = False) -> Graph:
     """A graph that gave the module's own outputs on the workload's first rows."""
     outline, sample = workload.outline, take_batch(workload, workload.rows, slice(_SAMPLE_ROWS), CPU)
-    sample = {key: sample[key] for key in outline.feeds()}
     # Each with memory of its own, or the export would take them for views of one another.
     state = {
         name: torch.tensor(part, dtype=getattr(torch, outline.dtype))
         for name, part in outline.tensor_map().split(weights).items()
     }
-    wanted = OUTPUTS if outline.loss else ("prediction",)
     with session(CPU), _quietly(), blaming("model: torch.export cannot trace the module", _LOCALLY):
-        program = ModuleProgram(workload.network, outline, {}, wanted, CPU)
+        program = ModuleProgram(workload.network, outline, {}, CPU)
         graph = _trace(program, state, sample, None)
         graph = graph or _trace(program, state, sample, workload.batch_size or _FIXED_ROWS)
     assert graph is not None
@@ -60,9 +58,9 @@ def export(workload: Workload, weights: Array, for_hessian: bool = False) -> Gra
     _disturb(state, outline)
     batch = _with_rows(sample, graph.rows or _TRACED_ROWS - 1, -1)
     with session(CPU), blaming("model: its exported graph fails", _LOCALLY):
-        expected, replay = program.at(state)(batch), Replay(graph, outline, {}, wanted, CPU)
+        expected, replay = program.at(state)(batch), Replay(graph, outline, {}, CPU, "values")
         found = replay.at(state)(replay.read(batch))
-    if differing := [key for key in expected if not _agree(found[key], expected[key])]:
+    if differing := [key for key in found if not _agree(found[key], expected[key])]:
         raise InputError(f"model: its exported graph gives another {differing[0]} than it does. {_LOCALLY}")
     if for_hessian:
         return replace(graph, differentiable=_has_same_gradient(graph, workload, state, batch))
@@ -79,8 +77,8 @@ def _has_same_gradient(graph: Graph, workload: Workload, state: Tensors, batch: 
 
     with session(CPU, gradients=True), blaming("model: its gradient cannot be taken"):
         leaves = [state[name].requires_grad_() for name in outline.tensor_map().weight_names]
-        expected = gradient(ModuleProgram(workload.network, outline, {}, [key], CPU))
-        found = gradient(Replay(graph, outline, {}, [key], CPU, "derivatives"))
+        expected = gradient(ModuleProgram(workload.network, outline, {}, CPU))
+        found = gradient(Replay(graph, outline, {}, CPU, "derivatives"))
     # Loosely, since rounding may put a unit on the other side of its kink.
     return bool((found - expected).norm() <= 1e-2 * expected.norm())
 
@@ -115,32 +113,24 @@ def _agree(found: Any, expected: Any) -> bool:
     return torch.allclose(found, expected, rtol=1e-4, atol=1e-4 * size, equal_nan=True)
 
 
-class _Traced(nn.Module):
-    """It has no tensors of its own: they are its arguments, so that tied ones stay one."""
-
-    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
-        super().__init__()
-        self.function = function
-
-    def forward(self, tensors: Any, batch: Any) -> Any:
-        return self.function(tensors, batch)
-
-
 def _trace(program: ModuleProgram, state: Tensors, sample: Tensors, rows: int | None) -> Graph | None:
     """For batches of just so many rows. Without `rows` for any number, unless the module's code cares."""
-    batch, keys = _with_rows(sample, rows or _TRACED_ROWS), list[str]()
+    feeds, keys = _with_rows(sample, rows or _TRACED_ROWS), list[str]()
 
-    def function(tensors: Any, parts: Any) -> Any:
-        outputs = program.at(dict(zip(state, tensors, strict=True)))(dict(zip(batch, parts, strict=True)))
-        keys[:] = outputs
-        return tuple(outputs.values())
+    class Function(nn.Module):
+        """It has no tensors of its own: they are its arguments, so that tied ones stay one."""
 
-    shapes = ((None,) * len(state), ({0: torch.export.Dim.AUTO},) * len(batch))
-    arguments = (tuple(state.values()), tuple(batch.values()))
-    exported = torch.export.export(_Traced(function), arguments, dynamic_shapes=None if rows else shapes)
+        def forward(self, tensors: Any, batch: Any) -> Any:
+            outputs = program.at(dict(zip(state, tensors, strict=True)))(dict(zip(feeds, batch, strict=True)))
+            keys[:] = [key for key in outputs if key in OUTPUTS]
+            return tuple(outputs[key] for key in keys)
+
+    shapes = ((None,) * len(state), ({0: torch.export.Dim.AUTO},) * len(feeds))
+    arguments = (tuple(state.values()), tuple(feeds.values()))
+    exported = torch.export.export(Function(), arguments, dynamic_shapes=None if rows else shapes)
     if not rows and not _takes_any_rows(exported):
         return None
-    return _written(_decomposed(exported), [*map(state_name, state), *batch], keys, rows)
+    return _written(_decomposed(exported), [*map(state_name, state), *feeds], keys, rows)
 
 
 def _takes_any_rows(exported: Any) -> bool:
@@ -163,17 +153,11 @@ def _op_name(node: Any) -> str:
     return str(node.target) if hasattr(node.target, "_schema") else node.target.__name__
 
 
-def _operations(exported: Any) -> list[Any]:
-    """Without the assertions that an export adds, and all that only they read."""
-    needed = set()
-    for node in reversed(exported.graph.nodes):
-        if node.op == "output" or node in needed:
-            needed.update(node.all_input_nodes)
-    return [node for node in exported.graph.nodes if node in needed and node.op == "call_function"]
-
-
 def _written(exported: Any, inputs: list[str], keys: list[str], rows: int | None) -> Graph:
-    signature, nodes = exported.graph_signature, _operations(exported)
+    # The assertions that an export adds go, with all that only they read.
+    exported.graph.eliminate_dead_code(is_impure_node=lambda node: node.op != "call_function")
+    signature = exported.graph_signature
+    nodes = [node for node in exported.graph.nodes if node.op == "call_function"]
     names = dict(zip(signature.user_inputs, inputs, strict=True))
 
     def written(argument: Any) -> Any:

@@ -1,6 +1,6 @@
 """The caller's module as a function of its tensors and a batch, which leaves the module as it was."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -26,11 +26,9 @@ class ModuleCall:
 class ModuleProgram:
     """The module itself, so that its hooks, ties and control flow all hold."""
 
-    def __init__(
-        self, call: ModuleCall, outline: Outline, still: Tensors, wanted: Collection[str], device: Any
-    ) -> None:
-        """`still` has the tensors that `at` is not given. `wanted` are of `graph.OUTPUTS`, or `whole`."""
-        self._scored = _Scored(call, outline, wanted)
+    def __init__(self, call: ModuleCall, outline: Outline, still: Tensors, device: Any) -> None:
+        """`still` has the tensors that `at` is not given."""
+        self._scored = _Scored(call, outline)
         self._still = {name: tensor.clone() for name, tensor in still.items()}  # A module may write to them.
         own = {
             f"network.{name}": each.name for each in outline.tensors for name in (each.name, *each.aliases)
@@ -76,19 +74,19 @@ def borrowed(module: Any) -> Iterator[None]:
 class _Scored(nn.Module):
     """The loss is taken inside it, so that one which reads the module's parameters gets the cell's."""
 
-    def __init__(self, call: ModuleCall, outline: Outline, wanted: Collection[str]) -> None:
+    def __init__(self, call: ModuleCall, outline: Outline) -> None:
         super().__init__()
-        self.network, self.criterion = call.module, call.criterion
+        self.network, self.criterion, self.has_loss = call.module, call.criterion, bool(outline.loss)
         self.keywords = {key: feed.keyword for key, feed in outline.feeds().items() if key != TARGET}
-        self.wanted = wanted
 
     def forward(self, batch: Tensors) -> Tensors:
+        """Some of `graph.OUTPUTS`. Without a loss, also whether the module gave just one tensor."""
         given = [(keyword, batch[key]) for key, keyword in self.keywords.items() if key in batch]
         positional = [value for keyword, value in given if keyword is None]
         keywords = {keyword: value for keyword, value in given if keyword is not None}
-        if "loss" not in self.wanted:
+        if not self.has_loss:
             output = self.network(*positional, **keywords)
-            return _predicted(output) | ({"whole": output} if "whole" in self.wanted else {})
+            return _predicted(output) | {"is_tensor": torch.is_tensor(output)}
         with _Classified() as classified:
             output = self.network(*positional, **keywords)
             loss = self.criterion(output, batch[TARGET]) if self.criterion else _own_loss(output)
@@ -126,9 +124,7 @@ def _own_loss(output: Any) -> Any:
 class _Classified(TorchFunctionMode):
     """Watches for a cross-entropy. Its mean is over the labels that count, not over the rows."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._last: tuple[Any, Any, Any, Mapping[str, Any]] | None = None
+    _last: tuple[Any, Any, Any, Mapping[str, Any]] | None = None
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))

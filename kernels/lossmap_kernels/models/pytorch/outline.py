@@ -6,6 +6,7 @@ from typing import Literal
 from lossmap_kernels.objective.tensors import Filters, TensorMap
 
 Dtype = Literal["float64", "float32", "int64", "int32", "int16", "int8", "uint8", "bool"]
+Ending = Literal["sigmoid", "softmax"]
 TARGET = "target"
 """The target's key in a batch."""
 IGNORED = -100
@@ -49,7 +50,7 @@ class Outline(Strict):
     target: Feed | None = None
     output: tuple[int, ...] | None = None
     """The shape of one row's prediction, if the output has one for each row."""
-    ending: Literal["sigmoid", "softmax"] | None = None
+    ending: Ending | None = None
     """The last operation, where that makes the prediction a probability."""
     loss: str | None = None
     """The name of the loss that comes with the module. Without one, the request names it."""

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.models.pytorch.graph import OUTPUTS, Graph
+from lossmap_kernels.models.pytorch.graph import Graph
 from lossmap_kernels.models.pytorch.losses import Tally, named_tally, own_tally
 from lossmap_kernels.models.pytorch.module import ModuleProgram
 from lossmap_kernels.models.pytorch.outline import TARGET, Feed
 from lossmap_kernels.models.pytorch.replay import Replay
-from lossmap_kernels.models.pytorch.session import Tensors, on_device, reseed
+from lossmap_kernels.models.pytorch.session import Tensors, choose_device, on_device, reseed
 from lossmap_kernels.models.pytorch.workers import in_order
 from lossmap_kernels.models.pytorch.workload import Portion, Workload
 from lossmap_kernels.objective import Rows
@@ -50,45 +51,40 @@ def take_batch(workload: Workload, rows: Rows, which: slice | Array, device: Any
             batch[key] = tensor([rows.targets], feed)
         elif all(name in columns for name in feed.columns):
             batch[key] = tensor([columns[name] for name in feed.columns], feed)
-    for key, column in (("weights", rows.weights), ("sigma", rows.sigma)):
-        if column is not None:
-            batch[key] = on_device(rows.take(column, which), device)
     return batch
 
 
 class Passes:
     """A network in which some tensors stay still, with the batches that it has read."""
 
-    def __init__(
-        self, workload: Workload, still: Tensors, device: Any, purpose: str, tick: Callable[[], None]
-    ) -> None:
-        """`purpose` is one of `Replay`'s, or `predictions`. `tick` is called before each batch."""
-        self._workload, self._device, self._tick = workload, device, tick
-        self._purpose, self._held = purpose, dict[tuple[str, int], ReadBatch]()
-        self._room = dict[str, int]()
-        has_loss = purpose != "predictions" and workload.outline.loss
-        arguments = (workload.network, workload.outline, still, OUTPUTS if has_loss else OUTPUTS[:1], device)
+    def __init__(self, workload: Workload, still: Tensors, purpose: str = "values") -> None:
+        """`purpose` is one of `Replay`'s."""
+        self._workload, self._purpose, self.device = workload, purpose, choose_device(workload.backend)
+        self._held, self._room = dict[tuple[str, int], ReadBatch](), dict[str, int]()
+        arguments = (workload.network, workload.outline, still, self.device)
         is_graph = isinstance(workload.network, Graph)
         self.program = Replay(*arguments, purpose) if is_graph else ModuleProgram(*arguments)
 
     def batch(self, rows: Rows, span: slice, copies: int) -> ReadBatch:
-        self._tick()
         which = span if copies == 1 else np.tile(np.arange(span.start, span.stop), copies)
-        batch = take_batch(self._workload, rows, which, self._device)
-        given = {key: value for key, value in batch.items() if not key.startswith("input.")}
-        feeds = {key: value for key, value in batch.items() if key not in ("weights", "sigma")}
+        feeds = take_batch(self._workload, rows, which, self.device)
+        given = {TARGET: feeds[TARGET]} if TARGET in feeds else {}
+        for key, column in (("weights", rows.weights), ("sigma", rows.sigma)):
+            if column is not None:
+                given[key] = on_device(rows.take(column, which), self.device)
         return ReadBatch(self.program.read(feeds), given, span.stop - span.start, copies)
 
     def batches(self, portion: Portion) -> Iterator[ReadBatch]:
         rows, sizing = replace(self._workload.rows, index=portion.index), portion.sizing
         exact = sizing.is_coupled or self._purpose == "statistics"
         for number, (span, copies) in enumerate(self._workload.batches(len(rows), sizing.batch_rows, exact)):
-            self._tick()
             if sizing.is_random:
-                reseed(self._device, number)
-            batch = self._held.get((portion.name, number)) or self.batch(rows, span, copies)
-            if (portion.name, number) not in self._held:
-                self._hold(portion.name, number, batch)
+                reseed(self.device, number)
+            if (batch := self._held.get((portion.name, number))) is None:
+                batch = self.batch(rows, span, copies)
+                size = sum(each.nbytes for each in tree_leaves(batch) if torch.is_tensor(each))
+                if size <= (room := self._room.get(portion.name, _HELD_BYTES)):
+                    self._held[portion.name, number], self._room[portion.name] = batch, room - size
             yield batch
 
     def each(
@@ -99,13 +95,8 @@ class Passes:
         made = sizing.batch_rows * sizing.row_values * np.dtype(self._workload.outline.dtype).itemsize
         alive = 2 * made if torch.is_grad_enabled() else made // 2
         most = min(-(-rows // sizing.batch_rows), 1 + _WORKING_BYTES // (1 + alive + own_bytes))
-        is_shared = isinstance(self.program, Replay) and self._device.type == "cpu"
+        is_shared = isinstance(self.program, Replay) and self.device.type == "cpu"
         return in_order(work, self.batches(portion), most if is_shared else 1)
-
-    def _hold(self, portion: str, number: int, batch: ReadBatch) -> None:
-        size = _bytes([*batch.read.values(), *batch.given.values()])
-        if size <= (room := self._room.get(portion, _HELD_BYTES)):
-            self._held[portion, number], self._room[portion] = batch, room - size
 
     def tally(self, outputs: Tensors, batch: ReadBatch, judges: bool = False) -> Tally:
         if (name := self._workload.loss) is None:
@@ -120,9 +111,3 @@ class Passes:
         kind = LOSSES.get(self._workload.loss or "")
         mean = 1 / count if count else np.nan
         return mean if kind is None else kind.factor * (mean if kind.mean else 1)
-
-
-def _bytes(value: Any) -> int:
-    if isinstance(value, list | tuple):
-        return sum(map(_bytes, value))
-    return value.nbytes if isinstance(value, torch.Tensor) else 0

@@ -1,29 +1,25 @@
 """The first call of a module, which shows what it gives."""
 
 import re
-from typing import Any, Literal, NamedTuple
-
-import torch
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.models.pytorch.module import ModuleProgram
-from lossmap_kernels.models.pytorch.outline import TARGET
+from lossmap_kernels.models.pytorch.outline import TARGET, Ending, Outline
 from lossmap_kernels.models.pytorch.passes import take_batch
 from lossmap_kernels.models.pytorch.session import blaming, choose_device, on_device, session
 from lossmap_kernels.models.pytorch.workload import Workload
 
 _RESHAPES = re.compile("(Unsafe)?View|Reshape|Squeeze|Unsqueeze|Permute|Transpose|Clone|Alias")
-_ENDINGS: dict[str, Literal["sigmoid", "softmax"]] = {
-    "SigmoidBackward0": "sigmoid",
-    "SoftmaxBackward0": "softmax",
-}
+_ENDINGS: dict[str, Ending] = {"SigmoidBackward0": "sigmoid", "SoftmaxBackward0": "softmax"}
 
 
 class Probed(NamedTuple):
-    inputs: list[Any]
-    """The tensors that it was called with."""
-    output: tuple[int, ...] | None = None
-    ending: Literal["sigmoid", "softmax"] | None = None
+    outline: Outline
+    """With its `output` and `ending`."""
+    rows: Any
+    """The first tensor that it was called with."""
     is_tensor: bool = False
     """Whether the prediction is the whole of its output."""
 
@@ -40,13 +36,13 @@ def probe(workload: Workload, weights: Array) -> Probed:
         state = outline.tensor_map().split(on_device(weights, device, outline.dtype))
         for name in outline.tensor_map().weight_names:
             state[name] = state[name].clone().requires_grad_()
-        program = ModuleProgram(workload.network, outline, {}, ["prediction", "whole"], device)
-        outputs = program.at(state)(batch)
+        outputs = ModuleProgram(workload.network, outline, {}, device).at(state)(batch)
     prediction = outputs.get("prediction")
     if prediction is None or len(prediction) != len(inputs[0]):
-        return Probed(inputs)
+        return Probed(outline, inputs[0])
     last = prediction.grad_fn
     while last and _RESHAPES.match(last.name()):
         last = last.next_functions[0][0]
     ending = _ENDINGS.get(last.name()) if last else None
-    return Probed(inputs, tuple(prediction.shape[1:]), ending, torch.is_tensor(outputs["whole"]))
+    outline = replace(outline, output=tuple(prediction.shape[1:]), ending=ending)
+    return Probed(outline, inputs[0], outputs["is_tensor"])

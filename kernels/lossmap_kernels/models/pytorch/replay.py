@@ -19,17 +19,9 @@ _COUNT = ":rows"
 class Replay:
     """A graph with the interface of `ModuleProgram`."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        outline: Outline,
-        still: Tensors,
-        wanted: Collection[str],
-        device: Any,
-        purpose: str = "values",
-    ) -> None:
+    def __init__(self, graph: Graph, outline: Outline, still: Tensors, device: Any, purpose: str) -> None:
         """`purpose` is `values`, `derivatives` or `statistics`. It says which rewrites are safe."""
-        self._outputs = {key: name for key, name in graph.outputs.items() if key in wanted}
+        self._outputs = graph.outputs if outline.loss else {"prediction": graph.outputs["prediction"]}
         results = set(self._outputs.values())
         feeds = outline.feeds().keys() | {TARGET}
         steps = _needed([_counting(decode(node, device), feeds) for node in graph.nodes], results)

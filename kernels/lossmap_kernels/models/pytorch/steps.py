@@ -37,14 +37,11 @@ class GraphStep:
         try:
             keywords = {key: _filled(value, values) for key, value in self.kwargs.items()}
             return self.call(*[_filled(value, values) for value in self.args], **keywords)
-        except LossmapError as error:
-            raise type(error)(f"{self._subject}: {error}") from None
         except Exception as error:
-            raise failure(self._subject, error) from error
-
-    @property
-    def _subject(self) -> str:
-        return f"model.graph: node {self.name[:80]!r} ({self.op}) fails"
+            subject = f"model.graph: node {self.name[:80]!r} ({self.op}) fails"
+            if isinstance(error, LossmapError):
+                raise type(error)(f"{subject}: {error}") from None
+            raise failure(subject, error) from error
 
 
 def _names(argument: Any) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Running a few rows to learn how large a batch should be, how long it takes, and whether batches matter."""
 
 import time
-from collections.abc import Callable
 from math import isclose, isfinite
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.errors import InputError, LimitError
 from lossmap_kernels.models.pytorch.graph import MOST_ROWS
 from lossmap_kernels.models.pytorch.passes import Passes
-from lossmap_kernels.models.pytorch.session import Tensors, reseed
+from lossmap_kernels.models.pytorch.session import Tensors, choose_device, reseed
 from lossmap_kernels.models.pytorch.workload import Sizing, Workload
 from lossmap_kernels.objective import Rows
 from lossmap_kernels.objective.network import has_accuracy
@@ -36,21 +35,17 @@ class _Meter(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
-        for tensor in result if isinstance(result, list | tuple) else [result]:
-            if isinstance(tensor, torch.Tensor):
-                self._add(tensor, is_new=tensor._base is None and all(tensor is not each for each in args))
+        for tensor in filter(torch.is_tensor, result if isinstance(result, list | tuple) else [result]):
+            size = tensor.numel() * tensor.element_size()
+            if tensor._base is None and all(tensor is not each for each in args):
+                self.total, self.largest = self.total + size, max(self.largest, size)
+            # A view counts too: one number may be expanded to any size for nothing.
+            if self._limit and (made := max(self.total, size)) > self._limit:
+                raise LimitError(
+                    f"the activations of the smallest batch come to {made:,} bytes, over the limit of "
+                    f"{self._limit:,} (LOSSMAP_MAX_ACTIVATION_BYTES). Use a smaller network or shorter rows."
+                )
         return result
-
-    def _add(self, tensor: Any, is_new: bool) -> None:
-        size = tensor.numel() * tensor.element_size()
-        if is_new:
-            self.total, self.largest = self.total + size, max(self.largest, size)
-        # A view counts too: one number may be expanded to any size for nothing.
-        if self._limit and (made := max(self.total, size)) > self._limit:
-            raise LimitError(
-                f"the activations of the smallest batch come to {made:,} bytes, over the limit of "
-                f"{self._limit:,} (LOSSMAP_MAX_ACTIVATION_BYTES). Use a smaller network or shorter rows."
-            )
 
 
 class _Outcome(NamedTuple):
@@ -62,14 +57,13 @@ class _Outcome(NamedTuple):
 
 
 class _Trial:
-    def __init__(self, workload: Workload, state: Tensors, device: Any, tick: Callable[[], None]) -> None:
-        self._workload, self._device = workload, device
+    def __init__(self, workload: Workload, state: Tensors) -> None:
         with _Meter(workload.activation_bytes):
-            self._passes = Passes(workload, {}, device, "values", tick)
+            self._workload, self._passes = workload, Passes(workload, {})
             self._forward = self._passes.program.at(state)
 
     def run(self, rows: Rows, size: int, seed: int = 0) -> _Outcome:
-        reseed(self._device, seed)
+        reseed(self._passes.device, seed)
         sums, marks = np.zeros(2), []
         for span, copies in self._workload.batches(len(rows), size):
             batch = self._passes.batch(rows, span, copies)
@@ -80,15 +74,15 @@ class _Trial:
         return _Outcome(sums[0], sums[1], np.array(marks), _classifies(self._workload, outputs))
 
 
-def size_up(workload: Workload, state: Tensors, device: Any, tick: Callable[[], None]) -> Sizing:
-    trial, rows = _Trial(workload, state, device, tick), workload.rows
+def size_up(workload: Workload, state: Tensors) -> Sizing:
+    trial, rows, device = _Trial(workload, state), workload.rows, choose_device(workload.backend).type
     pair, fixed = _spread(rows, 2), getattr(workload.network, "rows", None)
     with _Meter(workload.activation_bytes) as meter:
         first = trial.run(pair, 2)
     span, copies = next(workload.batches(len(pair), 2))
     largest, total = (size / (span.stop * copies) for size in (meter.largest, max(1, meter.total)))
     weights = sum(tensor.nbytes for tensor in state.values())
-    size = fixed or _batch_rows(largest, total, weights, device.type)
+    size = fixed or _batch_rows(largest, total, weights, device)
 
     whole, seconds = _timed(trial, _spread(rows, size))
     is_random = not _same(first, trial.run(pair, 2, seed=1))
@@ -102,7 +96,7 @@ def size_up(workload: Workload, state: Tensors, device: Any, tick: Callable[[], 
         fits = len(rows) <= MOST_ROWS and len(rows) * total <= _BATCH_BYTES["cpu"]
         size = workload.batch_size or (len(rows) if fits else USUAL_ROWS)
     values = int(total) // np.dtype(workload.outline.dtype).itemsize
-    return Sizing(device.type, size, values, seconds, first.classifies, is_coupled, is_random)
+    return Sizing(device, size, values, seconds, first.classifies, is_coupled, is_random)
 
 
 def _timed(trial: _Trial, batch: Rows) -> tuple[_Outcome, float]:

@@ -42,16 +42,12 @@ after_fork(_pool.cache_clear)
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], most: int) -> Iterator[Result]:
     """`map`, on at most so many workers."""
-    threads, has_gradients = torch.get_num_threads(), torch.is_grad_enabled()
+    threads = torch.get_num_threads()
     workers = max(count for count in range(1, min(max(1, most), _MOST_WORKERS) + 1) if threads % count == 0)
     if workers == 1:
         yield from map(work, items)
         return
-
-    def task(item: Item) -> Result:
-        with torch.set_grad_enabled(has_gradients):
-            return work(item)
-
+    task = torch.set_grad_enabled(torch.is_grad_enabled())(work)  # Each thread has its own setting.
     pool, running = _pool(workers, threads), deque[Future[Result]]()
     try:
         for item in items:

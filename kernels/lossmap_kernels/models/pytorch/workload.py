@@ -1,6 +1,6 @@
 """What an evaluator is given, and how rows are cut into batches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +9,7 @@ from lossmap_kernels.errors import InputError
 from lossmap_kernels.models.pytorch.graph import FEWEST_ROWS, Graph
 from lossmap_kernels.models.pytorch.outline import Outline
 from lossmap_kernels.objective import Rows
+from lossmap_kernels.threads import check_cancelled
 
 TILE_CELLS = 64
 """The most in a tile."""
@@ -31,6 +32,7 @@ class Workload:
     """Whether BatchNorm's statistics are measured anew at each set of weights."""
     activation_bytes: int | None = None
     """The most that a batch may make."""
+    before_batch: Callable[[], None] = check_cancelled
 
     def batches(self, rows: int, size: int, exact: bool = False) -> Iterator[tuple[slice, int]]:
         """Runs of at most `size` rows, each with how many copies of it make a batch that the network takes.
@@ -40,6 +42,7 @@ class Workload:
         is_graph, start = isinstance(self.network, Graph), 0
         fixed = self.network.rows if is_graph else None
         while start < rows:
+            self.before_batch()
             count = min(size, rows - start, fixed or size)
             while fixed and fixed % count:
                 count -= 1
