@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self, cast
 
 import numpy as np
@@ -85,35 +86,22 @@ class Trainable(NetworkObjective):
         """For so many additions of two vectors of weights."""
 
 
-@dataclass(frozen=True)
 class Hessian:
     """Of a network's loss at some weights, in those that move."""
 
-    network: NetworkObjective
-    centre: Array
-    moving: Moving
-    field: str
-    """What asked for it."""
-    advance: Callable[[int], None]
-    """Is told how many more products have been taken."""
-
-    @property
-    def size(self) -> int:
-        return self.moving.size
-
-    @property
-    def dtype(self) -> str:
-        return self.network.dtype
-
-    @property
-    def vector_bytes(self) -> int:
-        return self.size * np.dtype(self.dtype).itemsize
+    def __init__(
+        self, network: NetworkObjective, at: Array, moving: Moving, field: str, advance: Callable[[int], None]
+    ) -> None:
+        """`field` is what asked for it. `advance` is told how many more products have been taken."""
+        self._multiply, self._advance = partial(network.hessian_times, at, moving), advance
+        self.size, self.dtype, self.field = moving.size, network.dtype, field
+        self.vector_bytes = self.size * np.dtype(self.dtype).itemsize
 
     def times(self, vectors: Array) -> Array:
-        products = self.network.hessian_times(self.centre, self.moving, vectors)
+        products = self._multiply(vectors)
         if not np.isfinite([products.min(), products.max()]).all():
             raise InputError(
                 f"{self.field}: the Hessian at these weights is not finite. Rescale the data, or use float64."
             )
-        self.advance(len(vectors))
+        self._advance(len(vectors))
         return products

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 from lossmap_kernels.models.pytorch.module import borrowed
 from lossmap_kernels.models.pytorch.session import CPU, session
@@ -21,14 +22,6 @@ _ACTIVATIONS = {
     nn.LogSoftmax: "softmax",
 }
 _PASSED_OVER = (nn.Flatten, nn.Dropout, nn.AlphaDropout, nn.Identity)
-_FUNCTIONS = {
-    "linear": lambda z: z,
-    "relu": torch.relu,
-    "sigmoid": torch.sigmoid,
-    "tanh": torch.tanh,
-    "gelu": nn.functional.gelu,
-    "softmax": lambda z: z.softmax(1),
-}
 
 
 @dataclass
@@ -69,7 +62,9 @@ class Chain:
             with session(CPU), borrowed(self.module):
                 own, found = self.module(rows.clone()), rows.reshape(len(rows), -1)
                 for linear, name in zip(self.linears.values(), self.activations, strict=True):
-                    found = _FUNCTIONS[name](nn.functional.linear(found, linear.weight, linear.bias))
+                    found = functional.linear(found, linear.weight, linear.bias)
+                    if name != "linear":
+                        found = found.softmax(1) if name == "softmax" else getattr(functional, name)(found)
             own = own.exp() if self.ends_in_logs and or_their_exponentials else own
             rounding = 8 * torch.finfo(found.dtype).eps
             return own.shape == found.shape and torch.allclose(found, own, rounding, rounding)

@@ -14,20 +14,34 @@ _KNOWN = "Dense, Activation, ReLU, Softmax, Flatten and Dropout, with their defa
 
 def from_keras(model: Any, features: Sequence[str] | None = None, **fields: Any) -> dict[str, Any]:
     """A Keras 3 model that is one chain of layers as a `model`; otherwise like `from_torch`."""
-    keras = import_module("keras")
-    stack = _Stack(keras)
+    keras, rank = import_module("keras"), 2
+    layers, tensors = list[dict[str, Any]](), dict[str, Any]()
     for layer in _chain(keras, model):
-        stack.add(layer)
-    if not stack.layers:
+        last = layers[-1]["activation"] if layers else None
+        if _is(layer, keras.layers.InputLayer):
+            rank = len(layer.batch_shape)
+        elif _is(layer, keras.layers.Flatten) and layer.data_format == "channels_last":
+            rank = 2
+        elif _is(layer, keras.layers.Dense):
+            if rank > 2 or layer.quantization_mode:
+                raise _refusal(layer, "must be unquantised and take flat rows. Put Flatten before it")
+            if last == "softmax":
+                raise _refusal(layer, "follows a softmax, which may only end a network. Remove that")
+            tensors[f"{len(layers)}.weight"] = keras.ops.convert_to_numpy(layer.kernel).T
+            if layer.use_bias:
+                tensors[f"{len(layers)}.bias"] = keras.ops.convert_to_numpy(layer.bias)
+            activation = _activation_of(keras, layer)
+            layers.append({"units": layer.units, "activation": activation, "bias": bool(layer.use_bias)})
+        elif (activation := _activation_of(keras, layer)) != "linear":
+            if last != "linear":
+                reason = "does not directly follow a dense layer. Give each one activation at most"
+                raise _refusal(layer, reason)
+            layers[-1]["activation"] = activation
+    if not layers:
         raise _refusal(model, "has no dense layer. Give one that has")
     # Copies, since the framework's arrays change in place as it goes on training.
-    tensors = {name: array.copy() for name, array in as_tensors(stack.tensors, "from_keras").items()}
-    return {
-        "kind": "network",
-        "layers": stack.layers,
-        "checkpoint": tensors,
-        **with_features(features, fields),
-    }
+    tensors = {name: array.copy() for name, array in as_tensors(tensors, "from_keras").items()}
+    return {"kind": "network", "layers": layers, "checkpoint": tensors, **with_features(features, fields)}
 
 
 def _refusal(part: Any, reason: str) -> InputError:
@@ -42,7 +56,7 @@ def _chain(keras: Any, model: Any) -> Iterator[Any]:
     if not model.built:
         raise _refusal(model, "has no weights yet. Start it with keras.Input, or call it on some rows")
     layers = list(model.layers)
-    if type(model).call is keras.Sequential.call:
+    if _is(model, keras.Sequential):
         yield keras.layers.InputLayer(batch_shape=model.input_shape)
     else:
         # A functional model is a chain if each layer is fed by the one before, and the last is its output.
@@ -54,55 +68,22 @@ def _chain(keras: Any, model: Any) -> Iterator[Any]:
         yield from _chain(keras, layer) if isinstance(layer, keras.Model) else [layer]
 
 
-class _Stack:
-    """Dense layers, each taking the activation that follows it."""
+def _is(layer: Any, *kinds: Any) -> bool:
+    return any(type(layer).call is kind.call for kind in kinds)
 
-    def __init__(self, keras: Any) -> None:
-        self._keras, self._rank = keras, 2
-        self.layers: list[dict[str, Any]] = []
-        self.tensors: dict[str, Any] = {}
 
-    def add(self, layer: Any) -> None:
-        def is_a(name: str) -> bool:
-            return type(layer).call is getattr(self._keras.layers, name).call
-
-        if is_a("InputLayer"):
-            self._rank = len(layer.batch_shape)
-        elif is_a("Flatten") and layer.data_format == "channels_last":
-            self._rank = 2
-        elif is_a("Dense"):
-            self._add_dense(layer)
-            self._activate(layer, self._activation_of(layer))
-        elif is_a("Activation"):
-            self._activate(layer, self._activation_of(layer))
-        elif is_a("ReLU") and (layer.max_value, layer.negative_slope, layer.threshold) == (None, 0, 0):
-            self._activate(layer, "relu")
-        elif is_a("Softmax") and layer.axis in (1, -1):
-            self._activate(layer, "softmax")
-        elif not (is_a("Dropout") or is_a("Identity")):
-            raise _refusal(layer, f"is not a layer that lossmap knows. It knows {_KNOWN}")
-
-    def _add_dense(self, layer: Any) -> None:
-        if self._rank > 2 or layer.quantization_mode:
-            raise _refusal(layer, "must be unquantised and take flat rows. Put Flatten before it")
-        if self.layers and self.layers[-1]["activation"] == "softmax":
-            raise _refusal(layer, "follows a softmax, which may only end a network. Remove that")
-        number, as_array = len(self.layers), self._keras.ops.convert_to_numpy
-        self.layers.append({"units": layer.units, "activation": "linear", "bias": bool(layer.use_bias)})
-        self.tensors[f"{number}.weight"] = as_array(layer.kernel).T
-        if layer.use_bias:
-            self.tensors[f"{number}.bias"] = as_array(layer.bias)
-
-    def _activation_of(self, layer: Any) -> str:
-        for name in _ACTIVATIONS:
-            if layer.activation is getattr(self._keras.activations, name):
-                return name
-        found = getattr(layer.activation, "__name__", type(layer.activation).__name__)
-        raise _refusal(layer, f"has the activation {found}. Use {', '.join(_ACTIVATIONS)}")
-
-    def _activate(self, layer: Any, name: str) -> None:
-        if name == "linear":
-            return
-        if not self.layers or self.layers[-1]["activation"] != "linear":
-            raise _refusal(layer, "does not directly follow a dense layer. Give each one activation at most")
-        self.layers[-1]["activation"] = name
+def _activation_of(keras: Any, layer: Any) -> str:
+    kinds = keras.layers
+    if _is(layer, kinds.Dropout, kinds.Identity):
+        return "linear"
+    if _is(layer, kinds.ReLU) and (layer.max_value, layer.negative_slope, layer.threshold) == (None, 0, 0):
+        return "relu"
+    if _is(layer, kinds.Softmax) and layer.axis in (1, -1):
+        return "softmax"
+    if not _is(layer, kinds.Dense, kinds.Activation):
+        raise _refusal(layer, f"is not a layer that lossmap knows. It knows {_KNOWN}")
+    for name in _ACTIVATIONS:
+        if layer.activation is getattr(keras.activations, name):
+            return name
+    found = getattr(layer.activation, "__name__", type(layer.activation).__name__)
+    raise _refusal(layer, f"has the activation {found}. Use {', '.join(_ACTIVATIONS)}")

@@ -42,6 +42,7 @@ class DensePlane(Method, Once):
     objective: NetworkObjective
     network: DenseNetwork
     loss: NetworkLoss
+    name = "network"
 
     def __post_init__(self) -> None:
         rows, layers, costs = self.objective.rows, self.network.layers, self.costs
@@ -55,10 +56,6 @@ class DensePlane(Method, Once):
         self.seconds = prod(self.shape) * self._cell_seconds + first
         tiles = len(Tiling(self.shape, self.extents(self.seconds, cores(), MAX_CELLS)))
         self.seconds += tiles * self._repeated_seconds
-
-    @property
-    def name(self) -> str:
-        return "network"
 
     # What follows the hardware is worked out anew on each of a cluster's workers.
 
