@@ -48,6 +48,10 @@ class Tiling:
         return tuple(spans[::-1])
 
 
+def spans_of(start: int, stop: int, size: int) -> list[slice]:
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
 def tile_shape(tile: Tile) -> tuple[int, ...]:
     return tuple(span.stop - span.start for span in tile)
 

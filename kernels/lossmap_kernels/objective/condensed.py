@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
@@ -14,7 +14,7 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective.bounds import Bounds, Free
 from lossmap_kernels.objective.condensation import Condensation
 from lossmap_kernels.objective.protocol import Frame, Objective, as_scores
-from lossmap_kernels.objective.wrapper import Wrapper
+from lossmap_kernels.objective.wrapper import Wrapper, handed_on
 
 _Arrays = Sequence[Array]
 _ByFew = Callable[[Array], tuple[_Arrays, Array]]
@@ -38,6 +38,11 @@ class Condensed(Wrapper):
     """To the coordinates of the box."""
 
     is_exact = False
+    is_analytic = True
+    shortcut = handed_on("few.shortcut")
+    inner = handed_on("real")
+    only = handed_on("real.only")
+    rounding = handed_on("real.rounding")
 
     @classmethod
     def of(cls, real: Objective, few: Objective, **certified: Any) -> Condensed:
@@ -121,33 +126,6 @@ class Condensed(Wrapper):
             return self
         return replace(self, backend=backend, real=self.real.on(backend), few=self.few.on(backend))
 
-    @property
-    def shortcut(self) -> str:
-        return self.few.shortcut
-
-    # All else is the real rows'.
-
-    @property
-    def inner(self) -> Objective:
-        return self.real
-
-    def precise_gradient(self, point: Array, free: Free) -> Array:
-        return self.real.precise_gradient(point, free)
-
-    def kinks(self, point: Array, free: Free) -> Iterator[Array]:
-        return self.real.kinks(point, free)
-
-    def only(self, score: str) -> Objective:
-        return replace(self, real=self.real.only(score)) if score == "loss" else self.real.only(score)
-
-    @property
-    def rounding(self) -> float:
-        return self.real.rounding
-
-    @property
-    def is_analytic(self) -> bool:
-        return True
-
     def condensed(self, condensation: Condensation) -> Objective:
         """For one more box."""
         return replace(cast(Condensed, self.real.condensed(condensation)), real=self)
@@ -161,9 +139,8 @@ class Condensed(Wrapper):
 
     def normal_seconds(self, free: Free, points: int) -> float:
         seconds = 2e-5 + self.few.normal_seconds(free, points)
-        if self.workplace(free) != self.few.workplace(
-            free
-        ):  # Each point is routed on the host, and solved for there.
+        # Each point is routed on the host, and solved for there.
+        if self.workplace(free) != self.few.workplace(free):
             seconds += get_backend("numpy").solving_seconds(len(free), points)
         return seconds
 

@@ -18,10 +18,10 @@ def precisions(rows: Rows) -> Array:
     return weights if rows.sigma is None else weights / rows.take(rows.sigma) ** 2
 
 
-def _block_sums(residuals: Array, fewest: int) -> Iterator[Array]:
+def _block_sums(residuals: Array) -> Iterator[Array]:
     """The residuals, then their sums over ever longer runs."""
     sums = np.nan_to_num(residuals / np.abs(residuals).max())
-    while len(sums) >= fewest:
+    while len(sums) >= 8:
         yield sums
         sums = np.add.reduceat(sums, np.arange(0, len(sums), 4))
 
@@ -29,7 +29,7 @@ def _block_sums(residuals: Array, fewest: int) -> Iterator[Array]:
 def attention(residuals: Array) -> Array:
     """Chances for the rows, which are high where a run of them lies to one side."""
     scores = np.full(len(residuals), 1e-100)
-    for level, sums in enumerate(_block_sums(residuals, 8)):
+    for level, sums in enumerate(_block_sums(residuals)):
         length = 4**level
         scores = np.maximum(scores, np.repeat(sums * sums / length, length)[: len(scores)])
     return scores**2 / np.sum(scores**2)
@@ -41,7 +41,7 @@ def _structure(residuals: Array, surely: bool = False) -> float:
     `surely` allows for noise that varies along the rows, at the price of missing a single bump.
     """
     most = 0.0
-    for sums in _block_sums(residuals, 8):
+    for sums in _block_sums(residuals):
         products = sums[1:] * sums[:-1]
         spread = np.linalg.norm(products) if surely else sums @ sums / np.sqrt(len(sums))
         most = max(most, float(products.sum() / (spread or np.inf)))
@@ -54,5 +54,5 @@ def misfit(objective: Objective, point: Array, surely: bool = False) -> float:
     is_exact = objective.scale * (residuals @ residuals) <= 1e14 * objective.rounding
     if is_exact and objective.kind.target == "number":
         return 0
-    orders = map(rows.order, range(len(rows.inputs[:3])))
+    orders = map(rows.order, range(1, 1 + len(rows.inputs[:3])))
     return max((_structure(residuals[order], surely) for order in orders), default=0)

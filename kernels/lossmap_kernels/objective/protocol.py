@@ -47,6 +47,8 @@ class Objective(ABC, Once):
     """True where, besides, the loss is no more than a few squares."""
     is_exact = True
     """False where a shortcut may have cost the last digits of a loss."""
+    shortcut = "condensed"
+    """The method that it is then reported as."""
     is_pointwise = True
     """False where the last digits at a point depend on which others are taken with it."""
     farthest = np.inf
@@ -177,11 +179,6 @@ class Objective(ABC, Once):
         return None
 
     @property
-    def shortcut(self) -> str:
-        """The method that it is reported as, unless it `is_exact`."""
-        return "condensed"
-
-    @property
     def constraints(self) -> int:
         """How many measurements of parameters the loss holds, besides the rows."""
         return 0
@@ -239,7 +236,7 @@ class Objective(ABC, Once):
         return self if backend == self.backend else replace(self, backend=backend)
 
     def by_rows(self) -> Objective:
-        """Without shortcuts, for a few points that must be right to the last digit."""
+        """Without shortcuts, for the last digits. Only this form has `precise_gradient` and `kinks`."""
         return self
 
     @property

@@ -8,10 +8,11 @@ from typing import Any, cast
 import numpy as np
 
 from lossmap_kernels.arrays import Array, dots
+from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective.bounds import Free
 from lossmap_kernels.objective.protocol import Objective
 from lossmap_kernels.objective.squares import Squares
-from lossmap_kernels.objective.wrapper import Wrapper
+from lossmap_kernels.objective.wrapper import Wrapper, handed_on
 from lossmap_kernels.threads import once
 from lossmap_kernels.triangles import eliminate, upper_factor
 
@@ -25,10 +26,8 @@ class Quadratic(Wrapper):
 
     reads_rows = False
     has_closed_form = True
-
-    @property
-    def inner(self) -> Objective:
-        return self.source
+    inner = handed_on("source")
+    factor_seconds = handed_on("source.factor_seconds")
 
     def on(self, backend: str) -> Objective:
         if backend == self.backend:
@@ -49,10 +48,7 @@ class Quadratic(Wrapper):
     prior, sketch, as_squares = Objective.prior, Objective.sketch, Objective.as_squares
 
     def normal_seconds(self, free: Free, points: int) -> float:
-        return 2e-4 + points * (2e-7 + 2e-8 * len(free) ** 2)
-
-    def factor_seconds(self, free: Free, points: int) -> float:
-        return self.source.factor_seconds(free, points)
+        return get_backend("numpy").solving_seconds(len(free), points)
 
     @once
     def closed_form(self) -> Squares:

@@ -99,14 +99,14 @@ class Rows(Once):
         return table[id(column)].take(self._index_on[backend][which], 0)
 
     @once
-    def orders(self) -> dict[int, Array]:
-        """The rows sorted by each column that has been asked for, by its number in a graph."""
+    def _orders(self) -> dict[int, Array]:
         return {}
 
-    def order(self, input: int) -> Array:
-        if input + 1 not in self.orders:
-            self.orders[input + 1] = stable_order(self.take(self.inputs[input]))
-        return self.orders[input + 1]
+    def order(self, column: int) -> Array:
+        """The rows, sorted by one of the `columns`."""
+        if column not in self._orders:
+            self._orders[column] = stable_order(self.take(self._whole[column]))
+        return self._orders[column]
 
     def subset(self, which: slice | Array) -> "Rows":
         which = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which

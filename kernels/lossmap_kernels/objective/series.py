@@ -15,6 +15,7 @@ from lossmap_kernels.objective.bounds import Bounds, Free, without
 from lossmap_kernels.objective.certificate import polynomials
 from lossmap_kernels.objective.protocol import Frame, Objective, triangles_of
 from lossmap_kernels.objective.systems import upward
+from lossmap_kernels.tiles import spans_of
 
 _BLOCK = 1 << 16
 
@@ -38,10 +39,9 @@ class Polynomial:
         """A line for each derivative, which the parameters that it is taken by name."""
         coefficients = np.array([self._coefficients[tuple(sorted(by))] for by in wanted])
         places, values = (points.T - self.middle) / self.half, np.empty((len(wanted), points.shape[1]))
-        size = max(1, _BLOCK // coefficients.shape[1])
         with one_blas_thread():
-            for first in range(0, len(places), size):
-                values[:, first : first + size] = coefficients @ self._terms(places[first : first + size].T)
+            for span in spans_of(0, len(places), max(1, _BLOCK // coefficients.shape[1])):
+                values[:, span] = coefficients @ self._terms(places[span].T)
         return values
 
     def _terms(self, places: Array) -> Array:
@@ -64,10 +64,7 @@ class Series(Objective):
     """To those, unless the points come in them. Derivatives are not carried back."""
 
     is_pointwise = False
-
-    @property
-    def shortcut(self) -> str:
-        return "interpolated"
+    shortcut = "interpolated"
 
     def _at(self, points: Array, free: Free, wanted: list[Free]) -> Array:
         if self.inward and free:

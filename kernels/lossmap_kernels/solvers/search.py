@@ -74,7 +74,7 @@ def _leaders(found: Fit) -> Array:
 
 def _focused(objective: Objective, point: Array, random: np.random.Generator) -> Objective:
     rows = objective.rows
-    order = rows.order(0)
+    order = rows.order(1)
     chances = attention(objective.residuals(point)[order]) + 1 / len(rows)
     return objective.over(np.unique(random.choice(order, 2 * _ROWS, p=chances / chances.sum())))
 

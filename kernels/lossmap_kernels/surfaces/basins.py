@@ -13,15 +13,7 @@ from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.refit import Fit, refit
 from lossmap_kernels.solvers.stepping import Place
 from lossmap_kernels.solvers.walkers import Walkers, walking_backend
-from lossmap_kernels.tiles import (
-    STEADY_WORKERS,
-    Tile,
-    Tiling,
-    cut,
-    fill_extents,
-    mesh,
-    tile_shape,
-)
+from lossmap_kernels.tiles import STEADY_WORKERS, Tile, Tiling, cut, fill_extents, mesh, tile_shape
 
 _TOLERANCE = 1e-6
 _STRETCH = 16

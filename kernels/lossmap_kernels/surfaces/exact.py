@@ -23,22 +23,19 @@ def direct_method(objective: Objective, shape: tuple[int, ...], dtype: str) -> M
     return own or CellByCell(shape, objective.step_seconds((), prod(shape)), objective)
 
 
-def linear_method(
-    objective: Objective, shape: tuple[int, ...], is_direct: bool = False
-) -> LinearMethod | None:
-    """If any profiled parameters enter linearly, and there are some or some axes do."""
+def exact_method(
+    objective: Objective, shape: tuple[int, ...], dtype: str, is_direct: bool = False, slight: float = 0
+) -> Method:
+    """Any profiled parameters must enter linearly. A linear method within `slight` seconds is preferred."""
     profiled = objective.everything[len(shape) :]
     longest_first = sorted(range(0 if is_direct else len(shape)), key=lambda k: -shape[k])
     linear = tuple(sorted(objective.linear_subset(longest_first, profiled)))
     if not (linear or profiled):
-        return None
+        return direct_method(objective, shape, dtype)
     points = prod(size for k, size in enumerate(shape) if k not in linear)
-    return LinearMethod(
-        shape, objective.factor_seconds(profiled + linear, points), objective, linear, is_direct
-    )
-
-
-def exact_method(objective: Objective, shape: tuple[int, ...], dtype: str) -> Method:
-    """The quicker of the two, for a slice."""
-    direct, linear = direct_method(objective, shape, dtype), linear_method(objective, shape)
-    return linear if linear and linear.seconds < direct.seconds else direct
+    seconds = objective.factor_seconds(profiled + linear, points)
+    if not profiled and len(linear) < len(shape):
+        direct = direct_method(objective, shape, dtype)
+        if max(direct.seconds, slight) <= seconds:
+            return direct
+    return LinearMethod(shape, seconds, objective, linear, is_direct)

@@ -11,10 +11,10 @@ from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.certificate import TOLERANCES
 from lossmap_kernels.objective.penalised import Penalised
 from lossmap_kernels.objective.penalty_terms import Penalty
+from lossmap_kernels.objective.wrapper import handed_on
 from lossmap_kernels.solvers.profile import profile_seconds
 from lossmap_kernels.surfaces.division import divide, is_worth_a_look
-from lossmap_kernels.surfaces.exact import CellByCell, direct_method, linear_method
-from lossmap_kernels.surfaces.knots import KnotWork
+from lossmap_kernels.surfaces.exact import CellByCell, direct_method, exact_method
 from lossmap_kernels.surfaces.pieces import Pieces
 from lossmap_kernels.surfaces.polynomial_profile import polynomial_seconds
 from lossmap_kernels.surfaces.prospects import Prospect
@@ -30,27 +30,16 @@ class WithPenalty(Method):
     data: Method
     penalty: Penalty
 
-    def __post_init__(self) -> None:
-        self.is_exact = self.data.is_exact
-
-    @property
-    def name(self) -> str:
-        return self.data.name
-
-    @property
-    def kernel_seconds(self) -> float:
-        return self.data.kernel_seconds
-
-    def build(self, work: KnotWork) -> None:
-        self.data.build(work)
+    is_exact = handed_on("data.is_exact")
+    name = handed_on("data.name")
+    kernel_seconds = handed_on("data.kernel_seconds")
+    build = handed_on("data.build")
+    extents = handed_on("data.extents")
 
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         layers, added = self.data.evaluate(axes), self.penalty.losses(mesh(axes))
         layers["loss"] = layers["loss"] + memory_of(layers["loss"]).xp.asarray(added.reshape(*map(len, axes)))
         return layers
-
-    def extents(self, seconds: float, workers: int, most: int) -> tuple[int, ...]:
-        return self.data.extents(seconds, workers, most)
 
 
 class Planner:
@@ -76,7 +65,7 @@ class Planner:
             return self._refitting(objective)
         if not (objective.is_exact or profiled):  # Its certificate is of single points.
             return CellByCell(shape, objective.step_seconds((), cells), objective)
-        method = self._exact(objective)
+        method = exact_method(objective, shape, self.dtype, self.is_direct, _NOTICEABLE)
         may_certify &= not profiled and (objective.is_analytic or objective.has_steady_rows)
         if may_certify and is_worth_a_look(objective, method.seconds):
             method = self._in_pieces(objective, method) or method
@@ -89,13 +78,6 @@ class Planner:
         if by_knots is not None and by_knots < by_cell:
             return Refitting(self.shape, by_knots, objective, may_interpolate=True)
         return Refitting(self.shape, by_cell, objective)
-
-    def _exact(self, objective: Objective) -> Method:
-        linear = linear_method(objective, self.shape, self.is_direct)
-        if linear and (objective.moving > len(self.shape) or len(linear.linear) == len(self.shape)):
-            return linear
-        direct = direct_method(objective, self.shape, self.dtype)
-        return linear if linear and linear.seconds < max(direct.seconds, _NOTICEABLE) else direct
 
     def _in_pieces(self, objective: Objective, exact: Method) -> Method | None:
         if self.axes is None:

@@ -72,10 +72,7 @@ class PolynomialProfile(Method):
     """For refits between the cells."""
 
     is_exact = False
-
-    @property
-    def name(self) -> str:
-        return "interpolated"
+    name = "interpolated"
 
     def evaluate(self, axes: list[Array]) -> dict[str, DeviceArray]:
         with one_blas_thread():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +12,7 @@ from lossmap_kernels.backends.program import program
 from lossmap_kernels.models.formula.boundary import Boundary
 from lossmap_kernels.models.formula.condensing import Condenser
 from lossmap_kernels.models.formula.heights import FEW_ROWS, Heights
+from lossmap_kernels.models.formula.origins import Origins
 from lossmap_kernels.models.formula.settling import Settling
 from lossmap_kernels.models.formula.steady import Sided, find_sides, sided
 from lossmap_kernels.models.formula.strata import Extremes, Strata
@@ -39,14 +39,16 @@ class Certified(Objective):
     fixed: Array
     is_direct: bool = False
     """Whether the certified shortcuts are turned off."""
+    origins: Origins | None = None
+    """Those of the rows that these stand for, if they do."""
 
     @once
     def columns(self) -> tuple[Array, ...]:
         return self.rows.columns()
 
-    @abstractmethod
-    def _standing_in(self, rows: Rows, loss: RowLoss) -> Objective:
-        """The same model with another loss, over rows that stand for its own."""
+    @once
+    def _origins(self) -> Origins:
+        return self.origins or Origins(self.loss.model, self.columns, self.moving, self.fixed)
 
     def only(self, score: str) -> Objective:
         if self.loss.hit is None:
@@ -132,7 +134,8 @@ class Certified(Objective):
 
     def _over_weighted(self, rows: Rows) -> Objective:
         """Rows that stand for its own, with their weight in place of any sigma and weights."""
-        return self._standing_in(rows, self._weighed_by(column(1 + len(rows.inputs))))
+        loss = self._weighed_by(column(1 + len(rows.inputs)))
+        return replace(self, rows=rows, loss=loss, origins=self._origins)
 
     @property
     def operations(self) -> int:

@@ -1,9 +1,9 @@
 """A formula's prediction together with its rows, for reading it at a few points."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from lossmap_kernels.arrays import Array, stable_order
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import Node
 
@@ -14,13 +14,8 @@ class Curve:
     columns: Sequence[Array]
     """The target first."""
     fixed: Array
-    _orders: dict[int, Array] = field(default_factory=dict)
-
-    def order(self, column: int) -> Array:
-        """The rows, sorted by a column."""
-        if column not in self._orders:
-            self._orders[column] = stable_order(self.columns[column])
-        return self._orders[column]
+    order: Callable[[int], Array]
+    """The rows, sorted by a column."""
 
     def ascending(self, column: int) -> Array:
         return self.columns[column][self.order(column)]

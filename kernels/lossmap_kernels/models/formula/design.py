@@ -14,7 +14,6 @@ from lossmap_kernels.backends.base import NO_POINTS, Backend
 from lossmap_kernels.backends.program import program
 from lossmap_kernels.blas import one_blas_thread
 from lossmap_kernels.models.formula.compiling import COMPILE_SECONDS
-from lossmap_kernels.models.formula.factoring import spans_of
 from lossmap_kernels.models.formula.general import GeneralObjective
 from lossmap_kernels.models.formula.objective import MAX_FUSED, FormulaObjective
 from lossmap_kernels.models.formula.predictor import BLOCK_ROWS, LinearPredictor, of_predictor
@@ -24,6 +23,7 @@ from lossmap_kernels.symbolic.calculus import is_linear
 from lossmap_kernels.symbolic.graph import Node, mask
 from lossmap_kernels.symbolic.losses import LossKind, RowLoss
 from lossmap_kernels.threads import check_cancelled, cores, spread
+from lossmap_kernels.tiles import spans_of
 
 _BLOCK = 1 << 16
 """Rows times points, which lie in a core's cache."""

@@ -15,13 +15,10 @@ from lossmap_kernels.arrays import EPSILON, Array
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import Node, parameter
 from lossmap_kernels.threads import check_cancelled
+from lossmap_kernels.tiles import spans_of
 from lossmap_kernels.triangles import upper_factor
 
 _BLOCK = 1 << 17
-
-
-def spans_of(start: int, stop: int, size: int) -> list[slice]:
-    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
 def blocks(rows: int, points: int, columns: int) -> tuple[list[slice], list[slice]]:

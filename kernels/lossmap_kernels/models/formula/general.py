@@ -1,6 +1,5 @@
 """A formula's loss that has no known shape: a likelihood, a loss of the user's own, or one with no data."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,16 +46,13 @@ class GeneralObjective(FormulaObjective):
         # In place of a target stands the height of a density as wide as the rows.
         inputs = self.columns[1 : 1 + len(self.rows.inputs)]
         heights = np.full(len(self.rows), 0.4 / np.prod([values.std() or 1 for values in inputs]))
-        curve = Curve(self.loss.model, (heights, *self.columns[1:]), self.fixed)
+        curve = Curve(self.loss.model, (heights, *self.columns[1:]), self.fixed, self.rows.order)
         is_density = self.kind.likelihood and leaves([self.loss.model], "column") == [1]
         return (DensityPrior if is_density else FormulaPrior)(self.rows, free, bounds, guess, curve)
 
     def residuals(self, point: Array) -> Array:
         squares = self.as_squares()
         return np.zeros(len(self.rows)) if squares is self else squares.residuals(point)
-
-    def kinks(self, point: Array, free: Free) -> Iterator[Array]:
-        return iter(())
 
     def as_squares(self) -> Objective:
         if self.kind.target == "none":

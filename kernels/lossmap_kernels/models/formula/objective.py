@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import sqrt
@@ -19,10 +19,9 @@ from lossmap_kernels.models.formula.compiling import backend_for, is_compiled
 from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.direct import Direct, best_layout
 from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
-from lossmap_kernels.models.formula.origins import Origins
 from lossmap_kernels.models.formula.prior import FormulaPrior
 from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, normal_places
-from lossmap_kernels.objective import Bounds, Free, Objective, Rows
+from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Frame, as_scores
 from lossmap_kernels.objective.quadratic import reduced
@@ -30,7 +29,7 @@ from lossmap_kernels.symbolic.calculus import is_linear, jacobian, linear_subset
 from lossmap_kernels.symbolic.compensated import precise_sums
 from lossmap_kernels.symbolic.evaluation import evaluate
 from lossmap_kernels.symbolic.graph import ONE, Node, column, mask
-from lossmap_kernels.symbolic.losses import LOSSES, RowLoss, row_loss
+from lossmap_kernels.symbolic.losses import LOSSES, row_loss
 from lossmap_kernels.threads import once
 from lossmap_kernels.tiles import Method
 
@@ -46,15 +45,13 @@ _HOUSEHOLDER_ROWS = 30_000
 
 @dataclass(eq=False, kw_only=True)
 class FormulaObjective(Certified):
-    origins: Origins | None = None
-    """Those of the rows that these stand for, if they do."""
-
     @once
     def values(self) -> Array:
         return np.concatenate([self.reference, self.fixed])
 
     @once
-    def _on_device(self) -> tuple[Sequence[DeviceArray], dict[Program, Kernel]]:
+    def _on_device(self) -> tuple[Sequence[DeviceArray], dict[Hashable, Kernel]]:
+        """The columns, and the kernels that are bound to them."""
         backend = get_backend(self.backend)
         return self.columns if backend.xp is np else self.rows.columns_on(backend), {}
 
@@ -73,14 +70,10 @@ class FormulaObjective(Certified):
         if not isinstance(points, backend.xp.ndarray):
             with backend.session():
                 return backend.to_host(self.sums(terms, backend.xp.asarray(points, np.float64)))
-        if (key := (terms, len(points))) not in self._summing:
-            self._summing[key] = self.kernel(self._program(terms, len(points) - self.moving))
-        return self._summing[key](NO_POINTS, points)[:, 0]
-
-    @once
-    def _summing(self) -> dict[tuple[tuple[Node, ...], int], Kernel]:
-        """A solver's step is short enough for finding the program to count."""
-        return {}
+        kernels = self._on_device[1]  # A solver's step is short enough for finding the program to count.
+        if (key := (terms, len(points))) not in kernels:
+            kernels[key] = self.kernel(self._program(terms, len(points) - self.moving))
+        return kernels[key](NO_POINTS, points)[:, 0]
 
     def workplace(self, free: Free, wants_matrices: bool = False) -> str:
         return get_backend(self.backend).name if len(free) <= MAX_FUSED else super().workplace(free)
@@ -162,7 +155,8 @@ class FormulaObjective(Certified):
         return replace(self, rows=self.rows.subset(slice(None, None, max(1, len(self.rows) // _SAMPLE_ROWS))))
 
     def kinks(self, point: Array, free: Free) -> Iterator[Array]:
-        assert self.loss.sides is not None
+        if self.loss.sides is None:
+            return
         nodes = (self.loss.predictor, *self.loss.sides, *jacobian(self.loss.predictor, free))
         for rows in blocks(len(self.rows), 1, len(nodes))[0]:
             yield tabulate(nodes, self.columns, [*point[:, None, None], *self.fixed], rows)[0]
@@ -181,7 +175,7 @@ class FormulaObjective(Certified):
         return self.loss.residual is not None and self.is_convex(free)
 
     def prior(self, free: Free, bounds: Bounds, guess: Guess) -> Prior:
-        curve = Curve(self.loss.model, self.columns, self.fixed, self.rows.orders)
+        curve = Curve(self.loss.model, self.columns, self.fixed, self.rows.order)
         return FormulaPrior(self.rows, free, bounds, guess, curve)
 
     def residuals(self, point: Array) -> Array:
@@ -195,19 +189,17 @@ class FormulaObjective(Certified):
         return replace(self, kind=LOSSES["mse"], loss=squares)
 
     @once
-    def _origins(self) -> Origins:
-        return self.origins or Origins(self.loss.model, self.columns, self.moving, self.fixed)
-
-    @once
     def _frames(self) -> dict[Free, Frame]:
         return {}
 
     def recentred(self, free: Free) -> Frame:
-        if (shift := self._origins.shift(free)) is None:
+        written, new = (origins := self._origins).changes(free)
+        if not written:
             return super().recentred(free)
         if free not in self._frames:
-            shifted = replace(self, loss=self.loss.rewritten(shift.written), fixed=shift.fixed, origins=None)
-            self._frames[free] = Frame(shifted, shift.inward, shift.outward)
+            shifted = replace(self, loss=self.loss.rewritten(written), fixed=origins.fixed, origins=None)
+            inward, outward = partial(origins.changed, new), partial(origins.changed, written)
+            self._frames[free] = Frame(shifted, inward, outward)
         return self._frames[free]
 
     def on(self, backend: str) -> Objective:
@@ -221,9 +213,6 @@ class FormulaObjective(Certified):
     @once
     def _on_host(self) -> FormulaObjective:
         return replace(self, backend="numpy")
-
-    def _standing_in(self, rows: Rows, loss: RowLoss) -> Objective:
-        return replace(self, rows=rows, loss=loss, origins=self._origins)
 
     def grid_method(self, shape: tuple[int, ...], dtype: str) -> Method:
         seconds, layout = best_layout(self.loss.scored, shape, len(self.rows), self.backend, dtype)

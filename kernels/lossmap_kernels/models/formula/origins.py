@@ -8,7 +8,6 @@ that they would have if t were measured from the middle of the data.
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,24 +21,7 @@ from lossmap_kernels.symbolic.graph import ZERO, Node, apply, parameter, total, 
 
 _SUMS, _PRODUCTS = ("add", "sub"), ("mul", "div", "neg")
 
-
-class Shift(NamedTuple):
-    written: dict[Node, Node]
-    """Each replaced parameter as it was written, from the new one in its place."""
-    new: dict[Node, Node]
-    fixed: Array
-    """With the middles of the columns at their end."""
-
-    def inward(self, points: Array) -> Array:
-        return self._mapped(self.new, points)
-
-    def outward(self, points: Array) -> Array:
-        return self._mapped(self.written, points)
-
-    def _mapped(self, nodes: dict[Node, Node], points: Array) -> Array:
-        mapped = points.copy()
-        mapped[[leaf.value for leaf in nodes]] = evaluate(list(nodes.values()), (), [*points, *self.fixed])
-        return mapped
+Changes = dict[Node, Node]
 
 
 class Origins:
@@ -49,17 +31,20 @@ class Origins:
         far = {k: middles[k] for k, (low, high) in ends.items() if abs(middles[k]) > 5 * (high - low)}
         self.model, self.far, self.first = model, tuple(far), moving + len(fixed)
         self.fixed = np.append(fixed, list(far.values()))
+        """With the middles of the far columns at their end."""
 
-    def shift(self, free: Free) -> Shift | None:
-        """By changing some of the free parameters, if any can make up for a far origin."""
-        written, new = _replacements(self.model, free, self.far, self.first) if self.far else ({}, {})
-        return Shift(written, new, self.fixed) if written else None
+    def changes(self, free: Free) -> tuple[Changes, Changes]:
+        """The free parameters that make up for a far origin: as written from the new ones, and back."""
+        return _changes(self.model, free, self.far, self.first) if self.far else ({}, {})
+
+    def changed(self, changes: Changes, points: Array) -> Array:
+        moved = points.copy()
+        moved[[leaf.value for leaf in changes]] = evaluate([*changes.values()], (), [*points, *self.fixed])
+        return moved
 
 
 @lru_cache(maxsize=256)
-def _replacements(
-    model: Node, free: Free, far: Free, first: int
-) -> tuple[dict[Node, Node], dict[Node, Node]]:
+def _changes(model: Node, free: Free, far: Free, first: int) -> tuple[Changes, Changes]:
     """The middles of the `far` columns stand as further parameters, numbered from `first`."""
     middles = {column: parameter(first + place) for place, column in enumerate(far)}
     nodes = walk([model])[::-1]

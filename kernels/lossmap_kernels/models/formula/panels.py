@@ -7,6 +7,7 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.threads import check_cancelled
+from lossmap_kernels.tiles import spans_of
 
 NODES = 16
 """The rows that a panel is condensed to."""
@@ -56,9 +57,9 @@ Judge = Callable[[Array, Array], tuple[Array, Array]]
 
 def _in_batches(judge: Judge, lows: Array, highs: Array) -> tuple[Array, Array]:
     parts = []
-    for first in range(0, len(lows), _AT_ONCE):
+    for span in spans_of(0, len(lows), _AT_ONCE):
         check_cancelled()
-        parts.append(judge(lows[first : first + _AT_ONCE].ravel(), highs[first : first + _AT_ONCE].ravel()))
+        parts.append(judge(lows[span].ravel(), highs[span].ravel()))
     errors, bounds = zip(*parts, strict=True)
     return np.concatenate(errors), np.hstack(bounds)
 

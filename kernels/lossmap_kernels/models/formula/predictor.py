@@ -10,7 +10,6 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.blas import one_blas_thread
-from lossmap_kernels.models.formula.factoring import spans_of
 from lossmap_kernels.models.formula.objective import FormulaObjective
 from lossmap_kernels.objective import Bounds
 from lossmap_kernels.objective.certificate import Enclosure
@@ -20,6 +19,7 @@ from lossmap_kernels.symbolic.evaluation import enclose, evaluate
 from lossmap_kernels.symbolic.graph import Node, apply, column, parameter, rewrite
 from lossmap_kernels.symbolic.losses import says_one
 from lossmap_kernels.threads import once
+from lossmap_kernels.tiles import spans_of
 
 BLOCK_ROWS = 4096
 _KEPT_VALUES = 1 << 23

@@ -12,6 +12,7 @@ import numpy as np
 from lossmap_kernels.arrays import EPSILON, Array
 from lossmap_kernels.objective.certificate import polynomials
 from lossmap_kernels.threads import cores, spread
+from lossmap_kernels.tiles import spans_of
 
 _CHUNK = 1 << 14
 _SORTED_AT_ONCE = 1 << 18
@@ -94,11 +95,11 @@ def _moments(rows: Weighted, edges: Array, centres: Array, nodes: int) -> tuple[
     """For each panel the sums of w·Tⱼ, w·Tₙ·Tⱼ and w·y·Tⱼ, for j up to n. And each row's panel."""
     middles, halves = edges[:-1] / 2 + edges[1:] / 2, edges[1:] / 2 - edges[:-1] / 2
     halves[halves == 0] = 1
-    starts = range(0, len(rows.x), _CHUNK)
-    sums, panels = np.zeros((len(starts), len(middles), 3, nodes + 1)), [np.empty(0)] * len(starts)
+    spans = spans_of(0, len(rows.x), _CHUNK)
+    sums, panels = np.zeros((len(spans), len(middles), 3, nodes + 1)), [np.empty(0)] * len(spans)
 
     def add_up(number: int) -> None:
-        chunk = rows.of(slice(starts[number], starts[number] + _CHUNK))
+        chunk = rows.of(spans[number])
         panels[number] = _panels_of(chunk.x, edges)
         chunk = chunk.of(np.argsort(panels[number], kind="stable"))
         counts = np.bincount(panels[number], minlength=len(middles))
@@ -111,7 +112,7 @@ def _moments(rows: Weighted, edges: Array, centres: Array, nodes: int) -> tuple[
             span = slice(ends[panel - 1] if panel else 0, ends[panel])
             np.vecdot(factors[:, None, span], table[:, span], out=sums[number, panel])
 
-    spread(add_up, range(len(starts)), threads=min(cores(), len(starts)))
+    spread(add_up, range(len(spans)), threads=min(cores(), len(spans)))
     return sums.sum(axis=0), np.concatenate(panels)
 
 
@@ -136,9 +137,7 @@ def _rules(moments: Array, nodes: int) -> tuple[Array, Array]:
 def _merged(rows: Weighted) -> Weighted:
     """In order, with one row for each value of x. That is exact whatever the model."""
     if len(rows.x) > _SORTED_AT_ONCE:
-        parts = [
-            _merged(rows.of(slice(k, k + _SORTED_AT_ONCE))) for k in range(0, len(rows.x), _SORTED_AT_ONCE)
-        ]
+        parts = [_merged(rows.of(span)) for span in spans_of(0, len(rows.x), _SORTED_AT_ONCE)]
         rows = Weighted(*np.hstack([np.array(part) for part in parts]))
     x, y, weights = rows.of(np.argsort(rows.x))
     weights = np.ones(len(x)) if weights is None else weights

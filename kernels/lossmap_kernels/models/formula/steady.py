@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.models.formula.factoring import spans_of
 from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.symbolic.evaluation import enclose
 from lossmap_kernels.symbolic.graph import ZERO, Node, apply, column, rewrite, walk
+from lossmap_kernels.tiles import spans_of
 
 _KINKS: dict[str, Callable[..., tuple[Node, Node, Node]]] = {
     "abs": lambda u: (u, u, -u),

@@ -48,7 +48,7 @@ class CautiousPrior(Prior):
     def _of_rows(self, random: np.random.Generator, count: int, residuals: Array) -> Array:
         """A place where much is left to explain, a distance or a rate about it, or a wave's pace."""
         along = int(random.integers(len(self.rows.inputs)))
-        order = self.rows.order(along)
+        order = self.rows.order(1 + along)
         places, residuals = self.rows.take(self.rows.inputs[along])[order], residuals[order]
         here = random.choice(places, count, p=attention(residuals) / 2 + 0.5 / len(places))
         distances = np.abs(here - random.choice(places, count)) * 10 ** random.uniform(-1, 0, count)
