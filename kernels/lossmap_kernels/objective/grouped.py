@@ -16,6 +16,7 @@ from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Objective, as_scores
 from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.objective.systems import Arrow, System
+from lossmap_kernels.objective.wrapper import handed_on
 from lossmap_kernels.threads import check_cancelled, once
 from lossmap_kernels.triangles import upper_factor
 
@@ -47,6 +48,9 @@ class Grouped(Objective):
     places: Array
     fixed: Array
     condensed_groups: list[Group] | None = None
+
+    score_names = handed_on("pooled.score_names")
+    choose_backend = handed_on("pooled.choose_backend")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -145,10 +149,6 @@ class Grouped(Objective):
             for table in part.kinks(at[:, 0], slots):
                 yield np.vstack([table[:3], _summed([table[3:]], own[None], len(free))])
 
-    @property
-    def score_names(self) -> tuple[str, ...]:
-        return self.pooled.score_names
-
     def is_convex(self, free: Free) -> bool:
         return self.pooled.is_convex(self._slots(free)[0])
 
@@ -207,20 +207,14 @@ class Grouped(Objective):
         if demand.free != self.everything:
             return None
         low, high, near = self.values(np.column_stack([*demand.box, demand.near])).T
-        uses, parts = np.bincount(self.places.ravel()), []
+        uses, parts, left = np.bincount(self.places.ravel()), [], 0.0
         for part, places, rows in self.groups:
             slots = np.flatnonzero(places < self.moving)
             curvatures = demand.curvatures[places[slots]] / uses[places[slots]]
             loss, box = demand.loss * len(rows) / len(self.rows), Bounds(low[places], high[places])
-            parts.append(
-                part.condensation(
-                    Demand(box, near[places], loss, demand.tolerance, (*slots.tolist(),), curvatures)
-                )
-            )
-        left = sum(
-            len(group.rows) if plan is None else plan.rows
-            for group, plan in zip(self.groups, parts, strict=True)
-        )
+            own = Demand(box, near[places], loss, demand.tolerance, tuple(slots.tolist()), curvatures)
+            parts.append(plan := part.condensation(own))
+            left += plan.rows if plan else len(rows)
         return _ByGroup(demand, left, 0, sum(plan.seconds for plan in parts if plan), parts)
 
     def condensed(self, condensation: Condensation) -> Objective:
@@ -239,9 +233,6 @@ class Grouped(Objective):
         """Never, since it could leave a group with too few."""
         return self
 
-    def choose_backend(self, numpy_seconds: float, kernels: int) -> str:
-        return self.pooled.choose_backend(numpy_seconds, kernels)
-
     @property
     def calls(self) -> int:
         return len(self.groups)
@@ -256,9 +247,8 @@ class Grouped(Objective):
 
     def normal_seconds(self, free: Free, points: int) -> float:
         slots = self._slots(free)[0]
-        return self.calls * (5e-5 + 3e-8 * points * len(slots) ** 2) + self.pooled.normal_seconds(
-            slots, points
-        )
+        a_call = 5e-5 + 3e-8 * points * len(slots) ** 2
+        return self.calls * a_call + self.pooled.normal_seconds(slots, points)
 
     def factor_seconds(self, free: Free, points: int) -> float:
         return 3 * self.normal_seconds(free, points) + 3e-10 * points * len(free) ** 3

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.arrays import Array
 from lossmap_kernels.backends import memory_of
+from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.backends.fusion import MOST_FUSED, fused
 from lossmap_kernels.objective.bounds import Bounds, Free, without
 from lossmap_kernels.objective.condensation import Condensation
@@ -17,7 +19,7 @@ from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Frame, Objective
 from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.objective.systems import System, roots, with_slope
-from lossmap_kernels.objective.wrapper import Wrapper
+from lossmap_kernels.objective.wrapper import Wrapper, handed_on
 from lossmap_kernels.threads import once
 from lossmap_kernels.triangles import upper_factor
 
@@ -27,19 +29,21 @@ class Penalised(Wrapper):
     data: Objective
     penalty: Penalty
 
-    def __post_init__(self) -> None:
-        self.reads_rows, self.farthest = self.data.reads_rows, self.data.farthest
-        self.is_exact, self.is_pointwise = self.data.is_exact, self.data.is_pointwise
+    inner = unpenalised = handed_on("data")
+    constraints = handed_on("penalty.squares")
+    reads_rows = handed_on("data.reads_rows")
+    farthest = handed_on("data.farthest")
+    is_exact = handed_on("data.is_exact")
+    is_pointwise = handed_on("data.is_pointwise")
+    is_certified = handed_on("data.is_certified")
+    calls = handed_on("data.calls")
+    prepare = handed_on("data.prepare")
 
     @classmethod
     def of(cls, data: Objective, penalty: Penalty) -> Penalised:
         is_smooth = data.kind.smooth and (penalty.rest is None or penalty.rest.kind.smooth)
         fields = data.rows, replace(data.kind, smooth=is_smooth), data.reference, data.backend, data.scale
         return cls(*fields, limits=data.limits, data=data, penalty=penalty)
-
-    @property
-    def inner(self) -> Objective:
-        return self.data
 
     def around(self, inner: Objective) -> Objective:
         if inner is self.data:
@@ -58,19 +62,13 @@ class Penalised(Wrapper):
         return self.data.workplace(free, wants_matrices) if is_fusable else super().workplace(free)
 
     @once
-    def _on_device(self) -> dict[Free, Addition]:
-        return {}
-
-    def _addition(self, points: DeviceArray, free: Free) -> Addition:
+    def _addition(self) -> Callable[[Free, Backend], Addition]:
         """For points on a GPU it is one kernel."""
-        if isinstance(points, np.ndarray):
-            return Addition(self.penalty, free)
-        if free not in self._on_device:
-            self._on_device[free] = fused(Addition(self.penalty, free), memory_of(points))
-        return self._on_device[free]
+        penalty = self.penalty
+        return cache(lambda free, memory: fused(Addition(penalty, free), memory))
 
     def slopes(self, points: Array, free: Free) -> tuple[Array, Array]:
-        whole = self._addition(points, free).to_slopes(points, *self.data.slopes(points, free))
+        whole = self._addition(free, memory_of(points)).to(points, *self.data.slopes(points, free))
         return whole.loss, whole.gradient
 
     def precise_gradient(self, point: Array, free: Free) -> Array:
@@ -79,7 +77,7 @@ class Penalised(Wrapper):
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
         loss, gradient, matrices = self.data.normal(points, free, exact)
-        whole = self._addition(points, free).to_normal(points, loss, gradient, matrices.T)
+        whole = self._addition(free, memory_of(points)).to(points, loss, gradient, matrices.T)
         rest = self.penalty.rest
         matrices = whole.matrices.T + rest.normal(points, free, exact)[2] if rest else whole.matrices.T
         return whole.loss, whole.gradient, matrices
@@ -89,7 +87,7 @@ class Penalised(Wrapper):
             return super().system(points, free)
         loss, gradient, system = self.data.system(points, free)
         system = system.plus(2 * np.sum(self.penalty.matrix[:, list(free)] ** 2, axis=0))
-        return *Addition(self.penalty, free).to_slopes(points, loss, gradient), system
+        return *Addition(self.penalty, free).to(points, loss, gradient)[:2], system
 
     def triangles(self, points: Array, free: Free, among: int = 0) -> Array:
         """The squares are further rows. The kinks add their value, in one more row, and their slope."""
@@ -115,14 +113,6 @@ class Penalised(Wrapper):
     @property
     def kinked(self) -> Free:
         return tuple(np.flatnonzero(self.penalty.l1).tolist())
-
-    @property
-    def unpenalised(self) -> Objective:
-        return self.data
-
-    @property
-    def constraints(self) -> int:
-        return self.penalty.squares
 
     def is_convex(self, free: Free) -> bool:
         return self.data.is_convex(free) and not {*free} & {*self.penalty.reads}
@@ -159,24 +149,14 @@ class Penalised(Wrapper):
     def only(self, score: str) -> Objective:
         return self.around(self.data.only(score)) if score == "loss" else self.data.only(score)
 
-    def is_certified(self, points: Array) -> bool:
-        return self.data.is_certified(points)
-
     def recentred(self, free: Free) -> Frame:
         touched = {*np.flatnonzero(self.penalty.matrix.any(axis=0)), *self.kinked, *self.penalty.reads}
         frame = self.data.recentred(without(free, touched))
         return frame._replace(objective=self.around(frame.objective))
 
     @property
-    def calls(self) -> int:
-        return self.data.calls
-
-    @property
     def refit_values(self) -> int:
         return self.data.refit_values if self.penalty.is_separable else super().refit_values
-
-    def prepare(self) -> None:
-        self.data.prepare()
 
     def step_seconds(self, free: Free, points: int) -> float:
         return 3e-5 + self.data.step_seconds(free, points)

@@ -1,7 +1,7 @@
 """The terms of a penalty, and adding them to what the rows gave."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,16 +48,11 @@ class Penalty:
         return smooth + np.where(at == 0, -np.clip(smooth, -l1, l1), l1 * np.sign(at))
 
 
-class _Slopes(NamedTuple):
+class _Whole(NamedTuple):
     loss: Array
     gradient: Array
-
-
-class _Normal(NamedTuple):
-    loss: Array
-    gradient: Array
-    matrices: Array
-    """Transposed, and without the rest's."""
+    matrices: Any
+    """Transposed, and without the rest's. None unless the rows gave some."""
 
 
 class Addition(NamedTuple):
@@ -66,10 +61,9 @@ class Addition(NamedTuple):
     penalty: Penalty
     free: Free
 
-    def to_slopes(self, points: Array, loss: Array, gradient: Array) -> _Slopes:
-        penalty = self.penalty
-        return _Slopes(loss + penalty.losses(points), penalty.whole_gradient(gradient, points, self.free))
-
-    def to_normal(self, points: Array, loss: Array, gradient: Array, matrices: Array) -> _Normal:
-        slopes = self.penalty.matrix[:, list(self.free)]
-        return _Normal(*self.to_slopes(points, loss, gradient), (matrices.T + 2 * slopes.T @ slopes).T)
+    def to(self, points: Array, loss: Array, gradient: Array, matrices: Array | None = None) -> _Whole:
+        penalty, free = self
+        if matrices is not None:
+            slopes = penalty.matrix[:, list(free)]
+            matrices = (matrices.T + 2 * slopes.T @ slopes).T
+        return _Whole(loss + penalty.losses(points), penalty.whole_gradient(gradient, points, free), matrices)
