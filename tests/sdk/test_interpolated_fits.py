@@ -11,6 +11,7 @@ from lossmap import compute
 from lossmap_kernels.objective import Bounds
 from lossmap_kernels.objective.series import Polynomial
 from lossmap_kernels.surfaces import surrogate
+from lossmap_kernels.sweep import Execution
 from tests.sdk.alike import assert_alike
 
 ROWS = 5000
@@ -99,6 +100,16 @@ def test_on_each_back_end(backend):
     assert (land.run.method, land.run.backend) == ("interpolated", backend)
     direct = compute(DATA, TWO, backend="cpu", method="direct", **fields)
     np.testing.assert_allclose(land.loss, direct.loss, rtol=1e-9)
+
+
+def test_workers_change_no_bit(monkeypatch):
+    losses = []
+    for workers in (1, 37):
+        monkeypatch.setattr(Execution, "workers", workers)
+        land = compute(DATA, TWO, backend="cpu", grid={"a": {}, "b": {}}, profile="rest", descent=[])
+        assert land.run.method == "interpolated"
+        losses.append(land.loss)
+    np.testing.assert_array_equal(*losses)
 
 
 def test_a_peak_in_timestamps():

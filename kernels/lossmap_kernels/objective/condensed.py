@@ -40,6 +40,7 @@ class Condensed(Wrapper):
     is_exact = False
     is_analytic = True
     shortcut = handed_on("few.shortcut")
+    is_pointwise = handed_on("few.is_pointwise")
     inner = handed_on("real")
     only = handed_on("real.only")
     rounding = handed_on("real.rounding")
