@@ -146,6 +146,6 @@ def _product_seconds(spans: list[Span]) -> float:
     for span in spans:
         if span.nodes:
             size = size // span.nodes * len(span.values)
-            seconds += 1e-9 * span.nodes * len(span.values)
+            seconds += (8e-9 + 2e-9 * span.nodes) * len(span.values)
         seconds += size * (1.2e-9 + 7e-11 * span.nodes)
     return seconds

@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from math import prod
 
 from lossmap_kernels.arrays import Array, DeviceArray
+from lossmap_kernels.backends import get_backend
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.surfaces.linear import LinearMethod
 from lossmap_kernels.tiles import Method, mesh
+
+_PASSES = 3
+"""Over a tile, that `separable` takes beyond those of any method, with what it costs to begin one."""
 
 
 @dataclass(eq=False)
@@ -35,6 +39,7 @@ def exact_method(
     points = prod(size for k, size in enumerate(shape) if k not in linear)
     seconds = objective.factor_seconds(profiled + linear, points)
     if not profiled and len(linear) < len(shape):
+        seconds += _PASSES * prod(shape) * get_backend(objective.backend).seconds_per_cell
         direct = direct_method(objective, shape, dtype)
         if max(direct.seconds, slight) <= seconds:
             return direct
