@@ -390,6 +390,9 @@ def test_on_every_back_end(backend, monkeypatch):
         data, "sigmoid(a*x - 2*b)", {"a": (0.5, 2, 50), "b": (0.5, 2, 40)}, "log_loss", backend=backend
     )
     assert (land.run.method, land.run.backend) == ("condensed", backend)
+    grid = {"a": (1, 1.4, 50), "b": (0.6, 1, 40)}
+    land = check(noisy("a + b*x", rows=600, noise=1), "a + b*x", grid, "huber", backend=backend)
+    assert (land.run.method, land.run.backend) == ("interpolated", backend)
 
 
 @pytest.mark.parametrize("noise", [0.1, 1e-5])
