@@ -1,4 +1,5 @@
 import json
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,9 @@ pytest_plugins = ["pytester", "tests.leaks", "tests.skips", "tests.emulator.plug
 collect_ignore = (
     [] if find_spec("fastapi") else ["sdk", "service", "cli", "test_docs.py", "kernels/test_cpu.py"]
 )
+
+# A shell's background job inherits an ignored Ctrl-C, and would pass that on to every server that it starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
