@@ -122,6 +122,10 @@ class Condensed(Wrapper):
         few = self.few.recentred(free).objective
         return frame._replace(objective=replace(self, real=frame.objective, few=few, outward=frame.outward))
 
+    def softened(self, width: float) -> Objective:
+        real = self.real.softened(width)
+        return replace(self, kind=real.kind, real=real, few=self.few.softened(width))
+
     def on(self, backend: str) -> Objective:
         if backend == self.backend:
             return self

@@ -186,6 +186,10 @@ class Grouped(Objective):
     def only(self, score: str) -> Objective:
         return replace(self.by_rows(), pooled=self.pooled.only(score))
 
+    def softened(self, width: float) -> Objective:
+        pooled = self.pooled.softened(width)
+        return replace(self, kind=pooled.kind, pooled=pooled)
+
     @property
     def is_analytic(self) -> bool:
         return self.pooled.is_analytic and len(self.rows) >= _CERTIFIED_ROWS * len(self.groups)

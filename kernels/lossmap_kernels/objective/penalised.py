@@ -140,6 +140,10 @@ class Penalised(Wrapper):
         return self.data.is_analytic and self.penalty.rest is None
 
     @property
+    def has_steady_rows(self) -> bool:
+        return self.data.has_steady_rows and self.penalty.rest is None
+
+    @property
     def is_condensable(self) -> bool:
         return self.is_analytic and self.data.is_condensable
 
@@ -148,6 +152,9 @@ class Penalised(Wrapper):
 
     def only(self, score: str) -> Objective:
         return self.around(self.data.only(score)) if score == "loss" else self.data.only(score)
+
+    def softened(self, width: float) -> Objective:
+        return Penalised.of(self.data.softened(width), self.penalty)
 
     def recentred(self, free: Free) -> Frame:
         touched = {*np.flatnonzero(self.penalty.matrix.any(axis=0)), *self.kinked, *self.penalty.reads}

@@ -252,6 +252,10 @@ class Objective(ABC, Once):
         """The model under a squared loss, by which its linear parameters can be solved for."""
         return self
 
+    def softened(self, width: float) -> Objective:
+        """Smooth, if its only kinks are those at a residual of zero: they are rounded off over this width."""
+        return self
+
     def recentred(self, free: Free) -> Frame:
         """In coordinates that hold the model in place at the middle of the data, by changing `free` ones."""
         return Frame(self, np.copy, np.asarray)

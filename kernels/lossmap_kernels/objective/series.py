@@ -1,4 +1,4 @@
-"""A loss within a small box of all its parameters, as a polynomial that touches no row."""
+"""A loss within a small box of all its parameters, as a polynomial in place of the rows."""
 
 from __future__ import annotations
 
@@ -62,29 +62,35 @@ class Series(Objective):
     """The polynomial's coordinates are those that are recentred for these."""
     inward: Callable[[Array], Array] | None
     """To those, unless the points come in them. Derivatives are not carried back."""
+    restless: Objective | None = None
+    """The loss of any rows that cross a kink in the box, which the polynomial leaves out."""
 
     is_pointwise = False
     shortcut = "interpolated"
 
-    def _at(self, points: Array, free: Free, wanted: list[Free]) -> Array:
+    def _held(self, points: Array, free: Free) -> Array:
+        """In the polynomial's coordinates, and NaN where it cannot answer."""
         if self.inward and free:
-            return np.full((len(wanted), points.shape[1]), np.nan)
+            return _nowhere(points)
         points = self.inward(points) if self.inward else points
         held = list(without(self.everything, free if self._solves(free) else ()))
         low, high = self.polynomial.box
-        is_held = Bounds(low[held], high[held]).hold(points[held])
-        return np.where(is_held, self.polynomial(points, wanted), np.nan)
+        return np.where(Bounds(low[held], high[held]).hold(points[held]), points, np.nan)
 
     def _solves(self, free: Free) -> bool:
         return not without(free, self.linear)
 
     def losses(self, points: Array) -> Array:
-        return self._at(points, (), [()])[0]
+        points = self._held(points, ())
+        return self.polynomial(points, [()])[0] + (self.restless.losses(points) if self.restless else 0)
 
     def normal(self, points: Array, free: Free, exact: bool = False) -> tuple[Array, Array, Array]:
-        size = len(free)
-        found = self._at(points, free, [(), *((k,) for k in free), *((j, k) for j in free for k in free)])
+        size, points = len(free), self._held(points, free)
+        found = self.polynomial(points, [(), *((k,) for k in free), *((j, k) for j in free for k in free)])
         loss, gradient, hessians = found[0], found[1 : 1 + size], found[1 + size :].T.reshape(-1, size, size)
+        if self.restless:
+            of_rows = self.restless.normal(points, free, exact)
+            loss, gradient, hessians = loss + of_rows[0], gradient + of_rows[1], hessians + of_rows[2]
         if not (exact or self._solves(free)):
             hessians = upward(hessians, gradient, points[list(free)])
         return loss, gradient, hessians
@@ -104,8 +110,14 @@ class Series(Objective):
         inward = None if free == self.frame else _nowhere
         return Frame(replace(self, inward=inward), np.copy, np.asarray)
 
+    def softened(self, width: float) -> Objective:
+        return replace(self, restless=self.restless and self.restless.softened(width))
+
+    def on(self, backend: str) -> Objective:
+        return replace(self, backend=backend, restless=self.restless and self.restless.on(backend))
+
     def step_seconds(self, free: Free, points: int) -> float:
-        return 1e-4 + 2e-6 * points
+        return 1e-4 + 2e-6 * points + (self.restless.step_seconds(free, points) if self.restless else 0)
 
     def normal_seconds(self, free: Free, points: int) -> float:
         return 2 * self.step_seconds(free, points)

@@ -16,12 +16,15 @@ from lossmap_kernels.solvers.curvature import stable_rate, steepest_curvature
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import RunSettings
 from lossmap_kernels.solvers.refit import refit
+from lossmap_kernels.solvers.softening import PASSES
 from lossmap_kernels.solvers.trail import Trail
 from lossmap_kernels.solvers.walkers import walking_backend
 
 DEFAULT_TOLERANCE = 1e-9
 
 _DEFAULT_STEPS = 200
+_STEPS_ALONG_KINKS = 20
+"""On a profile, where each takes a long refit, and none can show that the run has arrived."""
 _SLIGHT_ROWS = 2e7
 """Passing over this many goes unnoticed."""
 _ROWS_A_CALL = 10_000
@@ -58,7 +61,7 @@ def step_seconds(objective: Objective, axes: int, settings: RunSettings, points:
     elif Chord.repays(objective, profiled):
         seconds += 1e-3 + seconds
     elif profiled:
-        seconds += 3 * objective.normal_seconds(profiled, points)
+        seconds += (3 if objective.kind.smooth else PASSES) * objective.normal_seconds(profiled, points)
     return seconds if settings.rule.rate else 2e-5 + 1.4 * seconds
 
 
@@ -79,7 +82,8 @@ def default_steps(objective: Objective, shape: tuple[int, ...]) -> int:
     points = prod(size for k, size in enumerate(shape) if k not in linear)
     step = _rows_a_step(objective, len(shape))
     beside_surface = points / 12 * rows / (rows + _ROWS_A_CALL)
-    return int(np.clip(max(_SLIGHT_ROWS / step, beside_surface), 1, _DEFAULT_STEPS))
+    most = _DEFAULT_STEPS if objective.kind.smooth or not profiled else _STEPS_ALONG_KINKS
+    return int(np.clip(max(_SLIGHT_ROWS / step, beside_surface), 1, most))
 
 
 def default_start(grid: Grid, argmin: Array) -> Array:

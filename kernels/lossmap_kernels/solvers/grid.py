@@ -48,7 +48,9 @@ class Grid(Once):
     @property
     def is_pointwise(self) -> bool:
         """Whether a cell's last digits are the same in any tile."""
-        return self.objective.is_pointwise and not (self.starts and self.starts.chord)
+        return self.objective.is_pointwise and not (
+            self.starts and (self.starts.chord or self.starts.softening)
+        )
 
     def is_inside(self, points: Array) -> Array:
         """Whether each is clear of the grid's edges, or on one that is a bound of the objective's own."""
@@ -68,7 +70,7 @@ class Grid(Once):
         starts, cells = self.starts, points[: len(self.axes)]
         is_on_chord = starts and starts.chord and starts.sheet and starts.sheet.holds(cells)
         has_far_origin = self._frame.objective is not self.objective  # The values before are then no guide.
-        if starts and (is_on_chord or has_far_origin):
+        if starts and (is_on_chord or has_far_origin or starts.softening):
             return refit_cells(self.objective, starts, cells).points
         return refit_nearby(self.objective, None, points, self.profiled).points
 
@@ -84,4 +86,7 @@ class Grid(Once):
         """
         if len(points) == len(self.axes):
             return self.objective.slopes(points, self.objective.everything)
-        return self._frame.objective.slopes(self._frame.inward(points), self.swept)
+        objective, points = self._frame.objective, self._frame.inward(points)
+        if self.starts and (softening := self.starts.softening):
+            return objective.losses(points), softening.slopes(objective, points, len(self.axes))
+        return objective.slopes(points, self.swept)

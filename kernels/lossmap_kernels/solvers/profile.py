@@ -14,9 +14,10 @@ from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.solvers.choice import judged
 from lossmap_kernels.solvers.chord import Chord
 from lossmap_kernels.solvers.convergence import has_converged
-from lossmap_kernels.solvers.refit import Fit, join, refit
+from lossmap_kernels.solvers.refit import Fit, differenced, join, refit
 from lossmap_kernels.solvers.rounds import plausible_points
 from lossmap_kernels.solvers.sheet import Sheet, lattice_of, sheet_lattice, sheet_repays
+from lossmap_kernels.solvers.softening import PASSES, Softening
 from lossmap_kernels.solvers.stalls import gaps_between_rows
 from lossmap_kernels.solvers.tangent import Tangent, carried
 from lossmap_kernels.tiles import MAX_CELLS, mesh
@@ -42,10 +43,14 @@ class Starts:
     """Where a wider search beat the tangent somewhere: the best that it found on a coarse lattice."""
     sheet: Sheet | None = None
     chord: Chord | None = None
+    softening: Softening | None = None
+    """Under a loss with kinks, all the rest is for the softened one."""
 
 
 def profile_seconds(objective: Objective, shape: tuple[int, ...]) -> float:
     profiled, cells = objective.everything[len(shape) :], prod(shape)
+    if not objective.kind.smooth:
+        return PASSES * objective.normal_seconds(profiled, cells)
     if not sheet_repays(shape):
         return (5 if objective.is_convex(profiled) else 14) * objective.normal_seconds(profiled, cells)
     if Chord.repays(objective, profiled):
@@ -60,6 +65,9 @@ def find_starts(
 
     `kept` runs the longest part, and may have its result from before.
     """
+    if softening := softening_for(objective, axes, optimum):
+        starts = find_starts(objective.softened(softening.width), axes, optimum, kept)
+        return replace(starts, softening=softening)
     starts = _searched_starts(objective, axes, optimum)
     if starts.thresholds or not sheet_repays(tuple(map(len, axes))):
         return starts
@@ -73,6 +81,12 @@ def find_starts(
             return replace(starts, sheet=Sheet.through(objective, lattice, on_lattice), chord=chord)
     fit = kept(partial(_thoroughly, objective, starts, cells))
     return replace(starts, sheet=Sheet.through(objective, lattice, fit.points))
+
+
+def softening_for(objective: Objective, axes: list[Array], optimum: Array) -> Softening | None:
+    if objective.kind.smooth:
+        return None
+    return Softening.of(objective, optimum, carried(objective, optimum[:, None], mesh(lattice_of(axes, 2))))
 
 
 def _searched_starts(objective: Objective, axes: list[Array], optimum: Array) -> Starts:
@@ -117,12 +131,16 @@ def _neighbouring_gaps(objective: Objective, prior: Prior, optimum: Array) -> Fi
 
 def refit_cells(objective: Objective, starts: Starts, cells: Array) -> Fit:
     """The best values of the profiled parameters, at points of the axes."""
+    profiled = objective.everything[len(cells) :]
+    if softening := starts.softening:
+        wide = refit_cells(objective.softened(softening.width), replace(starts, softening=None), cells)
+        return softening.sharpened(objective, wide.points, profiled, starts.thresholds)
     if starts.sheet is None:
         return _from_every_start(objective, starts, cells)
     expected = starts.sheet.starts(cells)
-    fit = refit_nearby(objective, starts.chord, expected, objective.everything[len(cells) :])
+    fit = refit_nearby(objective, starts.chord, expected, profiled)
     is_settled = fit.converged.copy()
-    if not objective.is_convex(objective.everything[len(cells) :]):
+    if not objective.is_convex(profiled):
         is_settled &= starts.sheet.bears_out(expected, fit.points)
     if len(left := np.flatnonzero(~is_settled)):
         _keep_better(fit, left, _thoroughly(objective, starts, cells[:, left]), margin=1e-9)
@@ -146,8 +164,7 @@ def _thoroughly(objective: Objective, starts: Starts, cells: Array) -> Fit:
 
 def _keep_better(fit: Fit, chosen: Array, other: Fit, margin: float = -1e-9) -> None:
     better = other.loss < nudged(or_worst(fit.loss[chosen]), margin)
-    for old, new in zip(fit, other, strict=True):
-        old[..., chosen[better]] = new[..., better]
+    fit.put(chosen[better], other.of(better))
 
 
 def _from_every_start(objective: Objective, starts: Starts, cells: Array) -> Fit:
@@ -178,5 +195,5 @@ def _past_stalls(objective: Objective, fit: Fit, profiled: Free, smooth: Free) -
         return refit(objective, fit.points, smooth)
     if objective.is_convex(profiled) or objective.calls > 1:
         return fit  # The two are alike, or the Hessian would take too many passes.
-    points, loss, _ = refit(objective, fit.points, profiled, iterations=25, by_newton=True)
+    points, loss, _ = refit(objective, fit.points, profiled, iterations=25, by_newton=differenced)
     return Fit(points, loss, has_converged(objective, points, loss, 1e-9, profiled))  # It rules out saddles.

@@ -7,6 +7,7 @@ import numpy as np
 from lossmap_kernels.arrays import EPSILON, Array
 from lossmap_kernels.objective import Free, Objective
 from lossmap_kernels.solvers.choice import rounding_at
+from lossmap_kernels.solvers.softening import usual_width
 from lossmap_kernels.solvers.tracing import Tracer
 from lossmap_kernels.solvers.uncertainty import TAILS, noise, unit_covariance
 
@@ -66,6 +67,8 @@ def ranges_around(minima: Array, wanted: list[int]) -> list[Range]:
 def find_ranges(
     objective: Objective, optimum: Array, free: Free, axes: int, wanted: list[int]
 ) -> list[Range]:
+    if width := usual_width(objective, optimum):
+        objective = objective.softened(width / 3)  # Which is as good for a range, and far quicker to follow.
     loss, rounding = (part[0] for part in rounding_at(objective, optimum[:, None], free))
     rise = _MARGIN**2 * noise(objective, loss, len(free)).rise(sum(k < axes for k in free), TAILS[-1])
     covariance = unit_covariance(objective, optimum, free) if objective.kind.smooth else None

@@ -1,6 +1,6 @@
 """Damped Gauss-Newton (Levenberg-Marquardt) from many points at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, count
 from typing import Any, NamedTuple
@@ -12,9 +12,11 @@ from lossmap_kernels.backends import get_backend
 from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.backends.fusion import MOST_FUSED, fused, on_host, only
 from lossmap_kernels.objective import Bounds, Free, Objective
-from lossmap_kernels.objective.systems import System
+from lossmap_kernels.objective.systems import System, upward
 from lossmap_kernels.solvers.marquardt import Box, Marquardt, Newton, Runs, Standing
 from lossmap_kernels.threads import check_cancelled, once
+
+Hessians = Callable[[Objective, Array, Free], tuple[Array, Array, System]]
 
 
 class Fit(NamedTuple):
@@ -24,6 +26,10 @@ class Fit(NamedTuple):
 
     def of(self, chosen: Any) -> "Fit":
         return Fit(*(part[..., chosen] for part in self))
+
+    def put(self, chosen: Array, other: "Fit") -> None:
+        for own, new in zip(self, other, strict=True):
+            own[..., chosen] = new
 
     @property
     def lowest(self) -> "Fit":
@@ -88,13 +94,13 @@ def refit(
     iterations: int = 200,
     tolerance: float = 1e-12,
     is_warm: bool = False,
-    by_newton: bool = False,
+    by_newton: Hessians | None = None,
 ) -> Fit:
     """Minimise over `free` from each point, until a full step would gain under `tolerance` × loss.
 
     Parameters that enter linearly are solved for anew after every step (variable projection), which
     straightens the curved valleys of sums of exponentials. From warm starts, which are near their
-    minima, steps are bold from the first. Steps `by_newton` take the whole Hessian, turned upwards.
+    minima, steps are bold from the first. Steps `by_newton` take the whole Hessian, found in that way.
     """
     bounds = bounds or objective.bounds
     unbounded = bounds.unbounded(free)
@@ -116,10 +122,16 @@ def refit(
     return Fit(points, np.where(np.isfinite(points).all(axis=0), fit.loss, np.nan), fit.converged)
 
 
-def _newton_system(objective: Objective, points: Array, free: Free) -> tuple[Array, Array, System]:
-    """By differences of the gradient, whose last digits do not depend on how many points there are."""
+def differenced(objective: Objective, points: Array, free: Free) -> tuple[Array, Array, System]:
+    """Hessians turned upwards, from differences, whose last digits do not depend on the other points."""
     loss, gradient, hessians = Objective.normal(objective, points, free)
     return loss, gradient, System(hessians)
+
+
+def derived(objective: Objective, points: Array, free: Free) -> tuple[Array, Array, System]:
+    """Hessians turned upwards, for a loss that bends too sharply for differences."""
+    loss, gradient, hessians = objective.normal(points, free, exact=True)
+    return loss, gradient, System(upward(hessians, gradient, points[list(free)]))
 
 
 def _box(objective: Objective, free: Free, bounds: Bounds) -> Box | None:
@@ -140,10 +152,16 @@ class _Refits:
     """The fits that are still going. Their points and their state are in the back end's memory."""
 
     def __init__(
-        self, objective: Objective, points: Array, free: Free, linear: Free, backend: Backend, by_newton: bool
+        self,
+        objective: Objective,
+        points: Array,
+        free: Free,
+        linear: Free,
+        backend: Backend,
+        by_newton: Hessians | None,
     ) -> None:
         self.objective, self.free, self.linear, self.backend = objective, free, linear, backend
-        self.system = partial(_newton_system, objective) if by_newton else objective.system
+        self.system = partial(by_newton, objective) if by_newton else objective.system
         self.project, self.rows = _Projection(objective, linear, backend), backend.xp.asarray(free)
         self.numbers, self.points = np.arange(points.shape[1]), backend.xp.array(points, order="C")
         self.fit = Fit(points, np.empty(len(self.numbers)), np.empty(len(self.numbers), bool))

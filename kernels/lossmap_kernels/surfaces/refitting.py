@@ -9,6 +9,7 @@ from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.objective import Objective
 from lossmap_kernels.solvers.profile import Starts, refit_cells
 from lossmap_kernels.solvers.refit import refitting_backend
+from lossmap_kernels.solvers.softening import WIDTHS
 from lossmap_kernels.tiles import Method, fill_extents, mesh
 
 
@@ -36,5 +37,6 @@ class Refitting(Method):
         objective = self.objective
         place = refitting_backend(objective, objective.everything[len(self.shape) :])
         most = max(1, place.tile_cells // objective.refit_values)
+        seconds /= 1 if objective.kind.smooth else WIDTHS  # Each has the overhead of a whole refit.
         runs = place.runs_per_tile(prod(self.shape), seconds, workers, most, len(objective.rows))
         return fill_extents(self.shape, runs)

@@ -1,8 +1,10 @@
 """Interpolating a loss in all its parameters, for a profile whose rows do not condense.
 
 With many rows a profile's optimum is sharp, so its cells lie in a small box, where a few terms hold the loss.
+Few rows cross a kink within it, and those are summed beside the series.
 """
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -37,9 +39,8 @@ _GRADIENT_TOLERANCE = 1e-6
 def may_interpolate(objective: Objective, passes: float) -> bool:
     """For so many points in all. Work is counted in rows, so that every machine does the same."""
     is_large = len(objective.rows) >= _LEAST_ROWS and passes >= _LEAST_PASSES
-    return (
-        is_large and objective.is_analytic and objective.reads_rows and objective.moving <= _MOST_PARAMETERS
-    )
+    has_certificate = objective.is_analytic or objective.has_steady_rows
+    return is_large and has_certificate and objective.reads_rows and objective.moving <= _MOST_PARAMETERS
 
 
 def likely_seconds(objective: Objective, passes: float) -> float | None:
@@ -59,30 +60,38 @@ def outline(objective: Objective, axes: list[Array], optimum: Array) -> Array:
 
 
 def interpolated(
-    objective: Objective, points: Array, profiled: Free, passes: float, work: KnotWork
+    objective: Objective, points: Array, profiled: Free, width: float, passes: float, work: KnotWork
 ) -> Objective | None:
-    """The same loss everywhere, and quick around some points, if that takes far fewer passes to make."""
+    """The same loss everywhere, and quick around some points, if that takes far fewer passes to make.
+
+    Refits will soften any kinks over `width`.
+    """
     if isinstance(objective, Penalised):
-        data = interpolated(objective.data, points, profiled, passes, work)
+        data = interpolated(objective.data, points, profiled, width, passes, work)
         return data and objective.around(data)
     recentred = tuple(objective.bounds.unbounded(profiled))
     frame = objective.recentred(recentred)
     within, points = frame.objective, frame.inward(points)
-    losses, _, matrices = within.normal(points, within.everything)
+    losses, _, matrices = within.softened(width).normal(points, within.everything)
     loss, curvatures = np.abs(losses).min(), matrices.diagonal(0, 1, 2).min(axis=0)
     errors = np.sqrt(loss / len(objective.rows) / curvatures)
     box = _box(points, 3 * errors, objective.bounds)
     if not (np.isfinite([*box.low, *box.high]).all() and (box.low < box.high).all()):
         return None
 
-    linear = within.linear_subset([*profiled, *within.everything[: -len(profiled)]])
-    spans = with_nodes(within, within.heights, list(np.linspace(box.low, box.high, _VALUES).T), _ERROR * loss)
+    is_parted = not within.is_analytic
+    linear = () if is_parted else within.linear_subset([*profiled, *within.everything[: -len(profiled)]])
+    heights = within.steady_heights if is_parted else within.heights
+    spans = with_nodes(within, heights, list(np.linspace(box.low, box.high, _VALUES).T), _ERROR * loss)
     shape = tuple(span.nodes for span in spans)
     if not 0 < prod(shape) <= _MOST_KNOTS or prod(np.delete(shape, linear)) > passes / _LEAST_GAIN:
         return None
 
-    method = exact_method(within.only("loss"), shape, "float64")
-    at_knots = work.losses(method, [span.knots for span in spans], objective.backend, b"")
+    smooth, restless = within.parted(box) if is_parted else (within.only("loss"), np.empty(0))
+    if len(restless) > 0.5 * len(within.rows):
+        return None
+    method = exact_method(smooth, shape, "float64")
+    at_knots = work.losses(method, [span.knots for span in spans], objective.backend, restless.tobytes())
     interpolant = Interpolant(spans, at_knots)
     series, dropped = _chopped(interpolant.series, linear, _ERROR * loss)
     error = _ERROR * loss + interpolant.rounding + dropped
@@ -94,6 +103,8 @@ def interpolated(
     inward = None if within is objective else frame.inward
     polynomial = Polynomial(box, series)
     few = Series(*objective.basics, polynomial=polynomial, linear=linear, frame=recentred, inward=inward)
+    if len(restless):
+        few.restless = replace(within.over(restless), scale=within.scale)
     least_curvatures = (slope_errors / _GRADIENT_TOLERANCE) ** 2 / loss
     if (least_curvatures > curvatures / 2).any():
         return None

@@ -58,6 +58,19 @@ class RowLoss:
             sides=self.sides and (weight * self.sides[0], weight * self.sides[1]),
         )
 
+    def softened(self, width: Node) -> "RowLoss":
+        """With its kink rounded off over a width."""
+        assert self.sides is not None
+        (below, above), f = self.sides, self.predictor
+        middle, half, size = (
+            0.5 * (above + below),
+            0.5 * (above - below),
+            apply("sqrt", f * f + width * width),
+        )
+        inverse = 1 / size
+        slope, curvature = half * (f * inverse) + middle, half * inverse * (width * inverse) ** 2
+        return RowLoss(half * size + middle * f, f, slope, curvature, model=self.model)
+
     @property
     def scored(self) -> tuple[Node, ...]:
         return (self.term,) if self.hit is None else (self.term, self.hit)

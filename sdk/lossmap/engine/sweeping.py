@@ -9,7 +9,7 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Objective, Parts
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.nearby import condensed_across, condensed_around, may_condense, points_across
-from lossmap_kernels.solvers.profile import find_starts, profile_seconds
+from lossmap_kernels.solvers.profile import find_starts, profile_seconds, softening_for
 from lossmap_kernels.surfaces.knots import KnotWork
 from lossmap_kernels.surfaces.planner import Planner
 from lossmap_kernels.surfaces.polynomial_profile import polynomial_profile
@@ -57,10 +57,12 @@ def _with_shortcuts(plan: Plan, grid: Grid, optimum: Array | None, execution: Ex
 
 def _interpolated(plan: Plan, grid: Grid, optimum: Array, execution: Execution) -> Parts | None:
     (train, test), cells = plan.problem.parts, prod(grid.shape)
-    points = outline(train, grid.axes, optimum)
+    softening = softening_for(train, grid.axes, optimum)
+    width = softening.width if softening else 0
+    points = outline(train.softened(width), grid.axes, optimum)
 
     def around_outline(objective: Objective, stage: str, uses: float) -> Objective | None:
-        return interpolated(objective, points, grid.profiled, uses, KnotWork(execution, stage, pace=0))
+        return interpolated(objective, points, grid.profiled, width, uses, KnotWork(execution, stage, pace=0))
 
     if (quick := around_outline(train, "knots", passes(plan.problem, plan.runs))) is None:
         return None

@@ -111,8 +111,8 @@ def _descent(fields, land, reference):
             assert first.items() >= asked["start"].items()
             first |= {name: values[0] for name, values in (run.profiled or {}).items()}
             for name, step in zip(land.axes, run.path[1] - run.path[0], strict=True):
-                up, down = (reference.loss(first | {name: first[name] + h}) for h in (1e-8, -1e-8))
-                assert -step / asked["learning_rate"] == pytest.approx((up - down) / 2e-8, 1e-3, 1e-6)
+                slope = reference.slope(first, name, list(run.profiled or ()))
+                assert -step / asked["learning_rate"] == pytest.approx(slope, 1e-3, 1e-6)
 
 
 def _basins(fields, land, reference):

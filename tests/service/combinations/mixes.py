@@ -109,7 +109,7 @@ class Mix:
         yield {"bounds", "fixed"}, is_out_of_bounds and "profile" not in has
         yield {"test_data"}, "split" in has
         yield {"missing"}, "test_data" in has or self.labels.get("split") == "last"
-        yield {"profile", "basins"}, has_kinks
+        yield {"basins"}, has_kinks
         yield {"basins"}, "surface" in has
         yield {"descent"}, descent == "tolerance" and has_kinks
         yield {"descent"}, descent == "batches" and ("profile" in has or not self.has_rows)

@@ -150,6 +150,24 @@ class Reference:
         start, options = [params[name] for name in ranges], {"ftol": 1e-13, "gtol": 1e-10, "maxiter": 30}
         return optimize.minimize(loss, start, bounds=ranges.values(), options=options).fun
 
+    def slope(self, params, name, profiled):
+        """Along an axis. At a kink it counts that the profiled parameters follow."""
+        if not (profiled and self.mix.loss in ("mae", "quantile")):
+            up, down = (self.loss(params | {name: params[name] + h}) for h in (1e-8, -1e-8))
+            return (up - down) / 2e-8
+        up, down = (self._floor_nearby(params | {name: params[name] + h}, profiled) for h in (1e-6, -1e-6))
+        return (up - down) / 2e-6
+
+    def _floor_nearby(self, params, free):
+        def loss(values):
+            moved = params | dict(zip(free, values, strict=True))
+            return self.loss(moved) if self.holds(moved) else np.inf
+
+        start = np.array([params[name] for name in free])
+        corners = start + 1e-5 * np.eye(len(free) + 1, len(free), -1)
+        options = {"initial_simplex": corners, "xatol": 1e-13, "fatol": 1e-15}
+        return optimize.minimize(loss, start, method="Nelder-Mead", options=options).fun
+
     @property
     def has_likelihood(self):
         penalty = self.mix.labels.get("penalty")

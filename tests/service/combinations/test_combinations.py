@@ -21,6 +21,8 @@ COUNT = int(os.environ.get("MIXES", 12))
 REGRESSIONS = [
     "formula, bounds=axis, intervals=level, derived=one",
     "function, loss=log_loss, profile=rest",
+    "formula, loss=mae, grid=line, profile=rest",
+    "logistic, loss=mae, grid=chosen, profile=rest",
 ]
 """Each of these once gave a wrong answer."""
 

@@ -65,7 +65,6 @@ def test_a_divergence_and_an_error_are_in_sight(page, size):
         ({"formula": "a + b*expp(x)"}, "Unknown function 'expp' at character 7"),
         ({"b.from": 7, "b.to": 9, "b.high": 3}, "b is 7 to 9, outside its bounds"),
         ({"b.log": 1}, "On a log scale, the range of b cannot"),
-        ({"formula": "a + b*x + c*x^2", "loss": "mae"}, "The mean absolute error has kinks, so c cannot"),
         ({"loss": "log_loss"}, "Column 'y' holds"),
         ({"loss": "mae", "basins": 1}, "The mean absolute error has kinks"),
         ({"derived": "ratio = a/z"}, "ratio: 'z' at character 3 is no parameter"),

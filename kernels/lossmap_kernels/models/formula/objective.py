@@ -28,7 +28,7 @@ from lossmap_kernels.objective.quadratic import reduced
 from lossmap_kernels.symbolic.calculus import is_linear, jacobian, linear_subset
 from lossmap_kernels.symbolic.compensated import precise_sums
 from lossmap_kernels.symbolic.evaluation import evaluate
-from lossmap_kernels.symbolic.graph import ONE, Node, column, mask
+from lossmap_kernels.symbolic.graph import ONE, Node, column, mask, parameter
 from lossmap_kernels.symbolic.losses import LOSSES, row_loss
 from lossmap_kernels.threads import once
 from lossmap_kernels.tiles import Method
@@ -187,6 +187,14 @@ class FormulaObjective(Certified):
             return self
         squares = row_loss("mse", None, self.loss.model, column(0), ONE, ONE)
         return replace(self, kind=LOSSES["mse"], loss=squares)
+
+    def softened(self, width: float) -> Objective:
+        if self.loss.sides is None:
+            return self
+        loss = self.loss.softened(parameter(len(self.values)))  # So that one kernel serves every width.
+        return replace(
+            self, kind=replace(self.kind, smooth=True), loss=loss, fixed=np.append(self.fixed, width)
+        )
 
     @once
     def _frames(self) -> dict[Free, Frame]:

@@ -1,6 +1,6 @@
 """The loss of a Python function, which is called at one point after another. Slopes are differences."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,8 +13,9 @@ from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import as_scores
 from lossmap_kernels.objective.systems import upward
+from lossmap_kernels.symbolic.calculus import derivative
 from lossmap_kernels.symbolic.evaluation import evaluate
-from lossmap_kernels.symbolic.graph import Node
+from lossmap_kernels.symbolic.graph import Node, constant
 from lossmap_kernels.symbolic.losses import RowLoss
 from lossmap_kernels.threads import check_cancelled, once
 from lossmap_kernels.triangles import upper_factor
@@ -132,6 +133,18 @@ class FunctionObjective(Objective):
             return super().triangles(points, free)
         tables = np.array([np.sqrt(self.scale) * self._table(point, free).T for point in points.T])
         return upper_factor(np.pad(tables, ((0, 0), (0, len(free)), (0, 0))))  # There may be too few rows.
+
+    def kinks(self, point: Array, free: Free) -> Iterator[Array]:
+        if self.loss.sides is not None:
+            residual, predicted = self.loss.predictor, self._predicted(point)
+            nodes = residual, *self.loss.sides, derivative(residual, self.moving + len(self.fixed))
+            *lines, by_prediction = self._by_row(nodes, point, predicted)
+            yield np.vstack([*lines, by_prediction * self._jacobian(point, free, predicted, _CENTRAL)])
+
+    def softened(self, width: float) -> Objective:
+        if self.loss.sides is None:
+            return self
+        return replace(self, kind=replace(self.kind, smooth=True), loss=self.loss.softened(constant(width)))
 
     def least_size(self, k: int) -> float:
         return float(1e-2 * self.sizes[k])

@@ -26,10 +26,10 @@ from lossmap_kernels.objective.grouped import Grouped
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.symbolic.formula import spell
 from lossmap_kernels.symbolic.graph import column, mask, parameter
-from lossmap_kernels.symbolic.losses import LossKind
+from lossmap_kernels.symbolic.losses import LOSSES, LossKind
 
 _FEW_FEATURES = 3
-_MANY_PARAMETERS = 40
+_FEW_UNDER_KINKS, _MANY_PARAMETERS = 4, 40
 _MANY_ROWS = 30_000
 
 
@@ -72,12 +72,18 @@ class FormulaModel(WrittenModel):
         else:
             self.roles = assign_roles(request, written)
             self._slots = [*self.roles.moving, *(name for name in written if name in self.roles.fixed)]
-        needs_hessians = request.objective is not None or (
-            request.loss and request.loss.name in (None, "nll")
-        )
-        most = _MANY_PARAMETERS if groups else MAX_FUSED if needs_hessians else np.inf
-        most = min(most, _MANY_PARAMETERS) if getattr(request.penalty, "l1", 0) else most
-        self.is_slow = len(self.roles.profiled) > most
+        self.is_slow = len(self.roles.profiled) > self._quickly_refitted(request)
+
+    def _quickly_refitted(self, request: Request) -> float:
+        """So many parameters, at each of the usual number of cells."""
+        name = request.loss.name if request.loss else "mse"
+        if name in LOSSES and not LOSSES[name].smooth:
+            return _FEW_UNDER_KINKS
+        if self._groups:
+            return _MANY_PARAMETERS
+        if request.objective is not None or name in (None, "nll"):  # These take whole Hessians.
+            return MAX_FUSED
+        return _MANY_PARAMETERS if getattr(request.penalty, "l1", 0) else np.inf
 
     def _lone_axis(self) -> str | None:
         """The frequency of a wave along many rows whose origin is far away, as that of Julian dates is.
