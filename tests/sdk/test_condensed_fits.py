@@ -201,3 +201,16 @@ def test_rounding_sets_no_end_of_a_range(nist, name, axis, most):
     )
     assert np.abs(land.axes[axis]).max() < most
     assert np.isfinite(land.loss).all()
+
+
+def test_a_step_is_tried_between_nearby_rows_without_summing_them_all(rows_summed):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, 50_000)
+    y = 1 + 2 * (x > 6.2) + random.normal(size=len(x))
+    land = compute({"x": x, "y": y}, "a + b*(x > k)")
+    assert sum(rows_summed) < len(x) * 101 * 101 / 4
+    in_order = y[np.argsort(x)]
+    for i, j in [(0, 0), (100, 9), (30, 70)]:
+        a, b = land.axes["a"][i], land.axes["b"][j]
+        changes = np.cumsum((in_order - a) ** 2 - (in_order - a - b) ** 2)
+        assert land.loss[i, j] == pytest.approx(np.mean((y - a - b) ** 2) + changes.min() / len(x), rel=1e-9)

@@ -8,9 +8,11 @@ from lossmap_kernels.arrays import Array, or_worst
 from lossmap_kernels.objective import Bounds, Objective
 from lossmap_kernels.objective.certificate import TOLERANCES
 from lossmap_kernels.objective.condensation import Condensation, Demand
+from lossmap_kernels.objective.prior import Prior
 from lossmap_kernels.objective.systems import System
 from lossmap_kernels.solvers.refit import refit
 from lossmap_kernels.solvers.sheet import lattice_of
+from lossmap_kernels.solvers.stalls import gaps_nearby
 from lossmap_kernels.tiles import mesh
 
 _LEAST_ROWS = 400
@@ -49,7 +51,17 @@ def points_across(objective: Objective, axes: list[Array], optimum: Array | None
     if profiled := objective.everything[len(axes) :]:
         fitted = objective if objective.is_certified(points) else objective.sketch(_SAMPLE_ROWS)
         points = refit(fitted, points, profiled, iterations=20, tolerance=1e-6).points
+    if profiled and optimum is not None:
+        _spread_thresholds(objective.prior(profiled, objective.bounds, {}), optimum, points)
     return points.reshape(-1, *map(len, lattice))
+
+
+def _spread_thresholds(prior: Prior, optimum: Array, points: Array) -> None:
+    """So that any box around some of the points holds the gaps that a profile tries."""
+    for k in prior.thresholds:
+        if len(gaps := gaps_nearby(prior, optimum, k)):
+            points[k, ::2] = np.minimum(points[k, ::2], gaps[0])
+            points[k, 1::2] = np.maximum(points[k, 1::2], gaps[-1])
 
 
 def condensed_across(objective: Objective, lattice: Array, passes: float) -> Objective:

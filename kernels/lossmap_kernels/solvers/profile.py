@@ -18,7 +18,7 @@ from lossmap_kernels.solvers.refit import Fit, differenced, join, refit
 from lossmap_kernels.solvers.rounds import plausible_points
 from lossmap_kernels.solvers.sheet import Sheet, lattice_of, sheet_lattice, sheet_repays
 from lossmap_kernels.solvers.softening import PASSES, Softening
-from lossmap_kernels.solvers.stalls import gaps_between_rows
+from lossmap_kernels.solvers.stalls import gaps_nearby
 from lossmap_kernels.solvers.tangent import Tangent, carried
 from lossmap_kernels.tiles import MAX_CELLS, mesh
 
@@ -27,7 +27,6 @@ _DRAWS = 256
 _RANKS = [0, 1, 2, 3, 5, 8, 12, 18, 26, 36, 48, 64, 84, 108, 136, 168]
 """The draws to refit, by their loss. The very best alone would often crowd into one basin."""
 _ROWS = 1000
-_GAPS = np.array([-16, -8, -5, -3, -2, -1, 0, 1, 2, 4, 7, 15])
 _NO_FITS = Fit.at(np.empty((0, 0)), 0)
 
 
@@ -122,9 +121,8 @@ def _neighbouring_gaps(objective: Objective, prior: Prior, optimum: Array) -> Fi
     fits = [Fit.at(np.empty((len(optimum), 0)), 0)]
     smooth = without(objective.everything, prior.thresholds)
     for k in prior.thresholds:
-        if len(gaps := gaps_between_rows(prior, optimum, k)):
-            places = np.unique(np.clip(np.searchsorted(gaps, optimum[k]) + _GAPS, 0, len(gaps) - 1))
-            fits.append(refit(objective, with_values(optimum, k, gaps[places]), smooth))
+        if len(gaps := gaps_nearby(prior, optimum, k)):
+            fits.append(refit(objective, with_values(optimum, k, gaps), smooth))
     found = join(*fits)
     return found.of(np.argsort(found.loss, kind="stable"))
 

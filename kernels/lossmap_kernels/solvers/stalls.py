@@ -10,6 +10,7 @@ from lossmap_kernels.solvers.refit import Fit, join, refit
 
 _TRIED = 64
 """Gaps between the rows that a threshold is tried in at once, over the whole data and around its place."""
+_NEARBY = np.array([-16, -8, -5, -3, -2, -1, 0, 1, 2, 4, 7, 15])
 _MOST_HELD = 12
 
 
@@ -66,6 +67,13 @@ def gaps_between_rows(prior: Prior, point: Array, k: int) -> Array:
     crossings = prior.crossings(point, k)
     middles = crossings[1:] / 2 + crossings[:-1] / 2
     return middles[(prior.bounds.low[k] <= middles) & (middles <= prior.bounds.high[k])]
+
+
+def gaps_nearby(prior: Prior, point: Array, k: int) -> Array:
+    """A few of those on either side of its place, ascending. A profile tries them at every cell."""
+    if not len(gaps := gaps_between_rows(prior, point, k)):
+        return gaps
+    return gaps[np.unique(np.clip(np.searchsorted(gaps, point[k]) + _NEARBY, 0, len(gaps) - 1))]
 
 
 def centred(objective: Objective, prior: Prior, point: Array) -> Array:
