@@ -11,8 +11,8 @@ from lossmap_kernels.objective.penalised import Penalised
 from lossmap_kernels.solvers.descent import descend, step_seconds
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.optimizers import Optimizer, RunSettings
-from lossmap_kernels.solvers.profile import Starts
 from lossmap_kernels.solvers.refit import refit
+from lossmap_kernels.solvers.starts import Starts
 from lossmap_kernels.solvers.tangent import Tangent
 from lossmap_kernels.surfaces.basins import BasinSweep
 from lossmap_kernels.surfaces.planner import Planner

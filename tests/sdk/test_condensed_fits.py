@@ -6,6 +6,7 @@ from scipy.optimize import least_squares
 from sklearn.linear_model import LogisticRegression
 
 from lossmap import compute
+from lossmap_kernels.models.formula import strata
 from lossmap_kernels.solvers import nearby
 from lossmap_kernels.sweep import Execution
 from tests.sdk.alike import assert_alike
@@ -214,3 +215,28 @@ def test_a_step_is_tried_between_nearby_rows_without_summing_them_all(rows_summe
         a, b = land.axes["a"][i], land.axes["b"][j]
         changes = np.cumsum((in_order - a) ** 2 - (in_order - a - b) ** 2)
         assert land.loss[i, j] == pytest.approx(np.mean((y - a - b) ** 2) + changes.min() / len(x), rel=1e-9)
+
+
+def test_on_a_wide_grid_refits_do_their_wandering_on_few_rows(rows_summed):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, 20_000)
+    y = 1 + 4 * x**2 / (x**2 + 9) + 0.3 * random.normal(size=len(x))
+    grid = {"top": (2, 10, 15), "k": (0.5, 8, 15)}
+    land = compute({"x": x, "y": y}, "low + (top - low)/(1 + (k/x)^h)", grid=grid, profile="rest", descent=[])
+    assert sum(rows_summed) < len(x) * 15 * 15 * 40
+    for i, j in [(0, 0), (14, 14), (0, 14), (14, 0), (5, 4)]:
+        top, k = land.axes["top"][i], land.axes["k"][j]
+
+        def residuals(rest, top=top, k=k):
+            return rest[0] + (top - rest[0]) / (1 + (k / x) ** rest[1]) - y
+
+        least = min(fitted(residuals, start)[1] for start in ([1, 2], [5, -2], [3, 0.1]))
+        assert land.loss[i, j] == pytest.approx(least, rel=1e-9)
+
+
+def test_a_likeness_that_misleads_costs_no_digit(monkeypatch):
+    monkeypatch.setattr(strata, "_PANELS", 1)
+    monkeypatch.setattr(strata, "_PANEL_NODES", 1)
+    fields = {"grid": {"a": (2, 4, 5), "b": (0.2, 0.6, 5)}, "profile": "rest", "descent": []}
+    land, direct = (compute(decay(3000), STRETCHED, method=each, **fields) for each in ("auto", "direct"))
+    np.testing.assert_allclose(land.loss, direct.loss, rtol=1e-9)

@@ -275,6 +275,10 @@ class Objective(ABC, Once):
         """A stand-in for a search to explore. It may lack a constant, and costs no more than `thinned`."""
         return self.thinned(rows)
 
+    def likeness(self, near: Array) -> Objective | None:
+        """A far cheaper loss, equal at one point and close wherever the model is broad. It is uncertified."""
+        return None
+
     def epoch(self, size: int, shuffle: Callable[[int], Array]) -> Iterator[Self]:
         """The estimates from the rows in a fresh order, cut into batches, the last of which may be short."""
         if size >= len(self.rows):

@@ -54,3 +54,7 @@ class Wrapper(Objective):
 
     def sketch(self, rows: int) -> Objective:
         return self.around(self.inner.sketch(rows))
+
+    def likeness(self, near: Array) -> Objective | None:
+        inner = self.inner.likeness(near)
+        return inner and self.around(inner)

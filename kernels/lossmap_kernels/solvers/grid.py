@@ -7,7 +7,8 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.protocol import Frame
-from lossmap_kernels.solvers.profile import Starts, refit_cells, refit_nearby
+from lossmap_kernels.solvers.profile import refit_cells, refit_nearby
+from lossmap_kernels.solvers.starts import Starts
 from lossmap_kernels.threads import Once, once
 
 

@@ -19,8 +19,8 @@ from lossmap_kernels.objective import Objective
 from lossmap_kernels.objective.certificate import TOLERANCES, Ellipses
 from lossmap_kernels.objective.penalised import Penalised
 from lossmap_kernels.solvers.chord import Chord
-from lossmap_kernels.solvers.profile import Starts
 from lossmap_kernels.solvers.sheet import Sheet
+from lossmap_kernels.solvers.starts import Starts
 from lossmap_kernels.solvers.tangent import Tangent
 from lossmap_kernels.surfaces.interpolation import LEBESGUE, Interpolant, Span, in_turn, series_through
 from lossmap_kernels.tiles import Method, cells_per_tile, fill_extents, mesh

@@ -7,9 +7,10 @@ import numpy as np
 
 from lossmap_kernels.arrays import Array, DeviceArray
 from lossmap_kernels.objective import Objective
-from lossmap_kernels.solvers.profile import Starts, refit_cells
+from lossmap_kernels.solvers.profile import refit_cells
 from lossmap_kernels.solvers.refit import refitting_backend
 from lossmap_kernels.solvers.softening import WIDTHS
+from lossmap_kernels.solvers.starts import Starts
 from lossmap_kernels.tiles import Method, fill_extents, mesh
 
 

@@ -1,5 +1,6 @@
 """Making the sweep of a grid whose axes are known, with the shortcuts that suit it."""
 
+from dataclasses import replace
 from functools import partial
 from math import prod
 
@@ -9,7 +10,8 @@ from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective import Objective, Parts
 from lossmap_kernels.solvers.grid import Grid
 from lossmap_kernels.solvers.nearby import condensed_across, condensed_around, may_condense, points_across
-from lossmap_kernels.solvers.profile import find_starts, profile_seconds, softening_for
+from lossmap_kernels.solvers.profile import Kept, find_starts, profile_seconds
+from lossmap_kernels.solvers.starts import Starts, softening_for
 from lossmap_kernels.surfaces.knots import KnotWork
 from lossmap_kernels.surfaces.planner import Planner
 from lossmap_kernels.surfaces.polynomial_profile import polynomial_profile
@@ -32,10 +34,17 @@ def make_surface(plan: Plan, grid: Grid, optimum: Array | None, execution: Execu
         if refitting.may_interpolate and (method := polynomial_profile(train, grid.axes, optimum)):
             starts, methods = method.starts, (method,)
         else:
-            kept = partial(kept_fit, execution, f"{stage}-lattice", 0)
-            starts = find_starts(train, grid.axes, optimum, kept)
+            starts = _starts(
+                plan, train, grid.axes, optimum, partial(kept_fit, execution, f"{stage}-lattice", 0)
+            )
             methods = (Refitting(grid.shape, profile_seconds(train, grid.shape), train, starts),)
     return Surface(Grid(train, grid.axes, starts), parts, problem.model.request.dtype, methods)
+
+
+def _starts(plan: Plan, train: Objective, axes: list[Array], optimum: Array, kept: Kept) -> Starts:
+    """Chosen ranges lie close around the optimum. In given ones, refits may wander far."""
+    likeness = None if len(plan.problem.rangeless) == len(axes) else train.likeness(optimum)
+    return replace(find_starts(likeness or train, axes, optimum, kept), likeness=likeness)
 
 
 def _with_shortcuts(plan: Plan, grid: Grid, optimum: Array | None, execution: Execution) -> Parts:

@@ -19,6 +19,7 @@ from lossmap_kernels.models.formula.strata import Extremes, Strata
 from lossmap_kernels.objective import Bounds, Objective, Rows
 from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.objective.condensation import Condensation, Demand
+from lossmap_kernels.objective.condensed import Condensed
 from lossmap_kernels.symbolic.anatomy import BREAKS, WAVES, leaves, monotone_column, moves_any
 from lossmap_kernels.symbolic.graph import ONE, Node, column, mask
 from lossmap_kernels.symbolic.losses import RowLoss, row_loss, says_one
@@ -27,7 +28,7 @@ from lossmap_kernels.threads import once
 MOST_COMPILED = 24
 """With more moving parameters nearly all the work is matrix products, which compiling would not speed up."""
 
-_SKETCHED_ROWS = 800
+_SKETCHED_ROWS, _LIKENED_ROWS = 800, 1500
 _BISECTED_ROWS = 3000
 
 
@@ -145,17 +146,31 @@ class Certified(Objective):
     def is_condensable(self) -> bool:
         return self._condenser is not None and self._condenser.is_promising
 
-    def sketch(self, rows: int) -> Objective:
-        """The means of narrow bins have a tenth of a sample's rows, and less noise.
+    @property
+    def _is_broad(self) -> bool:
+        """Uncertified rows would blur a wave or a step, and a density could peak on each."""
+        return self.kind.target != "none" and not moves_any(self.loss.model, (*BREAKS, *WAVES))
 
-        They would blur a wave or a step, and a density could peak on each.
-        """
-        is_broad = self.kind.target != "none" and not moves_any(self.loss.model, (*BREAKS, *WAVES))
-        if is_broad and len(self.rows) > _SKETCHED_ROWS:
+    def sketch(self, rows: int) -> Objective:
+        """The means of narrow bins have a tenth of a sample's rows, and less noise."""
+        if self._is_broad and len(self.rows) > _SKETCHED_ROWS:
             sample = self.thinned(20 * rows)
             if sample._condenser and len(sample._condenser.strata) <= 4:
                 return sample._over_weighted(sample._condenser.strata.binned())
         return self.thinned(rows)
+
+    def likeness(self, near: Array) -> Objective | None:
+        condenser = self._condenser if self._is_broad else None
+        if condenser is None or len(self.rows) < _LIKENED_ROWS * len(condenser.strata):
+            return None
+        few, anchor = self._over_weighted(condenser.strata.finely_ruled()), near[:, None]
+        offset, anywhere = (
+            self.by_rows().losses(anchor) - few.by_rows().losses(anchor),
+            Bounds.none(self.moving),
+        )
+        return Condensed.of(
+            self, few, offset=offset.item(), box=anywhere, floor=0, curvatures=np.zeros(self.moving)
+        )
 
     def condensation(self, demand: Demand) -> Condensation | None:
         return self._condenser.plan(demand) if self._condenser else None

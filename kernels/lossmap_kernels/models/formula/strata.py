@@ -20,6 +20,7 @@ Extremes = dict[int, tuple[float, float]]
 _SAMPLE = 1024
 _MOST_STRATA = 32
 _BINS = 80
+_PANELS, _PANEL_NODES = 20, 8
 
 
 class Strata:
@@ -91,9 +92,23 @@ class Strata:
 
     def binned(self) -> Rows:
         """The means of bins that are narrow both in their span and in their share of the rows."""
+        return self._between(self._even_edges(_BINS), 1)
+
+    def finely_ruled(self) -> Rows:
+        """Gauss rules on such panels, and on ever smaller ones at both ends, where a steep curve acts."""
+        low, high, *_ = self.column
+        margins = (high - low) * 0.25 ** np.arange(3, 11)
+        return self._between(
+            np.union1d(self._even_edges(_PANELS), [low + margins, high - margins]), _PANEL_NODES
+        )
+
+    def _even_edges(self, count: int) -> Array:
         low, high, sample, _ = self.column
-        inner = np.union1d(np.linspace(low, high, _BINS + 1), sample[:: -(-len(sample) // _BINS)])[1:-1]
-        return self.condensed(np.r_[low, inner, high], np.ones(len(inner) + 1, bool), 1)[0]
+        return np.union1d(np.linspace(low, high, count + 1), sample[:: -(-len(sample) // count)])
+
+    def _between(self, edges: Array, nodes: int) -> Rows:
+        edges = np.r_[self.column.low, edges[1:-1], self.column.high]
+        return self.condensed(edges, np.ones(len(edges) - 1, bool), nodes)[0]
 
 
 def _distinct(found: int, rows: int) -> float:
