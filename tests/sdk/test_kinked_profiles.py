@@ -1,4 +1,4 @@
-"""Profiles under `mae`, `quantile` and `huber`: against linear programs, SciPy and `direct`."""
+"""Profiles of losses with kinks: against linear programs, SciPy and `direct`."""
 
 import numpy as np
 import pytest
@@ -77,6 +77,30 @@ def test_a_lasso():
     land = profile(penalty="0.9*(abs(c) + abs(d))")
     assert_profile(land, at_cell)
     assert (land.profiled["d"] == 0).any()
+
+
+def test_a_penalty_that_ties_two_parameters():
+    def at_cell(a, b):
+        targets, weights = np.r_[DATA["y"] - a - b * X, 0], np.r_[np.full(ROWS, 1 / ROWS), 0.7]
+        return 2 * least(np.vstack([np.c_[Z, U], [1, -1]]), targets, weights=weights)
+
+    assert_profile(profile(penalty="0.7*abs(c - d)"), at_cell)
+
+
+def test_the_hinge_loss_of_a_support_vector_machine():
+    signs = np.sign(DATA["y"] - 1)
+    land = profile(DATA | {"y": signs}, loss={"formula": "max(0, 1 - target*prediction)"})
+    assert_profile(land, lambda a, b: least(signs[:, None] * np.c_[Z, U], 1 - signs * (a + b * X), alpha=1))
+
+
+@pytest.mark.parametrize("offset", [0, 5, -100])
+def test_an_objective_with_kinks_needs_no_grid(offset):
+    land = compute(objective=f"abs(a - 1) + 2*abs(b + 2) + abs(c - a) + 3*abs(c - b) + {offset}")
+    a, b = np.meshgrid(*land.axes.values(), indexing="ij")
+    np.testing.assert_allclose(land.loss, abs(a - 1) + 2 * abs(b + 2) + abs(a - b) + offset, rtol=1e-9)
+    np.testing.assert_allclose(land.profiled["c"], b, atol=1e-6)
+    assert land.optimum.loss == pytest.approx(3 + offset, abs=1e-6)
+    assert land.notes == []
 
 
 def test_groups():

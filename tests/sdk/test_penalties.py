@@ -221,7 +221,7 @@ def test_bounds_choose_the_basin_and_a_guess_may_stand_beside_a_range():
         ({"penalty": "a^"}, "penalty: the formula is incomplete"),
         ({"penalty": {"l1": 1}}, "penalty: l1 and l2 are for the weights of 'linear'"),
         ({"penalty": {"l1": -1}}, "penalty.l1: input should be greater"),
-        ({"penalty": "abs(a - k)"}, "profile: the penalty has kinks"),
+        ({"penalty": "abs(a - k)", "basins": {}}, "basins: the penalty has kinks"),
     ],
 )
 def test_bad_input_names_the_field_and_the_cause(fields, message):

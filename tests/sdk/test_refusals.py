@@ -60,7 +60,6 @@ ON_A = {"grid": [A], "profile": ["b"]}
         ({"loss": "poisson", "sigma": "height"}, "sigma: poisson has no residuals"),
         ({"sigma": "s"}, "sigma: column 's' holds 0 in row 2"),
         ({"weights": "n"}, "weights: column 'n' holds -2 in row 2"),
-        ({"loss": {"formula": "abs(prediction - y)"}, **ON_A}, "profile: the loss has kinks"),
         ({"loss": "mae", "basins": {}}, "basins: mae has kinks"),
         ({"basins": {}, "surface": False}, "basins: .*surface"),
         ({"directions": "pca"}, "directions: .*network"),

@@ -149,6 +149,9 @@ class Grouped(Objective):
             for table in part.kinks(at[:, 0], slots):
                 yield np.vstack([table[:3], _summed([table[3:]], own[None], len(free))])
 
+    def from_kinks(self, point: Array) -> Array:
+        return np.concatenate([part.from_kinks(at[:, 0]) for part, at in self._each(point[:, None])])
+
     def is_convex(self, free: Free) -> bool:
         return self.pooled.is_convex(self._slots(free)[0])
 

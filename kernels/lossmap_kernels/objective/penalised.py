@@ -110,6 +110,9 @@ class Penalised(Wrapper):
         yield np.vstack([point[list(free)], -l1 / self.scale, l1 / self.scale, np.eye(len(free))])[:, l1 > 0]
         yield np.vstack([0, 1, 1, slope / self.scale])  # The smooth part, as a row with no bend.
 
+    def from_kinks(self, point: Array) -> Array:
+        return np.concatenate([part.from_kinks(point) for part in (self.data, self.penalty.rest) if part])
+
     @property
     def kinked(self) -> Free:
         return tuple(np.flatnonzero(self.penalty.l1).tolist())
@@ -154,7 +157,10 @@ class Penalised(Wrapper):
         return self.around(self.data.only(score)) if score == "loss" else self.data.only(score)
 
     def softened(self, width: float) -> Objective:
-        return Penalised.of(self.data.softened(width), self.penalty)
+        rest = self.penalty.rest
+        return Penalised.of(
+            self.data.softened(width), replace(self.penalty, rest=rest and rest.softened(width))
+        )
 
     def recentred(self, free: Free) -> Frame:
         touched = {*np.flatnonzero(self.penalty.matrix.any(axis=0)), *self.kinked, *self.penalty.reads}

@@ -149,6 +149,10 @@ class Objective(ABC, Once):
         """
         return iter(())
 
+    def from_kinks(self, point: Array) -> Array:
+        """How far a point is from each of those that `softened` rounds off, in the units of its width."""
+        return np.empty(0)
+
     def _differences(
         self, function: Callable[[Array], Array], points: Array, free: Free, share: float
     ) -> Array:
@@ -253,7 +257,7 @@ class Objective(ABC, Once):
         return self
 
     def softened(self, width: float) -> Objective:
-        """Smooth, if its only kinks are those at a residual of zero: they are rounded off over this width."""
+        """Of a smooth kind, with the kinks rounded off over this width."""
         return self
 
     def recentred(self, free: Free) -> Frame:

@@ -1,4 +1,4 @@
-"""Refitting under a loss with a kink in every row, by rounding the kinks off and sharpening them again.
+"""Refitting under a loss with kinks, by rounding them off and sharpening them again.
 
 With |r| as √(r² + δ²), the least loss is a convex function of the width δ wherever there is one basin. So
 the line through it at two widths passes below the true minimum at δ = 0, and shows how much is left to gain.
@@ -17,6 +17,7 @@ from lossmap_kernels.objective.certificate import TOLERANCES
 from lossmap_kernels.solvers.refit import Fit, derived, refit
 
 _SAMPLE_ROWS = 1000
+_WIDEST = 0.5
 _NARROWING = 3
 """From one width to the next. Greater steps take more passes in all."""
 _MOST_WIDTHS = 40
@@ -29,19 +30,21 @@ WIDTHS, PASSES = 8, 24
 """About how many a refit goes through, and how often it passes over the rows."""
 
 
-def usual_width(objective: Objective, point: Array) -> float:
-    """One that takes in enough rows for the loss to curve evenly at a point, but no outliers.
+def usual_width(objective: Objective, point: Array, is_fit: bool = True) -> float:
+    """One that takes in enough kinks for the loss to curve evenly at a point, but no outliers.
 
-    It is zero if there is nothing to soften, or if most rows are fitted exactly.
+    A fit rests on as many as it has parameters. The width is zero where that leaves none to go by.
     """
-    if objective.kind.smooth or not objective.softened(1).kind.smooth:
+    if objective.kind.smooth:
         return 0
-    sample, rows = objective.by_rows().thinned(_SAMPLE_ROWS), len(objective.rows)
-    residuals = np.concatenate([table[0] for table in sample.kinks(point, ())])
-    size = float(np.nan_to_num(np.median(np.abs(residuals)), posinf=0))
-    if size * objective.scale * objective.rows.total_weight() <= 100 * objective.negligible:
+    rows, resting = len(objective.rows), objective.moving
+    distances = np.sort(objective.by_rows().thinned(_SAMPLE_ROWS).from_kinks(point))
+    if len(distances) <= resting * is_fit:
         return 0
-    return size * min(1, (2 * sqrt(rows) + 4 * objective.moving) / rows)
+    size = float(distances[min((len(distances) + resting) // 2, len(distances) - 1)])
+    if not 100 * objective.negligible < size * objective.scale * objective.rows.total_weight() < np.inf:
+        return 0
+    return size * min(_WIDEST, (2 * sqrt(rows) + 4 * resting) / rows)
 
 
 class Softening(NamedTuple):
@@ -56,8 +59,10 @@ class Softening(NamedTuple):
         """For the optimum or, where that is an exact fit, for the lowest other point."""
         points = np.column_stack([optimum, corners])
         losses = objective.losses(points)
-        widths = ((usual_width(objective, points[:, k]), losses[k]) for k in np.argsort(losses))
-        return next((cls(width, abs(loss)) for width, loss in widths if width), cls(1, np.inf))
+        widths = ((usual_width(objective, points[:, k], is_fit=not k), losses[k]) for k in np.argsort(losses))
+        return next(
+            (cls(width, loss if loss > 0 else np.inf) for width, loss in widths if width), cls(1, np.inf)
+        )
 
     def sharpened(self, objective: Objective, points: Array, free: Free, thresholds: Free) -> Fit:
         """The true minima, from points near those of the softened loss."""

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from lossmap_kernels.symbolic.calculus import derivative, is_linear
 from lossmap_kernels.symbolic.graph import Node, parameter, rewrite, walk
+from lossmap_kernels.symbolic.kinks import KINKS
 
-BREAKS = ("abs", "relu", "min", "max", "sign", "floor", "lt", "le", "gt", "ge", "eq", "ne")
+BREAKS = (*KINKS, "sign", "floor", "lt", "le", "gt", "ge", "eq", "ne")
 WAVES = ("sin", "cos", "tan")
 _ARITHMETIC = ("add", "sub", "mul", "div", "neg")
 _MONOTONE = (*_ARITHMETIC, "gt", "exp", "log", "log2", "log10", "sqrt", "tanh", "sigmoid")
@@ -28,7 +29,7 @@ def slope_in_column(root: Node) -> tuple[int, Node] | None:
 def has_bare_kink(root: Node, closed: Node | None = None) -> bool:
     """Whether a kink in the parameters reaches the value through arithmetic alone. `closed` is not opened."""
     nodes = walk([root], lambda node: node is not closed and node.op in _ARITHMETIC)
-    kinks = (node for node in nodes if node.op in ("abs", "relu", "min", "max"))
+    kinks = (node for node in nodes if node.op in KINKS)
     return any(node.parameters and node is not closed for node in kinks)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from lossmap_kernels.symbolic.chains import factors
 from lossmap_kernels.symbolic.graph import ONE, ZERO, Node, apply, constant, rewrite
+from lossmap_kernels.symbolic.kinks import rounded_off, soft_size, tests_of
 
 
 @dataclass(frozen=True)
@@ -59,17 +60,19 @@ class RowLoss:
         )
 
     def softened(self, width: Node) -> "RowLoss":
-        """With its kink rounded off over a width."""
-        assert self.sides is not None
+        """With its kinks rounded off over a width."""
+        if self.sides is None:
+            return RowLoss.general(rounded_off(self.term, width), self.model)
         (below, above), f = self.sides, self.predictor
-        middle, half, size = (
-            0.5 * (above + below),
-            0.5 * (above - below),
-            apply("sqrt", f * f + width * width),
-        )
+        middle, half, size = 0.5 * (above + below), 0.5 * (above - below), soft_size(f, width)
         inverse = 1 / size
         slope, curvature = half * (f * inverse) + middle, half * inverse * (width * inverse) ** 2
         return RowLoss(half * size + middle * f, f, slope, curvature, model=self.model)
+
+    @property
+    def kink_tests(self) -> tuple[Node, ...]:
+        """What is zero at each of those kinks."""
+        return tests_of(self.term) if self.sides is None else (self.predictor,)
 
     @property
     def scored(self) -> tuple[Node, ...]:

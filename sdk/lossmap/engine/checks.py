@@ -6,7 +6,6 @@ from lossmap.schema.request import Request
 from lossmap.settings import Settings
 from lossmap.tables import Selection
 from lossmap_kernels.errors import InputError, listing
-from lossmap_kernels.objective import Objective
 from lossmap_kernels.symbolic.losses import LOSSES, LossKind
 
 
@@ -51,17 +50,11 @@ def check_columns(model: Model, selection: Selection, kind: LossKind) -> None:
         )
 
 
-def check_loss(objective: Objective, request: Request, profiled: list[str]) -> None:
-    kind = objective.kind
+def check_loss(kind: LossKind, request: Request) -> None:
     if kind.needs_sigma and not request.sigma:
         raise InputError(f"sigma: {kind.name} needs a column of standard deviations. Name one.")
     if request.sigma and kind.target != "number":
         raise InputError(f"sigma: {kind.name} has no residuals to divide. Remove it, or use weights.")
-    if profiled and not (kind.smooth or objective.softened(1).kind.smooth):
-        raise InputError(
-            f"profile: {_kinked(kind)} has kinks, so {listing(profiled)} cannot be "
-            "refitted at every cell. Put each in grid or fixed, or use a named loss, such as mae or huber."
-        )
 
 
 def _kinked(kind: LossKind) -> str:

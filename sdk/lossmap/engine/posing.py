@@ -34,7 +34,7 @@ def pose(request: Request, sources: Sources) -> Problem:
     checks.check_columns(model, selection, kind)
     split = _split(model, selection, kind)
     parts = _objectives(model, split, loss, ranges)
-    checks.check_loss(parts.train, request, model.roles.profiled)
+    checks.check_loss(parts.train.kind, request)
     checks.check_runs(request, parts.train.kind, model.roles, sources.settings)
     counts, summary = [len(rows) for rows in split.values()], _summary(model, kind, selection)
     return Problem(model, shape, ranges, parts, counts, summary, selection.notes, derived=read_derived(model))

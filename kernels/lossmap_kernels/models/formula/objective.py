@@ -161,6 +161,10 @@ class FormulaObjective(Certified):
         for rows in blocks(len(self.rows), 1, len(nodes))[0]:
             yield tabulate(nodes, self.columns, [*point[:, None, None], *self.fixed], rows)[0]
 
+    def from_kinks(self, point: Array) -> Array:
+        tests = () if self.kind.smooth else self.loss.kink_tests
+        return np.abs(np.hstack([[], *evaluate(tests, self.columns, np.append(point, self.fixed))]))
+
     @property
     def score_names(self) -> tuple[str, ...]:
         return ("loss", "accuracy")[: len(self.loss.scored)]
@@ -189,7 +193,7 @@ class FormulaObjective(Certified):
         return replace(self, kind=LOSSES["mse"], loss=squares)
 
     def softened(self, width: float) -> Objective:
-        if self.loss.sides is None:
+        if self.kind.smooth:
             return self
         loss = self.loss.softened(parameter(len(self.values)))  # So that one kernel serves every width.
         return replace(

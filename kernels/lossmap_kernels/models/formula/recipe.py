@@ -7,14 +7,13 @@ of a sum matters where it is as large as the others. Neither depends on the unit
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from lossmap_kernels.symbolic.anatomy import leaves, slope_in_column
+from lossmap_kernels.symbolic.anatomy import WAVES, leaves, slope_in_column
 from lossmap_kernels.symbolic.calculus import derivative
 from lossmap_kernels.symbolic.chains import terms
 from lossmap_kernels.symbolic.graph import ZERO, Node, apply, column, parameter, rewrite, total
 
 Goal = Literal["any", "power", "number", "change", "frequency", "cancel", "match"]
 
-WAVES = ("sin", "cos", "tan")
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "min", "max")
 KINKS = ("abs", "relu", "sign")
 _SCALE_FREE = ("add", "sub", "mul", "div", "neg", "where", "sqrt", "log", "log10", "log2", "arctan2")

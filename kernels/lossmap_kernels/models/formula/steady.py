@@ -3,7 +3,7 @@
 The steady rows' loss reads one more column: each row's *sides*, a bit for each kink, or −1 if it is restless.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
@@ -13,16 +13,9 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.objective.certificate import Enclosure
 from lossmap_kernels.symbolic.evaluation import enclose
-from lossmap_kernels.symbolic.graph import ZERO, Node, apply, column, rewrite, walk
+from lossmap_kernels.symbolic.graph import Node, apply, column, rewrite
+from lossmap_kernels.symbolic.kinks import kink_at, tests_of
 from lossmap_kernels.tiles import spans_of
-
-_KINKS: dict[str, Callable[..., tuple[Node, Node, Node]]] = {
-    "abs": lambda u: (u, u, -u),
-    "relu": lambda u: (u, u, ZERO),
-    "max": lambda u, v: (u - v, u, v),
-    "min": lambda u, v: (u - v, v, u),
-}
-"""A test, and the value where that is above and below zero. At a step, rounding could misjudge a row."""
 
 _MOST_KINKS = 16
 _BLOCK = 1 << 13
@@ -36,19 +29,18 @@ class Sided(NamedTuple):
 
 @lru_cache(maxsize=256)
 def sided(term: Node, moving: int, place: int) -> Sided | None:
-    """If some parameters, in a mask, move its kinks. The column of sides has this place."""
+    """If some parameters, in a mask, move its kinks. The column of sides has this place.
 
-    def is_kink(node: Node) -> bool:
-        return node.op in _KINKS and bool(node.parameters & moving)
-
-    tests = tuple(_KINKS[node.op](*node.args)[0] for node in walk([term]) if is_kink(node))
+    A step is no kink, since rounding could misjudge a row at one.
+    """
+    tests = tests_of(term, moving)
     sides, bits = column(place), count()
 
     def on_its_side(node: Node) -> Node:
-        if not is_kink(node):
+        if (kink := kink_at(node, moving)) is None:
             return node
         shifted = apply("floor", sides / 2 ** next(bits))
-        return apply("where", shifted - 2 * apply("floor", shifted / 2), *_KINKS[node.op](*node.args)[1:])
+        return apply("where", shifted - 2 * apply("floor", shifted / 2), kink.above, kink.below)
 
     if not 0 < len(tests) <= _MOST_KINKS:
         return None

@@ -8,10 +8,9 @@ import numpy as np
 from lossmap_kernels.arrays import Array
 from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.periodogram import find_peaks, nyquist
-from lossmap_kernels.models.formula.recipe import WAVES
 from lossmap_kernels.objective import Free
 from lossmap_kernels.objective.prior import Guess
-from lossmap_kernels.symbolic.anatomy import slope_in_column
+from lossmap_kernels.symbolic.anatomy import WAVES, slope_in_column
 from lossmap_kernels.symbolic.calculus import derivative, is_linear
 from lossmap_kernels.symbolic.graph import ZERO, Node, apply, rewrite, walk
 from lossmap_kernels.threads import once

@@ -141,8 +141,12 @@ class FunctionObjective(Objective):
             *lines, by_prediction = self._by_row(nodes, point, predicted)
             yield np.vstack([*lines, by_prediction * self._jacobian(point, free, predicted, _CENTRAL)])
 
+    def from_kinks(self, point: Array) -> Array:
+        tests = () if self.kind.smooth else self.loss.kink_tests
+        return np.abs(self._by_row(tests, point, self._predicted(point))).ravel()
+
     def softened(self, width: float) -> Objective:
-        if self.loss.sides is None:
+        if self.kind.smooth:
             return self
         return replace(self, kind=replace(self.kind, smooth=True), loss=self.loss.softened(constant(width)))
 
