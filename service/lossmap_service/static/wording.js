@@ -17,7 +17,6 @@ const lossCaption = (name) => byId("loss").querySelector(`[value=${name}]`).text
 export const PHRASES = {
   "with no learning rate": "with the automatic rate",
   "set missing to 'drop' to leave such rows out": "set Missing values to “Drop the row”",
-  "Put each in grid or fixed": "Put each on the grid or a slider, or fix it",
   "They are null, and the argmin is the best of the rest": "They are left blank",
   "Profile instead to allow for it": "To allow for it, choose Refitted in place of Fixed",
   ": ask for intervals": ": find them under More",
