@@ -51,7 +51,7 @@ PERIOD = Curve(
 def measure() -> Iterator[Row]:
     yield from (curve(STRETCHED, rows) for rows in (100_000, 1_000_000))
     yield from (curve(each, 1_000_000) for each in (TWO_COLUMNS, PERIOD))
-    yield logistic()
+    yield from (logistic(), huber(), median_plane())
 
 
 def _early_calls(data_of, model, **fields):
@@ -106,3 +106,35 @@ def logistic(features: int = 100, rows: int = 10_000) -> Row:
     peer = min(peer, *medians(*fits))
     words = f"no grid, `logistic`, {features} features, {rows:,} rows"
     return Row(words, seconds, "50 of scikit-learn", 50 * peer, 1, method=f"`{land.run.method}`")
+
+
+def _among_outliers(model: Callable, rows: int, seed: int) -> dict[str, np.ndarray]:
+    random = np.random.default_rng(seed)
+    x, z = random.uniform(0, 10, rows), random.normal(size=rows)
+    return {"x": x, "z": z, "y": model((x, z)) + 0.3 * random.standard_t(3, rows)}
+
+
+def huber(of: Curve = STRETCHED, rows: int = 1_000_000) -> Row:
+    from scipy.optimize import least_squares
+
+    data_of = partial(_among_outliers, lambda columns: of.function(columns, *of.truth), rows)
+    seconds, land = _early_calls(data_of, of.formula, loss="huber")
+    *inputs, y = data_of(0).values()
+    fit = partial(least_squares, lambda values: of.function(inputs, *values) - y, of.start, loss="huber")
+    np.testing.assert_allclose(land.optimum.loss, fit().cost / rows, rtol=1e-7)
+    words = f"no grid, `{of.formula}`, huber, {rows:,} rows"
+    return Row(
+        words, seconds, "25 of `least_squares`", 25 * medians(fit)[0], 1, method=f"`{land.run.method}`"
+    )
+
+
+def median_plane(rows: int = 10_000) -> Row:
+    from sklearn.linear_model import QuantileRegressor
+
+    data_of = partial(_among_outliers, lambda columns: 2 + columns[0] / 2 - columns[1], rows)
+    seconds, land = _early_calls(data_of, "linear", loss="mae")
+    *inputs, y = data_of(0).values()
+    fit = partial(QuantileRegressor(alpha=0, solver="highs-ipm").fit, np.transpose(inputs), y)
+    np.testing.assert_allclose([land.optimum.params[name] for name in ("w_x", "w_z")], fit().coef_, rtol=1e-7)
+    words = f"no grid, `linear`, mae, 2 features, {rows:,} rows"
+    return Row(words, seconds, "25 of scikit-learn", 25 * medians(fit)[0], 1, method=f"`{land.run.method}`")
