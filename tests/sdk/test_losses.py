@@ -189,3 +189,13 @@ def test_a_row_of_no_weight_has_no_effect_even_where_the_model_is_undefined(fiel
     rows = [1] if fields else [1, 2, 3]  # The split trains on rows 0 and 1.
     x, y, w = (np.take(values, rows) for values in data.values())
     np.testing.assert_allclose(land.loss, [np.average((a * np.log(x) - y) ** 2, weights=w) for a in (0, 2)])
+
+
+@pytest.mark.parametrize("loss", ["mae", "huber", {"name": "quantile", "alpha": 0.9}])
+@pytest.mark.parametrize("wave", [0, 12])
+def test_a_robust_fit_is_called_poor_for_a_missed_wave_and_not_for_skewed_noise(loss, wave):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, 3000)
+    y = 500 + 2 * x + wave * np.sin(x) + random.exponential(1, len(x)) ** 2
+    land = lossmap.compute({"x": x, "y": y}, "a + b*x", loss=loss, descent=[])
+    assert ("poor_fit" in [note.code for note in land.notes]) == bool(wave)

@@ -51,7 +51,10 @@ def _structure(residuals: Array, surely: bool = False) -> float:
 def misfit(objective: Objective, point: Array, surely: bool = False) -> float:
     """The `_structure` of the residuals along the model's first columns."""
     residuals, rows = objective.residuals(point), objective.rows
-    is_exact = objective.scale * (residuals @ residuals) <= 1e14 * objective.rounding
+    if objective.kind.smooth:
+        is_exact = objective.scale * (residuals @ residuals) <= 1e14 * objective.rounding
+    else:  # Its residuals are only signs.
+        is_exact = (objective.unpenalised or objective).losses(point[:, None])[0] <= 1e7 * objective.rounding
     if is_exact and objective.kind.target == "number":
         return 0
     orders = map(rows.order, range(1, 1 + len(rows.inputs[:3])))

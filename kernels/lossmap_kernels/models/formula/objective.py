@@ -20,7 +20,12 @@ from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.direct import Direct, best_layout
 from lossmap_kernels.models.formula.factoring import blocks, by_gram, gram_sums, householder, tabulate
 from lossmap_kernels.models.formula.prior import FormulaPrior
-from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, normal_places
+from lossmap_kernels.models.formula.terms import (
+    derivative_terms,
+    factor_columns,
+    normal_places,
+    scaled_residual,
+)
 from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.prior import Guess, Prior
 from lossmap_kernels.objective.protocol import Frame, as_scores
@@ -183,7 +188,9 @@ class FormulaObjective(Certified):
         return FormulaPrior(self.rows, free, bounds, guess, curve)
 
     def residuals(self, point: Array) -> Array:
-        found = evaluate(factor_columns(self.loss, ()), self.columns, np.append(point, self.fixed))[0]
+        found = evaluate([scaled_residual(self.loss, self.kind)], self.columns, np.append(point, self.fixed))[
+            0
+        ]
         return np.broadcast_to(np.nan_to_num(found, posinf=0, neginf=0), len(self.rows))
 
     def as_squares(self) -> Objective:

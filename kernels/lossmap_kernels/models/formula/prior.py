@@ -8,7 +8,7 @@ from lossmap_kernels.arrays import Array, with_values
 from lossmap_kernels.models.formula.curve import Curve
 from lossmap_kernels.models.formula.draws import Drawer, solve_for
 from lossmap_kernels.models.formula.periodogram import fastest_wave, nyquist
-from lossmap_kernels.models.formula.recipe import COMPARISONS, KINKS, Step, recipe
+from lossmap_kernels.models.formula.recipe import BREAKS_AT_ZERO, COMPARISONS, Step, recipe
 from lossmap_kernels.models.formula.symmetries import alike, sign_changes, swaps
 from lossmap_kernels.models.formula.waves import Frequency, Waves
 from lossmap_kernels.objective import Bounds, Free, Rows
@@ -181,7 +181,7 @@ def _edges(model: Node) -> list[Node]:
     for node in (node for node in walk([model]) if node.has_rows and node.parameters):
         if node.op in COMPARISONS:
             edges.append(node.args[0] - node.args[1])
-        elif node.op in KINKS:
+        elif node.op in BREAKS_AT_ZERO:
             edges.append(node.args[0])
         elif node.op == "floor":
             edges.append(node.args[0] - apply("floor", node.args[0] + 0.5))

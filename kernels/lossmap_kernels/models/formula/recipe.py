@@ -15,7 +15,7 @@ from lossmap_kernels.symbolic.graph import ZERO, Node, apply, column, parameter,
 Goal = Literal["any", "power", "number", "change", "frequency", "cancel", "match"]
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "min", "max")
-KINKS = ("abs", "relu", "sign")
+BREAKS_AT_ZERO = ("abs", "relu", "sign")
 _SCALE_FREE = ("add", "sub", "mul", "div", "neg", "where", "sqrt", "log", "log10", "log2", "arctan2")
 
 
@@ -56,7 +56,7 @@ class _Reader:
                 self.settle(node.args[0] - node.args[1], "number", crosses=True)
         elif node.op == "pow":
             self._power(*node.args)
-        elif node.op in KINKS:
+        elif node.op in BREAKS_AT_ZERO:
             self.visit(node.args[0], crosses=True)
         elif node.op in _SCALE_FREE:
             for place, arg in enumerate(node.args):

@@ -9,7 +9,7 @@ from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.objective import Free
 from lossmap_kernels.symbolic.calculus import derivative, is_linear, jacobian
 from lossmap_kernels.symbolic.graph import Node, apply, mask, rewrite
-from lossmap_kernels.symbolic.losses import RowLoss
+from lossmap_kernels.symbolic.losses import LossKind, RowLoss
 
 
 @lru_cache(maxsize=256)
@@ -58,3 +58,8 @@ def factor_columns(loss: RowLoss, free: Free) -> tuple[Node, ...]:
     if is_linear(loss.residual, mask(free)):  # Then a NaN in a slope is the model's own, and stays.
         return *(derivative(loss.residual, k) for k in free), loss.residual
     return *jacobian(loss.residual, free), loss.residual
+
+
+def scaled_residual(loss: RowLoss, kind: LossKind) -> Node:
+    """With no likelihood to scale it by, it is the row's pull on the fit. Those balance, however skewed."""
+    return factor_columns(loss, ())[0] if kind.likelihood else loss.slope

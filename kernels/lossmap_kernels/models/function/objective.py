@@ -7,7 +7,12 @@ from typing import Self
 import numpy as np
 
 from lossmap_kernels.arrays import Array
-from lossmap_kernels.models.formula.terms import derivative_terms, factor_columns, symmetric_places
+from lossmap_kernels.models.formula.terms import (
+    derivative_terms,
+    factor_columns,
+    scaled_residual,
+    symmetric_places,
+)
 from lossmap_kernels.models.function.prior import CautiousPrior
 from lossmap_kernels.objective import Bounds, Free, Objective
 from lossmap_kernels.objective.prior import Guess, Prior
@@ -168,7 +173,8 @@ class FunctionObjective(Objective):
     def residuals(self, point: Array) -> Array:
         if self.loss.is_general:
             return super().residuals(point)
-        return np.nan_to_num(self._table(point, ())[0])
+        residual = scaled_residual(self.loss, self.kind)
+        return np.nan_to_num(self._by_row((residual,), point, self._predicted(point))[0])
 
     def on(self, backend: str) -> Objective:
         return self
