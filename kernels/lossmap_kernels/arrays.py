@@ -54,10 +54,13 @@ def extremes(values: Array) -> tuple[float, float]:
     return values.item(values.argmin()), values.item(values.argmax())
 
 
-def stable_order(values: Array) -> Array:
-    """Without ties, NumPy's quickest sort gives the same order in a fifth of the time."""
+def fair_order(values: Array) -> Array:
+    """Ascending, with ties in a seeded shuffle: a file's own order may follow the target."""
     order = np.argsort(values)
-    return order if np.diff(values[order]).all() else np.argsort(values, kind="stable")
+    if np.diff(values[order]).all():
+        return order
+    shuffled = np.random.default_rng(0).permutation(len(values))
+    return shuffled[np.argsort(values[shuffled], kind="stable")]
 
 
 def nudged(loss: Any, share: Any) -> Any:

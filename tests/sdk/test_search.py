@@ -209,6 +209,15 @@ def test_minima_and_the_default_descent_depend_on_the_request_alone(monkeypatch)
     assert (len(found[2][0]), found[2][1]) == (len(found[0][0]), found[0][1])
 
 
+@pytest.mark.parametrize("model", ["a + b*level + c*x", "a[level] + c*x"])
+def test_rows_that_are_sorted_by_the_target_make_no_fit_poor(model):
+    random = np.random.default_rng(0)
+    x, level = random.uniform(0, 10, 600), random.integers(0, 3, 600)
+    y = level + x / 5 + random.normal(size=600)
+    order = np.argsort(y)
+    assert not notes(fit({"x": x[order], "level": level[order], "y": y[order]}, model))
+
+
 def test_a_poor_fit_gets_a_note_with_or_without_error_bars():
     x = np.linspace(0, 10, 50)
     data = {"x": x, "y": x + np.sin(x), "s": np.full(50, 0.07)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lossmap_kernels.arrays import Array, DeviceArray, lasting_name, stable_order
+from lossmap_kernels.arrays import Array, DeviceArray, fair_order, lasting_name
 from lossmap_kernels.backends.base import Backend
 from lossmap_kernels.threads import Once, holding, once
 
@@ -105,7 +105,7 @@ class Rows(Once):
     def order(self, column: int) -> Array:
         """The rows, sorted by one of the `columns`."""
         if column not in self._orders:
-            self._orders[column] = stable_order(self.take(self._whole[column]))
+            self._orders[column] = fair_order(self.take(self._whole[column]))
         return self._orders[column]
 
     def subset(self, which: slice | Array) -> "Rows":
