@@ -100,3 +100,19 @@ def test_naming_a_back_end_that_is_not_there(monkeypatch):
     monkeypatch.setitem(backends._probed, "cuda", "no driver")
     with pytest.raises(lossmap.InputError, match=r"backend: 'cuda' is not available here \(no driver\)"):
         lossmap.compute(DATA, "a + b*height", backend="cuda")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"grid": {"a": (0, 2, 5), "k": (1, 2, 5)}}, {"split": {"test_size": 0.1}}, {"missing": "drop"}],
+)
+def test_the_row_that_leaves_a_model_undefined_is_named(fields):
+    data = {"x": [*range(-30, 11)], "y": [None if "missing" in fields else 1, *range(40)]}
+    with pytest.raises(lossmap.InputError, match=r"In row 31 \(x = 0\)"):
+        lossmap.compute(data, "a*sin(k*x)/x", **fields)
+
+
+def test_no_row_is_blamed_where_all_are_undefined():
+    with pytest.raises(lossmap.InputError, match="not finite") as refusal:
+        lossmap.compute(DATA, "log(-a*height)", grid={"a": (1, 2, 3)})
+    assert "In row" not in str(refusal.value)

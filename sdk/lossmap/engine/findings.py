@@ -6,6 +6,7 @@ from math import isfinite, prod
 import numpy as np
 
 from lossmap.engine.model import Problem
+from lossmap.engine.undefined import why_not_finite
 from lossmap.landscape import Landscape
 from lossmap.schema.reply import Argmin, DescentPath, Minimum, Note, Run
 from lossmap_kernels.arrays import Array, extremes
@@ -44,10 +45,8 @@ def first_landscape(
     """The reply as far as the sweep fills it."""
     roles, best, counts = problem.model.roles, summary["best"], problem.row_counts
     if "loss" not in best:
-        raise InputError(
-            f"grid: the loss is not finite at any cell. {why_not_finite(problem)} Move or narrow the ranges, "
-            "and check the data."
-        )
+        why = why_not_finite(problem, "Move or narrow the ranges, and check the data.")
+        raise InputError(f"grid: the loss is not finite at any cell. {why}")
     axes = {axis.name: values for axis, values in zip(roles.axes, grid.axes, strict=True)}
     argmins = {layer: _argmin(cell, layer, axes, roles.profiled) for layer, cell in best.items()}
     profiled = {name: arrays.pop(f"profiled_{k}") for k, name in enumerate(roles.profiled) if arrays}
@@ -81,12 +80,6 @@ def first_landscape(
     land._function = problem.model.sources.function
     problem.model.conclude(land)
     return land
-
-
-def why_not_finite(problem: Problem) -> str:
-    if problem.summary.loss == "nll":
-        return "The density is negative, zero or undefined in some row, and must be above zero in all."
-    return "The model overflows or is undefined, as the logarithm of a negative number is."
 
 
 def _argmin(cell: Cell, layer: str, axes: Mapping[str, Array], profiled: Sequence[str]) -> Argmin:

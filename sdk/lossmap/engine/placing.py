@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lossmap.engine.findings import why_not_finite
 from lossmap.engine.model import Problem
+from lossmap.engine.undefined import why_not_finite
 from lossmap_kernels.arrays import nudged
 from lossmap_kernels.errors import InputError
 from lossmap_kernels.objective import Objective
@@ -26,10 +26,8 @@ def search_for_optimum(problem: Problem) -> Fit:
     else:
         found = search(objective, prior)
     if found is None:
-        raise InputError(
-            f"guess: the search found no parameters at which the loss is finite. {why_not_finite(problem)} "
-            "Check that it is defined for every row, and give a guess or ranges."
-        )
+        why = why_not_finite(problem, "Check that it is defined for every row, and give a guess or ranges.")
+        raise InputError(f"guess: the search found no parameters at which the loss is finite. {why}")
     return found
 
 
