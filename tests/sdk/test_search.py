@@ -218,6 +218,16 @@ def test_rows_that_are_sorted_by_the_target_make_no_fit_poor(model):
     assert not notes(fit({"x": x[order], "level": level[order], "y": y[order]}, model))
 
 
+@pytest.mark.parametrize(
+    ("model", "loss", "target"),
+    [("logistic", "log_loss", 0), ("logistic", "log_loss", 1), ("exp(a + b*x)", "poisson", 0)],
+)
+def test_rows_that_are_all_of_one_class_or_count_nothing_have_no_optimum(model, loss, target):
+    land = fit({"x": np.linspace(0.1, 10, 40), "y": np.full(40, target)}, model, loss=loss)
+    assert "grows without bound" in notes(land)["no_optimum"]
+    assert land.optimum.stderr is None
+
+
 def test_a_poor_fit_gets_a_note_with_or_without_error_bars():
     x = np.linspace(0, 10, 50)
     data = {"x": x, "y": x + np.sin(x), "s": np.full(50, 0.07)}

@@ -58,7 +58,19 @@ def find_runaway(objective: Objective, point: Array, free: Free, phases: Free) -
                 ratios = np.abs(end / point)
                 growing = [j for j in free if ratios[j] > 4 and abs(end[j]) > 0]
                 return Runaway(growing, [j for j in free if ratios[j] < 0.25] if power == -1 else [])
-    return None
+    return _all_together(objective, point, free, same, level)
+
+
+def _all_together(
+    objective: Objective, point: Array, free: Free, same: float, level: float
+) -> Runaway | None:
+    """Where every row is of one class or counts nothing, any parameter can run off in place of another."""
+    factors = np.where(np.isin(objective.everything, free)[:, None], [*_ONWARDS, 0.01], 1)
+    *onwards, back = objective.losses(points := point[:, None] * factors)
+    if not (objective.bounds.hold(points).all() and np.max(onwards) <= same and level < back < np.inf):
+        return None
+    needed = [k for k in free if objective.losses(with_values(point, k, 0.01 * point[[k]]))[0] > level]
+    return Runaway(needed or list(free), [])
 
 
 def _triangle(objective: Objective, point: Array, free: Free) -> Array:

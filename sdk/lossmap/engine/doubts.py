@@ -1,5 +1,7 @@
 """Notes on whatever speaks against taking an optimum at its word."""
 
+import numpy as np
+
 from lossmap.engine.findings import Survey, as_point
 from lossmap.engine.prediction import predict_from
 from lossmap.schema.reply import Minimum
@@ -25,7 +27,7 @@ def _values(params: dict[str, float]) -> str:
 
 
 def note_no_optimum(survey: Survey, runaway: Runaway) -> None:
-    moves = []
+    moves, rows = [], survey.objective.rows
     for which, one, several in (
         (runaway.growing, "grows without bound", "grow without bound"),
         (runaway.vanishing, "tends to zero", "tend to zero"),
@@ -37,6 +39,8 @@ def note_no_optimum(survey: Survey, runaway: Runaway) -> None:
         remedy = "Bounds would give it one."
     elif survey.land.model.loss == "nll":
         remedy = "Check that the density integrates to 1 at any parameters, and bound widths and shares."
+    elif survey.objective.kind.target == "probability" and not np.ptp(rows.take(rows.targets)):
+        cause, remedy = "Every row is of the same class. ", "It takes rows of both classes."
     elif survey.objective.kind.target == "probability":
         cause = "The classes are separated, in all or some of the rows. "
         remedy = "The boundary between them can still be used, but not the probabilities."
