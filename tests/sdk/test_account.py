@@ -1,5 +1,7 @@
 """Profile intervals, derived quantities, statistics and bands, beside iminuit and statsmodels."""
 
+import re
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -279,3 +281,43 @@ def test_a_quantity_of_a_parameter_on_its_bound_has_that_ones_interval(bounds):
     )
     low, high = land.optimum.intervals["a"]
     assert low < high and land.optimum.intervals["grown"] == pytest.approx(np.exp([low, high]), rel=1e-6)
+
+
+def also_allowed(land, name):
+    (message,) = (note.message for note in land.notes if note.code == "split_interval")
+    side, end = re.search(rf"{name} (above|below) (\S+?)[,.]?(?: |$)", message).groups()
+    return side, float(end)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 5, 6])
+def test_a_ratio_that_goes_round_infinity_has_both_of_fiellers_pieces(seed):
+    random = np.random.default_rng(seed)
+    x, y = random.uniform(0, 10, 60), random.normal(3, 1, 60)
+    land = lossmap.compute({"x": x, "y": y}, "a + b*x", intervals=True, derived={"root": "-a/b"})
+    (b, a), covariance = np.polyfit(x, y, 1, cov=True)
+    (bb, ab), (_, aa) = stats.t.ppf(0.975, 58) ** 2 * covariance
+    below, above = np.sort(np.roots([b * b - bb, 2 * (a * b - ab), a * a - aa]))
+    (low, high), (side, other) = land.optimum.intervals["root"], also_allowed(land, "root")
+    assert (high if -a / b > 0 else low, side) == (None, "below" if -a / b > 0 else "above")
+    assert sorted([low or high, other]) == pytest.approx([below, above], rel=1e-5)
+
+
+def test_a_saturation_that_the_rows_do_not_reach_may_lie_on_either_side():
+    random = np.random.default_rng(1)
+    x = random.uniform(0, 10, 60)
+    y = 2 * x + random.normal(0, 0.3, 60)
+    land = lossmap.compute({"x": x, "y": y}, "v*x/(k + x)", intervals=True)
+    level = 60 * land.optimum.loss * (1 + stats.f.ppf(0.95, 1, 58) / 58)
+    (end,) = (end for end in land.optimum.intervals["k"] if end is not None)
+    other = also_allowed(land, "k")[1]
+    assert end * other < 0
+    for k in (end, other):
+        assert np.linalg.lstsq((x / (k + x))[:, None], y)[1] == pytest.approx(level, rel=1e-6)
+
+
+def test_overflow_is_no_end_of_an_interval():
+    x = np.linspace(0.5, 5, 21)
+    data = {"x": x, "y": 3 * np.exp(-x / 2) + 0.02 * np.sin(40 * x), "g": ["lone"] + ["rest"] * 20}
+    grid = {"a[rest]": {"num": 3}}
+    land = lossmap.compute(data, "a[g]*exp(-b[g]*x)", grid=grid, profile="rest", intervals=True)
+    assert land.optimum.intervals["b[lone]"] == (None, None)

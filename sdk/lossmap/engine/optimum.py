@@ -12,7 +12,7 @@ from lossmap_kernels.objective.bounds import without
 from lossmap_kernels.solvers.axis_levels import Interval, intervals
 from lossmap_kernels.solvers.convergence import has_converged, is_at_a_wall
 from lossmap_kernels.solvers.curvature import eigenvalues
-from lossmap_kernels.solvers.ends import Estimand, Level
+from lossmap_kernels.solvers.ends import find_ends
 from lossmap_kernels.solvers.statistics import statistics
 from lossmap_kernels.solvers.uncertainty import (
     TAILS,
@@ -22,8 +22,10 @@ from lossmap_kernels.solvers.uncertainty import (
     threshold_error,
     unit_covariance,
 )
+from lossmap_kernels.solvers.walking import Estimand, Level
 
 _LACKS = "there are no standard errors or confidence levels"
+_ALSO_ALLOWED = "Each interval is the piece that holds the optimum. At {:.2%} the data also allow {}."
 _USUAL_LEVEL = 0.95
 
 
@@ -112,10 +114,7 @@ def _other_pieces(name: str, level: float, interval: Interval) -> str:
         range_text(name, low, high) if low < high else f"{name} near {low:.6g}"
         for low, high in interval.others
     )
-    return (
-        f"Each interval is the piece that holds the optimum. At {level:.2%} the data also allow "
-        f"{listing(pieces, 4)}."
-    )
+    return _ALSO_ALLOWED.format(level, listing(pieces, 4))
 
 
 def _obstacle_to_regions(survey: Survey) -> Note | None:
@@ -165,7 +164,13 @@ def add_intervals(survey: Survey, optimum: Optimum) -> None:
     quantities: dict[str, Estimand] = {survey.names[k]: k for k in free}
     quantities |= survey.problem.derived
     covariance = None if optimum.covariance is None else optimum.covariance / spread.unit
-    ends = level.ends([*quantities.values()], covariance, is_smooth=not survey.prior.thresholds)
-    optimum.intervals = {
-        name: (_or_none(low), _or_none(high)) for name, (low, high) in zip(quantities, ends, strict=True)
-    }
+    ends = find_ends(level, [*quantities.values()], covariance, is_smooth=not survey.prior.thresholds)
+    named = dict(zip(quantities, ends, strict=True))
+    optimum.intervals = {name: (_or_none(each.low), _or_none(each.high)) for name, each in named.items()}
+    others = [
+        f"{name} {'below' if isfinite(each.low) else 'above'} {each.other:.6g}"
+        for name, each in named.items()
+        if isfinite(each.other)
+    ]
+    if others:
+        survey.note("split_interval", _ALSO_ALLOWED.format(optimum.interval_level, listing(others, 4)))
