@@ -321,3 +321,11 @@ def test_overflow_is_no_end_of_an_interval():
     grid = {"a[rest]": {"num": 3}}
     land = lossmap.compute(data, "a[g]*exp(-b[g]*x)", grid=grid, profile="rest", intervals=True)
     assert land.optimum.intervals["b[lone]"] == (None, None)
+
+
+def test_a_rate_that_only_the_first_row_would_feel_has_no_upper_end():
+    data = {"x": np.arange(1.0, 8), "y": [2.0, 1.3, 0.9, 1.2, 0.8, 1.1, 0.9]}
+    land = lossmap.compute(data, "a*exp(-b*x) + c", intervals=True)
+    in_the_limit = 6 * np.var(data["y"][1:]) / 7
+    assert in_the_limit < land.optimum.loss * (1 + stats.f.ppf(0.95, 1, 4) / 4)
+    assert land.optimum.intervals["b"][1] is None

@@ -97,7 +97,7 @@ class Walk:
         end = tracer.crossings(inside, value, np.array([rise]))
         risen, points = tracer.rises(inside, np.append(end, 0.99 * end + 0.01 * inside[tracer.k]))
         sizes = np.abs(points[points[:, 1] != 0, 1])
-        if risen[1] < rise / 2 and (np.abs(np.log10(sizes)) > _MOST_DECADES).any():
+        if not np.isclose(risen[0], rise, 1e-3, 0) and (np.abs(np.log10(sizes)) > _MOST_DECADES).any():
             return np.nan
         return self._value(points[:, :1])
 
