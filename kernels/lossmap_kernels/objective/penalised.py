@@ -157,10 +157,8 @@ class Penalised(Wrapper):
         return self.around(self.data.only(score)) if score == "loss" else self.data.only(score)
 
     def softened(self, width: float) -> Objective:
-        rest = self.penalty.rest
-        return Penalised.of(
-            self.data.softened(width), replace(self.penalty, rest=rest and rest.softened(width))
-        )
+        rest = self.penalty.rest and self.penalty.rest.softened(width)
+        return Penalised.of(self.data.softened(width), replace(self.penalty, rest=rest))
 
     def recentred(self, free: Free) -> Frame:
         touched = {*np.flatnonzero(self.penalty.matrix.any(axis=0)), *self.kinked, *self.penalty.reads}

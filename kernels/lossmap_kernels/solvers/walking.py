@@ -144,9 +144,8 @@ class Walk:
         moves = []
         for k in (k for k in free if slopes[k, 0]):
             tracer = Tracer(objective, optimum, loss, k, free)
-            moves.append(
-                abs(slopes[k, 0]) * (tracer.reach_alone(sign, rise) or tracer.reach_alone(-sign, rise))
-            )
+            alone = tracer.reach_alone(sign, rise) or tracer.reach_alone(-sign, rise)
+            moves.append(abs(slopes[k, 0]) * alone)
         return max(moves, default=0) or abs(value[0]) or 1
 
 

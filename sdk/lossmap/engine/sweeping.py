@@ -34,9 +34,8 @@ def make_surface(plan: Plan, grid: Grid, optimum: Array | None, execution: Execu
         if refitting.may_interpolate and (method := polynomial_profile(train, grid.axes, optimum)):
             starts, methods = method.starts, (method,)
         else:
-            starts = _starts(
-                plan, train, grid.axes, optimum, partial(kept_fit, execution, f"{stage}-lattice", 0)
-            )
+            kept = partial(kept_fit, execution, f"{stage}-lattice", 0)
+            starts = _starts(plan, train, grid.axes, optimum, kept)
             methods = (Refitting(grid.shape, profile_seconds(train, grid.shape), train, starts),)
     return Surface(Grid(train, grid.axes, starts), parts, problem.model.request.dtype, methods)
 

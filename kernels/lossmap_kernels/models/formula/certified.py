@@ -164,13 +164,9 @@ class Certified(Objective):
         if condenser is None or len(self.rows) < _LIKENED_ROWS * len(condenser.strata):
             return None
         few, anchor = self._over_weighted(condenser.strata.finely_ruled()), near[:, None]
-        offset, anywhere = (
-            self.by_rows().losses(anchor) - few.by_rows().losses(anchor),
-            Bounds.none(self.moving),
-        )
-        return Condensed.of(
-            self, few, offset=offset.item(), box=anywhere, floor=0, curvatures=np.zeros(self.moving)
-        )
+        offset = (self.by_rows().losses(anchor) - few.by_rows().losses(anchor)).item()
+        anywhere, any_curvatures = Bounds.none(self.moving), np.zeros(self.moving)
+        return Condensed.of(self, few, offset=offset, box=anywhere, floor=0, curvatures=any_curvatures)
 
     def condensation(self, demand: Demand) -> Condensation | None:
         return self._condenser.plan(demand) if self._condenser else None

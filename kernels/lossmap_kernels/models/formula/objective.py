@@ -203,9 +203,8 @@ class FormulaObjective(Certified):
         if self.kind.smooth:
             return self
         loss = self.loss.softened(parameter(len(self.values)))  # So that one kernel serves every width.
-        return replace(
-            self, kind=replace(self.kind, smooth=True), loss=loss, fixed=np.append(self.fixed, width)
-        )
+        kind = replace(self.kind, smooth=True)
+        return replace(self, kind=kind, loss=loss, fixed=np.append(self.fixed, width))
 
     @once
     def _frames(self) -> dict[Free, Frame]:

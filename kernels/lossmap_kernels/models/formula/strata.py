@@ -98,9 +98,8 @@ class Strata:
         """Gauss rules on such panels, and on ever smaller ones at both ends, where a steep curve acts."""
         low, high, *_ = self.column
         margins = (high - low) * 0.25 ** np.arange(3, 11)
-        return self._between(
-            np.union1d(self._even_edges(_PANELS), [low + margins, high - margins]), _PANEL_NODES
-        )
+        edges = np.union1d(self._even_edges(_PANELS), [low + margins, high - margins])
+        return self._between(edges, _PANEL_NODES)
 
     def _even_edges(self, count: int) -> Array:
         low, high, sample, _ = self.column
