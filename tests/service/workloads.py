@@ -137,9 +137,20 @@ KINDS = {kind: {**request, "backend": "numpy"} for kind, request in KINDS.items(
 
 _PROFILE = {"model": "sin(w*x + p) + a*0.01*x + b*0.1", "profile": "rest", "guess": {"w": 1.5}}
 AUTO = {"method": "auto", "backend": "numpy"}
+
+
+def _decay(**fields):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, 12_000)
+    data = {"x": x.tolist(), "y": (3 * np.exp(-0.7 * x) + random.normal(1, 0.3, len(x))).tolist()}
+    return {"data": data, "model": "a*exp(-b*x) + c", "profile": "rest", "descent": [], **AUTO, **fields}
+
+
 SHORTCUTS = {
     "condensed": wave(120, rows=6000, split={"test_size": 0.5}, **AUTO),
     "interpolated": wave(700, rows=12, surface=False, **AUTO),
     "interpolated under kinks": wave(400, rows=300, loss={"name": "huber", "delta": 3}, **AUTO),
     "condensed profile": wave(25, rows=6000, **_PROFILE, **AUTO),
+    "condensed profile in given ranges": _decay(grid=[axis("a", 1, 5, 25), axis("c", 0, 3, 25)]),
+    "interpolated profile under kinks": _decay(grid=[{"name": k, "num": 17} for k in "ac"], loss="mae"),
 }

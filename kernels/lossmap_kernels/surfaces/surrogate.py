@@ -25,7 +25,7 @@ from lossmap_kernels.tiles import mesh
 
 _LEAST_ROWS, _LEAST_PASSES = 4000, 1000
 _LEAST_GAIN = 4
-_USUAL_NODES = 12
+_USUAL_NODES, _STEADY_NODES = 12, 6
 _MOST_PARAMETERS = 7
 _MOST_KNOTS = 1 << 18
 _VALUES = 31
@@ -46,7 +46,7 @@ def may_interpolate(objective: Objective, passes: float) -> bool:
 def likely_seconds(objective: Objective, passes: float) -> float | None:
     """For estimates: of the knots for a grid around the optimum, if they should be few enough."""
     linear = objective.linear_subset(objective.everything)
-    knots = _USUAL_NODES ** (objective.moving - len(linear))
+    knots = (_USUAL_NODES if objective.is_analytic else _STEADY_NODES) ** (objective.moving - len(linear))
     if not may_interpolate(objective, passes) or knots > passes / _LEAST_GAIN:
         return None
     return objective.factor_seconds(linear, knots) if linear else objective.step_seconds((), knots)

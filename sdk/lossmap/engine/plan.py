@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import prod
+from math import isqrt, prod
 
 import numpy as np
 
@@ -28,6 +28,8 @@ _BEFORE_CONVERGING = 0.4
 """The share of its steps that a run with a tolerance is expected to take."""
 
 _CONDENSED_ROWS = 250
+_RESTLESS = 25
+"""Times the root of the rows: about how many cross a kink within a chosen grid."""
 _CONDENSING_SECONDS, _SEARCH_SECONDS = 8e-8, 1e-6
 """For each real row: to condense it, and what a search does with it besides."""
 
@@ -138,7 +140,8 @@ def make_plan(problem: Problem, backend: str, planners: list[Planner] | None = N
     expected, surface = parts, sum(method.seconds for method in methods)
     shortcut, preparing = _likely_shortcut(problem, real, passes(problem, runs))
     if shortcut:
-        expected = parts.map(lambda part: part.over(scattered(len(part.rows), _CONDENSED_ROWS * real.calls)))
+        left = _CONDENSED_ROWS * real.calls if real.kind.smooth else _RESTLESS * isqrt(len(real.rows))
+        expected = parts.map(lambda part: part.over(scattered(len(part.rows), left)))
         if surface_waits(problem):
             surface = len(methods) * planners[0].method(expected.train).seconds
 
