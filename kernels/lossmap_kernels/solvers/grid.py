@@ -49,9 +49,8 @@ class Grid(Once):
     @property
     def is_pointwise(self) -> bool:
         """Whether a cell's last digits are the same in any tile."""
-        return self.objective.is_pointwise and not (
-            self.starts and (self.starts.chord or self.starts.softening)
-        )
+        depends_on_others = self.starts and (self.starts.chord or self.starts.softening)
+        return self.objective.is_pointwise and not depends_on_others
 
     def is_inside(self, points: Array) -> Array:
         """Whether each is clear of the grid's edges, or on one that is a bound of the objective's own."""

@@ -51,8 +51,8 @@ def points_across(objective: Objective, axes: list[Array], optimum: Array | None
     if profiled := objective.everything[len(axes) :]:
         fitted = objective if objective.is_certified(points) else objective.sketch(_SAMPLE_ROWS)
         points = refit(fitted, points, profiled, iterations=20, tolerance=1e-6).points
-    if profiled and optimum is not None:
-        _spread_thresholds(objective.prior(profiled, objective.bounds, {}), optimum, points)
+        if optimum is not None:
+            _spread_thresholds(objective.prior(profiled, objective.bounds, {}), optimum, points)
     return points.reshape(-1, *map(len, lattice))
 
 

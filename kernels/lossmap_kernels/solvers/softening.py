@@ -59,10 +59,10 @@ class Softening(NamedTuple):
         """For the optimum or, where that is an exact fit, for the lowest other point."""
         points = np.column_stack([optimum, corners])
         losses = objective.losses(points)
-        widths = ((usual_width(objective, points[:, k], is_fit=not k), losses[k]) for k in np.argsort(losses))
-        return next(
-            (cls(width, loss if loss > 0 else np.inf) for width, loss in widths if width), cls(1, np.inf)
-        )
+        for k in np.argsort(losses):
+            if width := usual_width(objective, points[:, k], is_fit=not k):
+                return cls(width, losses[k] if losses[k] > 0 else np.inf)
+        return cls(1, np.inf)
 
     def sharpened(self, objective: Objective, points: Array, free: Free, thresholds: Free) -> Fit:
         """The true minima, from points near those of the softened loss."""

@@ -188,9 +188,8 @@ class FormulaObjective(Certified):
         return FormulaPrior(self.rows, free, bounds, guess, curve)
 
     def residuals(self, point: Array) -> Array:
-        found = evaluate([scaled_residual(self.loss, self.kind)], self.columns, np.append(point, self.fixed))[
-            0
-        ]
+        residual = scaled_residual(self.loss, self.kind)
+        (found,) = evaluate([residual], self.columns, np.append(point, self.fixed))
         return np.broadcast_to(np.nan_to_num(found, posinf=0, neginf=0), len(self.rows))
 
     def as_squares(self) -> Objective:
